@@ -20,8 +20,8 @@ from lab import Lab
 from workload import MAX_SECONDS, Scientist, attempts_of, working
 
 from labrack_shared.identity import LOCAL_ISSUER, Caller
-from labrack_shared.sessions import Sessions
 from labrack_shared.settings import Settings
+from labrack_shared.workspace.sessions import Sessions
 
 USERS = 40
 PAUSE_SECONDS = 1

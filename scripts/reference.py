@@ -11,9 +11,9 @@ from pydantic.fields import FieldInfo
 from labrack_hpc.server import server as hpc
 from labrack_research.server import server as research
 from labrack_sandbox.server import server as sandbox
-from labrack_shared import common
+from labrack_shared.formatting import to_json_value
 from labrack_shared.identity import SESSION_ARGUMENT
-from labrack_shared.replies import plain
+from labrack_shared.serving import common_tools
 from labrack_shared.serving.runtime import Runtime
 from labrack_shared.serving.schema import Signature
 from labrack_shared.settings.loading import describe_settings
@@ -65,7 +65,7 @@ def _default(field: FieldInfo) -> str:
     if isinstance(value, ByteSize):
         decimal = value % 1000 == 0
         return f"`{value.human_readable(decimal=decimal).replace('.0', '')}`"
-    value = plain(value)
+    value = to_json_value(value)
     if value in (None, "", [], {}):
         return ""
     return f"`{value if isinstance(value, str) else json.dumps(value)}`"
@@ -73,7 +73,7 @@ def _default(field: FieldInfo) -> str:
 
 def _tools_page() -> str:
     everywhere = Toolset()
-    everywhere.include(common)
+    everywhere.include(common_tools)
     toolsets = {"Files, sessions and jobs": everywhere}
     for title, server in (("Research", research), ("HPC", hpc), ("Sandbox", sandbox)):
         toolsets[title] = own = server.toolset(alone=False)

@@ -21,7 +21,7 @@ import httpx2
 import pytest
 from synthetic_sequences import protein
 
-from labrack_shared.code_runs import CALLED_BY_META, PASS_META, WHOLE_META
+from labrack_shared.protocol.code_runs import CALLED_BY_META, PASS_META, WHOLE_META
 
 pytestmark = pytest.mark.xdist_group("lab")
 

@@ -21,8 +21,8 @@ from labrack_gateway.audit import Audit
 from labrack_gateway.audit_search import Search, search
 from labrack_shared.errors import LabrackError
 from labrack_shared.identity import LOCAL_ISSUER, Caller
-from labrack_shared.logs import current_caller
-from labrack_shared.tracing import Tracer
+from labrack_shared.monitoring.logs import current_caller
+from labrack_shared.monitoring.tracing import Tracer
 from labrack_shared.worker import Worker
 
 pytestmark = pytest.mark.xdist_group("observability")

@@ -20,8 +20,8 @@ from synthetic_services import RELEASE, accessions, entry, lab_settings, sequenc
 from toy_upstream import TOOLS, Toy, tool
 
 from labrack_sandbox.server import server
-from labrack_shared.code_runs import PASS_META, ROUTE, RUNS_CODE_META
-from labrack_shared.listening import listen
+from labrack_shared.protocol.code_runs import PASS_META, ROUTE, RUNS_CODE_META
+from labrack_shared.protocol.listening import listen
 from labrack_shared.testing import eventually
 
 pytestmark = pytest.mark.xdist_group("tools_from_code")

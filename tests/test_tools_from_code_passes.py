@@ -6,9 +6,9 @@ from labrack_gateway.auth.principal import Principal
 from labrack_gateway.auth.runs import Runs
 from labrack_shared.errors import TimedOut, Unauthenticated
 from labrack_shared.identity import Caller
-from labrack_shared.jobs.job import Job, as_job
-from labrack_shared.sessions import Sessions
 from labrack_shared.settings import Settings
+from labrack_shared.workspace.jobs import Job, as_job
+from labrack_shared.workspace.sessions import Sessions
 
 pytestmark = pytest.mark.anyio
 

@@ -14,7 +14,7 @@ from itertools import count
 import httpx2
 from mcp.shared.exceptions import MCPError
 
-from labrack_shared.jobs.following import is_job_reference
+from labrack_shared.protocol.jobs import is_job_reference
 from labrack_shared.testing.harness import ToolFailed
 
 FILES_EACH = 40

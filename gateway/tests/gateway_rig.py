@@ -13,7 +13,7 @@ from lab import LabUser
 
 from labrack_gateway.app import Gateway
 from labrack_gateway.auth.local import LocalTokens
-from labrack_shared.listening import listen
+from labrack_shared.protocol.listening import listen
 from labrack_shared.serving import ToolServer
 from labrack_shared.settings import Settings
 

@@ -4,10 +4,10 @@ import socket
 import pytest
 from gateway_rig import error_of
 
-from labrack_shared import links
 from labrack_shared.identity import LOCAL_ISSUER, Caller
-from labrack_shared.sessions import Sessions
 from labrack_shared.testing import eventually
+from labrack_shared.workspace import links
+from labrack_shared.workspace.sessions import Sessions
 
 pytestmark = pytest.mark.xdist_group("gateway-files")
 MB = 10**6

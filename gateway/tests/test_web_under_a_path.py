@@ -8,7 +8,7 @@ from lxml import html
 from starlette.responses import Response
 
 from labrack_gateway.app import Gateway
-from labrack_shared.listening import listen
+from labrack_shared.protocol.listening import listen
 
 PATH = "/lab/rack"
 

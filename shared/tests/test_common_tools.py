@@ -4,11 +4,11 @@ import os
 
 import pytest
 
-from labrack_shared import links
 from labrack_shared.errors import Forbidden
 from labrack_shared.replies import BUDGET
-from labrack_shared.sessions import Sessions
 from labrack_shared.testing import eventually
+from labrack_shared.workspace import links
+from labrack_shared.workspace.sessions import Sessions
 
 
 def test_a_file_is_written_listed_read_and_deleted(alice):

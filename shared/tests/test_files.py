@@ -7,11 +7,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from labrack_shared import confine
 from labrack_shared.errors import InvalidInput, LabrackError, OutsideSession, QuotaExceeded
 from labrack_shared.identity import Caller
-from labrack_shared.sessions import Sessions
+from labrack_shared.paths import MAX_DEPTH, split_path
 from labrack_shared.settings import Settings
+from labrack_shared.storage import confine
+from labrack_shared.workspace.sessions import Sessions
 
 ALICE = Caller("test", "alice")
 
@@ -63,7 +64,7 @@ def test_no_path_leaves_the_session(files, outside, operation):
 @given(st.lists(st.sampled_from(["..", ".", "", "a", "session", "\0", "\\", "é", " "])))
 def test_any_path_is_refused_or_plain(parts):
     try:
-        found = confine.split("/".join(parts))
+        found = split_path("/".join(parts))
     except (InvalidInput, OutsideSession):
         return
     assert not {"", ".", ".."} & set(found)
@@ -167,7 +168,7 @@ def test_a_locked_or_very_deep_folder_is_counted_and_can_be_deleted(files):
         folder, parent = os.open("deeper", os.O_RDONLY, dir_fd=folder), folder
         os.close(parent)
     os.close(folder)
-    assert len(list(files.walk())) == confine.MAX_DEPTH + 2
+    assert len(list(files.walk())) == MAX_DEPTH + 2
     files.delete("deeper")
 
     files.save("locked/in/data", os.urandom(500_000))

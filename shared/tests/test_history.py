@@ -10,15 +10,15 @@ from pathlib import Path
 import pytest
 import test_history_tools
 
-from labrack_shared.history import hashes
 from labrack_shared.history.lineage import History, file_history
-from labrack_shared.history.recorder import Recorder
-from labrack_shared.history.steps import UPLOAD
 from labrack_shared.replies import BUDGET, size_of
 from labrack_shared.serving import ToolServer
-from labrack_shared.sessions import Sessions
 from labrack_shared.testing.harness import eventually
 from labrack_shared.version import VERSION
+from labrack_shared.workspace import hashes
+from labrack_shared.workspace.recorder import Recorder
+from labrack_shared.workspace.sessions import Sessions
+from labrack_shared.workspace.steps import UPLOAD
 
 LARGE = b"ACGT" * hashes.LARGE_BYTES
 

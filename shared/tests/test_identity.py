@@ -2,7 +2,7 @@ import json
 import logging
 
 from labrack_shared.identity import SESSION_META, TEAM_META, Caller
-from labrack_shared.logs import JsonFormatter, current_caller
+from labrack_shared.monitoring.logs import JsonFormatter, current_caller
 
 ALICE = Caller("https://sso.example.org", "alice")
 

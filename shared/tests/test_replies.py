@@ -3,7 +3,8 @@ import json
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from labrack_shared.replies import as_text, fit, plain
+from labrack_shared.formatting import to_json_value
+from labrack_shared.replies import as_text, fit
 
 texts = st.builds(
     lambda text, times: text * times, st.text(max_size=8), st.sampled_from([1, 9, 2000])
@@ -21,7 +22,7 @@ values = st.recursive(
 @settings(derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck))
 @given(st.dictionaries(st.text(max_size=8), values, max_size=5))
 def test_any_result_fits_and_says_if_it_was_cut(result):
-    result = plain(result)
+    result = to_json_value(result)
     reply = fit(result, "tool", None)
     assert len(json.dumps(reply, allow_nan=False)) <= 8000
     assert len(as_text(reply).encode()) <= 8000
@@ -44,4 +45,4 @@ def test_a_table_loses_whole_rows_and_no_columns():
 
 
 def test_numbers_that_json_lacks():
-    assert plain([float("nan"), float("-inf"), 1.5]) == [None, "-Infinity", 1.5]
+    assert to_json_value([float("nan"), float("-inf"), 1.5]) == [None, "-Infinity", 1.5]

@@ -3,8 +3,8 @@ import json
 import pytest
 from starlette.testclient import TestClient
 
-from labrack_shared.assertions import Assertion, AssertionSigner
 from labrack_shared.identity import Caller
+from labrack_shared.protocol.assertions import Assertion, AssertionSigner
 from labrack_shared.settings import Settings
 from labrack_shared.testing import eventually
 
@@ -120,7 +120,7 @@ class TestOverHttp:
         assert [report["params"]["message"] for report in reports] == ["step 1", "step 2"]
 
     def test_an_assertion_that_was_accepted_still_expires(self, post, tmp_path, monkeypatch):
-        monkeypatch.setattr("labrack_shared.assertions.LIFETIME_SECONDS", 2)
+        monkeypatch.setattr("labrack_shared.protocol.assertions.LIFETIME_SECONDS", 2)
         signer = AssertionSigner(tmp_path)
         token = eventually(lambda: post(t := signer.sign("toy", self.ASSERTION)).is_success and t)
         assert eventually(lambda: post(token).status_code == 401)
@@ -130,6 +130,6 @@ class TestOverHttp:
         signer = AssertionSigner(tmp_path)
         tokens = [None, "garbage", signer.sign("another-server", self.ASSERTION)]
         tokens.append(AssertionSigner(tmp_path / "other-gateway").sign("toy", self.ASSERTION))
-        monkeypatch.setattr("labrack_shared.assertions.LIFETIME_SECONDS", -1)
+        monkeypatch.setattr("labrack_shared.protocol.assertions.LIFETIME_SECONDS", -1)
         tokens.append(signer.sign("toy", self.ASSERTION))
         assert [post(token).status_code for token in tokens] == [401] * 5

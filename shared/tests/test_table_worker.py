@@ -10,10 +10,10 @@ from table_workbooks import workbook
 
 from labrack_shared.errors import Cancelled, LimitExceeded, OutsideSession, TimedOut
 from labrack_shared.identity import Caller
-from labrack_shared.sessions import Sessions
 from labrack_shared.settings import Settings
 from labrack_shared.tables import read_table
 from labrack_shared.worker import Worker
+from labrack_shared.workspace.sessions import Sessions
 
 
 @pytest.fixture

@@ -7,7 +7,7 @@ import subprocess
 from contextlib import contextmanager
 from pathlib import Path
 
-from labrack_shared.listening import listen
+from labrack_shared.protocol.listening import listen
 
 HERE = Path(__file__).parent
 ROOT = HERE.parent.parent

@@ -17,10 +17,10 @@ from prometheus_client import CollectorRegistry, Counter, Histogram
 from starlette.requests import ClientDisconnect
 
 from labrack_shared.errors import Cancelled, LabrackError
+from labrack_shared.formatting import timestamp
 from labrack_shared.identity import Caller
-from labrack_shared.logs import current_caller
-from labrack_shared.records import timestamp
-from labrack_shared.tracing import Span, Tracer
+from labrack_shared.monitoring.logs import current_caller
+from labrack_shared.monitoring.tracing import Span, Tracer
 
 log = logging.getLogger(__name__)
 

@@ -11,7 +11,7 @@ from typing import Any
 
 from pydantic import BaseModel, Field, field_validator
 
-from labrack_shared.records import timestamp
+from labrack_shared.formatting import timestamp
 from labrack_shared.settings.core import Section
 
 MAX_DAYS = 366

@@ -19,9 +19,9 @@ from labrack_gateway.stores.mirror import Mirror
 from labrack_gateway.stores.vault import Vault
 from labrack_gateway.upstreams.factory import Factory
 from labrack_gateway.upstreams.network import Network
-from labrack_shared.sessions import Sessions
+from labrack_shared.monitoring.tracing import open_tracer
 from labrack_shared.settings import Settings
-from labrack_shared.tracing import open_tracer
+from labrack_shared.workspace.sessions import Sessions
 
 MIN_READ_BYTES = 16 * 10**6
 """However small results must be, a list of tools or an OpenAPI document may be this large."""

@@ -20,10 +20,10 @@ from labrack_gateway.rate_limit import RateLimit
 from labrack_gateway.upstreams.base import Client, Json, Request
 from labrack_gateway.upstreams.network import too_large
 from labrack_gateway.upstreams.secrets import hide_in
-from labrack_shared.code_runs import PASS_META, RunPass
 from labrack_shared.errors import Forbidden, LabrackError, NotFound, Unavailable, explain
 from labrack_shared.identity import SESSION_META, TEAM_META
-from labrack_shared.logs import current_caller
+from labrack_shared.monitoring.logs import current_caller
+from labrack_shared.protocol.code_runs import PASS_META, RunPass
 from labrack_shared.settings import Settings
 
 MCP_SESSION_META = "io.labrack/mcp_session_id"

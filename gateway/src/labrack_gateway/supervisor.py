@@ -13,7 +13,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from labrack_shared.errors import ConfigError
-from labrack_shared.listening import listen
+from labrack_shared.protocol.listening import listen
 from labrack_shared.settings import Settings
 from labrack_shared.settings.loading import config_file
 

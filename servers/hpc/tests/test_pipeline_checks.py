@@ -18,8 +18,8 @@ from labrack_hpc.pipelines.tasks import Tasks
 from labrack_hpc.server import server
 from labrack_shared.errors import LabrackError
 from labrack_shared.identity import LOCAL_ISSUER, Caller
-from labrack_shared.sessions import Sessions
 from labrack_shared.settings import Settings
+from labrack_shared.workspace.sessions import Sessions
 
 SHEET = "sample,reads,lane\ns1,data/a.txt,1\n"
 

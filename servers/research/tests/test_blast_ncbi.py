@@ -13,8 +13,8 @@ from labrack_research.blast.report import summarise
 from labrack_research.blast.search import Request, read_queries
 from labrack_shared.call import Call
 from labrack_shared.errors import LabrackError
-from labrack_shared.sessions import Sessions
 from labrack_shared.testing import eventually
+from labrack_shared.workspace.sessions import Sessions
 
 BLAST = "/blast/Blast.cgi"
 

@@ -8,8 +8,8 @@ import pytest
 from PIL import Image
 from sandbox_backends import python
 
-from labrack_shared.history.steps import read_steps
-from labrack_shared.sessions import Sessions
+from labrack_shared.workspace.sessions import Sessions
+from labrack_shared.workspace.steps import read_steps
 
 
 def test_state_output_and_value(newcomer):

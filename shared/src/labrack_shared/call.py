@@ -9,16 +9,16 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from labrack_shared.code_runs import RunPass
-from labrack_shared.confine import remove_tree
 from labrack_shared.errors import Cancelled
 from labrack_shared.files import SessionFiles
-from labrack_shared.history.recorder import Recorder
+from labrack_shared.formatting import to_json_value
 from labrack_shared.identity import Caller
-from labrack_shared.jobs.job import Job
-from labrack_shared.replies import plain
-from labrack_shared.sessions import Session
+from labrack_shared.protocol.code_runs import RunPass
 from labrack_shared.settings import Settings
+from labrack_shared.storage.confine import remove_tree
+from labrack_shared.workspace.jobs import Job
+from labrack_shared.workspace.recorder import Recorder
+from labrack_shared.workspace.sessions import Session
 
 # As base64 these stay under the 1 MiB that clients allow one event.
 MAX_IMAGE_BYTES = 600_000
@@ -65,7 +65,7 @@ class Call:
     ) -> None:
         """Tell the client, or `job_status`, how far the work is."""
         counts = {key: n for key, n in (("done", done), ("total", total)) if n is not None}
-        self.last_progress = progress = plain({"message": message, **counts, **details})
+        self.last_progress = progress = to_json_value({"message": message, **counts, **details})
         if self.job:
             self.job.set_progress(progress)
         elif self.on_progress:

@@ -14,9 +14,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO, Literal, Protocol, TextIO
 
-from labrack_shared import confine
 from labrack_shared.errors import Conflict, InvalidInput, NotFound, OutsideSession
-from labrack_shared.quota import Quota
+from labrack_shared.paths import normal_path, split_path
+from labrack_shared.storage import confine
+from labrack_shared.storage.quota import Quota
 from labrack_shared.text import read_text
 
 if TYPE_CHECKING:
@@ -106,7 +107,7 @@ class SessionFiles:
         return target
 
     def stat(self, path: str) -> Entry:
-        if not confine.split(path):
+        if not split_path(path):
             return Entry.of("", self.root.stat())
         with self._parent_of(path) as (parent, name, path):
             entry = Entry.of(path, os.lstat(name, dir_fd=parent))
@@ -123,7 +124,7 @@ class SessionFiles:
 
     def entries(self, path: str = "", limit: int | None = None) -> list[Entry]:
         """What one folder holds, by name. Past `limit`, which of them are given is arbitrary."""
-        parts, found = confine.split(path), []
+        parts, found = split_path(path), []
         with confine.open_folder(self.root, parts) as folder, os.scandir(folder) as listing:
             for name in sorted(entry.name for entry in itertools.islice(listing, limit)):
                 with suppress(FileNotFoundError, PermissionError):
@@ -159,13 +160,13 @@ class SessionFiles:
         """Write a whole file, and return its path as replies spell it."""
         with self.write(path) as file:
             file.write(content.encode() if isinstance(content, str) else content)
-        return confine.normal(path)
+        return normal_path(path)
 
     def copy_in(self, source: Path, path: str) -> str:
         """Copy a file that labrack made elsewhere into the session."""
         with source.open("rb") as original, self.write(path) as file:
             shutil.copyfileobj(original, file, CHUNK_BYTES)
-        return confine.normal(path)
+        return normal_path(path)
 
     def move_in(self, source: Path, path: str, sha256: str | None = None) -> str:
         """Move a file here from the session's own state, where the quota has counted it."""
@@ -184,7 +185,7 @@ class SessionFiles:
         """Remove a file, a link or a whole folder."""
         self._remove(path)
         if self.watcher:
-            self.watcher.deleted(confine.normal(path))
+            self.watcher.deleted(normal_path(path))
 
     def _remove(self, path: str) -> None:
         with self._parent_of(path) as (parent, name, _):
@@ -246,7 +247,7 @@ class Draft(io.RawIOBase):
 
 
 def _file_parts(path: str) -> list[str]:
-    parts = confine.split(path)
+    parts = split_path(path)
     if not parts:
         raise InvalidInput(f"The path {path!r} is the session's folder itself.", "Name a file.")
     return parts

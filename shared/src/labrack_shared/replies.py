@@ -2,16 +2,13 @@
 
 import hashlib
 import json
-import math
 from collections.abc import Iterable
 from contextvars import ContextVar
 from typing import Any, TypeVar
 
-from pydantic_core import to_jsonable_python
-
 from labrack_shared.errors import LabrackError, LimitExceeded
 from labrack_shared.files import SessionFiles
-from labrack_shared.quota import in_units
+from labrack_shared.formatting import format_bytes
 
 BUDGET = 8000
 """Bytes of JSON in a reply, however the client spaces and escapes it."""
@@ -39,14 +36,9 @@ def room_for(usual: int = BUDGET) -> int:
 def require_deliverable(data: Any, limit: int) -> None:
     if len(as_text(data).encode()) > limit:
         raise LimitExceeded(
-            f"The result is over the limit of {in_units(limit)}.",
+            f"The result is over the limit of {format_bytes(limit)}.",
             "Ask for less at a time, or work on it as a file of the session.",
         )
-
-
-def plain(value: Any) -> Any:
-    """Dataclasses, models and the like as valid JSON values: NaN is null, infinity is text."""
-    return _valid(to_jsonable_python(value, inf_nan_mode="constants"))
 
 
 def size_of(value: Any) -> int:
@@ -57,7 +49,7 @@ def as_text(data: dict[str, Any]) -> str:
     return json.dumps(data, ensure_ascii=False, separators=(",", ":"))
 
 
-def leading(items: Iterable[T], budget: int) -> list[T]:
+def items_within(items: Iterable[T], budget: int) -> list[T]:
     """As many of the first JSON values as fit in `budget` bytes, as a list."""
     kept = []
     for item in items:
@@ -86,7 +78,7 @@ def fit(data: dict[str, Any], tool: str, files: SessionFiles | None) -> dict[str
         return data
     cuts: list[str] = []
     short: dict[str, Any] = _shrink(data, BUDGET - NOTE_BYTES, "", cuts)
-    note: dict[str, Any] = {"cut": leading((head_of(cut, 150) for cut in cuts), 450)}
+    note: dict[str, Any] = {"cut": items_within((head_of(cut, 150) for cut in cuts), 450)}
     if files is not None:
         whole = json.dumps(data, ensure_ascii=False, indent=1).encode()
         # Named by content, so that asking for a job's status twice leaves one file.
@@ -105,7 +97,7 @@ def _shrink(value: Any, budget: int, where: str, cuts: list[str]) -> Any:
     if isinstance(value, dict):
         return _shrink_dict(value, budget, where, cuts)
     if isinstance(value, list):
-        kept = leading(value, budget)
+        kept = items_within(value, budget)
         if not kept and budget >= 2 * MIN_SHARE:
             kept = [_shrink(value[0], budget - 2, f"{where}[0]", cuts)]
         if len(kept) < len(value):
@@ -137,16 +129,3 @@ def _shrink_dict(value: dict[str, Any], budget: int, where: str, cuts: list[str]
         kept[key] = _shrink(value[key], share, f"{where}.{key}".lstrip("."), cuts)
         left -= size_of(kept[key])
     return {key: kept[key] for key in sizes}
-
-
-def _valid(value: Any) -> Any:
-    if isinstance(value, str):
-        # Lone surrogates come from file names that are not UTF-8.
-        return value if value.isascii() else value.encode(errors="replace").decode()
-    if isinstance(value, float) and not math.isfinite(value):
-        return None if math.isnan(value) else json.dumps(value)
-    if isinstance(value, list):
-        return [_valid(item) for item in value]
-    if isinstance(value, dict):
-        return {key: _valid(item) for key, item in value.items()}
-    return value

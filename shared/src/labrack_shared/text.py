@@ -4,7 +4,7 @@ import gzip
 import io
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import BinaryIO, TextIO, cast
 
 import chardet
@@ -12,7 +12,7 @@ import chardet
 from labrack_shared.errors import InvalidInput
 
 # What editors, Excel and instruments save.
-ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "cp1252")
+ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "cp1252")
 SAMPLE_BYTES = 200_000
 
 
@@ -21,8 +21,17 @@ def encoding_of(sample: bytes) -> str | None:
     # The indent keeps chardet from taking a column named BMI or MZ for an image's or a program's
     # signature. ASCII counts as UTF-8, where a later byte of another encoding is an error.
     indented = b"  " + sample if sample[:2].isalnum() else sample
-    found = chardet.detect(indented, include_encodings=("ascii", *ENCODINGS))["encoding"]
-    return "utf-8" if found == "ascii" else found
+    found = chardet.detect(indented, max_bytes=len(indented) + 1, include_encodings=ENCODINGS)
+    return "utf-8" if found["encoding"] == "ascii" else found["encoding"]
+
+
+def decode_text(content: bytes, declared: str | None = None) -> str | None:
+    """Bytes in the charset that their sender declared, else as a file's. None if not text."""
+    with suppress(LookupError, UnicodeError):
+        if declared:
+            return content.decode(declared).removeprefix("\ufeff")
+    encoding = encoding_of(content)
+    return content.decode(encoding, "replace") if encoding else None
 
 
 def unzipped(file: BinaryIO) -> BinaryIO:

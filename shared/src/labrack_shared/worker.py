@@ -27,7 +27,7 @@ from labrack_shared.errors import (
     explain,
 )
 from labrack_shared.identity import Caller
-from labrack_shared.logs import configure_logging, current_caller
+from labrack_shared.monitoring.logs import configure_logging, current_caller
 
 INHERITED = ("PYTHONPATH", "LD_LIBRARY_PATH")
 POLL_SECONDS = 0.1

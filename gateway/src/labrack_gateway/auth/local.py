@@ -11,8 +11,8 @@ import jwt
 from labrack_gateway.auth.principal import Principal
 from labrack_shared.errors import InvalidInput, Unauthenticated
 from labrack_shared.identity import LOCAL_ISSUER, Caller
-from labrack_shared.keys import key_bytes
 from labrack_shared.settings.gateway import plain_group
+from labrack_shared.storage.keys import key_bytes
 
 AUDIENCE = "labrack"
 REQUIRED_CLAIMS = ["iss", "aud", "exp", "sub"]

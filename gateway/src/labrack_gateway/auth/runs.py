@@ -10,11 +10,11 @@ from dataclasses import replace
 
 from labrack_gateway.auth.principal import Principal
 from labrack_gateway.upstreams.base import Json
-from labrack_shared.code_runs import ROUTE, RunPass
 from labrack_shared.errors import Unauthenticated
-from labrack_shared.jobs.following import is_job_reference
-from labrack_shared.jobs.job import Job, find_job
-from labrack_shared.sessions import Sessions
+from labrack_shared.protocol.code_runs import ROUTE, RunPass
+from labrack_shared.protocol.jobs import is_job_reference
+from labrack_shared.workspace.jobs import Job, find_job
+from labrack_shared.workspace.sessions import Sessions
 
 
 class Runs:

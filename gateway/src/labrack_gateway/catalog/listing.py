@@ -13,7 +13,7 @@ from pydantic import ValidationError
 from labrack_gateway.catalog.source import Source
 from labrack_gateway.upstreams.base import Json, Offer
 from labrack_gateway.upstreams.secrets import hide_in
-from labrack_shared.code_runs import RUNS_CODE_META
+from labrack_shared.protocol.code_runs import RUNS_CODE_META
 
 MAX_NAME_LENGTH = 60
 ALIAS_SCHEME = "labrack://"

@@ -14,7 +14,7 @@ from rich.text import Text
 from labrack_gateway.cli.connection import DEFAULT, Connection, checked
 from labrack_gateway.json_or_yaml import read_json_or_yaml
 from labrack_shared.errors import InvalidInput
-from labrack_shared.quota import in_units
+from labrack_shared.formatting import format_bytes
 
 admin = App(name="admin", help="Plug in outside tools, and say who may use what.")
 
@@ -205,7 +205,7 @@ def _show_servers(servers: list[dict[str, Any]]) -> None:
 
 def _show_users(people: list[dict[str, Any]]) -> None:
     rows = [
-        (p["name"], str(p["sessions"]), in_units(p["used_bytes"]), p["user_id"]) for p in people
+        (p["name"], str(p["sessions"]), format_bytes(p["used_bytes"]), p["user_id"]) for p in people
     ]
     _show(("User", "Sessions", "Disk", "Id"), rows)
 

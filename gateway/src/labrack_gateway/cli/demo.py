@@ -17,7 +17,7 @@ from labrack_gateway.cli.connection import Connection, checked
 from labrack_gateway.cli.options import Installation
 from labrack_gateway.cli.serve import private_lab
 from labrack_shared.errors import InvalidInput, LabrackError
-from labrack_shared.jobs.following import outcome_of
+from labrack_shared.protocol.jobs import outcome_of
 from labrack_shared.text import read_text
 
 AMINO_ACIDS = "ACDEFGHIKLMNPQRSTVWY"

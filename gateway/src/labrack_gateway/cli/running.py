@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from labrack_shared.errors import Conflict
-from labrack_shared.full_disk import unless_full
+from labrack_shared.storage.full_disk import unless_full
 
 FILE = "running.url"
 

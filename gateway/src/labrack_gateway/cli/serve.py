@@ -17,8 +17,8 @@ from labrack_gateway.cli.token import owner_token
 from labrack_gateway.cli.welcome import welcome
 from labrack_gateway.supervisor import supervised_servers
 from labrack_shared.errors import Unavailable
-from labrack_shared.listening import listen
-from labrack_shared.logs import configure_logging
+from labrack_shared.monitoring.logs import configure_logging
+from labrack_shared.protocol.listening import listen
 from labrack_shared.settings import Settings
 
 log = logging.getLogger(__name__)

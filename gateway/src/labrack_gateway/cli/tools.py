@@ -14,7 +14,7 @@ from rich.text import Text
 
 from labrack_gateway.cli.connection import DEFAULT, Connection
 from labrack_shared.errors import InvalidInput, NotFound, Unavailable
-from labrack_shared.jobs.following import outcome_of
+from labrack_shared.protocol.jobs import outcome_of
 
 
 async def tools(

@@ -13,8 +13,8 @@ from rich import progress
 from rich.console import Console
 
 from labrack_gateway.cli.connection import DEFAULT, Connection, checked
-from labrack_shared import confine
 from labrack_shared.errors import InvalidInput
+from labrack_shared.paths import normal_path, split_path
 
 CHUNK_BYTES = 1 << 20
 
@@ -38,7 +38,7 @@ def put(source: Path, path: str | None = None, /, *, connection: Connection = DE
         for target, file in files.items():
             with _local(file):
                 _upload(http, routes[target], file, bars)
-            print(confine.normal(target))
+            print(normal_path(target))
 
 
 def get(path: str, target: Path | None = None, /, *, connection: Connection = DEFAULT) -> None:
@@ -50,7 +50,7 @@ def get(path: str, target: Path | None = None, /, *, connection: Connection = DE
     """
     route = _route(path)
     if target is None or target.is_dir():
-        target = (target or Path()) / confine.split(path)[-1]
+        target = (target or Path()) / split_path(path)[-1]
     partial = target.with_name(f".labrack-{os.getpid()}.part")
     with connection.http() as http, http.stream("GET", route) as response, _bars() as bars:
         size = checked(response).headers.get("content-length")
@@ -82,9 +82,9 @@ def _upload(http: httpx2.Client, route: str, source: Path, bars: progress.Progre
 
 
 def _route(path: str) -> str:
-    if not confine.split(path):
+    if not split_path(path):
         raise InvalidInput("Name a file of the session.")
-    return f"/v1/files/{quote(confine.normal(path))}"
+    return f"/v1/files/{quote(normal_path(path))}"
 
 
 def _bars() -> progress.Progress:

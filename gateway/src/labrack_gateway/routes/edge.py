@@ -10,9 +10,10 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from labrack_gateway.auth.principal import Principal
 from labrack_gateway.parts import Parts
 from labrack_gateway.routes.pages import error_page
-from labrack_shared import code_runs, links
 from labrack_shared.errors import Forbidden, InvalidInput, LabrackError, Unauthenticated, explain
-from labrack_shared.quota import in_units
+from labrack_shared.formatting import format_bytes
+from labrack_shared.protocol import code_runs
+from labrack_shared.workspace import links
 
 MCP = "/mcp"
 FILES = "/v1/files/"
@@ -128,7 +129,7 @@ def _limited(receive: Receive) -> Receive:
         message = await receive()
         size += len(message.get("body", b""))
         if size > MAX_BODY_BYTES:
-            raise HTTPException(413, f"A request's body is at most {in_units(MAX_BODY_BYTES)}")
+            raise HTTPException(413, f"A request's body is at most {format_bytes(MAX_BODY_BYTES)}")
         return message
 
     return counting

@@ -14,13 +14,14 @@ from labrack_gateway.auth.principal import Principal
 from labrack_gateway.parts import Parts
 from labrack_gateway.routes.context import Gateway, Member
 from labrack_gateway.routes.pages import drop_box
-from labrack_shared import confine, links
 from labrack_shared.errors import Forbidden, InvalidInput, LimitExceeded, Unauthenticated
 from labrack_shared.files import CHUNK_BYTES
-from labrack_shared.history.recorder import Recorder
-from labrack_shared.history.steps import UPLOAD
+from labrack_shared.formatting import format_bytes
 from labrack_shared.identity import Caller
-from labrack_shared.quota import in_units
+from labrack_shared.paths import normal_path, split_path
+from labrack_shared.workspace import links
+from labrack_shared.workspace.recorder import Recorder
+from labrack_shared.workspace.steps import UPLOAD
 
 router = APIRouter(tags=["files"])
 
@@ -91,7 +92,7 @@ async def delete_file(path: str, caller: InSession, gateway: Gateway) -> Deleted
         step = Recorder(session, caller, "file_delete", {"path": path})
         await to_thread.run_sync(session.files.delete, path)
         await to_thread.run_sync(step.finish)
-    return Deleted(deleted=confine.normal(path))
+    return Deleted(deleted=normal_path(path))
 
 
 @router.put(f"{links.ROUTE}/{{token}}", openapi_extra={"requestBody": BYTES, "security": []})
@@ -130,7 +131,7 @@ class Download(FileResponse):
             f"/dev/fd/{file.fileno()}",
             headers=INERT,
             media_type="application/octet-stream",
-            filename=posixpath.basename(confine.normal(path)),
+            filename=posixpath.basename(normal_path(path)),
             stat_result=_with_plausible_time(os.fstat(file.fileno())),
         )
 
@@ -158,11 +159,11 @@ def _verified(gateway: Parts, token: str, action: str) -> links.Link:
 
 async def _receive(gateway: Parts, caller: Caller, path: str, request: Request) -> Stored:
     limit, headers = gateway.settings.files.max_upload, request.headers
-    too_large = LimitExceeded(f"An upload is at most {in_units(limit)}.")
+    too_large = LimitExceeded(f"An upload is at most {format_bytes(limit)}.")
     declared = int(headers.get("content-length", 0))
     if declared > limit:
         raise too_large
-    if not confine.split(path) or path.endswith("/"):
+    if not split_path(path) or path.endswith("/"):
         raise InvalidInput(f"The path {path!r} names a folder.", "Give the file's name too.")
     is_form = headers.get("content-type", "").lower().startswith("multipart/form-data")
     if is_form or "content-encoding" in headers or "content-range" in headers:

@@ -7,7 +7,7 @@ from starlette.responses import HTMLResponse
 
 from labrack_gateway.web.rendering import render
 from labrack_shared.errors import LabrackError
-from labrack_shared.links import Link
+from labrack_shared.workspace.links import Link
 
 
 def page(

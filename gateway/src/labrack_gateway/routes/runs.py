@@ -17,8 +17,8 @@ from labrack_gateway.auth.principal import Principal
 from labrack_gateway.catalog.listing import TOOLS
 from labrack_gateway.relay import Incoming
 from labrack_gateway.routes.context import Gateway
-from labrack_shared.code_runs import CALLED_BY_META, ROUTE, WHOLE_META
 from labrack_shared.errors import ExecutionFailed, InvalidInput
+from labrack_shared.protocol.code_runs import CALLED_BY_META, ROUTE, WHOLE_META
 
 router = APIRouter(prefix=ROUTE, include_in_schema=False)
 

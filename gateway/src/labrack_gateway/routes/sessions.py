@@ -15,8 +15,8 @@ from labrack_gateway.routes.context import Gateway, Member, User
 from labrack_gateway.routes.edge import MCP
 from labrack_gateway.routes.shapes import Status
 from labrack_shared.errors import InvalidInput, NotFound
+from labrack_shared.formatting import timestamp
 from labrack_shared.identity import SESSION_META, TEAM_META
-from labrack_shared.records import timestamp
 from labrack_shared.settings.core import Section
 from labrack_shared.settings.gateway import Seconds
 

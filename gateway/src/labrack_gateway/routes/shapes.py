@@ -9,7 +9,7 @@ from labrack_gateway.catalog.catalog import Catalog
 from labrack_gateway.catalog.listing import TOOLS
 from labrack_gateway.catalog.shelf import State
 from labrack_gateway.catalog.source import Source
-from labrack_shared.records import timestamp
+from labrack_shared.formatting import timestamp
 
 
 class Problem(BaseModel):

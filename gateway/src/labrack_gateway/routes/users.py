@@ -10,8 +10,8 @@ from labrack_gateway import audit_search
 from labrack_gateway.parts import Parts
 from labrack_gateway.routes.context import Admin, Gateway
 from labrack_shared.errors import Conflict, NotFound
-from labrack_shared.jobs.job import Job, jobs_of
-from labrack_shared.records import read_record
+from labrack_shared.storage.records import read_record
+from labrack_shared.workspace.jobs import Job, jobs_of
 
 router = APIRouter(prefix="/v1/admin", tags=["admin"])
 

@@ -9,9 +9,9 @@ from cachetools import TTLCache
 
 from labrack_gateway.auth.principal import Principal
 from labrack_gateway.upstreams.network import Network
-from labrack_shared.assertions import LIFETIME_SECONDS, Assertion, AssertionSigner
 from labrack_shared.errors import Forbidden
 from labrack_shared.identity import LOCAL_ISSUER, Caller
+from labrack_shared.protocol.assertions import LIFETIME_SECONDS, Assertion, AssertionSigner
 
 GATEWAY = Caller(f"{LOCAL_ISSUER}-gateway", "discovery")
 

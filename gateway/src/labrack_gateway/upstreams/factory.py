@@ -28,9 +28,9 @@ from labrack_gateway.upstreams.openapi import operations_of, parse_document
 from labrack_gateway.upstreams.process import Command
 from labrack_gateway.upstreams.rest import Operation, RestUpstream
 from labrack_gateway.upstreams.secrets import read_secret
-from labrack_shared.assertions import AssertionSigner
 from labrack_shared.errors import Forbidden, InvalidInput, LabrackError, Unavailable
 from labrack_shared.outbound import check_url
+from labrack_shared.protocol.assertions import AssertionSigner
 from labrack_shared.settings import Settings
 
 STDIO_PROBE_SECONDS = 5

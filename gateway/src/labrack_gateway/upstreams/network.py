@@ -13,8 +13,8 @@ from aiohttp.helpers import is_ip_address
 from yarl import URL
 
 from labrack_shared.errors import InvalidInput, LimitExceeded, Unavailable
+from labrack_shared.formatting import format_bytes
 from labrack_shared.outbound import check_host, host_of
-from labrack_shared.quota import in_units
 from labrack_shared.version import VERSION
 
 MAX_REDIRECTS = 5
@@ -161,6 +161,6 @@ class GuardedResolver(AbstractResolver):
 
 def too_large(limit: int) -> LimitExceeded:
     return LimitExceeded(
-        f"The result is over the limit of {in_units(limit)}.",
+        f"The result is over the limit of {format_bytes(limit)}.",
         "Ask the tool for less, or the administrator to raise limits.max_result.",
     )

@@ -8,7 +8,7 @@ from labrack_gateway.audit_search import Search, Total
 from labrack_gateway.routes import audit
 from labrack_gateway.routes.validation import checked
 from labrack_gateway.web.visitor import Administrator
-from labrack_shared.records import read_record
+from labrack_shared.storage.records import read_record
 
 router = APIRouter(prefix="/admin")
 

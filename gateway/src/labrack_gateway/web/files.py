@@ -10,13 +10,13 @@ from starlette.responses import Response
 
 from labrack_gateway.routes import files as file_routes
 from labrack_gateway.web.visitor import InSession, Visitor, go_to
-from labrack_shared import confine
 from labrack_shared.errors import InvalidInput, LabrackError, NotFound
 from labrack_shared.files import Entry, SessionFiles
-from labrack_shared.history.hashes import Hashes
 from labrack_shared.history.lineage import file_history
-from labrack_shared.history.steps import FileState
-from labrack_shared.sessions import Session
+from labrack_shared.paths import normal_path
+from labrack_shared.workspace.hashes import Hashes
+from labrack_shared.workspace.sessions import Session
+from labrack_shared.workspace.steps import FileState
 
 router = APIRouter(prefix="/files")
 
@@ -48,7 +48,7 @@ async def browse(
     block: int | None = None,
 ) -> Response:
     visitor.require("list files")
-    path, files = confine.normal(path), visitor.session.files
+    path, files = normal_path(path), visitor.session.files
     if path and (entry := files.stat(path)).kind != "folder":
         if entry.kind != "file":
             return visitor.show("file.html", entry=entry, preview={}, history=None)
@@ -69,7 +69,7 @@ async def browse(
 def names(visitor: InSession, path: str = "") -> list[str]:
     """What a folder holds at this moment, so that an upload replaces nothing unasked."""
     visitor.require("list files")
-    found = _entries(visitor.session.files, confine.normal(path))
+    found = _entries(visitor.session.files, normal_path(path))
     return [posixpath.basename(entry.path).encode(errors="replace").decode() for entry in found]
 
 

@@ -7,7 +7,7 @@ from starlette.responses import Response
 
 from labrack_gateway.web.files import Offset
 from labrack_gateway.web.visitor import Anyone, InSession, go_to
-from labrack_shared.jobs.job import Job, find_job, jobs_of
+from labrack_shared.workspace.jobs import Job, find_job, jobs_of
 
 router = APIRouter(prefix="/jobs")
 

@@ -16,8 +16,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 from starlette.responses import HTMLResponse
 
-from labrack_shared.quota import in_units
-from labrack_shared.records import timestamp
+from labrack_shared.formatting import format_bytes, timestamp
 
 PACKAGE = "labrack_gateway.web"
 HEADERS = {
@@ -75,7 +74,7 @@ def _policy() -> str:
 
 
 def _size(size: int) -> str:
-    return in_units(size).replace(".0 ", " ")
+    return format_bytes(size).replace(".0 ", " ")
 
 
 def _utc(moment: float | str) -> str:

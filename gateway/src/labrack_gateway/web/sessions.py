@@ -4,7 +4,7 @@ from fastapi import APIRouter
 from starlette.responses import Response
 
 from labrack_gateway.web.visitor import Anyone, InSession, go_to
-from labrack_shared.records import timestamp
+from labrack_shared.formatting import timestamp
 
 router = APIRouter(prefix="/sessions")
 

@@ -13,10 +13,10 @@ from labrack_gateway.parts import Parts
 from labrack_gateway.relay import Incoming
 from labrack_gateway.routes.context import Admin, Gateway, User
 from labrack_gateway.web.rendering import render
-from labrack_shared.code_runs import WHOLE_META
 from labrack_shared.errors import Forbidden, LabrackError, Unavailable
 from labrack_shared.identity import SESSION_META
-from labrack_shared.sessions import Session
+from labrack_shared.protocol.code_runs import WHOLE_META
+from labrack_shared.workspace.sessions import Session
 
 TOOL_FOR = {
     "list sessions": "session_list",

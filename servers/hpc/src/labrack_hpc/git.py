@@ -25,9 +25,10 @@ from labrack_shared.errors import (
     TimedOut,
     Unavailable,
 )
+from labrack_shared.formatting import format_bytes
 from labrack_shared.programs import Program, child_environment
-from labrack_shared.quota import disk_usage, in_units
 from labrack_shared.settings.hpc import Repositories
+from labrack_shared.storage.quota import disk_usage
 
 GIT = Program("git", "apt install git")
 # Older versions ignore http.curloptResolve, and would look the host up a second time.
@@ -59,7 +60,7 @@ class Allowance:
         if time.monotonic() - self.began > limits.timeout_seconds:
             raise TimedOut(f"The repository took over {limits.timeout_seconds:g} s.", smaller)
         if size > limits.max_size:
-            raise LimitExceeded(f"The repository is over {in_units(limits.max_size)}.", smaller)
+            raise LimitExceeded(f"The repository is over {format_bytes(limits.max_size)}.", smaller)
         if files > limits.max_files:
             raise LimitExceeded(f"The repository has over {limits.max_files} files.", smaller)
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, TextIO
 
 from labrack_shared.call import Call
-from labrack_shared.replies import RESULTS_FOLDER, leading, room_for, size_of
+from labrack_shared.replies import RESULTS_FOLDER, items_within, room_for, size_of
 from labrack_shared.spreadsheets import defused
 
 # `job_status` wraps a result in the job's times, progress and log.
@@ -69,7 +69,7 @@ def save_table(
 
 def with_rows(reply: dict[str, Any], key: str, rows: Sequence[Any], whole: str) -> dict[str, Any]:
     """`reply` with as many of `rows` as the budget allows. `whole` names the file that has all."""
-    kept = leading(rows, room_beside(reply)) or list(rows[:1])
+    kept = items_within(rows, room_beside(reply)) or list(rows[:1])
     if len(kept) < len(rows):
         reply = {**reply, "shown": f"{len(kept)} of {len(rows)} {key}; {whole} has them all."}
     return {key: kept, **reply}
@@ -77,15 +77,6 @@ def with_rows(reply: dict[str, Any], key: str, rows: Sequence[Any], whole: str) 
 
 def room_beside(reply: dict[str, Any]) -> int:
     return room_for() - JOB_STATUS_BYTES - size_of(reply) - 150
-
-
-def shorten(text: str, length: int) -> str:
-    return text if len(text) <= length else text[: length - 1].rstrip() + "…"
-
-
-def present(row: Mapping[str, Any]) -> dict[str, Any]:
-    """A row without its empty values, which only cost room in a reply."""
-    return {key: value for key, value in row.items() if value not in (None, "", [], {})}
 
 
 def _cell(value: object) -> object:

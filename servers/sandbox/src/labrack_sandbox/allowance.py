@@ -6,7 +6,8 @@ import time
 from pathlib import Path
 
 from labrack_shared.errors import QuotaExceeded
-from labrack_shared.quota import REUSE_FACTOR, Quota, in_units
+from labrack_shared.formatting import format_bytes
+from labrack_shared.storage.quota import REUSE_FACTOR, Quota
 
 FASTEST_WRITE = 4 * 10**9
 """Bytes a second that code is assumed not to exceed."""
@@ -53,8 +54,8 @@ class Allowance:
             if self._used + unlinked <= self._quota.limit:
                 return None
             return QuotaExceeded(
-                f"Your files take {in_units(self._used + unlinked)}, which is past your quota of "
-                f"{in_units(self._quota.limit)}."
+                f"Your files take {format_bytes(self._used + unlinked)}, "
+                f"which is past your quota of {format_bytes(self._quota.limit)}."
             )
 
     def _may_be_over(self, unlinked: int) -> bool:

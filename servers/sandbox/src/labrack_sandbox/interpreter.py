@@ -15,7 +15,6 @@ from typing import Any, Self
 from labrack_sandbox.backends import Backend, Box, Language
 from labrack_sandbox.backends.contract import PROGRAMS
 from labrack_sandbox.messages import Done, Ended, Output, Question, Unlinked, parse
-from labrack_shared.confine import SANDBOX_MOUNT
 from labrack_shared.errors import (
     Cancelled,
     ExecutionFailed,
@@ -24,7 +23,8 @@ from labrack_shared.errors import (
     TimedOut,
     Unavailable,
 )
-from labrack_shared.quota import in_units
+from labrack_shared.formatting import format_bytes
+from labrack_shared.paths import SANDBOX_MOUNT
 from labrack_shared.settings.sandbox import Sandbox
 
 NAMES: dict[Language, str] = {"python": "Python", "r": "R"}
@@ -231,7 +231,7 @@ class Interpreter:
         if run.printed > limit:
             run.stop(
                 LimitExceeded(
-                    f"The code was stopped at the output limit of {in_units(limit)}.",
+                    f"The code was stopped at the output limit of {format_bytes(limit)}.",
                     "Print less, and write long results to a file.",
                 )
             )
@@ -240,12 +240,13 @@ class Interpreter:
         if ended.reason == "memory" or ended.status == -signal.SIGKILL:
             cause = "passed" if ended.reason == "memory" else "was killed, most likely for passing"
             return LimitExceeded(
-                f"The code {cause} the memory limit of {in_units(self._limits.max_memory)}.",
+                f"The code {cause} the memory limit of {format_bytes(self._limits.max_memory)}.",
                 "Work on less data at a time, or with fewer processes.",
             )
         if ended.status == -signal.SIGXFSZ:
             return LimitExceeded(
-                f"The code passed the file size limit of {in_units(self._limits.max_file_size)}.",
+                f"The code passed the file size limit of "
+                f"{format_bytes(self._limits.max_file_size)}.",
                 "Split the file, or ask the administrator to raise the limit.",
             )
         if ended.reason == "channel":

@@ -14,8 +14,8 @@ from labrack_sandbox.interpreter import Interpreter
 from labrack_sandbox.selftest import prove
 from labrack_shared.call import Call
 from labrack_shared.errors import Cancelled, LabrackError, QuotaExceeded, RateLimited, Unavailable
-from labrack_shared.sessions import Session
 from labrack_shared.settings import Settings
+from labrack_shared.workspace.sessions import Session
 
 log = logging.getLogger(__name__)
 

@@ -16,7 +16,7 @@ from labrack_sandbox.previews import preview
 from labrack_shared.call import Call
 from labrack_shared.errors import ExecutionFailed, InvalidInput, LabrackError, LimitExceeded
 from labrack_shared.files import Entry, SessionFiles
-from labrack_shared.quota import in_units
+from labrack_shared.formatting import format_bytes
 from labrack_shared.settings.sandbox import Sandbox
 
 MAX_CODE_CHARACTERS = 1_000_000
@@ -100,16 +100,20 @@ def _diagnose(raised: Raised, limits: Sandbox) -> LabrackError:
         # A tool's trouble, with its own advice, and none of the sandbox's.
         return ExecutionFailed(said, "Code can catch a tool's error, and carry on.")
     for pattern, limit, next_step in (
-        (OUT_OF_MEMORY, f"memory limit is {in_units(limits.max_memory)}", "Delete large variables"),
+        (
+            OUT_OF_MEMORY,
+            f"memory limit is {format_bytes(limits.max_memory)}",
+            "Delete large variables",
+        ),
         (OUT_OF_PROCESSES, f"limit is {limits.max_processes} processes and threads", "Start fewer"),
         (
             "File too large",
-            f"file size limit is {in_units(limits.max_file_size)}",
+            f"file size limit is {format_bytes(limits.max_file_size)}",
             "Split the file",
         ),
         (
             "No space left",
-            f"/tmp holds {in_units(limits.max_tmp)}",
+            f"/tmp holds {format_bytes(limits.max_tmp)}",
             "Write in the session's folder",
         ),
     ):

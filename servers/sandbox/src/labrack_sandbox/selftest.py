@@ -12,9 +12,9 @@ from pathlib import Path
 
 from labrack_sandbox.backends import Backend, Language, backend_for
 from labrack_sandbox.interpreter import NAMES, Interpreter
-from labrack_shared.confine import remove_tree
 from labrack_shared.errors import Cancelled, LabrackError, Unavailable
 from labrack_shared.settings import Settings
+from labrack_shared.storage.confine import remove_tree
 
 CANARY = "SANDBOX_SELF_TEST"
 PROBE = """

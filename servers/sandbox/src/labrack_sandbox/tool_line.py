@@ -13,10 +13,10 @@ from labrack_sandbox.backends import Language
 from labrack_sandbox.messages import Question
 from labrack_shared.call import Call
 from labrack_shared.errors import Cancelled, LabrackError, NotFound, Unavailable, explain
-from labrack_shared.jobs.following import is_job_reference
-from labrack_shared.jobs.job import Job, find_job
+from labrack_shared.protocol.jobs import is_job_reference
 from labrack_shared.replies import require_deliverable
 from labrack_shared.serving.dispatch import wait_for
+from labrack_shared.workspace.jobs import Job, find_job
 
 log = logging.getLogger(__name__)
 

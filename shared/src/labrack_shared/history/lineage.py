@@ -3,9 +3,9 @@
 import threading
 from dataclasses import dataclass
 
-from labrack_shared.history.hashes import Hashes
-from labrack_shared.history.steps import FileState, Step, read_steps
-from labrack_shared.sessions import Session
+from labrack_shared.workspace.hashes import Hashes
+from labrack_shared.workspace.sessions import Session
+from labrack_shared.workspace.steps import FileState, Step, read_steps
 
 
 class History:

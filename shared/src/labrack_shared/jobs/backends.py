@@ -9,7 +9,7 @@ from typing import IO, Any, Protocol
 
 import psutil
 
-from labrack_shared.jobs.job import Job
+from labrack_shared.workspace.jobs import Job
 
 # The boot time that the system reports moves when its clock is set.
 BOOT_TIME_SLACK = 30

@@ -13,14 +13,15 @@ from pydantic import TypeAdapter
 
 from labrack_shared.call import Call
 from labrack_shared.errors import Cancelled, LabrackError, explain
-from labrack_shared.full_disk import RETRY_SECONDS, blame_disk, unless_full
-from labrack_shared.jobs.job import Job, State
-from labrack_shared.logs import configure_logging, current_caller
+from labrack_shared.formatting import to_json_value
+from labrack_shared.monitoring.logs import configure_logging, current_caller
 from labrack_shared.programs import programs_run
-from labrack_shared.records import read_record
-from labrack_shared.replies import plain, whole_limit
-from labrack_shared.sessions import Sessions
+from labrack_shared.replies import whole_limit
 from labrack_shared.settings import Settings
+from labrack_shared.storage.full_disk import RETRY_SECONDS, blame_disk, unless_full
+from labrack_shared.storage.records import read_record
+from labrack_shared.workspace.jobs import Job, State
+from labrack_shared.workspace.sessions import Sessions
 
 
 def run(job: Job) -> None:
@@ -69,7 +70,7 @@ def _result_of(call: Call, job: Job) -> dict[str, Any]:
         name: TypeAdapter(hints.get(name, Any)).validate_python(value)
         for name, value in request.arguments.items()
     }
-    result: dict[str, Any] = plain(function(call, **arguments))
+    result: dict[str, Any] = to_json_value(function(call, **arguments))
     return result
 
 

@@ -9,11 +9,11 @@ from typing import IO
 from labrack_shared.call import Call
 from labrack_shared.errors import LabrackError, LimitExceeded, NotFound, Unavailable, explain
 from labrack_shared.jobs.backends import JobBackend, LocalBackend, hold_alive, is_held_alive
-from labrack_shared.jobs.job import Job, JobRequest
-from labrack_shared.logs import current_caller
+from labrack_shared.monitoring.logs import current_caller
 from labrack_shared.programs import child_environment
-from labrack_shared.records import locked, write_record
 from labrack_shared.settings import Settings
+from labrack_shared.storage.records import locked, write_record
+from labrack_shared.workspace.jobs import Job, JobRequest
 
 log = logging.getLogger(__name__)
 

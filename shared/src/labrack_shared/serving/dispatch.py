@@ -11,11 +11,11 @@ import anyio.to_thread
 
 from labrack_shared.call import Call
 from labrack_shared.errors import Cancelled, LabrackError, explain
-from labrack_shared.full_disk import RETRY_SECONDS, blame_disk, unless_full
+from labrack_shared.formatting import to_json_value
 from labrack_shared.jobs import Job, JobRequest
 from labrack_shared.programs import programs_run
-from labrack_shared.replies import plain
 from labrack_shared.serving.runtime import Runtime
+from labrack_shared.storage.full_disk import RETRY_SECONDS, blame_disk, unless_full
 from labrack_shared.tools import ToolDefinition
 
 POLL_SECONDS = 0.05
@@ -94,7 +94,7 @@ async def _run(
                 limiter=runtime.threads[call.caller.user_id],
                 abandon_on_cancel=True,
             )
-        return result if isinstance(result, JobRequest) else dict(plain(result))
+        return result if isinstance(result, JobRequest) else dict(to_json_value(result))
     except asyncio.CancelledError:
         call.cancelled.set()
         raise
@@ -171,7 +171,7 @@ async def _wait_or_cancel(job: Job, call: Call, seconds: float) -> None:
 
 def _answer(ending: dict[str, Any] | LabrackError, call: Call) -> Answer:
     if isinstance(ending, LabrackError):
-        return Answer(plain(ending.as_json()), True, call.images)
+        return Answer(to_json_value(ending.as_json()), True, call.images)
     return Answer(ending, False, call.images)
 
 

@@ -10,8 +10,8 @@ from starlette.datastructures import Headers
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from labrack_shared.assertions import AssertionVerifier
 from labrack_shared.errors import Unauthenticated
+from labrack_shared.protocol.assertions import AssertionVerifier
 
 STOP_SECONDS = 2
 

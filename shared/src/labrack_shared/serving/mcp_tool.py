@@ -11,21 +11,20 @@ from fastmcp.tools.base import Tool, ToolResult
 from mcp_types import ContentBlock, ImageContent, TextContent, ToolAnnotations
 from pydantic import PrivateAttr
 
-from labrack_shared.assertions import Assertion
 from labrack_shared.call import Call
-from labrack_shared.code_runs import CALLED_BY_META, PASS_META, RUNS_CODE_META, WHOLE_META, RunPass
 from labrack_shared.errors import Cancelled, explain
+from labrack_shared.formatting import to_json_value
 from labrack_shared.identity import LOCAL_ISSUER, Caller
-from labrack_shared.logs import current_caller
-from labrack_shared.replies import (
-    BUDGET,
-    as_text,
-    fit,
-    plain,
-    require_deliverable,
-    size_of,
-    whole_limit,
+from labrack_shared.monitoring.logs import current_caller
+from labrack_shared.protocol.assertions import Assertion
+from labrack_shared.protocol.code_runs import (
+    CALLED_BY_META,
+    PASS_META,
+    RUNS_CODE_META,
+    WHOLE_META,
+    RunPass,
 )
+from labrack_shared.replies import BUDGET, as_text, fit, require_deliverable, size_of, whole_limit
 from labrack_shared.serving.dispatch import Answer, dispatch
 from labrack_shared.serving.runtime import Runtime
 from labrack_shared.serving.schema import Signature
@@ -97,7 +96,7 @@ class McpTool(Tool):
             if limit:
                 require_deliverable(answer.data, limit)
         except Exception as error:  # noqa: BLE001 - this is the edge
-            answer = Answer(plain(explain(error).as_json()), failed=True)
+            answer = Answer(to_json_value(explain(error).as_json()), failed=True)
         except asyncio.CancelledError:
             span.end("tools/call", self.name, current_caller.get(), Cancelled.code)
             raise

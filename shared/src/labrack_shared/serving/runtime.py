@@ -13,10 +13,10 @@ from labrack_shared.call import Call
 from labrack_shared.files import SessionFiles
 from labrack_shared.identity import Caller
 from labrack_shared.jobs.scheduler import Scheduler
-from labrack_shared.sessions import Sessions
+from labrack_shared.monitoring.tracing import open_tracer
 from labrack_shared.settings import Settings
 from labrack_shared.tools import Toolset
-from labrack_shared.tracing import open_tracer
+from labrack_shared.workspace.sessions import Sessions
 
 log = logging.getLogger(__name__)
 

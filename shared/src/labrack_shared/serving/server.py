@@ -17,12 +17,12 @@ from fastmcp.tools.base import Tool
 from fastmcp.utilities.versions import VersionSpec
 from starlette.types import ASGIApp
 
-from labrack_shared import common
-from labrack_shared.assertions import AssertionVerifier
 from labrack_shared.errors import LabrackError
-from labrack_shared.listening import listen
-from labrack_shared.logs import configure_logging
+from labrack_shared.monitoring.logs import configure_logging
 from labrack_shared.programs import NO_TELEMETRY, Need, Program
+from labrack_shared.protocol.assertions import AssertionVerifier
+from labrack_shared.protocol.listening import listen
+from labrack_shared.serving import common_tools
 from labrack_shared.serving import http as over_http
 from labrack_shared.serving.mcp_tool import Identify, McpTool, asserted_by_gateway, local_user
 from labrack_shared.serving.runtime import Runtime
@@ -59,7 +59,7 @@ class ToolServer:
         toolset = Toolset()
         toolset.include(self._tools)
         if alone or self._hosts_common_tools:
-            toolset.include(common)
+            toolset.include(common_tools)
         return toolset
 
     def build(self, settings: Settings, identify: Identify, *, alone: bool) -> FastMCP:

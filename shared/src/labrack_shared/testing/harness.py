@@ -12,12 +12,12 @@ from fastmcp import Context
 from fastmcp.client import Client
 from mcp_types import CallToolResult, Tool
 
-from labrack_shared.assertions import Assertion
 from labrack_shared.files import SessionFiles
 from labrack_shared.identity import LOCAL_ISSUER, SESSION_META, TEAM_META, Caller
+from labrack_shared.protocol.assertions import Assertion
 from labrack_shared.serving import ToolServer
-from labrack_shared.sessions import Sessions
 from labrack_shared.settings import Settings
+from labrack_shared.workspace.sessions import Sessions
 
 USER_META = "io.labrack/test_user"
 PUBLIC_URL = "http://127.0.0.1:1"

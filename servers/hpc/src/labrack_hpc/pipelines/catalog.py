@@ -11,9 +11,9 @@ from typing import Any
 
 from labrack_hpc.git import Allowance, Git
 from labrack_shared.errors import LabrackError, NotFound, Unavailable
-from labrack_shared.records import read_record, write_record
 from labrack_shared.settings import Settings
 from labrack_shared.settings.hpc import PipelineSource
+from labrack_shared.storage.records import read_record, write_record
 
 SHIPPED = Path(__file__).parents[1] / "shipped"
 

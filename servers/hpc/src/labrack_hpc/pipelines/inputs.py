@@ -6,9 +6,10 @@ import posixpath
 import re
 from pathlib import Path, PurePosixPath
 
-from labrack_shared import confine
 from labrack_shared.errors import InvalidInput, LimitExceeded, NotFound
 from labrack_shared.files import Entry, SessionFiles
+from labrack_shared.paths import MAX_NAME_BYTES, SANDBOX_MOUNT, normal_path
+from labrack_shared.storage import confine
 
 MAX_FILES = 100_000
 MAX_ALTERNATIVES = 100
@@ -23,7 +24,7 @@ def safe_name(path: str, keep: str = "") -> str:
         lambda match: "".join(f"%{byte:02X}" for byte in match[0].encode()),
         path,
     )
-    if any(len(part.encode()) > confine.MAX_NAME_BYTES for part in safe.split("/")):
+    if any(len(part.encode()) > MAX_NAME_BYTES for part in safe.split("/")):
         raise InvalidInput(f"The name of {path!r} is too long.", "Rename it.")
     return safe
 
@@ -43,7 +44,7 @@ class Inputs:
     def add(self, path: str, form: str) -> str:
         """`form` is the schema's `format`."""
         if form == "file-path-pattern" and not self.files.exists(path):
-            return self._matching(confine.normal(path))
+            return self._matching(normal_path(path))
         entry = self._named(path)
         if entry.kind != "folder" or form == "file-path":
             if form == "directory-path":
@@ -63,7 +64,7 @@ class Inputs:
 
     def as_shown(self, own: str) -> str:
         """One of the run's paths, fit for a message."""
-        return own.replace(str(self.folder), confine.SANDBOX_MOUNT)
+        return own.replace(str(self.folder), SANDBOX_MOUNT)
 
     def stage(self) -> None:
         """Nextflow knows a file by its path, size and time, so all three are kept for a resume."""

@@ -17,8 +17,8 @@ from labrack_hpc.pipelines.schema import (
     validate,
 )
 from labrack_hpc.pipelines.sheets import add_sheet, at, is_sheet
-from labrack_shared import confine
 from labrack_shared.errors import InvalidInput
+from labrack_shared.paths import SANDBOX_MOUNT, normal_path
 
 
 def check(pipeline: Pipeline, given: Json, inputs: Inputs) -> Json:
@@ -36,7 +36,7 @@ def check(pipeline: Pipeline, given: Json, inputs: Inputs) -> Json:
     shown = {name: _as_shown(value, inputs) for name, value in params.items()}
     # A default is the pipeline's own business, but one that is required counts as given.
     defaults = {name: schema.defaults[name] for name in schema.required_with_default}
-    outdir = {OUTDIR: confine.SANDBOX_MOUNT} if OUTDIR in schema.declared else {}
+    outdir = {OUTDIR: SANDBOX_MOUNT} if OUTDIR in schema.declared else {}
     validate(defaults | shown | pipeline.fixed | outdir, schema.document)
     return params | pipeline.fixed
 
@@ -53,7 +53,7 @@ def _value(name: str, value: Any, spec: Json, schema: Schema, inputs: Inputs) ->
     if form != "directory-path" and is_sheet(name, spec, value, schema):
         sheet_schema = schema.read(spec["schema"]) if spec.get("schema") else {}
         if inputs.files.stat(value).kind != "folder" or sheet_schema:
-            return add_sheet(inputs, confine.normal(value), row_schema(sheet_schema))
+            return add_sheet(inputs, normal_path(value), row_schema(sheet_schema))
     return inputs.add(value, form)
 
 

@@ -17,12 +17,13 @@ from labrack_hpc.pipelines.inputs import Inputs
 from labrack_hpc.pipelines.nextflow import Launch, environment
 from labrack_hpc.pipelines.schema import OUTDIR
 from labrack_hpc.pipelines.tasks import Tasks
-from labrack_shared import confine
 from labrack_shared.call import Call
 from labrack_shared.errors import Conflict, ExecutionFailed, Unavailable
 from labrack_shared.files import SessionFiles
 from labrack_shared.jobs import find_job
-from labrack_shared.replies import leading, room_for
+from labrack_shared.paths import normal_path
+from labrack_shared.replies import items_within, room_for
+from labrack_shared.storage import confine
 
 POLL_SECONDS = 0.5
 QUOTA_SECONDS = 2
@@ -36,7 +37,7 @@ def run_pipeline(
     assert call.job
     home = find_job(call.session, first_job) if first_job else call.job
     launch = Launch(home.workspace.resolve() / "run", call.job.workspace.resolve())
-    outdir = confine.normal(params.get(OUTDIR, f"pipelines/{pipeline.name}/{call.job.id}"))
+    outdir = normal_path(params.get(OUTDIR, f"pipelines/{pipeline.name}/{call.job.id}"))
     result: dict[str, Any] = {"pipeline": pipeline.name}
     if pipeline.commit:
         result["commit"] = pipeline.commit
@@ -66,11 +67,11 @@ def run_pipeline(
     if not succeeded:
         raise _failure(tasks, launch, pipeline, call.job.id, result)
     if tasks.failed:
-        result["ignored_failures"] = leading(tasks.failed, room_for(800))
+        result["ignored_failures"] = items_within(tasks.failed, room_for(800))
     return result | {
         "outdir": outdir,
         "output_count": len(outputs),
-        "outputs": leading(outputs, room_for(2500)),
+        "outputs": items_within(outputs, room_for(2500)),
     }
 
 

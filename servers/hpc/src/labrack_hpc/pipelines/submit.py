@@ -14,7 +14,7 @@ from labrack_hpc.pipelines.run import run_pipeline
 from labrack_shared.call import Call
 from labrack_shared.errors import Conflict, InvalidInput
 from labrack_shared.jobs import Job, JobRequest, as_job, find_job
-from labrack_shared.jobs.job import jobs_of
+from labrack_shared.workspace.jobs import jobs_of
 
 RETRY_SECONDS = 600
 

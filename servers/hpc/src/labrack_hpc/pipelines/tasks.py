@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from labrack_hpc.pipelines.nextflow import Launch
-from labrack_shared.replies import leading
+from labrack_shared.replies import items_within
 
 STATUSES = {"COMPLETED": "done", "CACHED": "cached", "FAILED": "failed", "ABORTED": "aborted"}
 SUBMITTED = re.compile(r"\[\w\w/\w+\] (Re-s|S)ubmitted process > ")
@@ -83,7 +83,7 @@ class Tasks:
         return {key: total[key] for key in ("done", "cached", "failed")} | {"active": active}
 
     def by_process(self) -> list[dict[str, Any]]:
-        return leading(({"process": name, **n} for name, n in self._by_process.items()), 1200)
+        return items_within(({"process": name, **n} for name, n in self._by_process.items()), 1200)
 
     def error(self) -> str:
         """What Nextflow gave as its reason to stop."""

@@ -10,9 +10,9 @@ from pathlib import Path
 from typing import IO, BinaryIO
 
 from labrack_hpc.git import Allowance
-from labrack_shared import confine
 from labrack_shared.errors import InvalidInput, LimitExceeded, OutsideSession
 from labrack_shared.files import CHUNK_BYTES
+from labrack_shared.paths import split_path
 
 # zipfile raises RuntimeError for a password or an unknown compression.
 DAMAGED = (tarfile.TarError, zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, RuntimeError)
@@ -26,7 +26,7 @@ def unpack(archive: BinaryIO, name: str, target: Path, allowance: Allowance) -> 
             allowance.check(files=count)
             if content is None:
                 continue
-            path = target.joinpath(*confine.split(member))
+            path = target.joinpath(*split_path(member))
             path.parent.mkdir(parents=True, exist_ok=True)
             with content, path.open("wb") as file:
                 while chunk := content.read(CHUNK_BYTES):

@@ -11,11 +11,12 @@ from labrack_hpc.repositories.credit import citations, licences
 from labrack_hpc.repositories.dependencies import dependencies
 from labrack_hpc.repositories.history import history, rebuild
 from labrack_hpc.repositories.tree import Tree, is_from_macos
-from labrack_shared import confine
 from labrack_shared.call import Call
 from labrack_shared.errors import InvalidInput, Unavailable
 from labrack_shared.files import SessionFiles
-from labrack_shared.replies import BUDGET, RESULTS_FOLDER, plain, size_of, wanted_whole
+from labrack_shared.formatting import to_json_value
+from labrack_shared.paths import normal_path
+from labrack_shared.replies import BUDGET, RESULTS_FOLDER, size_of, wanted_whole
 
 FORMAT = 1
 
@@ -44,7 +45,7 @@ def analyze(call: Call, source: str, revision: str | None) -> dict[str, Any]:
             report["history"] = history(git or rebuild(tree, call.scratch / "git"))
     report["left_out"] = [path for path in tree.left_out if path != ".git"]
     report["problems"] = list({problem["path"]: problem for problem in tree.problems}.values())
-    report = plain(report)
+    report = to_json_value(report)
 
     name = re.sub(r"[^\w.-]+", "-", source.split("://")[-1] + f" {revision or ''}").strip("-.")
     path = call.files.save(
@@ -69,7 +70,7 @@ def _open(call: Call, source: str, revision: str | None) -> tuple[Tree, Git | No
     if revision:
         raise InvalidInput("A revision can only be given with a git URL.", "Leave it out.")
     if call.files.stat(source).kind == "folder":
-        return Tree(call.files, confine.normal(source), allowance), None
+        return Tree(call.files, normal_path(source), allowance), None
     allowance.check(size=call.files.stat(source).size)
     call.files.quota.require()
     with call.files.open(source) as archive:

@@ -13,7 +13,7 @@ import yaml
 from labrack_hpc.git import Allowance
 from labrack_shared.errors import InvalidInput, NotFound, OutsideSession
 from labrack_shared.files import Entry, SessionFiles
-from labrack_shared.quota import in_units
+from labrack_shared.formatting import format_bytes
 
 MAX_PARSED_BYTES = 2_000_000
 # What parsers raise, and what follows from a document of another shape than its name promises.
@@ -59,7 +59,7 @@ class Tree:
         with self.files.open_text(self.full(path)) as file:
             text = file.read(limit + 1)
         if len(text) > limit:
-            raise InvalidInput(f"It is over {in_units(limit)}.")
+            raise InvalidInput(f"It is over {format_bytes(limit)}.")
         return text
 
     @contextmanager

@@ -21,10 +21,9 @@ from labrack_research.blast.search import (
     fingerprint,
 )
 from labrack_shared.call import Call
-from labrack_shared.confine import remove_tree
 from labrack_shared.errors import ExecutionFailed, InvalidInput, Unavailable
+from labrack_shared.formatting import timestamp
 from labrack_shared.programs import Program, child_environment
-from labrack_shared.records import locked, read_record, timestamp, write_record
 from labrack_shared.sequences import (
     DATABASE_TYPES,
     Kind,
@@ -34,6 +33,8 @@ from labrack_shared.sequences import (
     for_blast,
     read_fasta,
 )
+from labrack_shared.storage.confine import remove_tree
+from labrack_shared.storage.records import locked, read_record, write_record
 
 log = logging.getLogger(__name__)
 

@@ -19,7 +19,6 @@ from labrack_research.blast.search import (
 from labrack_research.markup import plain_text
 from labrack_research.net.pace import Pace, pause
 from labrack_research.net.service import MISREAD, Service, connect
-from labrack_research.results import present
 from labrack_shared.call import Call
 from labrack_shared.errors import (
     ExecutionFailed,
@@ -29,8 +28,9 @@ from labrack_shared.errors import (
     TimedOut,
     Unavailable,
 )
-from labrack_shared.records import read_record, timestamp, write_record
+from labrack_shared.formatting import timestamp, without_empty
 from labrack_shared.sequences import Kind, ProgramName
+from labrack_shared.storage.records import read_record, write_record
 
 NAME = "NCBI BLAST"
 PROTEIN = ("nr", "swissprot", "refseq_protein", "landmark", "pdb", "pataa", "env_nr", "tsa_nr")
@@ -97,7 +97,7 @@ def search(call: Call, request: Request, queries: Queries) -> dict[str, Any]:
             report = _wait_for_report(service, ticket, ticket_file)
             about = {"program": program, "database": request.database, "rid": ticket["rid"]}
             about |= {"max_evalue": float(form["EXPECT"]), **service.provenance()}
-            about |= present({"entrez_query": form.get("ENTREZ_QUERY")})
+            about |= without_empty({"entrez_query": form.get("ENTREZ_QUERY")})
             return summarise(call, io.BytesIO(report), queries, request.max_hits, about)
         except ExecutionFailed:
             ticket_file.unlink(missing_ok=True)
@@ -185,7 +185,7 @@ def _poll(service: Service, rid: str) -> bytes | None:
 
 
 def _signature(call: Call) -> dict[str, str]:
-    return present({"tool": "labrack", "email": call.settings.services.email})
+    return without_empty({"tool": "labrack", "email": call.settings.services.email})
 
 
 def _info(page: str) -> dict[str, str]:

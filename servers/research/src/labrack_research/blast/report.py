@@ -8,10 +8,11 @@ from typing import IO, Any
 from xml.etree.ElementTree import Element, iterparse
 
 from labrack_research.blast.search import Queries
-from labrack_research.results import present, result_file, room_beside, shorten
+from labrack_research.results import result_file, room_beside
 from labrack_shared.call import Call
 from labrack_shared.errors import ExecutionFailed
-from labrack_shared.replies import leading, wanted_whole
+from labrack_shared.formatting import shorten, without_empty
+from labrack_shared.replies import items_within, wanted_whole
 
 POSITIONS = ("query_start", "query_end", "subject_start", "subject_end")
 SCORES = ("percent_identity", "evalue", "bit_score", "alignment_length", *POSITIONS)
@@ -116,7 +117,7 @@ def summarise(
         "total_hits": sum(counts),
         "hits_file": hits.path,
         "alignments_file": alignments.path,
-        **present({"notes": messages[-4:]}),
+        **without_empty({"notes": messages[-4:]}),
     }
     if missed:
         named = missed if wanted_whole() else [shorten(name, 60) for name in missed[:10]]
@@ -183,7 +184,7 @@ def _brief(row: dict[str, Any]) -> dict[str, Any]:
 def _fair_share(by_query: list[list[dict[str, Any]]], room: int) -> list[dict[str, Any]]:
     """Every query's best hit before any query's second, then in the order of the queries."""
     places = sorted((rank, n) for n, rows in enumerate(by_query) for rank in range(len(rows)))
-    fitting = len(leading((by_query[n][rank] for rank, n in places), room))
+    fitting = len(items_within((by_query[n][rank] for rank, n in places), room))
     return [by_query[n][rank] for n, rank in sorted((n, rank) for rank, n in places[:fitting])]
 
 

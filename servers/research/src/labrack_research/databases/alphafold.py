@@ -9,10 +9,11 @@ from labrack_research.databases import confidence
 from labrack_research.databases.batches import Failures
 from labrack_research.databases.uniprot import ACCESSION, normal_accession
 from labrack_research.net.service import Service, connect
-from labrack_research.results import present, save_json, save_table, with_rows
+from labrack_research.results import save_json, save_table, with_rows
 from labrack_shared.call import Call
 from labrack_shared.errors import InvalidInput, NotFound
-from labrack_shared.replies import RESULTS_FOLDER, leading, room_for, wanted_whole
+from labrack_shared.formatting import without_empty
+from labrack_shared.replies import RESULTS_FOLDER, items_within, room_for, wanted_whole
 from labrack_shared.settings.services import AlphaFold
 
 Model = dict[str, Any]
@@ -63,7 +64,7 @@ def get(call: Call, given: Sequence[str], file_format: FileFormat, pae: bool) ->
     if len(rows) > MAX_DETAILED and not wanted_whole():
         reply["details_file"] = save_json(call, "alphafold.json", rows)
         rows = [{key: row[key] for key in BRIEF} for row in rows]
-    return with_rows(reply, "models", [present(row) for row in rows], "table_file")
+    return with_rows(reply, "models", [without_empty(row) for row in rows], "table_file")
 
 
 def _models(service: Service, accession: str, wishes: Wishes) -> list[dict[str, Any]]:
@@ -90,7 +91,8 @@ def _models(service: Service, accession: str, wishes: Wishes) -> list[dict[str, 
         hint = f" The canonical isoform is plain {canonical}." if canonical in others else ""
         raise NotFound(f"AlphaFold DB has no model of {accession}.{instead}{hint}")
     return [
-        _save(service, by_range[span], wishes) | {"other_isoforms": leading(others, room_for(400))}
+        _save(service, by_range[span], wishes)
+        | {"other_isoforms": items_within(others, room_for(400))}
         for span in sorted(by_range)
     ]
 

@@ -7,7 +7,7 @@ from itertools import chain
 from typing import Any, TypeVar
 
 from labrack_research.net.service import Service
-from labrack_research.results import save_table, shorten
+from labrack_research.results import save_table
 from labrack_shared.errors import (
     Forbidden,
     InvalidInput,
@@ -19,7 +19,8 @@ from labrack_shared.errors import (
     Unavailable,
 )
 from labrack_shared.files import SessionFiles
-from labrack_shared.replies import leading, room_for
+from labrack_shared.formatting import shorten
+from labrack_shared.replies import items_within, room_for
 
 T = TypeVar("T")
 
@@ -91,7 +92,7 @@ class Failures:
             raise self._outage
 
     def report(self) -> dict[str, Any]:
-        shown = leading(self._rows, room_for(FAILURES_BYTES))
+        shown = items_within(self._rows, room_for(FAILURES_BYTES))
         if len(shown) == len(self._rows):
             return {"failures": shown}
         path = save_table(self._service.call, "failures.tsv", ("id", "code", "message"), self._rows)

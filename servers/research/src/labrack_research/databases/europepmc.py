@@ -6,10 +6,11 @@ from urllib.parse import unquote
 
 from labrack_research.markup import plain_text
 from labrack_research.net.service import connect
-from labrack_research.results import present, room_beside, save_table, shorten, with_rows
+from labrack_research.results import room_beside, save_table, with_rows
 from labrack_shared.call import Call
 from labrack_shared.errors import InvalidInput
-from labrack_shared.replies import head_of, leading, size_of, wanted_whole
+from labrack_shared.formatting import shorten, without_empty
+from labrack_shared.replies import head_of, items_within, size_of, wanted_whole
 
 Order = Literal["relevance", "cited", "newest"]
 
@@ -31,7 +32,7 @@ PUBMED_TAG = re.compile(r"(?i)\[(?:au|author|ti|title|tiab|title/abstract|mh|mes
 
 def search(call: Call, query: str, order: Order, limit: int) -> dict[str, Any]:
     asked = {"query": _as_query(query), "format": "json", "resultType": "core", "cursorMark": "*"}
-    asked |= {"pageSize": str(min(limit, PAGE)), **present({"sort": SORTS.get(order)})}
+    asked |= {"pageSize": str(min(limit, PAGE)), **without_empty({"sort": SORTS.get(order)})}
     where = call.settings.europepmc
     rows: list[dict[str, Any]] = []
     with connect(
@@ -110,8 +111,10 @@ def _fitted(rows: list[dict[str, Any]], room: int) -> list[dict[str, Any]]:
         first, comma, _ = row["authors"].partition(",")
         brief["authors"] = f"{shorten(first, 80)} et al." if comma else shorten(first, 80)
         brief["url"] = None if row["doi"] or row["pmid"] else row["url"]
-        briefs.append(present(brief | {"abstract": shorten(row["abstract"], SHORTEST_ABSTRACT)}))
-    fitting = leading(briefs, room)
+        briefs.append(
+            without_empty(brief | {"abstract": shorten(row["abstract"], SHORTEST_ABSTRACT)})
+        )
+    fitting = items_within(briefs, room)
     spare = room - size_of(fitting)
     by_length = sorted(range(len(fitting)), key=lambda n: len(rows[n]["abstract"]))
     for done, n in enumerate(by_length):

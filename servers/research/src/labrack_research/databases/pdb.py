@@ -8,10 +8,11 @@ from typing import Any, Literal
 from labrack_research.databases.batches import Failures, in_batches
 from labrack_research.databases.uniprot import ACCESSION, normal_accession, taxon_of
 from labrack_research.net.service import Service, connect
-from labrack_research.results import present, save_json, save_table, shorten, with_rows
+from labrack_research.results import save_json, save_table, with_rows
 from labrack_shared.call import Call
 from labrack_shared.errors import InvalidInput, NotFound, Unavailable
-from labrack_shared.replies import RESULTS_FOLDER, leading, wanted_whole
+from labrack_shared.formatting import shorten, without_empty
+from labrack_shared.replies import RESULTS_FOLDER, items_within, wanted_whole
 from labrack_shared.sequences import read_fasta
 
 Method = Literal["xray", "em", "nmr"]
@@ -229,16 +230,16 @@ def _save(files: Service, entry_id: str) -> str:
 
 
 def _brief(row: dict[str, Any]) -> dict[str, Any]:
-    return row if wanted_whole() else present({key: row.get(key) for key in BRIEF})
+    return row if wanted_whole() else without_empty({key: row.get(key) for key in BRIEF})
 
 
 def _detailed(row: dict[str, Any], among: int) -> dict[str, Any]:
-    molecules = (present(m | {"sequence": None, "organisms": None}) for m in row["molecules"])
+    molecules = (without_empty(m | {"sequence": None, "organisms": None}) for m in row["molecules"])
     short = {
         "molecule_count": len(row["molecules"]),
-        "molecules": leading(molecules, 3000 // among),
+        "molecules": items_within(molecules, 3000 // among),
         "ligand_count": len(row["ligands"]),
-        "ligands": leading(row["ligands"], 1000 // among),
+        "ligands": items_within(row["ligands"], 1000 // among),
         "uniprot": None,
     }
-    return present(row | short)
+    return without_empty(row | short)

@@ -9,9 +9,10 @@ from urllib.parse import quote
 from labrack_research.databases.batches import Failures, in_batches
 from labrack_research.net.pace import pause
 from labrack_research.net.service import Service, connect
-from labrack_research.results import present, save_table, shorten, with_rows
+from labrack_research.results import save_table, with_rows
 from labrack_shared.call import Call
 from labrack_shared.errors import InvalidInput, NotFound, TimedOut
+from labrack_shared.formatting import shorten, without_empty
 from labrack_shared.replies import wanted_whole
 
 QueryKind = Literal["name", "cas", "smiles", "inchi", "inchikey", "formula", "cid"]
@@ -109,7 +110,7 @@ def get(call: Call, given: Sequence[str]) -> dict[str, Any]:
         names = ({"cid": row["cid"], "synonym": name} for row in rows for name in row["synonyms"])
         reply["synonyms_file"] = save_table(call, "pubchem_synonyms.tsv", ("cid", "synonym"), names)
     shown = [
-        present(row | {"synonyms": [shorten(name, 80) for name in row["synonyms"][:10]]})
+        without_empty(row | {"synonyms": [shorten(name, 80) for name in row["synonyms"][:10]]})
         if len(rows) <= 5
         else _brief(row)
         for row in rows
@@ -273,7 +274,7 @@ def _is_cas(text: str) -> bool:
 
 
 def _brief(row: dict[str, Any]) -> dict[str, Any]:
-    return present({key: row.get(key) for key in BRIEF})
+    return without_empty({key: row.get(key) for key in BRIEF})
 
 
 def _fault(body: Any) -> str:

@@ -17,9 +17,10 @@ from labrack_research.databases.batches import Failures, in_batches
 from labrack_research.databases.uniprot_entry import Entry
 from labrack_research.net.pace import pause
 from labrack_research.net.service import Service, connect
-from labrack_research.results import present, result_file, save_table, save_text, with_rows
+from labrack_research.results import result_file, save_table, save_text, with_rows
 from labrack_shared.call import Call
 from labrack_shared.errors import InvalidInput, NotFound, TimedOut, Unavailable
+from labrack_shared.formatting import without_empty
 from labrack_shared.replies import wanted_whole
 from labrack_shared.settings.services import UniProt
 
@@ -82,7 +83,7 @@ def search(
     if rows:
         reply["table_file"] = save_table(call, "uniprot_search.tsv", entries.ROW_COLUMNS, rows)
         reply["fasta_file"] = save_text(call, "uniprot_search.fasta", fasta)
-    return with_rows(reply, "results", [present(row) for row in rows], "table_file")
+    return with_rows(reply, "results", [without_empty(row) for row in rows], "table_file")
 
 
 def find_taxon(service: Service, organism: str) -> int | None:

@@ -5,8 +5,8 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
-from labrack_research.results import present, shorten
-from labrack_shared.replies import leading, wanted_whole
+from labrack_shared.formatting import shorten, without_empty
+from labrack_shared.replies import items_within, wanted_whole
 
 Entry = dict[str, Any]
 
@@ -105,7 +105,7 @@ def summary(entry: Entry, full: dict[str, Any], among: int) -> dict[str, Any]:
     if among <= 12:
         short["function"] = shorten(CITATIONS.sub("", full["function"]), max(1500 // among, 200))
     if among <= 3:
-        short |= {key: leading(full[key], 400 // among) for key in ANNOTATIONS[1:]}
+        short |= {key: items_within(full[key], 400 // among) for key in ANNOTATIONS[1:]}
         short["sequence"] = full["sequence"] if full["length"] <= 1300 // among else None
     if among == 1:
         main = (
@@ -114,14 +114,14 @@ def summary(entry: Entry, full: dict[str, Any], among: int) -> dict[str, Any]:
             for _, kind, start, end, description, _, _, isoform in features(entry)
             if kind == wanted and not isoform
         )
-        short["main_features"] = leading(main, 600)
+        short["main_features"] = items_within(main, 600)
         short["feature_counts"] = Counter(feature["type"] for feature in entry.get("features", []))
         short["cross_references"] = {
             database: {"count": len(ids), "first": ids[:3]}
             for database in MAIN_DATABASES
             if (ids := _ids_in(entry, database))
         }
-    return present(short)
+    return without_empty(short)
 
 
 def sequence(entry: Entry) -> str:

@@ -8,11 +8,12 @@ from typing import Any
 from labrack_research.documents.freshness import GONE, current_entry, digest_of, refresh, version_of
 from labrack_research.documents.readers import READERS, read_document, suffix_of
 from labrack_research.documents.store import IndexedFile, Store
-from labrack_shared import confine
 from labrack_shared.call import Call
 from labrack_shared.errors import Cancelled, LabrackError, LimitExceeded
 from labrack_shared.files import Entry
-from labrack_shared.quota import in_units
+from labrack_shared.formatting import format_bytes
+from labrack_shared.paths import split_path
+from labrack_shared.storage import confine
 from labrack_shared.worker import Worker
 
 COMMIT_SECONDS = 1
@@ -92,7 +93,7 @@ class Indexing:
         path, limits = entry.path, self._limits
         if entry.size > limits.max_file:
             raise LimitExceeded(
-                f"{path} is over {in_units(limits.max_file)}, the limit.", "Split it."
+                f"{path} is over {format_bytes(limits.max_file)}, the limit.", "Split it."
             )
         pinned = self._call.files.pin(path, self._call.scratch / "document")
         try:
@@ -145,7 +146,7 @@ class Indexing:
 def _is_named(entry: Entry) -> bool:
     """Sandboxed code can make names that no path may hold."""
     try:
-        confine.split(entry.path)
+        split_path(entry.path)
     except GONE:
         return False
     return True

@@ -16,9 +16,9 @@ from typing import Any
 
 from labrack_research.documents.model import Model
 from labrack_research.documents.store import Store, open_store
-from labrack_shared.confine import remove_tree
 from labrack_shared.errors import Conflict, Unavailable
 from labrack_shared.settings.documents import Documents
+from labrack_shared.storage.confine import remove_tree
 
 log = logging.getLogger(__name__)
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from labrack_shared.errors import Conflict, Unavailable
-from labrack_shared.sessions import Session
+from labrack_shared.workspace.sessions import Session
 
 FORMAT = 1
 # AUTOINCREMENT, so that no id is used twice: Chroma may still hold that of a removed vector.

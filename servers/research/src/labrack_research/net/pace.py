@@ -6,7 +6,7 @@ from pathlib import Path
 
 from labrack_shared.call import Call
 from labrack_shared.errors import RateLimited
-from labrack_shared.records import locked, read_record, write_record
+from labrack_shared.storage.records import locked, read_record, write_record
 
 LONGEST_WAIT = 120
 """Seconds. A service that asks for a longer pause is reported, not waited for."""

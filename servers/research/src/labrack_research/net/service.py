@@ -13,10 +13,9 @@ from requests import Response
 
 from labrack_research.net.pace import Pace
 from labrack_research.net.transport import Peer, Transport, raise_for_outage, reaching
-from labrack_research.results import shorten
 from labrack_shared.call import Call
 from labrack_shared.errors import InvalidInput, Unavailable
-from labrack_shared.records import timestamp
+from labrack_shared.formatting import shorten, timestamp
 
 log = logging.getLogger(__name__)
 

@@ -19,7 +19,7 @@ from labrack_research.net.pace import LONGEST_WAIT, Pace, pause
 from labrack_shared import outbound
 from labrack_shared.call import Call
 from labrack_shared.errors import LimitExceeded, RateLimited, TimedOut, Unavailable
-from labrack_shared.quota import in_units
+from labrack_shared.formatting import format_bytes
 from labrack_shared.version import VERSION
 
 log = logging.getLogger(__name__)
@@ -143,7 +143,7 @@ def chunks(
     decode: bool = True,
 ) -> Iterator[bytes]:
     """A streamed body, refused once it is too long, after unpacking, or too slow."""
-    too_long = LimitExceeded(f"The reply from {name} is over the limit of {in_units(limit)}.")
+    too_long = LimitExceeded(f"The reply from {name} is over the limit of {format_bytes(limit)}.")
     deadline, size = time.monotonic() + seconds, 0
     with response:
         if (response.raw.length_remaining or 0) > limit:

@@ -7,8 +7,8 @@ from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
-from labrack_shared import confine
 from labrack_shared.errors import InvalidInput, LimitExceeded
+from labrack_shared.paths import normal_path
 from labrack_shared.tables import Choice
 
 MAX_TABLES = 100
@@ -16,7 +16,7 @@ MAX_TABLES = 100
 
 def table_name(path: str) -> str:
     """A file's stem: `data/counts.tsv.gz` is `counts`."""
-    stem, suffix = posixpath.splitext(posixpath.basename(confine.normal(path)))
+    stem, suffix = posixpath.splitext(posixpath.basename(normal_path(path)))
     return posixpath.splitext(stem)[0] if suffix.lower() in (".gz", ".bgz") else stem
 
 

@@ -11,9 +11,9 @@ from pydantic import Field
 from labrack_research.tables import queries
 from labrack_research.tables.naming import name_tables, table_name
 from labrack_research.turns import Turns
-from labrack_shared import confine
 from labrack_shared.call import Call
 from labrack_shared.errors import InvalidInput, LimitExceeded
+from labrack_shared.paths import normal_path
 from labrack_shared.replies import BUDGET, RESULTS_FOLDER, whole_limit
 from labrack_shared.settings import Settings
 from labrack_shared.tables import Choice
@@ -57,7 +57,7 @@ def table_preview(
     """
     tables = {table_name(path): Choice(path, sheet, block, header_row, decimal)}
     found = _in_worker(call, turns, f"Reading {path}", queries.preview, tables, rows=rows)
-    return {"path": confine.normal(path), **found}
+    return {"path": normal_path(path), **found}
 
 
 @mcp.tool(destructive=True)
@@ -82,13 +82,13 @@ def table_query(
     """
     if len(sql) > MAX_SQL:
         raise LimitExceeded(f"A query has at most {MAX_SQL} characters.")
-    target = confine.normal(save_as or f"{RESULTS_FOLDER}/table_query-{secrets.token_hex(4)}.csv")
+    target = normal_path(save_as or f"{RESULTS_FOLDER}/table_query-{secrets.token_hex(4)}.csv")
     suffix = posixpath.splitext(target)[1].lower()
     if suffix not in FORMATS:
         raise InvalidInput(f"save_as must end in {', '.join(FORMATS)}.")
     choices = [Choice(path, sheet, block, header_row, decimal) for path in paths or ()]
     named = name_tables(choices, tables or {})
-    if target in (confine.normal(choice.path) for choice in named.values()):
+    if target in (normal_path(choice.path) for choice in named.values()):
         raise InvalidInput(f"save_as would replace {target}, which the query reads.")
     output = call.scratch / f"result{suffix}"
     limit = whole_limit.get()

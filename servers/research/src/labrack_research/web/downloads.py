@@ -8,11 +8,11 @@ from urllib.parse import unquote, urlsplit
 
 from labrack_research.net.sites import open_url
 from labrack_research.net.transport import chunks
-from labrack_research.results import shorten
-from labrack_shared import confine, outbound
+from labrack_shared import outbound
 from labrack_shared.call import Call
 from labrack_shared.errors import InvalidInput
-from labrack_shared.records import timestamp
+from labrack_shared.formatting import shorten, timestamp
+from labrack_shared.paths import normal_path
 
 PAGE_ENDINGS = (".html", ".htm", ".xhtml")
 
@@ -48,14 +48,14 @@ def fetch(call: Call, url: str, path: str | None) -> dict[str, Any]:
 
 
 def _destination(call: Call, url: str, path: str | None) -> str:
-    given = confine.normal(path or "")
+    given = normal_path(path or "")
     is_folder = call.files.exists(given) and call.files.stat(given).kind == "folder"
     if path and not (is_folder or path.endswith("/")):
         return given
     name = posixpath.basename(unquote(urlsplit(url).path))
     if name in ("", ".", ".."):
         raise InvalidInput("The URL does not end in a file's name.", "Give `path`.")
-    named = confine.normal(posixpath.join(given, name))
+    named = normal_path(posixpath.join(given, name))
     if call.files.exists(named):
         raise InvalidInput(f"{named} exists already.", "Name it as `path` to replace it.")
     return named

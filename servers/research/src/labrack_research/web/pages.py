@@ -6,10 +6,10 @@ from typing import Any
 
 from labrack_research.net.sites import open_url
 from labrack_research.net.transport import chunks
-from labrack_research.results import present, room_beside, save_text, shorten
+from labrack_research.results import room_beside, save_text
 from labrack_shared.call import Call
 from labrack_shared.errors import InvalidInput
-from labrack_shared.records import timestamp
+from labrack_shared.formatting import shorten, timestamp, without_empty
 from labrack_shared.replies import head_of
 from labrack_shared.text import read_text
 
@@ -30,7 +30,9 @@ def read(call: Call, url: str) -> dict[str, Any]:
         title, text = _main_text(_decoded(body, charset) or body, response.url)
     else:
         title, text = None, _decoded(body, charset) or _undeclared(body)
-    reply = present({"url": shorten(response.url, 1000), "title": title and shorten(title, 300)})
+    reply = without_empty(
+        {"url": shorten(response.url, 1000), "title": title and shorten(title, 300)}
+    )
     reply |= {"characters": len(text), "source": host, "fetched_at": timestamp()}
     if not text.strip():
         note = "The page holds no text. It may need JavaScript, which labrack does not run."

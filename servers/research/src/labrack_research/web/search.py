@@ -7,10 +7,10 @@ from typing import Any, Literal
 from labrack_research.markup import plain_text
 from labrack_research.net.pace import Pace
 from labrack_research.net.service import connect
-from labrack_research.results import save_table, shorten, with_rows
+from labrack_research.results import save_table, with_rows
 from labrack_shared.call import Call
 from labrack_shared.errors import ConfigError, InvalidInput, Unavailable
-from labrack_shared.records import timestamp
+from labrack_shared.formatting import shorten, timestamp
 from labrack_shared.replies import wanted_whole
 
 log = logging.getLogger(__name__)

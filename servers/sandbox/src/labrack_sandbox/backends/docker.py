@@ -12,8 +12,8 @@ from docker.errors import DockerException, ImageNotFound
 from docker.types import LogConfig, Mount
 
 from labrack_sandbox.backends.contract import BOOTSTRAP, MAX_LINE_BYTES, Box, Language
-from labrack_shared.confine import SANDBOX_MOUNT
 from labrack_shared.errors import Unavailable
+from labrack_shared.paths import SANDBOX_MOUNT
 from labrack_shared.settings import Settings
 
 LABEL = "io.labrack.sandbox"

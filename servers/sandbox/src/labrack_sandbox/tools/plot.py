@@ -10,9 +10,9 @@ from pydantic import Field
 
 from labrack_sandbox.plots.drawing import PREVIEW, draw
 from labrack_sandbox.plots.spec import FORMATS, Kind, Spec
-from labrack_shared import confine
 from labrack_shared.call import Call
 from labrack_shared.errors import InvalidInput
+from labrack_shared.paths import normal_path
 from labrack_shared.tables.reading import Choice, run_on_tables
 from labrack_shared.tools import Toolset
 
@@ -63,7 +63,7 @@ def plot(
                 f"{name} is for {' and '.join(ONLY_FOR[name])}, not for {kind}.",
                 "Name the columns to draw with x, y and group.",
             )
-    output = output and confine.normal(output)
+    output = output and normal_path(output)
     columns = [y] if isinstance(y, str) else list(dict.fromkeys(y or []))
     texts, logs = (title, x_label, y_label), (log_x, log_y)
     spec = Spec(kind, x, columns, group, label, value, *texts, *logs, bins, p_cutoff, log2_cutoff)

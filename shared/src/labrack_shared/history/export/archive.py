@@ -11,10 +11,10 @@ from importlib import resources
 from pathlib import PurePosixPath
 from typing import Any, BinaryIO
 
-from labrack_shared import confine
 from labrack_shared.call import Call
 from labrack_shared.errors import Conflict, InvalidInput, LabrackError, LimitExceeded
 from labrack_shared.files import CHUNK_BYTES, Entry
+from labrack_shared.formatting import format_bytes, to_json_value
 from labrack_shared.history.export.contents import (
     FILES,
     METADATA,
@@ -27,11 +27,10 @@ from labrack_shared.history.export.contents import (
 from labrack_shared.history.export.crate import metadata_of
 from labrack_shared.history.export.methods import methods_of
 from labrack_shared.history.export.notebook import notebook_of
-from labrack_shared.history.hashes import Hashes
 from labrack_shared.history.lineage import History
-from labrack_shared.history.steps import EXPORT, FileState
-from labrack_shared.quota import in_units
-from labrack_shared.replies import plain
+from labrack_shared.paths import normal_path
+from labrack_shared.workspace.hashes import Hashes
+from labrack_shared.workspace.steps import EXPORT, FileState
 
 # Windows takes the first two for a folder and a drive, and refuses or drops the rest.
 UNSAFE = re.compile(r'[\\:*?"<>|]|[. ]$')
@@ -39,7 +38,7 @@ DEVICE = re.compile(r"(?i)(con|prn|aux|nul|com\d|lpt\d)(\.|$)")
 
 
 def export_session(call: Call, path: str) -> dict[str, Any]:
-    path = confine.normal(path)
+    path = normal_path(path)
     if not path.lower().endswith(".zip"):
         raise InvalidInput(f"{path!r} does not end in .zip.", "Name the zip, such as export.zip.")
     entries, left_out = _choose(call, path)
@@ -94,7 +93,7 @@ def _choose(call: Call, target: str) -> tuple[list[Entry], dict[str, str]]:
             chosen.append(entry)
     if (total := sum(entry.size for entry in chosen)) > call.files.quota.limit:
         raise LimitExceeded(
-            f"The files hold {in_units(total)}, which is more than your quota.",
+            f"The files hold {format_bytes(total)}, which is more than your quota.",
             "Delete those that the export does not need.",
         )
     return chosen, left_out
@@ -113,7 +112,7 @@ def _pack(
         try:
             content = files.open(entry.path)
         except LabrackError as error:
-            left_out[plain(entry.path)] = error.message
+            left_out[to_json_value(entry.path)] = error.message
             continue
         with content:
             name = names.of(entry.path)

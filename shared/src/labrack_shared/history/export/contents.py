@@ -5,8 +5,8 @@ from functools import cached_property
 from typing import Literal
 
 from labrack_shared.history.lineage import History
-from labrack_shared.history.steps import EXPORT, FileState, Step
 from labrack_shared.identity import Caller
+from labrack_shared.workspace.steps import EXPORT, FileState, Step
 
 METADATA = "ro-crate-metadata.json"
 METHODS = "methods.md"

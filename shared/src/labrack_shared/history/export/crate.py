@@ -9,7 +9,7 @@ from typing import Any
 from urllib.parse import quote
 
 from labrack_shared.history.export.contents import METADATA, METHODS, NOTEBOOK, REPLAY, Contents
-from labrack_shared.history.steps import FileState, Step
+from labrack_shared.workspace.steps import FileState, Step
 
 RO_CRATE = "https://w3id.org/ro/crate/1.1"
 PROFILE = "https://w3id.org/ro/wfrun/process/0.5"

@@ -4,11 +4,10 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
+from labrack_shared.formatting import format_bytes, timestamp
 from labrack_shared.history.export.contents import FILES, METADATA, NOTEBOOK, Contents
 from labrack_shared.history.export.markdown import block, bullets, span
-from labrack_shared.history.steps import UPLOAD, FileState, Step
-from labrack_shared.quota import in_units
-from labrack_shared.records import timestamp
+from labrack_shared.workspace.steps import UPLOAD, FileState, Step
 
 MAX_ARGUMENT_CHARACTERS = 300
 MAX_NAMED_FILES = 20
@@ -113,7 +112,7 @@ def _files(contents: Contents) -> Iterator[str]:
         file = packed.file
         renamed = "" if packed.name == f"{FILES}/{path}" else f", packed as {span(packed.name)}"
         maker = f"step {file.made_by}" if file.made_by else "no recorded step"
-        yield f"{span(path)}{renamed}: {in_units(file.size)}, from {maker}, {_hash(file)}"
+        yield f"{span(path)}{renamed}: {format_bytes(file.size)}, from {maker}, {_hash(file)}"
 
 
 def _source(step: Step) -> str:

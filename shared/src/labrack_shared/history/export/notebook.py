@@ -4,10 +4,10 @@ import posixpath
 import re
 from typing import Any
 
-from labrack_shared.confine import SANDBOX_MOUNT
 from labrack_shared.history.export.contents import FILES, METHODS, REPLAY, Contents
 from labrack_shared.history.export.markdown import block, bullets, span
-from labrack_shared.history.steps import Code, FileState, Step
+from labrack_shared.paths import SANDBOX_MOUNT
+from labrack_shared.workspace.steps import Code, FileState, Step
 
 # The sandbox saves these for `plt.show()`, where a notebook shows the figure instead.
 SHOWN_FIGURE = re.compile(r"figures/figure-\d+\.png")

@@ -5,15 +5,16 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
-from labrack_shared import confine, links
 from labrack_shared.call import MAX_IMAGE_BYTES, Call
 from labrack_shared.errors import InvalidInput, Unavailable
 from labrack_shared.files import CHUNK_BYTES, Entry, SessionFiles
+from labrack_shared.formatting import timestamp, to_json_value
 from labrack_shared.history.lineage import file_history
-from labrack_shared.history.reply import page_of
-from labrack_shared.records import timestamp
-from labrack_shared.replies import BUDGET, head_of, leading, plain, room_for, size_of, whole_limit
+from labrack_shared.paths import normal_path
+from labrack_shared.replies import BUDGET, head_of, items_within, room_for, size_of, whole_limit
+from labrack_shared.serving.common_tools.history_page import page_of
 from labrack_shared.tools import Toolset
+from labrack_shared.workspace import links
 
 mcp = Toolset()
 
@@ -37,7 +38,9 @@ def file_list(
         entries = [found]
     else:
         entries = list(files.walk(path)) if recursive else files.entries(path)
-    page = leading(map(_describe, entries[offset:]), room_for(PAGE_BYTES - size_of(found.path)))
+    page = items_within(
+        map(_describe, entries[offset:]), room_for(PAGE_BYTES - size_of(found.path))
+    )
     more = {"next_offset": offset + len(page)} if offset + len(page) < len(entries) else {}
     return {"path": found.path, "entries": page, "total": len(entries), **more}
 
@@ -87,7 +90,7 @@ def file_write(files: SessionFiles, path: str, content: str) -> dict[str, Any]:
 def file_delete(files: SessionFiles, path: str) -> dict[str, Any]:
     """Delete a file, or a folder with all that it holds."""
     files.delete(path)
-    return {"path": confine.normal(path), "deleted": True}
+    return {"path": normal_path(path), "deleted": True}
 
 
 @mcp.tool()
@@ -111,9 +114,7 @@ def _link(call: Call, action: Literal["upload", "download"], path: str) -> dict[
             "Links need the gateway, and this server runs alone.",
             f"The session's files are in {call.files.root}.",
         )
-    link = links.new_link(
-        action, confine.normal(path), call.caller, call.settings.files.link_seconds
-    )
+    link = links.new_link(action, normal_path(path), call.caller, call.settings.files.link_seconds)
     token = links.sign_link(call.settings.data_dir, link)
     url = f"{call.public_url}{links.ROUTE}/{token}"
     return {"path": link.path, "url": url, "expires_at": timestamp(link.exp)}
@@ -123,4 +124,4 @@ def _describe(entry: Entry) -> dict[str, Any]:
     size = {"size": entry.size} if entry.kind == "file" else {}
     # Sandboxed code can set any time at all.
     modified = timestamp(min(max(entry.modified, 0), 2**35))
-    return {"path": plain(entry.path), "type": entry.kind, **size, "modified": modified}
+    return {"path": to_json_value(entry.path), "type": entry.kind, **size, "modified": modified}

@@ -13,14 +13,14 @@ from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
-from labrack_shared.confine import remove_tree
 from labrack_shared.errors import LimitExceeded
 from labrack_shared.files import SessionFiles
-from labrack_shared.full_disk import unless_full
 from labrack_shared.identity import Caller
-from labrack_shared.quota import Quota
-from labrack_shared.records import read_record, write_record
 from labrack_shared.settings import Settings
+from labrack_shared.storage.confine import remove_tree
+from labrack_shared.storage.full_disk import unless_full
+from labrack_shared.storage.quota import Quota
+from labrack_shared.storage.records import read_record, write_record
 
 ABANDONED_DRAFT_SECONDS = 3600
 

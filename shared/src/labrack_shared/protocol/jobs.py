@@ -5,7 +5,7 @@ from typing import Any
 
 from labrack_shared.errors import Cancelled
 from labrack_shared.identity import SESSION_ARGUMENT
-from labrack_shared.jobs.job import JOB_ID
+from labrack_shared.workspace.jobs import JOB_ID
 
 WAIT_SECONDS = 5
 

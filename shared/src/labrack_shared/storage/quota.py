@@ -5,18 +5,13 @@ import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from pydantic import ByteSize
-
-from labrack_shared.confine import run_system, unlock_tree
 from labrack_shared.errors import QuotaExceeded
+from labrack_shared.formatting import format_bytes
+from labrack_shared.storage.confine import run_system, unlock_tree
 
 # A measurement is reused for this many times as long as it took, so that measuring a user with a
 # million files takes a tenth of the time at most.
 REUSE_FACTOR = 10
-
-
-def in_units(size: int) -> str:
-    return ByteSize(size).human_readable(decimal=True, separator=" ")
 
 
 class Quota:
@@ -42,8 +37,8 @@ class Quota:
         """Refuse unless `size` more bytes fit."""
         if self.used() + size > self.limit and (used := self.used(fresh=True)) + size > self.limit:
             raise QuotaExceeded(
-                f"That would pass your quota of {in_units(self.limit)}; "
-                f"you are using {in_units(used)}."
+                f"That would pass your quota of {format_bytes(self.limit)}; "
+                f"you are using {format_bytes(used)}."
             )
 
     def charge(self, size: int) -> None:

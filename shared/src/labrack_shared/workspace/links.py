@@ -13,7 +13,7 @@ import jwt
 
 from labrack_shared.errors import Forbidden
 from labrack_shared.identity import Caller
-from labrack_shared.keys import key_bytes, trust_dir
+from labrack_shared.storage.keys import key_bytes, trust_dir
 
 ROUTE = "/v1/links"
 """A link is `{public_url}/v1/links/{token}`."""

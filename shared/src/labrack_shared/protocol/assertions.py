@@ -11,8 +11,8 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey,
 
 from labrack_shared.errors import Unauthenticated
 from labrack_shared.identity import Caller
-from labrack_shared.keys import key_bytes, trust_dir
-from labrack_shared.records import write_record
+from labrack_shared.storage.keys import key_bytes, trust_dir
+from labrack_shared.storage.records import write_record
 
 ISSUER = "labrack-gateway"
 LIFETIME_SECONDS = 60

@@ -13,8 +13,8 @@ from pydantic import BaseModel, Field
 
 from labrack_shared.errors import Unavailable
 from labrack_shared.files import Entry
-from labrack_shared.replies import plain
-from labrack_shared.sessions import Session
+from labrack_shared.formatting import to_json_value
+from labrack_shared.workspace.sessions import Session
 
 log = logging.getLogger(__name__)
 
@@ -40,7 +40,7 @@ class FileState(BaseModel):
     @classmethod
     def of(cls, entry: Entry, sha256: str | None = None) -> Self:
         version = "_".join(map(str, entry.version))
-        return cls(path=plain(entry.path), size=entry.size, version=version, sha256=sha256)
+        return cls(path=to_json_value(entry.path), size=entry.size, version=version, sha256=sha256)
 
     @property
     def content(self) -> str:

@@ -4,10 +4,10 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
+from labrack_shared.formatting import timestamp
 from labrack_shared.history.lineage import FileHistory
-from labrack_shared.history.steps import FileState, Step
-from labrack_shared.records import timestamp
-from labrack_shared.replies import BUDGET, head_of, leading, size_of
+from labrack_shared.replies import BUDGET, head_of, items_within, size_of
+from labrack_shared.workspace.steps import FileState, Step
 
 PART_BYTES = 900
 """For each list or text, so that the longest step fits a page by itself."""
@@ -21,7 +21,7 @@ def page_of(history: FileHistory, offset: int) -> dict[str, Any]:
     reply["total_steps"] = len(steps)
     if not steps:
         reply["note"] = "No recorded step wrote this file as it is now."
-    page = leading(_described(steps[offset:]), BUDGET - size_of(reply) - 50)
+    page = items_within(_described(steps[offset:]), BUDGET - size_of(reply) - 50)
     page = page or list(_described(steps[offset : offset + 1]))
     more = {"next_offset": offset + len(page)} if offset + len(page) < len(steps) else {}
     return {**reply, "steps": page, **more}
@@ -46,7 +46,7 @@ def _described(steps: list[Step]) -> Iterator[dict[str, Any]]:
             **_some("inputs", [_file(file) for file in step.inputs]),
             "inputs_incomplete": step.code and not step.code.complete,
             **_some("outputs", [{"path": f.path, "sha256": f.sha256} for f in step.outputs]),
-            "programs": dict(leading(programs, PART_BYTES)),
+            "programs": dict(items_within(programs, PART_BYTES)),
             "source": {key: _cut(value, 100) for key, value in step.source.items()},
         }
         yield {key: value for key, value in described.items() if value}
@@ -57,7 +57,7 @@ def _file(file: FileState) -> dict[str, Any]:
 
 
 def _some(key: str, items: list[Any], budget: int = PART_BYTES) -> dict[str, Any]:
-    kept = leading(items, budget)
+    kept = items_within(items, budget)
     return {key: kept, **({f"more_{key}": len(items) - len(kept)} if kept != items else {})}
 
 

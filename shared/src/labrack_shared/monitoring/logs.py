@@ -4,8 +4,8 @@ import json
 import logging
 from contextvars import ContextVar
 
+from labrack_shared.formatting import timestamp
 from labrack_shared.identity import Caller
-from labrack_shared.records import timestamp
 
 current_caller: ContextVar[Caller | None] = ContextVar("current_caller", default=None)
 

@@ -5,11 +5,11 @@ from typing import Annotated, Any
 from pydantic import Field
 
 from labrack_shared.call import Call
-from labrack_shared.jobs.job import Job, find_job, jobs_of
-from labrack_shared.records import read_record
-from labrack_shared.replies import leading, room_for
+from labrack_shared.replies import items_within, room_for
 from labrack_shared.serving.dispatch import wait_for
+from labrack_shared.storage.records import read_record
 from labrack_shared.tools import Toolset
+from labrack_shared.workspace.jobs import Job, find_job, jobs_of
 
 mcp = Toolset()
 
@@ -18,7 +18,7 @@ mcp = Toolset()
 def job_list(call: Call, offset: Annotated[int, Field(ge=0)] = 0) -> dict[str, Any]:
     """List the session's jobs, newest first."""
     jobs = jobs_of(call.session)
-    page = leading((job.summary() for job in jobs[offset:]), room_for() - 100)
+    page = items_within((job.summary() for job in jobs[offset:]), room_for() - 100)
     more = {"next_offset": offset + len(page)} if offset + len(page) < len(jobs) else {}
     return {"jobs": page, "total": len(jobs), **more}
 

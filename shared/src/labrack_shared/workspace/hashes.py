@@ -8,9 +8,9 @@ from pathlib import Path
 
 from labrack_shared.errors import LabrackError
 from labrack_shared.files import CHUNK_BYTES, Entry
-from labrack_shared.history.steps import HASHES, FileState, make_folders
-from labrack_shared.records import locked
-from labrack_shared.sessions import Session
+from labrack_shared.storage.records import locked
+from labrack_shared.workspace.sessions import Session
+from labrack_shared.workspace.steps import HASHES, FileState, make_folders
 
 LARGE_BYTES = 1 << 20
 DIGEST_LENGTH = 64

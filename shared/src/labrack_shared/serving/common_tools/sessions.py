@@ -4,16 +4,16 @@ import asyncio
 from typing import Any
 
 from labrack_shared.call import Call
-from labrack_shared.confine import remove_tree
 from labrack_shared.errors import Conflict
+from labrack_shared.formatting import timestamp
 from labrack_shared.history.export.archive import export_session
 from labrack_shared.identity import Caller
-from labrack_shared.jobs.job import jobs_of
 from labrack_shared.jobs.scheduler import Scheduler
-from labrack_shared.records import timestamp
 from labrack_shared.serving.dispatch import wait_for
-from labrack_shared.sessions import Session, Sessions
+from labrack_shared.storage.confine import remove_tree
 from labrack_shared.tools import Toolset
+from labrack_shared.workspace.jobs import jobs_of
+from labrack_shared.workspace.sessions import Session, Sessions
 
 mcp = Toolset()
 

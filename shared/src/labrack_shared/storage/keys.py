@@ -3,7 +3,7 @@
 import secrets
 from pathlib import Path
 
-from labrack_shared.records import write_record
+from labrack_shared.storage.records import write_record
 
 
 def trust_dir(data_dir: Path) -> Path:

@@ -22,11 +22,11 @@ from pathlib import Path
 from typing import Any, Literal, Self
 
 from labrack_shared.errors import LabrackError, NotFound
-from labrack_shared.full_disk import unless_full
+from labrack_shared.formatting import timestamp, to_json_value
 from labrack_shared.identity import Caller
-from labrack_shared.records import read_record, timestamp, write_record
-from labrack_shared.replies import plain
-from labrack_shared.sessions import Session
+from labrack_shared.storage.full_disk import unless_full
+from labrack_shared.storage.records import read_record, write_record
+from labrack_shared.workspace.sessions import Session
 
 State = Literal["queued", "running", "succeeded", "failed", "cancelled", "lost"]
 JOB_ID = re.compile(r"job_[0-9a-f]{12}")
@@ -57,7 +57,7 @@ def as_job(
     While a job with the same `key` is unfinished in the session, that one is reused.
     """
     entry = f"{function.__module__}:{function.__qualname__}"
-    return JobRequest(entry, plain(arguments), backend, wait, key)
+    return JobRequest(entry, to_json_value(arguments), backend, wait, key)
 
 
 @dataclass(frozen=True)
@@ -162,7 +162,7 @@ class Job:
         """Record the end, with the result or the error, unless an end is recorded already."""
         outcome: dict[str, Any] = {"state": state, "finished": time.time(), "images": images or []}
         if isinstance(ending, LabrackError):
-            outcome["failure"] = plain(ending.as_json())
+            outcome["failure"] = to_json_value(ending.as_json())
         elif ending is not None:
             outcome["result"] = ending
         write_record(self.folder / "outcome.json", outcome, replace=False)

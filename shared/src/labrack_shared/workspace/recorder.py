@@ -11,13 +11,13 @@ from typing import Any
 
 from labrack_shared.errors import Cancelled, ExecutionFailed
 from labrack_shared.files import Entry
-from labrack_shared.history.hashes import LARGE_BYTES, Hashes
-from labrack_shared.history.steps import Code, FileState, Step, append_step
+from labrack_shared.formatting import to_json_value
 from labrack_shared.identity import Caller
 from labrack_shared.programs import version_of
-from labrack_shared.replies import plain
-from labrack_shared.sessions import Session
 from labrack_shared.version import VERSION
+from labrack_shared.workspace.hashes import LARGE_BYTES, Hashes
+from labrack_shared.workspace.sessions import Session
+from labrack_shared.workspace.steps import Code, FileState, Step, append_step
 
 log = logging.getLogger(__name__)
 
@@ -49,7 +49,7 @@ class Recorder:
             tool=tool,
             user_id=caller.user_id,
             started=time.time(),
-            **plain(caller.ids),
+            **to_json_value(caller.ids),
         )
         self._inputs: dict[tuple[str, str], FileState] = {}
         self._examined: dict[str, FileState] = {}
@@ -79,12 +79,12 @@ class Recorder:
         self.pending = True
 
     def deleted(self, path: str) -> None:
-        self._step.deleted.append(plain(path))
+        self._step.deleted.append(to_json_value(path))
         self.pending = True
 
     def used(self, program: str, version: str | None) -> None:
         """Name a library, a model or a program whose version labrack cannot find by itself."""
-        self._step.programs[plain(program)] = plain(version)
+        self._step.programs[to_json_value(program)] = to_json_value(version)
 
     def code_ran(
         self,
@@ -110,7 +110,7 @@ class Recorder:
         self._step.code = Code(language=language, interpreter=interpreter, complete=complete)
         self.programs_run.clear()  # They made the sandbox, not the result.
         self.pending = True
-        self._step.programs |= plain(versions or {})
+        self._step.programs |= to_json_value(versions or {})
         by_version = {old.version: old for old in before.values()}
         for old in (before[path] for path in opened if path in before):
             if old.kind == "file":
@@ -172,7 +172,7 @@ class Recorder:
                 inputs.setdefault((path, file.version), file)
         made = {(file.path, file.version) for file in outputs.values()}
         found = {
-            "arguments": _without_logins(plain(self.arguments)),
+            "arguments": _without_logins(to_json_value(self.arguments)),
             "called_by": self.called_by,
             "inputs": [file for key, file in inputs.items() if key not in made],
             "outputs": list(outputs.values()),
@@ -193,7 +193,7 @@ class Recorder:
             step.source = {name: str(value) for name, value in found.items() if value}
         if isinstance(error := reply.get("error"), dict):
             step.state = "cancelled" if error.get("code") == Cancelled.code else "failed"
-            step.error = plain(str(error.get("message")))
+            step.error = to_json_value(str(error.get("message")))
             if step.code:
                 raised = error.get("code") == ExecutionFailed.code
                 step.code.interrupted = not (raised and reply.get("variables_kept", True))

@@ -1,0 +1,49 @@
+"""Values as replies, records and messages give them."""
+
+import json
+import math
+from collections.abc import Mapping
+from datetime import UTC, datetime
+from typing import Any
+
+from pydantic import ByteSize
+from pydantic_core import to_jsonable_python
+
+
+def to_json_value(value: Any) -> Any:
+    """Dataclasses, models and the like as valid JSON values: NaN is null, infinity is text."""
+    return _valid(to_jsonable_python(value, inf_nan_mode="constants"))
+
+
+def timestamp(seconds: float | None = None) -> str:
+    """A time, by default now, as ISO 8601 in UTC."""
+    moment = datetime.now(UTC) if seconds is None else datetime.fromtimestamp(seconds, UTC)
+    return moment.strftime("%Y-%m-%dT%H:%M:%SZ")
+
+
+def format_bytes(size: int) -> str:
+    """A size such as `1.5 GB`."""
+    return ByteSize(size).human_readable(decimal=True, separator=" ")
+
+
+def shorten(text: str, length: int) -> str:
+    """At most `length` characters, ending in an ellipsis if some were cut."""
+    return text if len(text) <= length else text[: length - 1].rstrip() + "…"
+
+
+def without_empty(row: Mapping[str, Any]) -> dict[str, Any]:
+    """A row without its empty values, which only cost room in a reply."""
+    return {key: value for key, value in row.items() if value not in (None, "", [], {})}
+
+
+def _valid(value: Any) -> Any:
+    if isinstance(value, str):
+        # Lone surrogates come from file names that are not UTF-8.
+        return value if value.isascii() else value.encode(errors="replace").decode()
+    if isinstance(value, float) and not math.isfinite(value):
+        return None if math.isnan(value) else json.dumps(value)
+    if isinstance(value, list):
+        return [_valid(item) for item in value]
+    if isinstance(value, dict):
+        return {key: _valid(item) for key, item in value.items()}
+    return value

@@ -1,0 +1,1 @@
+"""What labrack's processes say to each other beyond MCP itself."""

@@ -1,0 +1,1 @@
+"""The only code that knows the data folder: sessions, their files, jobs and history."""
