@@ -2,8 +2,8 @@
 
 import pytest
 
-from labrack_gateway.auth.principal import Principal
 from labrack_gateway.auth.runs import Runs
+from labrack_gateway.principal import Principal
 from labrack_shared.errors import TimedOut, Unauthenticated
 from labrack_shared.identity import Caller
 from labrack_shared.settings import Settings

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from labrack_gateway.acl import Acl
+from labrack_gateway.access.acl import Acl
 from labrack_shared.errors import ConfigError
 from labrack_shared.settings import load_settings
 from labrack_shared.settings.gateway import AclRule

@@ -5,7 +5,7 @@ import re
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from labrack_gateway.acl import Acl
+from labrack_gateway.access.acl import Acl
 from labrack_shared.settings.gateway import AclRule
 
 SEEDED = settings(derandomize=True, database=None, deadline=None, max_examples=300)

@@ -8,9 +8,9 @@ from starlette.middleware.cors import CORSMiddleware
 
 from labrack_gateway.endpoint.http import McpRoute
 from labrack_gateway.endpoint.server import Endpoint
-from labrack_gateway.parts import Parts
 from labrack_gateway.routes.api import build_api
 from labrack_gateway.routes.edge import Edge, origin_of
+from labrack_gateway.services import GatewayServices
 from labrack_shared.settings import Settings
 
 READY_POLL_SECONDS = 0.02
@@ -18,7 +18,7 @@ READY_POLL_SECONDS = 0.02
 
 class Gateway:
     def __init__(self, settings: Settings) -> None:
-        self.parts = parts = Parts(settings)
+        self.parts = parts = GatewayServices(settings)
         self._mcp = McpRoute(Endpoint(parts.catalog, parts.relay, parts.background), parts.catalog)
         self.app = build_api(parts, lambda _: self._running())
         self.app.add_middleware(Edge, mcp=self._mcp, gateway=parts)

@@ -8,11 +8,11 @@ from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
 from labrack_gateway.catalog.catalog import Catalog
-from labrack_gateway.stores.mirror import Mirror
+from labrack_gateway.stores.cache import StoreCache
 
 
 class Gauges(Collector):
-    def __init__(self, catalog: Catalog, mirror: Mirror, data_dir: Path) -> None:
+    def __init__(self, catalog: Catalog, mirror: StoreCache, data_dir: Path) -> None:
         self._catalog, self._mirror, self._data_dir = catalog, mirror, data_dir
 
     def collect(self) -> Iterator[GaugeMetricFamily]:

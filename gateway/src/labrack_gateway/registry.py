@@ -8,15 +8,15 @@ import time
 
 from pydantic import BaseModel, ValidationError
 
-from labrack_gateway.acl import WILDCARD, Acl
+from labrack_gateway.access.acl import WILDCARD, Acl
 from labrack_gateway.catalog.catalog import Catalog, settle
 from labrack_gateway.catalog.listing import TOOLS, public_name
-from labrack_gateway.catalog.shelf import Shelf
-from labrack_gateway.catalog.source import Source
-from labrack_gateway.registration import McpRegistration, Registration
-from labrack_gateway.stores.mirror import Mirror
+from labrack_gateway.catalog.listing_cache import ListingCache
+from labrack_gateway.stores.cache import StoreCache
 from labrack_gateway.upstreams.factory import Factory
 from labrack_gateway.upstreams.oauth import Account
+from labrack_gateway.upstreams.registration import McpRegistration, Registration
+from labrack_gateway.upstreams.source import ToolSource
 from labrack_shared.errors import Conflict, InvalidInput, NotFound
 from labrack_shared.settings import Settings
 from labrack_shared.settings.gateway import AclRule
@@ -43,7 +43,7 @@ class StoredRule(BaseModel):
 
 class Registry:
     def __init__(
-        self, settings: Settings, mirror: Mirror, catalog: Catalog, factory: Factory
+        self, settings: Settings, mirror: StoreCache, catalog: Catalog, factory: Factory
     ) -> None:
         self.registrations: dict[str, Registration] = {}
         """Every external upstream, those of the configuration file included."""
@@ -56,7 +56,7 @@ class Registry:
             registration = McpRegistration(type="mcp", endpoint=server.url, **fields)
             self._configured[server.name] = registration
             self._fixed[server.name] = factory.external(registration, "configured")
-        self._built: dict[str, tuple[Stored, Source]] = {}
+        self._built: dict[str, tuple[Stored, ToolSource]] = {}
         self._rules: dict[str, StoredRule] = {}
         self._flushes: set[str] = set()
         mirror.observers.append(self.apply)
@@ -96,7 +96,7 @@ class Registry:
             self._catalog.flush(*json.loads(orders[order]))
         self._flushes = set(orders)
 
-    async def register(self, registration: Registration, *, replace: bool = False) -> Source:
+    async def register(self, registration: Registration, *, replace: bool = False) -> ToolSource:
         name = registration.name
         if name in self._fixed:
             raise _fixed(self._fixed[name])
@@ -155,7 +155,7 @@ class Registry:
         """Those that were set at run time."""
         return [stored.rule for stored in self._rules.values()]
 
-    async def flush(self, server: str | None = None, user: str | None = None) -> list[Shelf]:
+    async def flush(self, server: str | None = None, user: str | None = None) -> list[ListingCache]:
         """Have every replica list anew, and wait for this one."""
         if server is not None:
             self.source(server)
@@ -165,7 +165,7 @@ class Registry:
         await settle(shelves, SETTLE_SECONDS)
         return shelves
 
-    def source(self, name: str) -> Source:
+    def source(self, name: str) -> ToolSource:
         if source := self._catalog.sources.get(name):
             return source
         raise _unknown(name)
@@ -180,7 +180,7 @@ class Registry:
                     found[name] = self._factory.account(registration)
         return found
 
-    def _build(self, text: str) -> tuple[Stored, Source]:
+    def _build(self, text: str) -> tuple[Stored, ToolSource]:
         stored = Stored.model_validate_json(text)
         return stored, self._factory.external(stored.registration, "registered")
 
@@ -221,7 +221,7 @@ def _key(rule: AclRule) -> str:
     return f"tool/{rule.tool}" if rule.tool else f"server/{rule.server}"
 
 
-def _fixed(source: Source) -> Conflict:
+def _fixed(source: ToolSource) -> Conflict:
     where = "built in" if source.origin == "built_in" else "set in the configuration file"
     return Conflict(f"{source.name!r} is {where}.", "Only its ACL can be changed here.")
 

@@ -10,16 +10,16 @@ from mcp.shared.exceptions import MCPError
 from mcp_types import INVALID_PARAMS, METHOD_NOT_FOUND, SERVER_INFO_META_KEY
 from pydantic_core import to_json
 
-from labrack_gateway.audit import Audit, Record
-from labrack_gateway.auth.principal import Principal
+from labrack_gateway.access.rate_limit import RateLimit
+from labrack_gateway.audit.log import Audit, Record
 from labrack_gateway.auth.runs import Runs
 from labrack_gateway.catalog.catalog import Catalog, settle
 from labrack_gateway.catalog.listing import PROMPTS, TOOLS, Item
-from labrack_gateway.catalog.source import Source
-from labrack_gateway.rate_limit import RateLimit
+from labrack_gateway.principal import Principal
 from labrack_gateway.upstreams.base import Client, Json, Request
 from labrack_gateway.upstreams.network import too_large
 from labrack_gateway.upstreams.secrets import hide_in
+from labrack_gateway.upstreams.source import ToolSource
 from labrack_shared.errors import Forbidden, LabrackError, NotFound, Unavailable, explain
 from labrack_shared.identity import SESSION_META, TEAM_META
 from labrack_shared.monitoring.logs import current_caller
@@ -111,7 +111,7 @@ class Relay:
                     raise
                 return {"completion": {"values": []}}
 
-    async def locate(self, principal: Principal, uri: str) -> tuple[Source, str]:
+    async def locate(self, principal: Principal, uri: str) -> tuple[ToolSource, str]:
         if found := (await self._catalog.settled_view(principal)).locate(uri):
             return found
         raise MCPError(INVALID_PARAMS, "Resource not found", {"uri": uri})
@@ -154,12 +154,16 @@ class Relay:
             record.target, record.server, record.outcome = name, hidden.source.name, "denied"
         raise NotFound(f"Unknown tool {name[:100]!r}.", advice)
 
-    async def _forward(self, incoming: Incoming, record: Record, source: Source, own: Json) -> Json:
+    async def _forward(
+        self, incoming: Incoming, record: Record, source: ToolSource, own: Json
+    ) -> Json:
         self._rate.charge(record.caller.user_id)
         request = self._request(incoming, record, source, own)
         return await self._send(source, request, f"answer {record.action}")
 
-    def _request(self, incoming: Incoming, record: Record, source: Source, own: Json) -> Request:
+    def _request(
+        self, incoming: Incoming, record: Record, source: ToolSource, own: Json
+    ) -> Request:
         record.server = source.name
         params = {
             key: incoming.params[key] for key in RELAYED_PARAMS if key in incoming.params
@@ -200,7 +204,7 @@ class Relay:
             return await self._runs.admit(request.principal, send)
         return await send()
 
-    async def _send(self, source: Source, request: Request, task: str) -> Json:
+    async def _send(self, source: ToolSource, request: Request, task: str) -> Json:
         upstream = source.upstream
         send = upstream.call_tool if request.method == "tools/call" else upstream.forward
         secrets = request.secrets = source.secrets_from(request.principal)

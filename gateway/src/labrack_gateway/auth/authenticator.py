@@ -8,8 +8,8 @@ from cachetools import TTLCache
 from labrack_gateway.auth.grants import Grants
 from labrack_gateway.auth.local import LocalTokens, refusing_bad_tokens
 from labrack_gateway.auth.oidc import Provider
-from labrack_gateway.auth.principal import Principal
-from labrack_gateway.stores.mirror import Mirror
+from labrack_gateway.principal import Principal
+from labrack_gateway.stores.cache import StoreCache
 from labrack_gateway.stores.vault import Vault
 from labrack_shared.errors import InvalidInput, Unauthenticated, Unavailable
 from labrack_shared.identity import LOCAL_ISSUER
@@ -20,7 +20,7 @@ VERIFIED_SECONDS = 60
 
 class Authenticator:
     def __init__(
-        self, settings: Settings, provider: Provider | None, mirror: Mirror, vault: Vault
+        self, settings: Settings, provider: Provider | None, mirror: StoreCache, vault: Vault
     ) -> None:
         self.provider = provider
         self.accepts_local = settings.oidc is None or settings.oidc.local_tokens

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from pydantic import TypeAdapter
 
-from labrack_gateway.auth.principal import Principal
+from labrack_gateway.principal import Principal
 from labrack_gateway.stores.vault import Vault
 
 STORED = TypeAdapter(Principal)

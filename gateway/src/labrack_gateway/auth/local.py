@@ -8,7 +8,7 @@ from pathlib import Path
 
 import jwt
 
-from labrack_gateway.auth.principal import Principal
+from labrack_gateway.principal import Principal
 from labrack_shared.errors import InvalidInput, Unauthenticated
 from labrack_shared.identity import LOCAL_ISSUER, Caller
 from labrack_shared.settings.gateway import plain_group

@@ -11,8 +11,8 @@ import jwt
 from mcp.client.auth.utils import build_oauth_authorization_server_metadata_discovery_urls
 
 from labrack_gateway.auth.local import REQUIRED_CLAIMS, refusing_bad_tokens
-from labrack_gateway.auth.principal import Principal
 from labrack_gateway.background import Background
+from labrack_gateway.principal import Principal
 from labrack_gateway.upstreams.network import Network
 from labrack_shared.errors import Unauthenticated, Unavailable
 from labrack_shared.identity import Caller

@@ -8,7 +8,7 @@ import secrets
 from collections.abc import Awaitable, Callable
 from dataclasses import replace
 
-from labrack_gateway.auth.principal import Principal
+from labrack_gateway.principal import Principal
 from labrack_gateway.upstreams.base import Json
 from labrack_shared.errors import Unauthenticated
 from labrack_shared.protocol.code_runs import ROUTE, RunPass

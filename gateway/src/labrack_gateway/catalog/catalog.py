@@ -7,12 +7,12 @@ from functools import partial
 
 from cachetools import LRUCache
 
-from labrack_gateway.acl import Acl
-from labrack_gateway.auth.principal import Principal
+from labrack_gateway.access.acl import Acl
 from labrack_gateway.background import Background
-from labrack_gateway.catalog.shelf import Shelf
-from labrack_gateway.catalog.source import Source
+from labrack_gateway.catalog.listing_cache import ListingCache
 from labrack_gateway.catalog.view import Items, View, merge
+from labrack_gateway.principal import Principal
+from labrack_gateway.upstreams.source import ToolSource
 from labrack_shared.settings.gateway import Discovery
 
 TICK_SECONDS = 0.25
@@ -23,15 +23,15 @@ FIRST_LISTING_SECONDS = 2
 class Catalog:
     def __init__(self, settings: Discovery, background: Background) -> None:
         self.acl = Acl((), ())
-        self.sources: dict[str, Source] = {}
+        self.sources: dict[str, ToolSource] = {}
         self.observers: list[Callable[[], None]] = []
         self._settings, self._background = settings, background
-        self._personal_sources: list[Source] = []
-        self._shared: dict[Source, Shelf] = {}
-        self._personal: dict[str, dict[Source, Shelf]] = {}
+        self._personal_sources: list[ToolSource] = []
+        self._shared: dict[ToolSource, ListingCache] = {}
+        self._personal: dict[str, dict[ToolSource, ListingCache]] = {}
         self._views: LRUCache[object, View] = LRUCache(256)
 
-    def arrange(self, sources: Sequence[Source], acl: Acl) -> None:
+    def arrange(self, sources: Sequence[ToolSource], acl: Acl) -> None:
         """Serve these upstreams, the senior ones first, under these rules."""
         known = set(self.sources.values())
         for source in known.difference(sources):
@@ -72,7 +72,7 @@ class Catalog:
                 shelves[source].adopt(principal)
                 shelves[source].refresh_if_due(now)
 
-    def recheck(self, source: Source, principal: Principal | None) -> None:
+    def recheck(self, source: ToolSource, principal: Principal | None) -> None:
         if shelf := self.shelf(source, principal):
             shelf.refresh()
 
@@ -80,7 +80,7 @@ class Catalog:
         for shelf in self.matching(server, user):
             shelf.refresh()
 
-    def matching(self, server: str | None, user: str | None) -> list[Shelf]:
+    def matching(self, server: str | None, user: str | None) -> list[ListingCache]:
         """The shelves of one upstream or all, for one user or all."""
         return [
             shelf
@@ -89,11 +89,11 @@ class Catalog:
             if server in (None, shelf.source.name) and (user is None or _is_for(shelf, user))
         ]
 
-    def shelf(self, source: Source, principal: Principal | None) -> Shelf | None:
+    def shelf(self, source: ToolSource, principal: Principal | None) -> ListingCache | None:
         own = self._personal.get(principal.caller.user_id, {}) if principal else {}
         return self._shared.get(source) or own.get(source)
 
-    def shelves(self, principal: Principal | None) -> list[Shelf]:
+    def shelves(self, principal: Principal | None) -> list[ListingCache]:
         """The shelves that make up a user's catalogue, in order."""
         found = (self.shelf(source, principal) for source in self.sources.values())
         return [shelf for shelf in found if shelf]
@@ -123,14 +123,14 @@ class Catalog:
         shelves = (s for s in self._shared.values() if s.source.origin == "built_in")
         return [shelf.source.name for shelf in shelves if shelf.listed_at is None]
 
-    def _may_list(self, source: Source, principal: Principal) -> bool:
+    def _may_list(self, source: ToolSource, principal: Principal) -> bool:
         """An upstream that the user may not use is not shown their token either."""
         if source.sees_token and principal.bearer is None:
             return False  # A browser has none, and that is no fault of the upstream's.
         return self.acl.may_reach(principal.caller.groups, source.name, source.stem)
 
-    def _new_shelf(self, source: Source, principal: Principal | None) -> Shelf:
-        shelf = Shelf(source, principal, self._settings, self._background, self._changed)
+    def _new_shelf(self, source: ToolSource, principal: Principal | None) -> ListingCache:
+        shelf = ListingCache(source, principal, self._settings, self._background, self._changed)
         shelf.refresh()
         return shelf
 
@@ -140,12 +140,12 @@ class Catalog:
             observe()
 
 
-async def settle(shelves: Iterable[Shelf], seconds: float) -> None:
+async def settle(shelves: Iterable[ListingCache], seconds: float) -> None:
     """Wait, for so long at most, until none of these is being read."""
     if seconds > 0 and (readings := [shelf.reading for shelf in shelves if shelf.reading]):
         await asyncio.wait(readings, timeout=seconds)
 
 
-def _is_for(shelf: Shelf, user: str) -> bool:
+def _is_for(shelf: ListingCache, user: str) -> bool:
     caller = shelf.principal.caller if shelf.principal else None
     return caller is not None and user in (caller.name, caller.subject, caller.user_id)

@@ -10,9 +10,9 @@ from mcp_types.methods import validate_server_result
 from mcp_types.version import LATEST_HANDSHAKE_VERSION, LATEST_MODERN_VERSION
 from pydantic import ValidationError
 
-from labrack_gateway.catalog.source import Source
-from labrack_gateway.upstreams.base import Json, Offer
+from labrack_gateway.upstreams.base import Json, RawListing
 from labrack_gateway.upstreams.secrets import hide_in
+from labrack_gateway.upstreams.source import ToolSource
 from labrack_shared.protocol.code_runs import RUNS_CODE_META
 
 MAX_NAME_LENGTH = 60
@@ -39,7 +39,7 @@ KINDS = (TOOLS, PROMPTS, RESOURCES, TEMPLATES)
 class Item:
     """A tool, prompt, resource or template."""
 
-    source: Source
+    source: ToolSource
     kind: Kind
     original: str
     """The upstream's own name or URI for it."""
@@ -70,7 +70,7 @@ class Listing:
     skipped: list[str] = field(default_factory=list)
 
     @classmethod
-    def of(cls, source: Source, offer: Offer) -> "Listing":
+    def of(cls, source: ToolSource, offer: RawListing) -> "Listing":
         """One bad entry is left out, since it would make clients refuse the whole list."""
         listing = cls([], list(offer.skipped))
         offered = (offer.tools, offer.prompts, offer.resources, offer.templates)
@@ -89,7 +89,7 @@ class Listing:
         return listing
 
 
-def public_name(source: Source, original: str) -> str:
+def public_name(source: ToolSource, original: str) -> str:
     """A name that depends only on the upstream's name and prefix and the tool's own name."""
     wanted = source.stem + original
     name = re.sub(r"[^A-Za-z0-9_-]", "_", wanted)
@@ -97,7 +97,7 @@ def public_name(source: Source, original: str) -> str:
     return name if fits else _marked(name, source, original)
 
 
-def _marked(name: str, source: Source, original: str) -> str:
+def _marked(name: str, source: ToolSource, original: str) -> str:
     mark = hashlib.sha256(f"{source.name}/{original}".encode()).hexdigest()[:8]
     return f"{name[: MAX_NAME_LENGTH - len(mark) - 1]}_{mark}"
 

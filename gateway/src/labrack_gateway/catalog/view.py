@@ -4,8 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import takewhile
 
-from labrack_gateway.acl import Acl
-from labrack_gateway.auth.principal import Principal
+from labrack_gateway.access.acl import Acl
 from labrack_gateway.catalog.listing import (
     ALIAS_SCHEME,
     KINDS,
@@ -16,7 +15,8 @@ from labrack_gateway.catalog.listing import (
     Kind,
     Listing,
 )
-from labrack_gateway.catalog.source import Source
+from labrack_gateway.principal import Principal
+from labrack_gateway.upstreams.source import ToolSource
 
 Items = dict[Kind, dict[str, Item]]
 
@@ -51,7 +51,7 @@ class View:
             }
         )
 
-    def locate(self, uri: str) -> tuple[Source, str] | None:
+    def locate(self, uri: str) -> tuple[ToolSource, str] | None:
         """The upstream of a resource or template, and its own URI for it.
 
         Tools link to resources that no list has. Such a URI goes to the upstream that lists the

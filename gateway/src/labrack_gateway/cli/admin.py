@@ -12,7 +12,7 @@ from rich.table import Table
 from rich.text import Text
 
 from labrack_gateway.cli.connection import DEFAULT, Connection, checked
-from labrack_gateway.json_or_yaml import read_json_or_yaml
+from labrack_gateway.upstreams.json_or_yaml import read_json_or_yaml
 from labrack_shared.errors import InvalidInput
 from labrack_shared.formatting import format_bytes
 

@@ -10,9 +10,9 @@ from mcp.shared.subscriptions import (
     ToolsListChanged,
 )
 
-from labrack_gateway.auth.principal import Principal
 from labrack_gateway.catalog.catalog import Catalog
 from labrack_gateway.catalog.listing import PROMPTS, RESOURCES, TEMPLATES, TOOLS, Kind
+from labrack_gateway.principal import Principal
 
 EVENTS: dict[Kind, ServerEvent] = {
     TOOLS: ToolsListChanged(),
@@ -23,7 +23,7 @@ EVENTS: dict[Kind, ServerEvent] = {
 GATHER_SECONDS = 0.05
 
 
-class Audience:
+class ChangeSubscriber:
     """One client's events, in the shape of the SDK's `SubscriptionBus`."""
 
     def __init__(self, catalog: Catalog, principal: Principal) -> None:

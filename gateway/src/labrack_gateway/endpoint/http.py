@@ -6,9 +6,9 @@ from mcp.server.streamable_http import StreamableHTTPServerTransport
 from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
 from starlette.types import Receive, Scope, Send
 
-from labrack_gateway.auth.principal import Principal
 from labrack_gateway.catalog.catalog import Catalog
 from labrack_gateway.endpoint.server import Endpoint, current_principal
+from labrack_gateway.principal import Principal
 
 SESSIONS_EACH = 250
 

@@ -14,12 +14,12 @@ from mcp.shared.exceptions import MCPError
 from mcp.shared.subscriptions import ResourceUpdated, ServerEvent, event_to_notification
 from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 
-from labrack_gateway.auth.principal import Principal
 from labrack_gateway.background import Background
 from labrack_gateway.catalog.catalog import Catalog
 from labrack_gateway.catalog.listing import KINDS, TOOLS, UNCACHED, Kind
-from labrack_gateway.endpoint.changes import Audience
+from labrack_gateway.endpoint.changes import ChangeSubscriber
 from labrack_gateway.endpoint.client import Context, McpClient, connection_of
+from labrack_gateway.principal import Principal
 from labrack_gateway.relay import Incoming, Relay
 from labrack_gateway.upstreams.base import Json
 from labrack_shared.errors import LabrackError
@@ -71,7 +71,10 @@ class Endpoint(Server[Any]):
         self, context: Context, params: types.SubscriptionsListenRequestParams
     ) -> types.SubscriptionsListenResult:
         principal, wanted = _principal(context), params.notifications
-        with closing(Audience(self._catalog, principal)) as audience, ExitStack() as watches:
+        with (
+            closing(ChangeSubscriber(self._catalog, principal)) as audience,
+            ExitStack() as watches,
+        ):
             watched = []
             for uri in (wanted.resource_subscriptions or [])[:MAX_WATCHED]:
                 with suppress(MCPError):
@@ -92,7 +95,7 @@ class Endpoint(Server[Any]):
         return {}
 
     async def _watch(
-        self, principal: Principal, uri: str, audience: Audience
+        self, principal: Principal, uri: str, audience: ChangeSubscriber
     ) -> Callable[[], object]:
         source, original = await self._relay.locate(principal, uri)
 
@@ -102,12 +105,14 @@ class Endpoint(Server[Any]):
 
         return await source.upstream.watch(principal, original, updated)
 
-    def _session_audience(self, context: Context) -> Audience:
+    def _session_audience(self, context: Context) -> ChangeSubscriber:
         """In the earlier era, a session that has listed anything hears of changes unasked."""
         connection = connection_of(context)
-        audience: Audience | None = connection.state.get("audience")
+        audience: ChangeSubscriber | None = connection.state.get("audience")
         if audience is None:
-            audience = connection.state["audience"] = Audience(self._catalog, _principal(context))
+            audience = connection.state["audience"] = ChangeSubscriber(
+                self._catalog, _principal(context)
+            )
             watches = connection.state["watches"] = {}
 
             def send(event: ServerEvent) -> None:

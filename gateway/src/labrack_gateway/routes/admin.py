@@ -5,13 +5,13 @@ from typing import Annotated, Any, Self
 from fastapi import APIRouter, Body
 from pydantic import BaseModel, Field, model_validator
 
-from labrack_gateway.auth.principal import Principal
 from labrack_gateway.catalog.listing import TOOLS
-from labrack_gateway.catalog.source import Origin, Source
-from labrack_gateway.parts import Parts
-from labrack_gateway.registration import Registration
+from labrack_gateway.principal import Principal
 from labrack_gateway.routes.context import Admin, Gateway
 from labrack_gateway.routes.shapes import Status
+from labrack_gateway.services import GatewayServices
+from labrack_gateway.upstreams.registration import Registration
+from labrack_gateway.upstreams.source import Origin, ToolSource
 from labrack_shared.settings.core import Section
 from labrack_shared.settings.gateway import AclRule, Group
 
@@ -152,7 +152,7 @@ async def revoke(which: Revocation, admin: Admin, gateway: Gateway) -> Revoked:
     return Revoked(user=user)
 
 
-def _server(gateway: Parts, source: Source, admin: Principal) -> Server:
+def _server(gateway: GatewayServices, source: ToolSource, admin: Principal) -> Server:
     registration = gateway.registry.registrations.get(source.name)
     given = registration.model_dump(exclude_none=True) if registration else None
     if given and isinstance(given.get("openapi"), dict):

@@ -9,7 +9,6 @@ from starlette.requests import ClientDisconnect
 from starlette.responses import Response
 from starlette.types import Lifespan
 
-from labrack_gateway.parts import Parts
 from labrack_gateway.routes import (
     admin,
     audit,
@@ -24,6 +23,7 @@ from labrack_gateway.routes import (
 from labrack_gateway.routes.edge import refusal
 from labrack_gateway.routes.shapes import Failure
 from labrack_gateway.routes.validation import invalid
+from labrack_gateway.services import GatewayServices
 from labrack_gateway.web import routes as web
 from labrack_shared.errors import (
     Cancelled,
@@ -46,7 +46,7 @@ class Api(FastAPI):
         return document | {"security": [{"bearer": []}]}
 
 
-def build_api(parts: Parts, lifespan: Lifespan[FastAPI]) -> FastAPI:
+def build_api(parts: GatewayServices, lifespan: Lifespan[FastAPI]) -> FastAPI:
     api = Api(
         title="labrack",
         version=VERSION,

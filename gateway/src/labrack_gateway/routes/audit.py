@@ -4,8 +4,8 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query
 
-from labrack_gateway import audit_search
-from labrack_gateway.audit_search import MAX_DAYS, Found, Search, Usage
+from labrack_gateway.audit import search as audit_search
+from labrack_gateway.audit.search import MAX_DAYS, Found, Search, Usage
 from labrack_gateway.routes.context import Admin, Gateway
 
 router = APIRouter(prefix="/v1/admin", tags=["admin"])

@@ -6,11 +6,11 @@ from fastapi import APIRouter, Request
 from pydantic import BaseModel
 from starlette.responses import RedirectResponse, Response
 
-from labrack_gateway.auth.principal import Principal
-from labrack_gateway.parts import Parts
+from labrack_gateway.principal import Principal
 from labrack_gateway.routes.context import Gateway, User
 from labrack_gateway.routes.edge import COOKIE
 from labrack_gateway.routes.pages import page
+from labrack_gateway.services import GatewayServices
 from labrack_gateway.upstreams.oauth import CALLBACK, Account, AccountState
 from labrack_shared.errors import Forbidden, NotFound
 
@@ -69,7 +69,7 @@ async def connected(request: Request, user: User, gateway: Gateway) -> Response:
     return page("Connected", text, home=gateway.public_url)
 
 
-def _account(gateway: Parts, user: Principal, server: str) -> Account:
+def _account(gateway: GatewayServices, user: Principal, server: str) -> Account:
     if account := gateway.registry.accounts(user.caller.groups).get(server):
         return account
     raise NotFound(f"There is no server {server[:100]!r} to connect an account to.")

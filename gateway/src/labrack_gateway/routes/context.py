@@ -4,13 +4,13 @@ from typing import Annotated
 
 from fastapi import Depends, Request
 
-from labrack_gateway.auth.principal import ADMIN, Principal
-from labrack_gateway.parts import Parts
+from labrack_gateway.principal import ADMIN, Principal
+from labrack_gateway.services import GatewayServices
 from labrack_shared.errors import Forbidden
 
 
-async def _parts(request: Request) -> Parts:
-    parts: Parts = request.app.state.parts
+async def _parts(request: Request) -> GatewayServices:
+    parts: GatewayServices = request.app.state.parts
     return parts
 
 
@@ -19,7 +19,7 @@ async def _user(request: Request) -> Principal:
     return principal
 
 
-Gateway = Annotated[Parts, Depends(_parts)]
+Gateway = Annotated[GatewayServices, Depends(_parts)]
 User = Annotated[Principal, Depends(_user)]
 
 

@@ -7,9 +7,9 @@ from starlette.requests import HTTPConnection
 from starlette.responses import JSONResponse, RedirectResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from labrack_gateway.auth.principal import Principal
-from labrack_gateway.parts import Parts
+from labrack_gateway.principal import Principal
 from labrack_gateway.routes.pages import error_page
+from labrack_gateway.services import GatewayServices
 from labrack_shared.errors import Forbidden, InvalidInput, LabrackError, Unauthenticated, explain
 from labrack_shared.formatting import format_bytes
 from labrack_shared.protocol import code_runs
@@ -29,7 +29,7 @@ LOOPBACK = ("localhost", "127.0.0.1", "::1")
 
 
 class Edge:
-    def __init__(self, app: ASGIApp, mcp: ASGIApp, gateway: Parts) -> None:
+    def __init__(self, app: ASGIApp, mcp: ASGIApp, gateway: GatewayServices) -> None:
         self._mcp, self._routes, self._authenticator = mcp, app, gateway.authenticator
         self._public_url = public_url = gateway.public_url
         self._own_origin = origin_of(public_url)

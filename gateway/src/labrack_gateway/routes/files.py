@@ -10,10 +10,10 @@ from pydantic import BaseModel
 from starlette.responses import FileResponse, Response
 from starlette.types import Receive, Scope, Send
 
-from labrack_gateway.auth.principal import Principal
-from labrack_gateway.parts import Parts
+from labrack_gateway.principal import Principal
 from labrack_gateway.routes.context import Gateway, Member
 from labrack_gateway.routes.pages import drop_box
+from labrack_gateway.services import GatewayServices
 from labrack_shared.errors import Forbidden, InvalidInput, LimitExceeded, Unauthenticated
 from labrack_shared.files import CHUNK_BYTES
 from labrack_shared.formatting import format_bytes
@@ -145,7 +145,7 @@ def _with_plausible_time(status: os.stat_result) -> os.stat_result:
     return status if 0 <= status.st_mtime < 2**35 else os.stat_result((*status[:8], 0, 0))
 
 
-def _verified(gateway: Parts, token: str, action: str) -> links.Link:
+def _verified(gateway: GatewayServices, token: str, action: str) -> links.Link:
     link = links.verify_link(gateway.settings.data_dir, token)
     if link.action != action:
         how = "curl -T FILE URL" if link.action == "upload" else "curl -OJ URL"
@@ -157,7 +157,7 @@ def _verified(gateway: Parts, token: str, action: str) -> links.Link:
     return link
 
 
-async def _receive(gateway: Parts, caller: Caller, path: str, request: Request) -> Stored:
+async def _receive(gateway: GatewayServices, caller: Caller, path: str, request: Request) -> Stored:
     limit, headers = gateway.settings.files.max_upload, request.headers
     too_large = LimitExceeded(f"An upload is at most {format_bytes(limit)}.")
     declared = int(headers.get("content-length", 0))

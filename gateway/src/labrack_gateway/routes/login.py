@@ -14,11 +14,11 @@ from starlette.responses import RedirectResponse, Response
 from yarl import URL
 
 from labrack_gateway.auth.oidc import Provider
-from labrack_gateway.auth.principal import Principal
-from labrack_gateway.parts import Parts
+from labrack_gateway.principal import Principal
 from labrack_gateway.routes.context import Gateway
 from labrack_gateway.routes.edge import COOKIE, origin_of
 from labrack_gateway.routes.pages import page
+from labrack_gateway.services import GatewayServices
 from labrack_shared.errors import Forbidden, Unauthenticated, Unavailable
 
 router = APIRouter(include_in_schema=False)
@@ -129,7 +129,7 @@ async def _redeem(provider: Provider, form: dict[str, str], nonce: str | None) -
     return provider.principal(claims, None)
 
 
-async def _log_in(gateway: Parts, user: Principal, seconds: float, back: str) -> Response:
+async def _log_in(gateway: GatewayServices, user: Principal, seconds: float, back: str) -> Response:
     with gateway.audit.recording(user.caller, "login"):
         cookie = await gateway.authenticator.browsers.issue(replace(user, bearer=None), seconds)
     # After the gateway's own URL, a path cannot lead anywhere else.
@@ -138,7 +138,9 @@ async def _log_in(gateway: Parts, user: Principal, seconds: float, back: str) ->
     return response
 
 
-def _set_cookie(response: Response, gateway: Parts, name: str, value: str, seconds: float) -> None:
+def _set_cookie(
+    response: Response, gateway: GatewayServices, name: str, value: str, seconds: float
+) -> None:
     # Under a path, the host's other applications are not to be sent it.
     url = urlsplit(gateway.public_url)
     path, secure = url.path or "/", url.scheme == "https"

@@ -13,8 +13,8 @@ from pydantic_core import to_json
 from starlette.requests import ClientDisconnect
 from starlette.responses import Response
 
-from labrack_gateway.auth.principal import Principal
 from labrack_gateway.catalog.listing import TOOLS
+from labrack_gateway.principal import Principal
 from labrack_gateway.relay import Incoming
 from labrack_gateway.routes.context import Gateway
 from labrack_shared.errors import ExecutionFailed, InvalidInput

@@ -4,11 +4,11 @@ from typing import Literal
 
 from pydantic import BaseModel
 
-from labrack_gateway.auth.principal import Principal
 from labrack_gateway.catalog.catalog import Catalog
 from labrack_gateway.catalog.listing import TOOLS
-from labrack_gateway.catalog.shelf import State
-from labrack_gateway.catalog.source import Source
+from labrack_gateway.catalog.listing_cache import State
+from labrack_gateway.principal import Principal
+from labrack_gateway.upstreams.source import ToolSource
 from labrack_shared.formatting import timestamp
 
 
@@ -39,7 +39,7 @@ class Status(BaseModel):
     """What it offers that had to be left out, and why."""
 
     @staticmethod
-    def of(catalog: Catalog, source: Source, principal: Principal | None) -> "Status":
+    def of(catalog: Catalog, source: ToolSource, principal: Principal | None) -> "Status":
         shelf = catalog.shelf(source, principal)
         if shelf is None:
             return Status(name=source.name, state="per_user")

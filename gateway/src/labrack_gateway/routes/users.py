@@ -6,9 +6,9 @@ import time
 from fastapi import APIRouter
 from pydantic import BaseModel
 
-from labrack_gateway import audit_search
-from labrack_gateway.parts import Parts
+from labrack_gateway.audit import search as audit_search
 from labrack_gateway.routes.context import Admin, Gateway
+from labrack_gateway.services import GatewayServices
 from labrack_shared.errors import Conflict, NotFound
 from labrack_shared.storage.records import read_record
 from labrack_shared.workspace.jobs import Job, jobs_of
@@ -66,7 +66,7 @@ async def remove_user(user: str, admin: Admin, gateway: Gateway) -> RemovedUser:
     return RemovedUser(removed=person, cancelled_jobs=len(jobs))
 
 
-def _people(gateway: Parts, wanted: str | None) -> list[Person]:
+def _people(gateway: GatewayServices, wanted: str | None) -> list[Person]:
     names = audit_search.latest_names(gateway.audit.folder)
     # Somebody who uses only external tools has no session, but may have connected accounts.
     named = {user_id for user_id, name in names.items() if wanted in (user_id, name)}
@@ -100,7 +100,7 @@ def _only(people: list[Person], wanted: str) -> Person:
     return people[0]
 
 
-def _cancel_jobs(gateway: Parts, user_id: str) -> list[Job]:
+def _cancel_jobs(gateway: GatewayServices, user_id: str) -> list[Job]:
     sessions = gateway.sessions.of_user(user_id)
     jobs = [job for session in sessions for job in jobs_of(session) if not job.finished]
     for job in jobs:

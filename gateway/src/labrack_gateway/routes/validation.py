@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 
 from pydantic import TypeAdapter, ValidationError
 
-from labrack_gateway.registration import TYPES
+from labrack_gateway.upstreams.registration import TYPES
 from labrack_shared.errors import InvalidInput
 
 T = TypeVar("T")

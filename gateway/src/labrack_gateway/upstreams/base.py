@@ -8,7 +8,7 @@ import anyio
 from mcp.shared.exceptions import MCPError
 from mcp_types import INVALID_REQUEST, METHOD_NOT_FOUND
 
-from labrack_gateway.auth.principal import Principal
+from labrack_gateway.principal import Principal
 from labrack_gateway.upstreams.secrets import hide_in
 from labrack_shared.errors import LabrackError
 
@@ -71,7 +71,7 @@ class Request:
 
 
 @dataclass
-class Offer:
+class RawListing:
     """All that an upstream lists, by its own names."""
 
     tools: list[Json] = field(default_factory=list)
@@ -83,7 +83,7 @@ class Offer:
 
 
 class Discoverable(Protocol):
-    async def discover_all_tools(self, principal: Principal | None) -> Offer: ...
+    async def discover_all_tools(self, principal: Principal | None) -> RawListing: ...
 
 
 class ToolCaller(Protocol):

@@ -2,10 +2,10 @@
 
 from pydantic_core import to_json
 
-from labrack_gateway.auth.principal import Principal
 from labrack_gateway.background import Background
+from labrack_gateway.principal import Principal
 from labrack_gateway.upstreams.arguments import Arguments, result_of
-from labrack_gateway.upstreams.base import Json, Offer, Request, Upstream
+from labrack_gateway.upstreams.base import Json, RawListing, Request, Upstream
 from labrack_gateway.upstreams.network import too_large
 from labrack_gateway.upstreams.process import Command, Process
 from labrack_gateway.upstreams.secrets import hide
@@ -25,9 +25,9 @@ class CommandUpstream(Upstream):
         self._background, self._max_bytes = background, max_bytes
         self._running: set[Process] = set()
 
-    async def discover_all_tools(self, principal: Principal | None) -> Offer:
+    async def discover_all_tools(self, principal: Principal | None) -> RawListing:
         tool = {"name": self._command.name, "description": self._description}
-        return Offer([tool | {"inputSchema": self._arguments.schema}])
+        return RawListing([tool | {"inputSchema": self._arguments.schema}])
 
     async def call_tool(self, request: Request) -> Json:
         arguments = self._arguments.parse(request.params["arguments"])

@@ -7,7 +7,7 @@ from urllib.parse import urlencode
 import aiohttp
 from cachetools import TTLCache
 
-from labrack_gateway.auth.principal import Principal
+from labrack_gateway.principal import Principal
 from labrack_gateway.upstreams.network import Network
 from labrack_shared.errors import Forbidden
 from labrack_shared.identity import LOCAL_ISSUER, Caller

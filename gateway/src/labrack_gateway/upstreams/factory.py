@@ -9,13 +9,11 @@ from functools import partial
 import aiohttp
 from yarl import URL
 
-from labrack_gateway.auth.principal import Principal
 from labrack_gateway.background import Background
-from labrack_gateway.catalog.source import Origin, Source
-from labrack_gateway.registration import HttpRegistration, OverHttp, Registration, StdioRegistration
+from labrack_gateway.principal import Principal
 from labrack_gateway.stores.vault import Vault
 from labrack_gateway.upstreams.arguments import Arguments
-from labrack_gateway.upstreams.base import Json, Offer, Request, Upstream
+from labrack_gateway.upstreams.base import Json, RawListing, Request, Upstream
 from labrack_gateway.upstreams.command import CommandUpstream
 from labrack_gateway.upstreams.credentials import Asserted, Credentials, Passthrough, Remote
 from labrack_gateway.upstreams.mcp.sse import Sse
@@ -26,8 +24,15 @@ from labrack_gateway.upstreams.network import Network
 from labrack_gateway.upstreams.oauth import Account, Accounts
 from labrack_gateway.upstreams.openapi import operations_of, parse_document
 from labrack_gateway.upstreams.process import Command
+from labrack_gateway.upstreams.registration import (
+    HttpRegistration,
+    OverHttp,
+    Registration,
+    StdioRegistration,
+)
 from labrack_gateway.upstreams.rest import Operation, RestUpstream
 from labrack_gateway.upstreams.secrets import read_secret
+from labrack_gateway.upstreams.source import Origin, ToolSource
 from labrack_shared.errors import Forbidden, InvalidInput, LabrackError, Unavailable
 from labrack_shared.outbound import check_url
 from labrack_shared.protocol.assertions import AssertionSigner
@@ -54,16 +59,16 @@ class Factory:
         self._inside, self._outside = inside, outside
         self._signer = AssertionSigner(settings.data_dir)
 
-    def built_in(self, name: str, url: str) -> Source:
+    def built_in(self, name: str, url: str) -> ToolSource:
         credentials = Asserted(self._signer, name, self._public_url)
         remote = Remote(name, self._inside, credentials, {}, {})
         dialect = Dialect(partial(Streamable, remote, url, self._background), modern=True)
         idle = self._settings.upstreams.idle_seconds
         upstream = McpUpstream(name, [dialect], self._background, idle, follows_changes=False)
         timeout = self._settings.jobs.after_seconds + BUILT_IN_GRACE_SECONDS
-        return Source(name, "built_in", upstream, timeout)
+        return ToolSource(name, "built_in", upstream, timeout)
 
-    def external(self, registration: Registration, origin: Origin) -> Source:
+    def external(self, registration: Registration, origin: Origin) -> ToolSource:
         """One that this gateway may not or cannot run is still shown, with the reason."""
         try:
             upstream = self._upstream(registration)
@@ -75,7 +80,9 @@ class Factory:
         timeout = registration.timeout_seconds or self._settings.limits.timeout_seconds
         per_user = registration.type == "mcp" and registration.auth.mode != "none"
         sees_token = registration.auth.mode == "passthrough"
-        return Source(registration.name, origin, upstream, timeout, prefix, per_user, sees_token)
+        return ToolSource(
+            registration.name, origin, upstream, timeout, prefix, per_user, sees_token
+        )
 
     async def check(self, registration: Registration) -> None:
         """Refuse a registration that could never work here."""
@@ -199,7 +206,7 @@ class Unusable(Upstream):
     def __init__(self, reason: LabrackError) -> None:
         self._reason = reason
 
-    async def discover_all_tools(self, principal: Principal | None) -> Offer:
+    async def discover_all_tools(self, principal: Principal | None) -> RawListing:
         raise self._reason.with_traceback(None)
 
     async def call_tool(self, request: Request) -> Json:

@@ -9,7 +9,7 @@ import aiohttp
 import httpx2
 from mcp.client import oauth
 
-from labrack_gateway.auth.principal import Principal
+from labrack_gateway.principal import Principal
 from labrack_gateway.stores.vault import Vault
 from labrack_gateway.upstreams.base import AuthorizationRequired
 from labrack_gateway.upstreams.credentials import Credentials

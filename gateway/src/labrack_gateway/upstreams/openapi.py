@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from fnmatch import fnmatchcase
 from typing import Any
 
-from labrack_gateway.json_or_yaml import read_json_or_yaml
 from labrack_gateway.upstreams.arguments import Arguments, checked_schema, inlined, with_references
 from labrack_gateway.upstreams.base import Json
+from labrack_gateway.upstreams.json_or_yaml import read_json_or_yaml
 from labrack_gateway.upstreams.rest import FORM, JSON, PLACEHOLDER, Operation, Place, Where
 from labrack_shared.errors import InvalidInput
 

@@ -10,9 +10,9 @@ from urllib.parse import parse_qs, quote, urlencode, urlsplit
 import aiohttp
 from pydantic_core import to_json
 
-from labrack_gateway.auth.principal import Principal
+from labrack_gateway.principal import Principal
 from labrack_gateway.upstreams.arguments import Arguments, result_of
-from labrack_gateway.upstreams.base import Json, Offer, Request, Upstream
+from labrack_gateway.upstreams.base import Json, RawListing, Request, Upstream
 from labrack_gateway.upstreams.credentials import Remote
 from labrack_gateway.upstreams.secrets import hide
 from labrack_shared import errors
@@ -119,10 +119,10 @@ class RestUpstream(Upstream):
         self._remote, self._load = remote, operations
         self._operations: dict[str, Operation] = {}
 
-    async def discover_all_tools(self, principal: Principal | None) -> Offer:
+    async def discover_all_tools(self, principal: Principal | None) -> RawListing:
         operations, skipped = await self._load(principal)
         self._operations = {operation.name: operation for operation in operations}
-        return Offer([operation.tool for operation in operations], skipped=skipped)
+        return RawListing([operation.tool for operation in operations], skipped=skipped)
 
     async def call_tool(self, request: Request) -> Json:
         operation = self._operations.get(request.params["name"])

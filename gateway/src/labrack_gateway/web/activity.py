@@ -4,7 +4,7 @@ from fastapi import APIRouter, Request
 from pydantic import TypeAdapter
 from starlette.responses import Response
 
-from labrack_gateway.audit_search import Search, Total
+from labrack_gateway.audit.search import Search, Total
 from labrack_gateway.routes import audit
 from labrack_gateway.routes.validation import checked
 from labrack_gateway.web.visitor import Administrator

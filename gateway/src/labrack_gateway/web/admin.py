@@ -6,10 +6,10 @@ from fastapi import APIRouter, Form
 from pydantic import BaseModel, TypeAdapter
 from starlette.responses import Response
 
-from labrack_gateway.json_or_yaml import read_json_or_yaml
-from labrack_gateway.registration import Registration
 from labrack_gateway.routes import admin
 from labrack_gateway.routes.validation import checked
+from labrack_gateway.upstreams.json_or_yaml import read_json_or_yaml
+from labrack_gateway.upstreams.registration import Registration
 from labrack_gateway.web.visitor import Administrator, Visitor, go_to
 from labrack_shared.errors import InvalidInput, LabrackError
 

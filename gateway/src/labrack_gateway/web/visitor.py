@@ -7,11 +7,11 @@ from urllib.parse import urlencode, urlsplit
 from fastapi import Depends
 from starlette.responses import HTMLResponse, RedirectResponse
 
-from labrack_gateway.auth.principal import ADMIN, Principal
 from labrack_gateway.catalog.listing import TOOLS
-from labrack_gateway.parts import Parts
+from labrack_gateway.principal import ADMIN, Principal
 from labrack_gateway.relay import Incoming
 from labrack_gateway.routes.context import Admin, Gateway, User
+from labrack_gateway.services import GatewayServices
 from labrack_gateway.web.rendering import render
 from labrack_shared.errors import Forbidden, LabrackError, Unavailable
 from labrack_shared.identity import SESSION_META
@@ -38,7 +38,7 @@ TOOL_FOR = {
 @dataclass(frozen=True)
 class Visitor:
     user: Principal
-    gateway: Parts
+    gateway: GatewayServices
     tools: frozenset[str]
     """The built-in tools that the user may call."""
 

@@ -6,8 +6,8 @@ from collections.abc import Awaitable, Callable, Mapping
 
 from pydantic_core import from_json
 
-from labrack_gateway.auth.principal import Principal
 from labrack_gateway.background import Background
+from labrack_gateway.principal import Principal
 from labrack_gateway.upstreams.base import Json
 from labrack_shared.errors import LabrackError, Unavailable
 

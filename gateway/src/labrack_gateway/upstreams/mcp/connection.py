@@ -18,8 +18,8 @@ from mcp_types.version import (
     LATEST_MODERN_VERSION,
 )
 
-from labrack_gateway.auth.principal import Principal
 from labrack_gateway.background import Background
+from labrack_gateway.principal import Principal
 from labrack_gateway.upstreams.base import Json, Request
 from labrack_gateway.upstreams.mcp.channel import Channel, NotTaken
 from labrack_shared.errors import LabrackError, Unavailable

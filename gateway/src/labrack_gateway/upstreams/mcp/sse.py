@@ -8,8 +8,8 @@ import httpx2
 from pydantic_core import to_json
 from yarl import URL
 
-from labrack_gateway.auth.principal import Principal
 from labrack_gateway.background import Background
+from labrack_gateway.principal import Principal
 from labrack_gateway.upstreams.base import Json
 from labrack_gateway.upstreams.credentials import Remote
 from labrack_gateway.upstreams.mcp.channel import Duplex, NotTaken

@@ -2,8 +2,8 @@
 
 from pydantic_core import to_json
 
-from labrack_gateway.auth.principal import Principal
 from labrack_gateway.background import Background
+from labrack_gateway.principal import Principal
 from labrack_gateway.upstreams.base import Json
 from labrack_gateway.upstreams.mcp.channel import Duplex
 from labrack_gateway.upstreams.network import too_large

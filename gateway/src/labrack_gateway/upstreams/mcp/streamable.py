@@ -8,8 +8,8 @@ import aiohttp
 from mcp_types import UNSUPPORTED_PROTOCOL_VERSION
 from pydantic_core import to_json
 
-from labrack_gateway.auth.principal import Principal
 from labrack_gateway.background import Background
+from labrack_gateway.principal import Principal
 from labrack_gateway.upstreams.base import Json
 from labrack_gateway.upstreams.credentials import Remote
 from labrack_gateway.upstreams.mcp.channel import Channel, NotTaken, parse

@@ -11,9 +11,9 @@ import aiohttp
 from mcp.shared.exceptions import MCPError
 from mcp_types import METHOD_NOT_FOUND
 
-from labrack_gateway.auth.principal import Principal
 from labrack_gateway.background import Background
-from labrack_gateway.upstreams.base import Client, Json, Offer, Request, Upstream
+from labrack_gateway.principal import Principal
+from labrack_gateway.upstreams.base import Client, Json, RawListing, Request, Upstream
 from labrack_gateway.upstreams.mcp.channel import Channel, NotTaken
 from labrack_gateway.upstreams.mcp.connection import LISTEN, Connection
 from labrack_gateway.upstreams.secrets import hide
@@ -55,7 +55,7 @@ class McpUpstream(Upstream):
         self._opening: defaultdict[str | None, asyncio.Lock] = defaultdict(asyncio.Lock)
         self._closed = False
 
-    async def discover_all_tools(self, principal: Principal | None) -> Offer:
+    async def discover_all_tools(self, principal: Principal | None) -> RawListing:
         for may_retry in (True, False):
             connection = await self._connect(principal)
             try:
@@ -126,7 +126,7 @@ class McpUpstream(Upstream):
             self._forget(connection)
         return await (await self._connect(request.principal)).request(request)
 
-    async def _list_all(self, connection: Connection, principal: Principal | None) -> Offer:
+    async def _list_all(self, connection: Connection, principal: Principal | None) -> RawListing:
         async def pages(capability: str, method: str, key: str) -> list[Json]:
             found: list[Json] = []
             cursor: Json = {}
@@ -161,7 +161,7 @@ class McpUpstream(Upstream):
             except MCPError as error:
                 said = hide(error.message, self.secrets)
                 raise NotTaken(f"{self._name} answered: {said:.200}") from None
-        return Offer(
+        return RawListing(
             await pages("tools", "tools/list", "tools"),
             await optional("prompts", "prompts/list", "prompts"),
             await optional("resources", "resources/list", "resources"),

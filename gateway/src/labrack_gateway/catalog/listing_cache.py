@@ -9,12 +9,12 @@ from typing import Literal
 
 from mcp.shared.exceptions import MCPError
 
-from labrack_gateway.auth.principal import Principal
 from labrack_gateway.background import Background
 from labrack_gateway.catalog.listing import Listing
-from labrack_gateway.catalog.source import Source
-from labrack_gateway.upstreams.base import AuthorizationRequired, Offer
+from labrack_gateway.principal import Principal
+from labrack_gateway.upstreams.base import AuthorizationRequired, RawListing
 from labrack_gateway.upstreams.secrets import hide
+from labrack_gateway.upstreams.source import ToolSource
 from labrack_shared.errors import LabrackError, Unavailable, explain
 from labrack_shared.settings.gateway import Discovery
 
@@ -30,12 +30,12 @@ LONGEST_RETRY_SECONDS = {"built_in": 1, "configured": 15, "registered": 15}
 REPEAT_SECONDS = 0.25
 
 
-class Shelf:
+class ListingCache:
     """A failure leaves the last good listing in place."""
 
     def __init__(
         self,
-        source: Source,
+        source: ToolSource,
         principal: Principal | None,
         settings: Discovery,
         background: Background,
@@ -118,7 +118,7 @@ class Shelf:
         self._retry = min(2 * self._retry, LONGEST_RETRY_SECONDS[self.source.origin])
 
 
-def _invitation(source: Source) -> Offer:
+def _invitation(source: ToolSource) -> RawListing:
     tool = {
         "name": CONNECT,
         "description": f"Get the link at which the user connects their {source.name} account. "
@@ -126,4 +126,4 @@ def _invitation(source: Source) -> Offer:
         "inputSchema": {"type": "object", "properties": {}},
         "annotations": {"readOnlyHint": True},
     }
-    return Offer([tool])
+    return RawListing([tool])

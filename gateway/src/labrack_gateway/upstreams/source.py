@@ -8,7 +8,7 @@ from typing import Literal
 import aiohttp
 import anyio
 
-from labrack_gateway.auth.principal import Principal
+from labrack_gateway.principal import Principal
 from labrack_gateway.upstreams.base import Upstream
 from labrack_shared.errors import TimedOut, Unavailable
 
@@ -16,7 +16,7 @@ Origin = Literal["built_in", "configured", "registered"]
 
 
 @dataclass(frozen=True, eq=False)
-class Source:
+class ToolSource:
     name: str
     origin: Origin
     upstream: Upstream

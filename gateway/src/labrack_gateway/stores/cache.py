@@ -19,7 +19,7 @@ POLL_SECONDS = 0.5
 FULL_READ_SECONDS = 30
 
 
-class Mirror:
+class StoreCache:
     """While the store is down, the last values read stay in force."""
 
     def __init__(self, store: Store) -> None:

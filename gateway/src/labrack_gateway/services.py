@@ -3,19 +3,19 @@
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 
-from labrack_gateway.audit import Audit
-from labrack_gateway.audit_retention import keep_trimmed
+from labrack_gateway.access.rate_limit import RateLimit
+from labrack_gateway.audit.log import Audit
+from labrack_gateway.audit.retention import keep_trimmed
 from labrack_gateway.auth.authenticator import Authenticator
 from labrack_gateway.auth.oidc import Provider
 from labrack_gateway.auth.runs import Runs
 from labrack_gateway.background import Background
 from labrack_gateway.catalog.catalog import Catalog
 from labrack_gateway.gauges import Gauges
-from labrack_gateway.rate_limit import RateLimit
 from labrack_gateway.registry import Registry
 from labrack_gateway.relay import Relay
 from labrack_gateway.stores import open_store
-from labrack_gateway.stores.mirror import Mirror
+from labrack_gateway.stores.cache import StoreCache
 from labrack_gateway.stores.vault import Vault
 from labrack_gateway.upstreams.factory import Factory
 from labrack_gateway.upstreams.network import Network
@@ -27,7 +27,7 @@ MIN_READ_BYTES = 16 * 10**6
 """However small results must be, a list of tools or an OpenAPI document may be this large."""
 
 
-class Parts:
+class GatewayServices:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
         self.public_url = settings.public_url or _listening_url(settings)
@@ -37,7 +37,7 @@ class Parts:
         self.audit = Audit(settings.data_dir / "audit", self._tracer)
 
         self._store = open_store(settings)
-        self.mirror = Mirror(self._store)
+        self.mirror = StoreCache(self._store)
         self.vault = Vault(self._store, settings.data_dir)
 
         max_bytes = max(settings.limits.max_result, MIN_READ_BYTES)

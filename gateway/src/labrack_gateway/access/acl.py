@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from fnmatch import fnmatchcase
 
-from labrack_gateway.auth.principal import ADMIN, SCIENTISTS
+from labrack_gateway.principal import ADMIN, SCIENTISTS
 from labrack_shared.settings.gateway import AclRule
 
 WILDCARD = re.compile(r"\*|\?|\[.+?\]")

@@ -1,0 +1,1 @@
+"""The audit log: writing it, searching it, and deleting its old days."""
