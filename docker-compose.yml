@@ -1,4 +1,4 @@
-# labrack for a lab: `docker compose up --detach --wait`. See docs/deploy.md.
+# labrack for a lab: `docker compose up --detach --wait`. See docs/hosting/deploy.md.
 name: labrack
 
 x-service: &service

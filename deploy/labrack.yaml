@@ -1,5 +1,6 @@
-# The settings of every container; docs/settings.md lists them. For your own, copy this file and
-# name the copy in .env as LABRACK_CONFIG. Keep secrets out of it: see docs/deploy.md.
+# The settings of every container; docs/reference/settings.md lists them.
+# For your own, copy this file and name the copy in .env as LABRACK_CONFIG.
+# Keep secrets out of it: see docs/hosting/deploy.md.
 
 # services:
 #   email: lab@example.org

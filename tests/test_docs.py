@@ -11,12 +11,12 @@ import pytest
 from labrack_shared.serving import ToolServer
 
 ROOT = Path(__file__).parent.parent
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*/*.md"))]
 
 
 def test_the_reference_pages_are_current():
     for name, text in runpy.run_path(str(ROOT / "scripts/reference.py"))["pages"]().items():
-        assert (ROOT / "docs" / name).read_text() == text, "Run `make docs`"
+        assert (ROOT / "docs/reference" / name).read_text() == text, "Run `make docs`"
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -28,11 +28,11 @@ def test_links_lead_somewhere(page):
 
 def test_the_readme_lists_every_page():
     listed = re.findall(r"\]\(docs/([^)#]+\.md)", PAGES[0].read_text())
-    assert set(listed) == {page.name for page in PAGES[1:]}
+    assert set(listed) == {str(page.relative_to(ROOT / "docs")) for page in PAGES[1:]}
 
 
 def test_the_example_tool_passes_its_example_test(serve, tmp_path, monkeypatch):
-    page = (ROOT / "docs/adding-a-tool.md").read_text()
+    page = (ROOT / "docs/developing/adding-a-tool.md").read_text()
     tool, test = re.findall(r"```python\n(.*?)```", page, re.S)
     (tmp_path / "gc.py").write_text(tool)
     package = ModuleType("example_tools")

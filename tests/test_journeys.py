@@ -1,4 +1,4 @@
-"""The examples of docs/examples.md, run as they are written, through one real lab.
+"""The examples of docs/using/examples.md, run as they are written, through one real lab.
 
 UniProt and AlphaFold DB are a replay on loopback. Inputs are synthetic, except in the tests that
 take `reference_data`.
@@ -22,7 +22,7 @@ from table_workbooks import workbook
 
 pytestmark = pytest.mark.xdist_group("journeys")
 
-PAGE = (Path(__file__).parent.parent / "docs/examples.md").read_text()
+PAGE = (Path(__file__).parent.parent / "docs/using/examples.md").read_text()
 
 
 def calls_of(heading):

@@ -1,4 +1,4 @@
-"""What docs/operations.md tells an operator to do, and the figures that it gives."""
+"""What docs/hosting/operations.md tells an operator to do, and the figures that it gives."""
 
 import re
 import subprocess
@@ -22,7 +22,7 @@ from labrack_shared.errors import InvalidInput
 from labrack_shared.settings.loading import describe_settings
 from labrack_shared.testing import eventually
 
-PAGE = (Path(__file__).parent.parent / "docs/operations.md").read_text()
+PAGE = (Path(__file__).parent.parent / "docs/hosting/operations.md").read_text()
 SETTINGS = dict(describe_settings())
 
 

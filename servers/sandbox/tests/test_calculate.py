@@ -162,7 +162,7 @@ def test_a_reading_that_may_surprise_is_noted(expression, note):
 
 
 def test_the_manuals_examples():
-    page = (Path(__file__).parents[3] / "docs" / "calculate.md").read_text()
+    page = (Path(__file__).parents[3] / "docs/using/calculate.md").read_text()
     examples = re.findall(r"(?m)^\| `([^`]+)` \| `([^`]+)` \|$", page)
     assert len(examples) >= 7
     assert [(typed, calculate(typed)["result"]) for typed, _ in examples] == examples

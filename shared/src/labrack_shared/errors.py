@@ -116,7 +116,7 @@ class QuotaExceeded(LabrackError):
 
 class ConfigError(LabrackError):
     code, status = "bad_configuration", 500
-    default_next_step = "docs/settings.md lists every setting."
+    default_next_step = "docs/reference/settings.md lists every setting."
 
 
 def disk_is_full(details: dict[str, Any] | None = None) -> Unavailable:

@@ -9,7 +9,7 @@ AbsolutePath = Annotated[Path, AfterValidator(lambda path: path.expanduser().abs
 
 
 class Section(BaseModel):
-    """A block of settings. The string under a field is its help in `docs/settings.md`.
+    """A block of settings. The string under a field is its help in `docs/reference/settings.md`.
 
     Give a secret `Field(exclude=True)`: jobs get their settings through a file, which omits it.
     """

@@ -61,7 +61,7 @@ class Bubblewrap:
         return Box(process.stdout, process.stdin, partial(_destroy, process), program, rlimits)
 
     def advice(self, problem: str) -> str:
-        otherwise = "Or set sandbox.backend to docker. See docs/sandbox.md."
+        otherwise = "Or set sandbox.backend to docker. See docs/hosting/sandbox.md."
         if "Unknown option" in problem:
             return f"Install bubblewrap 0.8 or later. {otherwise}"
         if "execvp" in problem or "Fatal Python error" in problem:

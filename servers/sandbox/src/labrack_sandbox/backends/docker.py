@@ -52,7 +52,7 @@ class Docker:
         return (
             "Start a Docker engine on this machine that labrack's user may use and that can mount "
             "the data folder, or correct sandbox.docker_url. The image needs Python 3.9 or later. "
-            "See docs/sandbox.md."
+            "See docs/hosting/sandbox.md."
         )
 
     @property
