@@ -8,6 +8,7 @@ from itertools import pairwise
 from typing import TYPE_CHECKING, Any
 
 from labrack_shared.errors import Forbidden, InvalidInput
+from labrack_shared.spreadsheets import FORMULA, defused
 from labrack_shared.tables.engine import Engine
 from labrack_shared.tables.values import identifier, literal
 
@@ -20,8 +21,6 @@ COLUMNS_PREVIEWED = 40
 AS_THEY_ARE = {"boolean", "tinyint", "smallint", "integer", "bigint", "hugeint", "float", "double"}
 AS_THEY_ARE |= {"utinyint", "usmallint", "uinteger", "ubigint"}
 NESTED = {"list", "array", "struct", "map"}
-# What a spreadsheet would run. A strand (+) or a mutation (-35A>G) is no formula.
-FORMULA = r"^\s*(?:[=@].|[-+].*[(|!])"
 # These run SQL that they are given as a value, or change how it is parsed.
 RUNS_SQL = re.compile(r"query(_table)?|json_execute\w+|\w+_(external_resource|grammar)\w*")
 # DuckDB's parser takes these for spaces, and its tokenizer for letters.
@@ -176,5 +175,4 @@ def _save(database: "DuckDBPyConnection", table: str, output: str) -> list[str]:
 def _defused(name: str, is_text: bool) -> str:
     column = identifier(name)
     cell = f"if(regexp_matches({column}, '{FORMULA}'), '''' || {column}, {column})"
-    shown_name = f"'{name}" if re.match(FORMULA, name) else name
-    return f"{cell if is_text else column} AS {identifier(shown_name)}"
+    return f"{cell if is_text else column} AS {identifier(defused(name))}"
