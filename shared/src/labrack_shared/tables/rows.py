@@ -3,24 +3,17 @@
 import csv
 import re
 import zipfile
-from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
-from itertools import groupby
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from labrack_shared.errors import InvalidInput
-from labrack_shared.tables.values import NUMBERS, is_value, shape
+from labrack_shared.tables.delimiters import DELIMITERS, EXCEL_HINT, guess_delimiter
 
-# A tie goes to the earlier: commas also occur inside numbers and sentences.
-DELIMITERS = "\t;,|"
-SAMPLE_LINES = 3000
-FOOTER_LINES = 5
 MAX_CELL = 2_000_000
-EXCEL_HINT = re.compile(r'"?sep=(.)"?\s*')
 # How instruments stop Excel from dropping an identifier's zeros.
 EXCEL_TEXT = re.compile(r'="(.*)"')
 
@@ -50,7 +43,8 @@ def text_rows(lines: Sequence[str], name: str, whole: bool = True) -> tuple[list
     """The rows of a file's lines. Unless they are the `whole` file, the last may be cut short."""
     csv.field_size_limit(MAX_CELL)
     hint = EXCEL_HINT.fullmatch(lines[0]) if lines else None
-    delimiter = hint[1] if hint else _delimiter(lines[:SAMPLE_LINES], name)
+    candidates = DELIMITERS if name.lower().endswith(".csv") else f"{DELIMITERS} "
+    delimiter = hint[1] if hint else guess_delimiter(lines, candidates)
     # A comment's quotes need not pair up.
     for number, line in enumerate(lines):
         if not line.startswith("#"):
@@ -155,59 +149,3 @@ def _reader(lines: Iterable[str], dialect: Dialect, strict: bool = False) -> Any
         skipinitialspace=True,
         strict=strict,
     )
-
-
-def _delimiter(lines: Sequence[str], name: str) -> str:
-    """`csv.Sniffer` and DuckDB's sniffer are misled by preambles and by decimal commas."""
-    lines = [line for line in lines if line.strip() and not line.startswith("##")]
-    scores = {delimiter: _regularity(lines, delimiter) for delimiter in DELIMITERS}
-    best = max(scores, key=scores.__getitem__)
-    if best == "," and scores[";"][0] and _splits_numbers(lines):
-        return ";"
-    if best == "," and _is_one_column_of_decimals(lines):
-        return ";"
-    if not any(scores[best]) and not name.lower().endswith(".csv") and _is_spaced(lines):
-        return " "
-    return best
-
-
-def _split(lines: Sequence[str], delimiter: str) -> Iterator[list[str]]:
-    with suppress(csv.Error):
-        yield from _reader(lines, Dialect(delimiter))
-
-
-def _regularity(lines: Sequence[str], delimiter: str) -> tuple[int, int]:
-    """How many lines it splits alike: at the end, since a preamble may be long, and in all."""
-    if not any(delimiter in line for line in lines):
-        return 0, 0
-    widths = [len(cells) for cells in _split(lines, delimiter)]
-    at_end = passed = 0
-    for width, alike in groupby(widths):
-        count = len(list(alike))
-        short_header = passed > 0 and 1 < widths[passed - 1] == width - 1
-        passed += count
-        if width > 1 and count + short_header >= 3 and passed > len(widths) - FOOTER_LINES:
-            at_end = max(at_end, count + short_header)
-    counts = Counter(width for width in widths if width > 1)
-    usual = [n for width, n in counts.items() if n > 1 or width == widths[0] or len(widths) == 2]
-    return at_end, max(usual, default=0)
-
-
-def _splits_numbers(lines: Sequence[str]) -> bool:
-    """Whether the commas of the last lines are all inside numbers that semicolons separate."""
-    cells = [cell for row in _split(lines[-3:], ";") for cell in row if "," in cell]
-    return bool(cells) and all(shape(cell.strip()) in NUMBERS for cell in cells)
-
-
-def _is_one_column_of_decimals(lines: Sequence[str]) -> bool:
-    header, *rest = (line.strip() for line in lines)
-    return "," not in header and all(shape(line) in NUMBERS | {"missing"} for line in rest)
-
-
-def _is_spaced(lines: Sequence[str]) -> bool:
-    """R's `write.table` and many command-line programs separate with spaces."""
-    rows = list(_split([line for line in lines if not line.startswith("#")], " "))
-    widths = {len(cells) for cells in rows[1:]}
-    if len(widths) != 1 or (width := widths.pop()) < 2 or len(rows[0]) not in (width, width - 1):
-        return False
-    return len(rows[0]) > 1 and (lines[0].startswith('"') or any(map(is_value, rows[-1])))

@@ -21,6 +21,7 @@ from labrack_hpc.pipelines.schema import (
 )
 from labrack_shared.errors import InvalidInput, LabrackError, LimitExceeded, NotFound
 from labrack_shared.files import SessionFiles
+from labrack_shared.tables.delimiters import EXCEL_HINT, guess_delimiter
 
 MAX_CHARACTERS = 10_000_000
 DELIMITERS = {".csv": ",", ".tsv": "\t"}
@@ -93,9 +94,11 @@ def _read(files: SessionFiles, path: str) -> tuple[str, list[tuple[int, list[str
         text = file.read(MAX_CHARACTERS + 1)
     if len(text) > MAX_CHARACTERS:
         raise LimitExceeded(f"A sample sheet has at most {MAX_CHARACTERS} characters.")
-    text = re.sub(r"\Asep=.$", "", text, flags=re.MULTILINE)  # Excel's hint.
-    delimiter = max(",\t;", key=text.lstrip().partition("\n")[0].count)
-    reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
+    lines = io.StringIO(text).readlines()
+    if lines and EXCEL_HINT.fullmatch(lines[0]):
+        lines[0] = "\n"
+    delimiter = guess_delimiter(lines, ",\t;", header_first=True)
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
     rows = []
     try:
         for row in reader:
