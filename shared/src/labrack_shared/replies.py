@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Mapping
 from contextvars import ContextVar
 from typing import Any, TypeVar
 
@@ -23,6 +23,7 @@ whole_limit: ContextVar[int | None] = ContextVar("whole_limit", default=None)
 
 
 def wanted_whole() -> bool:
+    """Whether a program made this call, and so gets the whole result."""
     return whole_limit.get() is not None
 
 
@@ -70,6 +71,12 @@ def head_of(text: str, budget: int) -> str:
         if used > budget:
             return text[:count]
     return text
+
+
+def share_room(room: int, sizes: Mapping[T, int], take: Callable[[T, int], int]) -> None:
+    """Offer each part an equal share, smallest first. `take` returns the bytes that it used."""
+    for done, key in enumerate(sorted(sizes, key=sizes.__getitem__)):
+        room -= take(key, room // (len(sizes) - done))
 
 
 def fit(data: dict[str, Any], tool: str, files: SessionFiles | None) -> dict[str, Any]:
@@ -122,10 +129,11 @@ def _shrink_dict(value: dict[str, Any], budget: int, where: str, cuts: list[str]
             cuts.append(f"{where or 'result'}: {len(sizes)} of {len(value)} keys shown")
             break
         sizes[key] = size
-    left = budget - 2 - sum(size_of(key) + 4 for key in sizes)
-    kept = {}
-    for done, key in enumerate(sorted(sizes, key=sizes.__getitem__)):
-        share = left // (len(sizes) - done)
+    kept = dict.fromkeys(sizes)
+
+    def take(key: str, share: int) -> int:
         kept[key] = _shrink(value[key], share, f"{where}.{key}".lstrip("."), cuts)
-        left -= size_of(kept[key])
-    return {key: kept[key] for key in sizes}
+        return size_of(kept[key])
+
+    share_room(budget - 2 - sum(size_of(key) + 4 for key in sizes), sizes, take)
+    return kept

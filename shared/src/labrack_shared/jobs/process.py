@@ -13,10 +13,10 @@ from pydantic import TypeAdapter
 
 from labrack_shared.call import Call
 from labrack_shared.errors import Cancelled, LabrackError, explain
-from labrack_shared.formatting import to_json_value
 from labrack_shared.monitoring.logs import configure_logging, current_caller
 from labrack_shared.programs import programs_run
 from labrack_shared.replies import whole_limit
+from labrack_shared.results import make_reply
 from labrack_shared.settings import Settings
 from labrack_shared.storage.full_disk import RETRY_SECONDS, blame_disk, unless_full
 from labrack_shared.storage.records import read_record
@@ -70,8 +70,7 @@ def _result_of(call: Call, job: Job) -> dict[str, Any]:
         name: TypeAdapter(hints.get(name, Any)).validate_python(value)
         for name, value in request.arguments.items()
     }
-    result: dict[str, Any] = to_json_value(function(call, **arguments))
-    return result
+    return make_reply(call, function(call, **arguments))
 
 
 def main() -> None:

@@ -14,6 +14,7 @@ from labrack_shared.errors import Cancelled, LabrackError, explain
 from labrack_shared.formatting import to_json_value
 from labrack_shared.jobs import Job, JobRequest
 from labrack_shared.programs import programs_run
+from labrack_shared.results import has_markers, make_reply
 from labrack_shared.serving.runtime import Runtime
 from labrack_shared.storage.full_disk import RETRY_SECONDS, blame_disk, unless_full
 from labrack_shared.tools import ToolDefinition
@@ -88,6 +89,8 @@ async def _run(
     try:
         if inspect.iscoroutinefunction(tool.function):
             result = await tool.function(**arguments)
+            if has_markers(result):
+                result = await asyncio.to_thread(make_reply, call, result)
         else:
             result = await anyio.to_thread.run_sync(
                 partial(_unless_cancelled, tool, call, arguments),
@@ -107,7 +110,8 @@ async def _run(
 
 def _unless_cancelled(tool: ToolDefinition, call: Call, arguments: dict[str, Any]) -> object:
     call.raise_if_cancelled()  # It may have waited long for a thread.
-    return tool.function(**arguments)
+    result = tool.function(**arguments)
+    return make_reply(call, result) if has_markers(result) else result
 
 
 def _cancel(tool: ToolDefinition, work: asyncio.Task[Any], call: Call) -> None:

@@ -1,0 +1,252 @@
+"""Long results. A tool returns them whole; `make_reply` saves them and shortens the reply."""
+
+import csv
+import hashlib
+import json
+import tempfile
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import KW_ONLY, dataclass
+from itertools import chain
+from pathlib import Path
+from typing import IO, Any, Protocol
+
+from labrack_shared.files import SessionFiles
+from labrack_shared.formatting import shorten, to_json_value, without_empty
+from labrack_shared.replies import (
+    BUDGET,
+    RESULTS_FOLDER,
+    head_of,
+    share_room,
+    size_of,
+    wanted_whole,
+)
+from labrack_shared.spreadsheets import defused
+
+# Less what `job_status` wraps round a result, and the keys that say what was cut.
+ROOM = BUDGET - 800 - 200
+
+
+class CallFiles(Protocol):
+    """What saving needs of a `Call`."""
+
+    @property
+    def files(self) -> SessionFiles: ...
+    @property
+    def scratch(self) -> Path: ...
+
+
+class Brief:
+    """A value or a whole result in several forms. A program gets `whole`, and a model the first
+    of `short` that fits a reply, or else the last. A key whose value is then None is left out."""
+
+    def __init__(self, whole: Any, *short: Any) -> None:
+        self.whole, self.short = whole, short
+
+    def chosen(self) -> Any:
+        if wanted_whole():
+            return self.whole
+        return next((form for form in self.short[:-1] if size_of(form) <= ROOM), self.short[-1])
+
+
+@dataclass(frozen=True)
+class Text:
+    """A long text. A model gets its start, and a program all of it."""
+
+    text: str
+    name: str | None = None
+    """Save it under this name, such as `page.md`, and give the path as `text_file`."""
+    offset: int | None = None
+    """It is a page that starts at this character, so a cut gives `next_offset`."""
+
+
+@dataclass(frozen=True)
+class Excerpt:
+    """A text in a brief row. The rows that are shown share the spare room among these."""
+
+    text: str
+    min_characters: int
+    cut: Callable[[str, int], str] = shorten
+    """Gives about that many characters of the text."""
+    note: str | None = None
+    """The reply's `note`, if the text is cut."""
+
+    def within(self, room: int) -> str:
+        text, length = self.text, len(self.text)
+        while size_of(text) > room and length > self.min_characters:
+            length = max(min(length, len(text)) * room // size_of(text), self.min_characters)
+            text = self.cut(self.text, length)
+        return text
+
+
+@dataclass(frozen=True)
+class Rows:
+    """A long list. A model gets the first rows, and a program all of them.
+
+    Rows are cut only if the reply can say where the others are: by `file_key`, `offset` or
+    `when_cut`.
+    """
+
+    rows: Iterable[Any]
+    columns: Sequence[str] = ()
+    """Save these keys of every row as a table, unless there are no rows."""
+    name: str = "table.tsv"
+    _: KW_ONLY
+    brief: Sequence[str] | Callable[[Any], Any] | None = None
+    """What a model gets of a row: the values of these keys, or what this function makes of it."""
+    file_key: str = "table_file"
+    """The result's key for the file with all rows, whether `columns` or the tool saved it."""
+    offset: int | None = None
+    """The rows are a page that starts at this row, so a cut gives `next_offset`."""
+    total: int | None = None
+    """How many rows there are, if `rows` is lazy or only some of them."""
+    max_bytes: int | None = None
+    """For a list that is not the main part of its result."""
+    sort_key: Callable[[Any], Any] | None = None
+    """The order to show the rows in, where `rows` has them by importance."""
+    when_cut: Callable[[int], Mapping[str, Any]] | None = None
+    """Given how many rows are shown, makes the keys to add instead of `shown`."""
+
+
+@dataclass
+class ResultFile:
+    """A text file that is being written. `path` is set once it is saved."""
+
+    text: IO[str]
+    path: str = ""
+
+    def rows(self, rows: Iterable[Iterable[object]]) -> None:
+        writer = csv.writer(self.text, dialect="excel-tab", lineterminator="\n")
+        writer.writerows(map(_cell, cells) for cells in rows)
+
+
+@contextmanager
+def result_file(call: CallFiles, name: str) -> Iterator[ResultFile]:
+    """Write `hits.tsv`, and find it as `results/hits-1a2b3c4d.tsv`: no result replaces another."""
+    with tempfile.NamedTemporaryFile("w", encoding="utf-8", newline="", dir=call.scratch) as draft:
+        yield (result := ResultFile(draft.file))
+        draft.flush()
+        with open(draft.name, "rb") as content:
+            digest = hashlib.file_digest(content, "sha256").hexdigest()[:8]
+        stem, suffix = name.rsplit(".", 1)
+        path = f"{RESULTS_FOLDER}/{stem}-{digest}.{suffix}"
+        result.path = call.files.copy_in(Path(draft.name), path)
+
+
+def save_text(call: CallFiles, name: str, text: str) -> str:
+    with result_file(call, name) as file:
+        file.text.write(text)
+    return file.path
+
+
+def save_json(call: CallFiles, name: str, value: object) -> str:
+    return save_text(call, name, json.dumps(value, ensure_ascii=False, indent=1))
+
+
+def save_table(call: CallFiles, name: str, columns: Sequence[str], rows: Iterable[Any]) -> str:
+    with result_file(call, name) as file:
+        file.rows(chain([columns], (map(row.get, columns) for row in rows)))
+    return file.path
+
+
+def has_markers(result: object) -> bool:
+    """Whether `make_reply` may have files to write, and so needs a thread."""
+    values = result.values() if isinstance(result, dict) else [result]
+    return any(isinstance(value, Brief | Rows | Text) for value in values)
+
+
+def make_reply(call: CallFiles, result: Any) -> dict[str, Any]:
+    """A tool's result as JSON values, with what its markers ask for saved and cut."""
+    if not has_markers(result):
+        return dict(to_json_value(result))
+    reply: dict[str, Any] = {}
+    long = {}
+    for key, given in (result.chosen() if isinstance(result, Brief) else result).items():
+        value = given.chosen() if isinstance(given, Brief) else given
+        if isinstance(value, Rows | Text):
+            long[key], reply[key] = value, None
+        elif value is not None or given is None:
+            reply[key] = to_json_value(value)
+    # The main part goes last, and takes the room that the others leave.
+    for key, part in sorted(long.items(), key=lambda item: not getattr(item[1], "max_bytes", 0)):
+        if isinstance(part, Text):
+            _add_text(call, reply, key, part)
+        else:
+            _add_rows(call, reply, key, part)
+    return reply
+
+
+def _add_text(call: CallFiles, reply: dict[str, Any], key: str, part: Text) -> None:
+    text = to_json_value(part.text)
+    if part.name:
+        reply["text_file"] = save_text(call, part.name, text)
+    reply[key] = head = text if wanted_whole() else head_of(text, ROOM - size_of(reply))
+    if head != text and part.offset is not None:
+        reply["next_offset"] = part.offset + len(head)
+    elif head != text:
+        rest = "; text_file has them all" if part.name else ""
+        reply["shown"] = f"The first {len(head)} characters{rest}."
+
+
+def _add_rows(call: CallFiles, reply: dict[str, Any], key: str, part: Rows) -> None:
+    rows, total, start = part.rows, part.total, part.offset or 0
+    if part.columns or total is None:
+        rows = list(rows)
+        total = total or start + len(rows)
+        if part.columns and rows:
+            reply[part.file_key] = save_table(call, part.name, part.columns, rows)
+    if wanted_whole():
+        shown = to_json_value(list(rows))
+    else:
+        may_cut = part.file_key in reply or part.offset is not None or part.when_cut is not None
+        shown = _fitted(reply, (_brief(row, part.brief) for row in rows), part.max_bytes, may_cut)
+    reply[key] = sorted(shown, key=part.sort_key) if part.sort_key else shown
+    if start + len(shown) >= total:
+        return
+    if part.when_cut:
+        reply |= part.when_cut(len(shown))
+    elif part.offset is not None:
+        reply["next_offset"] = start + len(shown)
+    else:
+        reply["shown"] = f"{len(shown)} of {total} {key}; {part.file_key} has them all."
+
+
+def _brief(row: Any, brief: Sequence[str] | Callable[[Any], Any] | None) -> Any:
+    if callable(brief):
+        return brief(row)
+    return without_empty({key: row.get(key) for key in brief}) if brief else row
+
+
+def _fitted(
+    reply: dict[str, Any], rows: Iterator[Any], max_bytes: int | None, may_cut: bool
+) -> list[Any]:
+    """The rows that fit with their shortest excerpts, at least one. Then the excerpts grow."""
+    room = max_bytes or ROOM - size_of(reply)
+    shown: list[Any] = []
+    excerpts: dict[tuple[int, str], Excerpt] = {}
+    for row in rows:
+        cells = row.items() if isinstance(row, dict) else ()
+        found = {key: cell for key, cell in cells if isinstance(cell, Excerpt)}
+        shortest = to_json_value(row | {k: e.within(0) for k, e in found.items()} if found else row)
+        if size_of(shortest) + 2 > room and shown and may_cut:
+            break
+        room -= size_of(shortest) + 2
+        excerpts |= {(len(shown), key): excerpt for key, excerpt in found.items()}
+        shown.append(shortest)
+
+    def grow(place: tuple[int, str], share: int) -> int:
+        excerpt, row, key = excerpts[place], shown[place[0]], place[1]
+        before = size_of(row[key])
+        row[key] = to_json_value(excerpt.within(before + max(share, 0)))
+        if excerpt.note and row[key] != excerpt.text:
+            reply["note"] = excerpt.note
+        return size_of(row[key]) - before
+
+    share_room(room, {place: size_of(excerpt.text) for place, excerpt in excerpts.items()}, grow)
+    return shown
+
+
+def _cell(value: object) -> object:
+    if isinstance(value, list):
+        value = "; ".join(map(str, value))
+    return defused(" ".join(value.split())) if isinstance(value, str) else value
