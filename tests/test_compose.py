@@ -20,8 +20,8 @@ import yaml
 from docker_engine import BASE_IMAGE, docker_engine  # noqa: F401 - a fixture
 from lab import NOWHERE, SERVICES, Lab
 
-from labrack_gateway.cli.connection import Connection
-from labrack_gateway.cli.demo import journey, synthetic_proteins
+from labrack_cli.client import GatewayClient
+from labrack_cli.commands.demo import journey, synthetic_proteins
 from labrack_shared.testing import eventually
 
 pytestmark = [pytest.mark.heavy, pytest.mark.xdist_group("docker"), pytest.mark.timeout(900)]
@@ -139,7 +139,9 @@ def composed(docker_engine, tmp_path_factory):  # noqa: F811
 def test_the_demo_runs_through_it(composed, tmp_path, capsys):
     fasta, figure = tmp_path / "synthetic.fasta", tmp_path / "hits.png"
     fasta.write_text(proteins := synthetic_proteins())
-    alice, bob = (Connection(url=composed.url, token=composed.token(n)) for n in ("alice", "bob"))
+    alice, bob = (
+        GatewayClient(url=composed.url, token=composed.token(n)) for n in ("alice", "bob")
+    )
     asyncio.run(journey(alice, bob, fasta, proteins[: proteins.index("\n>")], figure))
     hits = re.findall(r"(\S+) +(\S+)% identical", capsys.readouterr().out)
     assert hits[:2] == [("family_100", "100.0"), ("family_95", "95.0")]

@@ -216,10 +216,10 @@ def test_a_failed_call_is_a_failed_trace_of_its_own(seen):
 def test_without_the_setting_the_tracing_sdk_is_not_loaded(tmp_path):
     script = """
 import sys
-from labrack_gateway.app import Gateway
+from labrack_cli.application import build_gateway
 from labrack_shared.settings import Settings
 from labrack_shared.identity import Caller
-with Gateway(Settings()).parts.audit.recording(Caller("a", "b"), "tools/call") as record:
+with build_gateway(Settings()).services.audit.recording(Caller("a", "b"), "tools/call") as record:
     record.span.continue_in(meta := {})
 print(meta, [name for name in sys.modules if name.startswith("opentelemetry.sdk")])
 """

@@ -17,7 +17,7 @@ from test_stores import RedisServer
 from test_upstream_oauth import Notebook, authority, connect, link_for  # noqa: F401 - a fixture
 from toy_upstream import Toy
 
-from labrack_gateway.cli.admin import admin
+from labrack_cli.commands.admin import admin
 from labrack_shared.errors import InvalidInput
 from labrack_shared.settings.loading import describe_settings
 from labrack_shared.testing import eventually
@@ -204,7 +204,7 @@ def test_a_removed_users_connected_accounts_are_forgotten(rig, authority):  # no
 
 
 def test_no_file_is_deleted_while_a_job_cannot_be_stopped(rig, monkeypatch):
-    monkeypatch.setattr("labrack_gateway.routes.users.GRACE_SECONDS", 0)
+    monkeypatch.setattr("labrack_portal.routes.users.GRACE_SECONDS", 0)
     with Rig(rig.folder) as server:
         gateway = rig.gateway(servers=server.built_in(), jobs={"stop_seconds": 0.1})
         alice = gateway.user()

@@ -78,6 +78,6 @@ def test_the_demo_runs_from_an_installed_copy(repository, tmp_path, source):
 @pytest.mark.parametrize("member", LOCK["MEMBERS"][1:])
 def test_a_package_needs_only_what_it_declares(repository, tmp_path, member):
     programs = install(tmp_path, "--no-sources", repository / "shared", repository / member)
-    package = f"labrack_{Path(member).name}"
-    found = run(programs / "python", ROOT / "tests/undeclared_imports.py", package, cwd=tmp_path)
-    assert found == ""
+    check = (programs / "python", ROOT / "tests/undeclared_imports.py")
+    for package in (ROOT / member / "src").glob("labrack_*"):
+        assert run(*check, package.name, cwd=tmp_path) == ""

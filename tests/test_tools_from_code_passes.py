@@ -1,9 +1,12 @@
 """How long a run's pass lasts."""
 
+from functools import partial
+
 import pytest
 
 from labrack_gateway.auth.runs import Runs
 from labrack_gateway.principal import Principal
+from labrack_portal.job_ends import job_has_ended
 from labrack_shared.errors import TimedOut, Unauthenticated
 from labrack_shared.identity import Caller
 from labrack_shared.settings import Settings
@@ -22,7 +25,7 @@ def sessions(tmp_path):
 
 @pytest.fixture
 def runs(sessions):
-    return Runs("http://127.0.0.1:9", sessions)
+    return Runs("http://127.0.0.1:9", partial(job_has_ended, sessions))
 
 
 async def secret_after(runs, reply):

@@ -11,7 +11,7 @@ import uvicorn
 from anyio.from_thread import start_blocking_portal
 from lab import LabUser
 
-from labrack_gateway.app import Gateway
+from labrack_cli.application import build_gateway
 from labrack_gateway.auth.local import LocalTokens
 from labrack_shared.protocol.listening import listen
 from labrack_shared.serving import ToolServer
@@ -59,7 +59,7 @@ class Rig:
     def gateway(self, *, ready=True, **settings):
         listener = listen("127.0.0.1", 0)
         url = f"http://127.0.0.1:{listener.getsockname()[1]}"
-        gateway = Gateway(self.settings(public_url=url, **settings))
+        gateway = build_gateway(self.settings(public_url=url, **settings))
         running = self.stack.enter_context(RunningGateway(self.portal, gateway, listener))
         if ready:
             self.portal.call(asyncio.wait_for, gateway.wait_ready(), 30)
@@ -90,7 +90,7 @@ class Served:
 class RunningGateway(Served):
     def __init__(self, portal, gateway, listener):
         super().__init__(portal, gateway.app, listener)
-        self.data_dir = gateway.parts.settings.data_dir
+        self.data_dir = gateway.services.settings.data_dir
         self.admin = self.http(self.token("root", ["admin"]))
 
     def token(self, name, groups=("scientists",), seconds=3600):

@@ -8,7 +8,7 @@ import pytest
 from gateway_rig import error_of
 from toy_upstream import Toy
 
-from labrack_gateway.cli.admin import admin
+from labrack_cli.commands.admin import admin
 from labrack_gateway.upstreams.rest import JSON
 from labrack_shared.errors import Conflict
 

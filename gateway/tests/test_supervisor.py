@@ -1,4 +1,4 @@
-from labrack_gateway.supervisor import Supervised
+from labrack_cli.supervisor import Supervised
 from labrack_shared.testing import eventually
 
 

@@ -11,8 +11,8 @@ import pytest
 import toy_tools
 from page_reader import Reader
 
-from labrack_gateway.web.routes import MODULES
-from labrack_gateway.web.visitor import TOOL_FOR
+from labrack_portal.page.routes import MODULES
+from labrack_portal.page.visitor import TOOL_FOR
 from labrack_shared.identity import LOCAL_ISSUER, Caller
 from labrack_shared.testing import eventually
 

@@ -7,7 +7,7 @@ import pytest
 from page_reader import Reader
 from toy_upstream import Toy
 
-from labrack_gateway.web import activity, admin
+from labrack_portal.page import activity, admin
 
 pytestmark = pytest.mark.xdist_group("web")
 TODAY = datetime.now(UTC).date()

@@ -7,7 +7,7 @@ from gateway_rig import RunningGateway
 from lxml import html
 from starlette.responses import Response
 
-from labrack_gateway.app import Gateway
+from labrack_cli.application import build_gateway
 from labrack_shared.protocol.listening import listen
 
 PATH = "/lab/rack"
@@ -28,7 +28,7 @@ def behind_a_proxy(app):
 def test_every_address_and_the_cookie_stay_under_the_path(rig):
     listener = listen("127.0.0.1", 0)
     origin = f"http://127.0.0.1:{listener.getsockname()[1]}"
-    gateway = Gateway(rig.settings(public_url=f"{origin}{PATH}/", servers=rig.built_in()))
+    gateway = build_gateway(rig.settings(public_url=f"{origin}{PATH}/", servers=rig.built_in()))
     gateway.app = behind_a_proxy(gateway.app)
     site = rig.stack.enter_context(RunningGateway(rig.portal, gateway, listener))
     rig.portal.call(asyncio.wait_for, gateway.wait_ready(), 30)

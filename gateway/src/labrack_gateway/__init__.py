@@ -1,1 +1,1 @@
-"""The labrack gateway and command line."""
+"""The gateway: logins, access rules, the catalogue, the relay to upstreams, and the audit."""

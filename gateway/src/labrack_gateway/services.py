@@ -1,4 +1,4 @@
-"""The gateway's parts, put together once."""
+"""The objects that the gateway's routes and endpoint share, each made once."""
 
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
@@ -8,7 +8,7 @@ from labrack_gateway.audit.log import Audit
 from labrack_gateway.audit.retention import keep_trimmed
 from labrack_gateway.auth.authenticator import Authenticator
 from labrack_gateway.auth.oidc import Provider
-from labrack_gateway.auth.runs import Runs
+from labrack_gateway.auth.runs import JobProbe, Runs
 from labrack_gateway.background import Background
 from labrack_gateway.catalog.catalog import Catalog
 from labrack_gateway.gauges import Gauges
@@ -21,17 +21,15 @@ from labrack_gateway.upstreams.factory import Factory
 from labrack_gateway.upstreams.network import Network
 from labrack_shared.monitoring.tracing import open_tracer
 from labrack_shared.settings import Settings
-from labrack_shared.workspace.sessions import Sessions
 
 MIN_READ_BYTES = 16 * 10**6
 """However small results must be, a list of tools or an OpenAPI document may be this large."""
 
 
 class GatewayServices:
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, job_has_ended: JobProbe) -> None:
         self.settings = settings
         self.public_url = settings.public_url or _listening_url(settings)
-        self.sessions = Sessions(settings)
         self.background = Background()
         self._tracer = open_tracer(settings.tracing, "gateway")
         self.audit = Audit(settings.data_dir / "audit", self._tracer)
@@ -52,7 +50,7 @@ class GatewayServices:
         self.catalog = Catalog(settings.discovery, self.background)
         self.registry = Registry(settings, self.mirror, self.catalog, self.factory)
         self.rate_limit = RateLimit(settings.limits.calls_per_minute)
-        self.runs = Runs(settings.inner_url or _listening_url(settings), self.sessions)
+        self.runs = Runs(settings.inner_url or _listening_url(settings), job_has_ended)
         self.relay = Relay(settings, self.catalog, self.audit, self.rate_limit, self.runs)
         self.audit.metrics.register(Gauges(self.catalog, self.mirror, settings.data_dir))
 

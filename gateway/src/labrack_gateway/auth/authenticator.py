@@ -1,4 +1,4 @@
-"""From a bearer token or a cookie to a user. Nobody is anonymous."""
+"""From a bearer token to a user. Nobody is anonymous."""
 
 import time
 
@@ -25,7 +25,6 @@ class Authenticator:
         self.provider = provider
         self.accepts_local = settings.oidc is None or settings.oidc.local_tokens
         self.workers = Grants(vault, "worker")
-        self.browsers = Grants(vault, "browser")
         self._local = LocalTokens(settings.data_dir)
         self._mirror = mirror
         self._verified: TTLCache[str, Principal] = TTLCache(4096, VERIFIED_SECONDS)
@@ -34,13 +33,6 @@ class Authenticator:
         principal = self._verified.get(token)
         if principal is None or principal.expires <= time.time():
             principal = self._verified[token] = await self._verify(token)
-        self.refuse_if_revoked(principal)
-        return principal
-
-    async def by_cookie(self, cookie: str) -> Principal:
-        principal = await self.browsers.find(cookie)
-        if principal is None:
-            raise Unauthenticated("Your login has ended.", "Log in again.")
         self.refuse_if_revoked(principal)
         return principal
 

@@ -7,8 +7,8 @@ from pydantic import BaseModel, Field, model_validator
 
 from labrack_gateway.catalog.listing import TOOLS
 from labrack_gateway.principal import Principal
-from labrack_gateway.routes.context import Admin, Gateway
-from labrack_gateway.routes.shapes import Status
+from labrack_gateway.routes.dependencies import Admin, Services
+from labrack_gateway.routes.models import Status
 from labrack_gateway.services import GatewayServices
 from labrack_gateway.upstreams.registration import Registration
 from labrack_gateway.upstreams.source import Origin, ToolSource
@@ -79,7 +79,7 @@ class Revoked(BaseModel):
 async def register(
     registration: Annotated[Registration, Body()],
     admin: Admin,
-    gateway: Gateway,
+    gateway: Services,
     replace: bool = False,
 ) -> Server:
     """Plug in an outside tool or server. One that is down is registered, and tried again."""
@@ -91,7 +91,7 @@ async def register(
 
 
 @router.get("/tools/list")
-async def list_tools(admin: Admin, gateway: Gateway) -> Overview:
+async def list_tools(admin: Admin, gateway: Services) -> Overview:
     """Every server with its state and last error, and every tool with who may use it."""
     catalog = gateway.catalog
     await catalog.settled_view(admin)
@@ -110,7 +110,7 @@ async def list_tools(admin: Admin, gateway: Gateway) -> Overview:
 
 
 @router.post("/tools/refresh")
-async def refresh(admin: Admin, gateway: Gateway, which: Flush | None = None) -> Flushed:
+async def refresh(admin: Admin, gateway: Services, which: Flush | None = None) -> Flushed:
     """List anew every server or one, for every user or one, on all replicas."""
     which = which or Flush()
     with gateway.audit.recording(admin.caller, "admin/refresh", which.server):
@@ -119,7 +119,7 @@ async def refresh(admin: Admin, gateway: Gateway, which: Flush | None = None) ->
 
 
 @router.delete("/tools/{name}")
-async def remove(name: str, admin: Admin, gateway: Gateway) -> Removed:
+async def remove(name: str, admin: Admin, gateway: Services) -> Removed:
     """Remove a registration, with its rules, its processes and users' tokens for it."""
     with gateway.audit.recording(admin.caller, "admin/remove", name[:100]):
         await gateway.registry.remove(name)
@@ -127,14 +127,14 @@ async def remove(name: str, admin: Admin, gateway: Gateway) -> Removed:
 
 
 @router.put("/tools/{name}/acl")
-async def set_acl(name: str, access: Access, admin: Admin, gateway: Gateway) -> AclRule:
+async def set_acl(name: str, access: Access, admin: Admin, gateway: Services) -> AclRule:
     """Say who may use a server, one tool, or the tools that match a glob."""
     with gateway.audit.recording(admin.caller, "admin/set_acl", name[:100]):
         return await gateway.registry.set_rule(name, access.allowed_groups)
 
 
 @router.delete("/tools/{name}/acl")
-async def unset_acl(name: str, admin: Admin, gateway: Gateway) -> Removed:
+async def unset_acl(name: str, admin: Admin, gateway: Services) -> Removed:
     """Remove a rule that was set here, so that the next most specific one decides."""
     with gateway.audit.recording(admin.caller, "admin/unset_acl", name[:100]):
         await gateway.registry.unset_rule(name)
@@ -142,7 +142,7 @@ async def unset_acl(name: str, admin: Admin, gateway: Gateway) -> Removed:
 
 
 @router.post("/tokens/revoke")
-async def revoke(which: Revocation, admin: Admin, gateway: Gateway) -> Revoked:
+async def revoke(which: Revocation, admin: Admin, gateway: Services) -> Revoked:
     """End local tokens, and the worker tokens and browser logins that came from them."""
     with gateway.audit.recording(admin.caller, "admin/revoke", which.user) as record:
         if which.user:

@@ -9,33 +9,17 @@ from starlette.requests import ClientDisconnect
 from starlette.responses import Response
 from starlette.types import Lifespan
 
-from labrack_gateway.routes import (
-    admin,
-    audit,
-    connections,
-    files,
-    health,
-    login,
-    runs,
-    sessions,
-    users,
-)
-from labrack_gateway.routes.edge import refusal
-from labrack_gateway.routes.shapes import Failure
-from labrack_gateway.routes.validation import invalid
+from labrack_gateway.extension import Extension
+from labrack_gateway.routes import admin, audit, connections, health, runs, warm
+from labrack_gateway.routes.errors import error_response
+from labrack_gateway.routes.models import Failure
 from labrack_gateway.services import GatewayServices
-from labrack_gateway.web import routes as web
 from labrack_shared.errors import (
-    Cancelled,
-    InvalidInput,
     LabrackError,
-    LimitExceeded,
-    NotFound,
-    explain,
 )
 from labrack_shared.version import VERSION
 
-ROUTES = (health, files, sessions, connections, login, admin, audit, users, runs, web)
+ROUTES = (health, warm, connections, admin, audit, runs)
 
 
 class Api(FastAPI):
@@ -46,7 +30,9 @@ class Api(FastAPI):
         return document | {"security": [{"bearer": []}]}
 
 
-def build_api(parts: GatewayServices, lifespan: Lifespan[FastAPI]) -> FastAPI:
+def build_api(
+    services: GatewayServices, extension: Extension, lifespan: Lifespan[FastAPI]
+) -> FastAPI:
     api = Api(
         title="labrack",
         version=VERSION,
@@ -60,33 +46,15 @@ def build_api(parts: GatewayServices, lifespan: Lifespan[FastAPI]) -> FastAPI:
         responses={"default": {"model": Failure, "description": "An error."}},
         generate_unique_id_function=lambda route: route.name,
     )
-    api.state.parts = parts
+    api.state.services = services
     for module in ROUTES:
         api.include_router(module.router)
+    extension.add_routes(api)
 
     async def refuse(request: Request, error: Exception) -> Response:
-        response = refusal(request, _translate(error), parts.public_url)
-        if isinstance(error, HTTPException):
-            response.status_code = error.status_code
-            response.headers.update(error.headers or {})
-        return response
+        return error_response(request, error, services.public_url, extension)
 
     handled = (LabrackError, HTTPException, RequestValidationError, ClientDisconnect, OSError)
     for kind in (*handled, Exception):
         api.add_exception_handler(kind, refuse)
     return api
-
-
-def _translate(error: Exception) -> LabrackError:
-    if isinstance(error, RequestValidationError):
-        if isinstance(error.body, bytes):
-            return InvalidInput("The body is not JSON.", "Send `Content-Type: application/json`.")
-        return invalid(error.errors())
-    if isinstance(error, HTTPException):
-        if error.status_code == NotFound.status:
-            return NotFound("There is no such route.", "/openapi.json lists the routes.")
-        kind = LimitExceeded if error.status_code == LimitExceeded.status else InvalidInput
-        return kind(f"{error.detail}.")
-    if isinstance(error, ClientDisconnect):
-        return Cancelled("The request was broken off, and nothing was changed.", "Send it again.")
-    return explain(error)

@@ -6,7 +6,7 @@ from fastapi import APIRouter, Query
 
 from labrack_gateway.audit import search as audit_search
 from labrack_gateway.audit.search import MAX_DAYS, Found, Search, Usage
-from labrack_gateway.routes.context import Admin, Gateway
+from labrack_gateway.routes.dependencies import Admin, Services
 
 router = APIRouter(prefix="/v1/admin", tags=["admin"])
 
@@ -14,12 +14,12 @@ Days = Annotated[int, Query(ge=1, le=MAX_DAYS)]
 
 
 @router.get("/audit")
-def search_audit(wanted: Annotated[Search, Query()], _: Admin, gateway: Gateway) -> Found:
+def search_audit(wanted: Annotated[Search, Query()], _: Admin, gateway: Services) -> Found:
     """Search the audit log by user, tool, outcome and time."""
     return audit_search.search(gateway.audit.folder, wanted)
 
 
 @router.get("/usage")
-def usage(_: Admin, gateway: Gateway, days: Days = 30) -> Usage:
+def usage(_: Admin, gateway: Services, days: Days = 30) -> Usage:
     """Count the tool calls of the last days, by day, by tool and by user."""
     return audit_search.usage(gateway.audit.folder, days)

@@ -6,8 +6,8 @@ from fastapi import APIRouter
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from starlette.responses import Response
 
-from labrack_gateway.routes.context import Admin, Gateway
-from labrack_gateway.routes.edge import MCP, RESOURCE_METADATA
+from labrack_gateway.routes.dependencies import Admin, Services
+from labrack_gateway.routes.paths import MCP, RESOURCE_METADATA
 from labrack_shared.errors import Unavailable
 
 router = APIRouter(tags=["service"])
@@ -23,7 +23,7 @@ async def health() -> dict[str, str]:
 
 @router.head("/readyz", include_in_schema=False)
 @router.get("/readyz", openapi_extra=OPEN)
-async def readiness(gateway: Gateway) -> dict[str, str]:
+async def readiness(gateway: Services) -> dict[str, str]:
     """The store has been read and the built-in tools are listed."""
     if missing := gateway.awaited():
         raise Unavailable(f"Waiting for {', '.join(missing)}.", "Try again in a moment.")
@@ -31,14 +31,14 @@ async def readiness(gateway: Gateway) -> dict[str, str]:
 
 
 @router.get("/metrics", response_class=Response)
-async def metrics(_: Admin, gateway: Gateway) -> Response:
+async def metrics(_: Admin, gateway: Services) -> Response:
     """Prometheus metrics. They name tools, so they are for administrators."""
     return Response(generate_latest(gateway.audit.metrics), media_type=CONTENT_TYPE_LATEST)
 
 
 @router.get(RESOURCE_METADATA, include_in_schema=False)
 @router.get(RESOURCE_METADATA + MCP, openapi_extra=OPEN)
-async def resource_metadata(gateway: Gateway) -> dict[str, Any]:
+async def resource_metadata(gateway: Services) -> dict[str, Any]:
     """Where a client gets a token (RFC 9728)."""
     oidc = gateway.settings.oidc
     provider = (

@@ -16,7 +16,7 @@ from starlette.responses import Response
 from labrack_gateway.catalog.listing import TOOLS
 from labrack_gateway.principal import Principal
 from labrack_gateway.relay import Incoming
-from labrack_gateway.routes.context import Gateway
+from labrack_gateway.routes.dependencies import Services
 from labrack_shared.errors import ExecutionFailed, InvalidInput
 from labrack_shared.protocol.code_runs import CALLED_BY_META, ROUTE, WHOLE_META
 
@@ -29,7 +29,7 @@ class Asked(BaseModel):
     step: str = Field(max_length=100)
 
 
-async def _code(request: Request, gateway: Gateway) -> Principal:
+async def _code(request: Request, gateway: Services) -> Principal:
     secret = request.headers.get("authorization", "").removeprefix("Bearer ")
     principal = gateway.runs.principal_of(secret)
     gateway.authenticator.refuse_if_revoked(principal)
@@ -40,7 +40,7 @@ Code = Annotated[Principal, Depends(_code)]
 
 
 @router.get("/tools")
-async def list_for_code(code: Code, gateway: Gateway) -> Response:
+async def list_for_code(code: Code, gateway: Services) -> Response:
     gateway.rate_limit.charge(code.caller.user_id)
     tools = (await gateway.catalog.settled_view(code)).items[TOOLS].values()
     return _json(
@@ -49,7 +49,7 @@ async def list_for_code(code: Code, gateway: Gateway) -> Response:
 
 
 @router.post("/call")
-async def call_for_code(request: Request, code: Code, gateway: Gateway) -> Response:
+async def call_for_code(request: Request, code: Code, gateway: Services) -> Response:
     """The result, as MCP has it. Hanging up cancels the call."""
     try:
         asked = Asked.model_validate_json(await request.body())

@@ -35,7 +35,7 @@ def configure_logging(process: str, handler: logging.Handler | None = None) -> N
     handler.setFormatter(JsonFormatter(process))
     logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)
     logging.captureWarnings(True)
-    for package in ("shared", "gateway", "research", "hpc", "sandbox"):
+    for package in ("shared", "gateway", "portal", "cli", "research", "hpc", "sandbox"):
         logging.getLogger(f"labrack_{package}").setLevel(logging.INFO)
     fastmcp = logging.getLogger("fastmcp")
     fastmcp.handlers, fastmcp.propagate = [], True

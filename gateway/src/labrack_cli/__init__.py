@@ -1,0 +1,1 @@
+"""The commands, and putting the gateway, the portal and the servers together."""

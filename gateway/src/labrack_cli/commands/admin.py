@@ -1,0 +1,222 @@
+"""`labrack admin`: the admin routes as commands."""
+
+import json
+import sys
+from pathlib import Path
+from typing import Annotated, Any, Literal
+from urllib.parse import quote
+
+from cyclopts import App, Parameter
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from labrack_cli.client import DEFAULT, GatewayClient, checked
+from labrack_gateway.upstreams.json_or_yaml import read_json_or_yaml
+from labrack_shared.errors import InvalidInput
+from labrack_shared.formatting import format_bytes
+
+admin = App(name="admin", help="Plug in outside tools, and say who may use what.")
+
+Flag = Annotated[bool, Parameter(negative="")]
+Groups = Annotated[list[str] | None, Parameter(name="--group", negative="")]
+
+
+@admin.command
+def register(
+    name: str | None = None,
+    endpoint: str | None = None,
+    *,
+    kind: Annotated[Literal["mcp", "http", "stdio"] | None, Parameter(name="--type")] = None,
+    description: str | None = None,
+    auth: Literal["none", "passthrough", "oauth"] | None = None,
+    groups: Groups = None,
+    prefix: str | None = None,
+    file: Path | None = None,
+    replace: Flag = False,
+    connection: GatewayClient = DEFAULT,
+) -> None:
+    """Plug in an MCP server, an HTTP API or a command.
+
+    Args:
+        name: What it is called; its tools appear as NAME_<tool>.
+        endpoint: Its URL, or its command.
+        kind: What it is. The default is mcp.
+        description: For a single tool, what the model reads about it.
+        auth: What it is shown of each user. The default is none.
+        groups: A group that may use it; repeat for more. The default is admin alone.
+        prefix: What its tools' names start with, in place of NAME.
+        file: A YAML or JSON file with the whole registration; the other options override it.
+        replace: Replace a registration of that name.
+    """
+    given = {
+        "name": name,
+        "endpoint": endpoint,
+        "type": kind,
+        "description": description,
+        "auth": auth and {"mode": auth},
+        "allowed_groups": groups,
+        "prefix": prefix,
+    }
+    body = {"type": "mcp"} | _read(file) | {k: v for k, v in given.items() if v is not None}
+    _show_servers([_ask(connection, "POST", f"tools/register?replace={replace}", body)])
+
+
+@admin.command(name="list")
+def list_tools(
+    *,
+    as_json: Annotated[Flag, Parameter(name="--json")] = False,
+    connection: GatewayClient = DEFAULT,
+) -> None:
+    """Show each server's state, and who may use each tool.
+
+    Args:
+        as_json: Print the gateway's whole answer.
+    """
+    overview = _ask(connection, "GET", "tools/list")
+    if as_json:
+        print(json.dumps(overview, indent=2))
+        return
+    _show_servers(overview["servers"])
+    print()
+    rows = [(t["name"], t["server"], _groups(t["allowed_groups"])) for t in overview["tools"]]
+    _show(("Tool", "Server", "Groups"), rows)
+
+
+@admin.command
+def remove(name: str, *, connection: GatewayClient = DEFAULT) -> None:
+    """Remove a registration, with its rules and users' tokens for it."""
+    _ask(connection, "DELETE", f"tools/{quote(name, safe='')}")
+    print(f"Removed {name}.")
+
+
+@admin.command
+def acl(
+    name: str,
+    *,
+    groups: Groups = None,
+    nobody: Flag = False,
+    unset: Flag = False,
+    connection: GatewayClient = DEFAULT,
+) -> None:
+    """Say who may use a server, a tool, or the tools that match a glob.
+
+    Args:
+        name: The server, tool or glob.
+        groups: A group that may use it; repeat for more.
+        nobody: Let nobody use it.
+        unset: Remove its rule, so that the next most specific one decides.
+    """
+    if bool(groups) + nobody + unset != 1:
+        raise InvalidInput("Give --group, --nobody or --unset, and only one of them.")
+    route = f"tools/{quote(name, safe='')}/acl"
+    if unset:
+        _ask(connection, "DELETE", route)
+        print(f"Removed the rule for {name}.")
+    else:
+        rule = _ask(connection, "PUT", route, {"allowed_groups": groups or []})
+        print(f"{name} is for {_groups(rule['allowed_groups'])}.")
+
+
+@admin.command
+def refresh(
+    server: str | None = None, *, user: str | None = None, connection: GatewayClient = DEFAULT
+) -> None:
+    """Read lists of tools again.
+
+    Args:
+        server: Only this server's.
+        user: Only those that are this user's alone.
+    """
+    answer = _ask(connection, "POST", "tools/refresh", {"server": server, "user": user})
+    _show_servers(answer["refreshed"])
+
+
+@admin.command
+def revoke(
+    user: str | None = None, *, stdin: Flag = False, connection: GatewayClient = DEFAULT
+) -> None:
+    """End local tokens.
+
+    Args:
+        user: End every token that this user has now.
+        stdin: End only the token that is piped in.
+    """
+    if bool(user) == stdin:
+        raise InvalidInput("Name a user, or pipe in a token with --stdin.")
+    which = {"token": sys.stdin.read().strip()} if stdin else {"user": user}
+    owner = _ask(connection, "POST", "tokens/revoke", which)["user"]
+    print(f"Revoked {'one token' if stdin else 'every local token'} of {owner}.")
+
+
+@admin.command
+def users(*, connection: GatewayClient = DEFAULT) -> None:
+    """Show everybody who has data here, and how much."""
+    _show_users(_ask(connection, "GET", "users")["users"])
+
+
+@admin.command
+def remove_user(user: str, *, yes: Flag = False, connection: GatewayClient = DEFAULT) -> None:
+    """End a user's logins and jobs, and delete their files and connected accounts for good.
+
+    Args:
+        user: Their name, subject or id.
+        yes: Do it. Without this, only show whom it would remove.
+    """
+    if not yes:
+        _show_users(_ask(connection, "GET", f"users?user={quote(user, safe='')}")["users"])
+        raise InvalidInput("Nothing was removed.", "Add --yes to delete that data for good.")
+    answer = _ask(connection, "DELETE", f"users/{quote(user, safe='')}")
+    _show_users([answer["removed"]])
+    print(f"Removed. Jobs cancelled: {answer['cancelled_jobs']}.")
+
+
+def _ask(connection: GatewayClient, method: str, route: str, body: object = None) -> Any:
+    content = None if body is None else json.dumps(body)
+    headers = {"content-type": "application/json"}
+    with connection.http() as http:
+        response = http.request(method, f"/v1/admin/{route}", content=content, headers=headers)
+        return checked(response).json()
+
+
+def _read(file: Path | None) -> dict[str, Any]:
+    if file is None:
+        return {}
+    try:
+        fields = read_json_or_yaml(file.read_bytes(), str(file))
+    except OSError as error:
+        raise InvalidInput(f"Cannot read {file}: {error}.") from None
+    if not isinstance(fields, dict):
+        raise InvalidInput(f"{file} must hold one registration, as `key: value` lines.")
+    return fields
+
+
+def _groups(groups: list[str]) -> str:
+    return ", ".join(groups) or "nobody"
+
+
+def _show_servers(servers: list[dict[str, Any]]) -> None:
+    rows = []
+    for server in servers:
+        name = f"{server['name']} ({server['user']})" if server["user"] else server["name"]
+        notes = [f"{e['message']} {e['next_step']}" for e in [server["error"]] if e]
+        notes += [f"Skipped {reason}" for reason in server["skipped"]]
+        rows.append((name, server["state"], str(server["tool_count"]), "\n".join(notes)))
+    _show(("Server", "State", "Tools", ""), rows)
+
+
+def _show_users(people: list[dict[str, Any]]) -> None:
+    rows = [
+        (p["name"], str(p["sessions"]), format_bytes(p["used_bytes"]), p["user_id"]) for p in people
+    ]
+    _show(("User", "Sessions", "Disk", "Id"), rows)
+
+
+def _show(headings: tuple[str, ...], rows: list[tuple[Any, ...]]) -> None:
+    table = Table(box=None, pad_edge=False)
+    for heading in headings:
+        table.add_column(heading, overflow="fold")
+    for row in rows:
+        # An upstream's words are text: neither rich's markup nor a terminal's escapes.
+        table.add_row(*(Text(cell.replace("\x1b", "")) for cell in row))
+    Console().print(table)

@@ -1,0 +1,67 @@
+"""`labrack doctor`."""
+
+import json
+import os
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from rich.console import Console
+from rich.text import Text
+
+from labrack_cli.options import HERE, Installation
+from labrack_cli.supervisor import SERVERS, server_command
+from labrack_shared.errors import ConfigError
+from labrack_shared.settings import Settings
+
+CHECK_SECONDS = 120
+
+
+def doctor(*, installation: Installation = HERE) -> None:
+    """Say what is missing on this machine, and which tools that affects.
+
+    It ends with status 1 if anything is missing.
+    """
+    settings = installation.settings()
+    names = [name for name in SERVERS if name not in settings.servers]
+    with ThreadPoolExecutor() as pool:
+        reports = list(pool.map(partial(_ask, settings, installation.config), names))
+    sections = {"gateway": [_data_folder(settings.data_dir)]} | dict(
+        zip(names, reports, strict=True)
+    )
+    console = Console(soft_wrap=True)
+    for name, needs in sections.items():
+        console.print(Text(name, "bold"))
+        for need in needs:
+            if need["problem"]:
+                console.print(Text.assemble(("  missing ", "red"), f"{need['name']}"))
+                console.print(Text(f"          {need['problem']}"))
+                console.print(Text(f"          Affects: {', '.join(need['tools'])}"))
+            else:
+                console.print(Text.assemble(("  ok      ", "green"), need["name"]))
+    if any(need["problem"] for needs in sections.values() for need in needs):
+        sys.exit(1)
+
+
+def _ask(settings: Settings, config: Path | None, name: str) -> list[dict[str, Any]]:
+    """Each server knows what its own tools need."""
+    try:
+        command = [*server_command(name, settings, config), "--check"]
+        done = subprocess.run(command, capture_output=True, text=True, timeout=CHECK_SECONDS)
+        if done.returncode == 0:
+            needs: list[dict[str, Any]] = json.loads(done.stdout)
+            return needs
+        problem = f"It does not start: {done.stderr.strip().rpartition(os.linesep)[2]}"
+    except (ConfigError, subprocess.TimeoutExpired) as error:
+        problem = str(error)
+    return [{"name": f"the {name} server", "problem": problem, "tools": ["all of its tools"]}]
+
+
+def _data_folder(folder: Path) -> dict[str, Any]:
+    nearest = next(path for path in (folder, *folder.parents) if os.path.exists(path))
+    writable = nearest.is_dir() and os.access(nearest, os.W_OK)
+    problem = None if writable else f"{nearest} is not a writable folder: pass another --data-dir."
+    return {"name": f"the data folder {folder}", "problem": problem, "tools": ["every tool"]}

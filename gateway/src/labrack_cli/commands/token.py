@@ -1,0 +1,38 @@
+"""`labrack token`."""
+
+from collections.abc import Sequence
+from typing import Annotated
+
+from cyclopts import Parameter, validators
+
+from labrack_cli.local_tokens import DAY, DEFAULT_DAYS, takes_local_tokens
+from labrack_cli.options import HERE, Installation
+from labrack_gateway.auth.local import LocalTokens
+from labrack_shared.errors import InvalidInput
+
+
+def token(
+    user: str,
+    /,
+    *,
+    group: Sequence[str] = ("scientists",),
+    days: Annotated[float, Parameter(validator=validators.Number(gt=0, lte=3650))] = DEFAULT_DAYS,
+    installation: Installation = HERE,
+) -> None:
+    """Print a token for a user, and nothing else.
+
+    Args:
+        user: The user's name. Tokens for one name reach the same files.
+        group: A group that the user is in. Repeat it for several.
+        days: How long the token lasts.
+    """
+    settings = installation.settings()
+    if settings.oidc and not takes_local_tokens(settings):
+        raise InvalidInput(
+            f"This labrack takes its logins from {settings.oidc.issuer}, not local tokens.",
+            "Add the user there, or set oidc.local_tokens.",
+        )
+    if not user.strip() or not user.isprintable():
+        raise InvalidInput("A user's name is printable text.")
+    groups = [name.strip() for given in group for name in given.split(",") if name.strip()]
+    print(LocalTokens(settings.data_dir).issue(user.strip(), groups, days * DAY))

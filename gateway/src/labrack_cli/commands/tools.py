@@ -1,0 +1,146 @@
+"""`labrack tools` and `labrack call`."""
+
+import json
+import sys
+from collections.abc import Sequence
+from typing import Annotated, Any
+
+from cyclopts import Parameter
+from mcp import Client, MCPError
+from mcp_types import CallToolResult, TextContent, Tool
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from labrack_cli.client import DEFAULT, GatewayClient
+from labrack_shared.errors import InvalidInput, NotFound, Unavailable
+from labrack_shared.protocol.jobs import outcome_of
+
+
+async def tools(
+    name: str | None = None,
+    /,
+    *,
+    as_json: Annotated[bool, Parameter(name="--json")] = False,
+    connection: GatewayClient = DEFAULT,
+) -> None:
+    """List the tools that you may use, or show one with its arguments.
+
+    Args:
+        name: The tool to show.
+        as_json: Print the definitions as the gateway gives them.
+    """
+    async with connection.mcp() as client:
+        found = await _all_tools(client)
+    found = [_named(name, found)] if name else found
+    if as_json:
+        dumped = [tool.model_dump(mode="json", by_alias=True, exclude_none=True) for tool in found]
+        print(json.dumps(dumped, indent=2))
+    elif name:
+        print(f"{name}: {found[0].description}\n")
+        _print_table(_argument_rows(found[0]))
+    else:
+        _print_table([(tool.name, (tool.description or "").split("\n")[0]) for tool in found])
+
+
+async def call(
+    tool: str, /, *arguments: str, no_wait: bool = False, connection: GatewayClient = DEFAULT
+) -> None:
+    """Call a tool, and print its result as JSON. A failure ends with status 1.
+
+    Args:
+        tool: The tool's name.
+        arguments: Each as name=value, or all as one JSON object.
+        no_wait: If the call becomes a job, print its id at once.
+    """
+    async with connection.mcp() as client:
+        given = _parse(arguments, _named(tool, await _all_tools(client)))
+        try:
+            result = await client.call_tool(tool, given)
+            failed, reply = result.is_error, result.structured_content
+            if not failed and not no_wait:
+                failed, reply = await outcome_of(
+                    given, reply, lambda name, asked: _structured(client, name, asked), _tell
+                )
+        except MCPError as error:
+            raise Unavailable(f"{tool} failed: {error.message}") from None
+    print(_text_of(result) if reply is None else json.dumps(reply, indent=2, ensure_ascii=False))
+    if failed:
+        sys.exit(1)
+
+
+async def _structured(client: Client, name: str, arguments: dict[str, Any]) -> Any:
+    return (await client.call_tool(name, arguments)).structured_content
+
+
+def _tell(status: dict[str, Any]) -> None:
+    message = status.get("progress", {}).get("message", "")
+    print(f"{status['job_id']} {status['state']} {message}".strip(), file=sys.stderr)
+
+
+def _text_of(result: CallToolResult) -> str:
+    return "\n".join(
+        b.text if isinstance(b, TextContent) else f"[{b.type}]" for b in result.content
+    )
+
+
+async def _all_tools(client: Client) -> list[Tool]:
+    page = await client.list_tools()
+    found = list(page.tools)
+    while page.next_cursor:
+        page = await client.list_tools(cursor=page.next_cursor)
+        found += page.tools
+    return found
+
+
+def _named(name: str, found: Sequence[Tool]) -> Tool:
+    for tool in found:
+        if tool.name == name:
+            return tool
+    raise NotFound(f"Unknown tool {name!r}.", "`labrack tools` lists those that you may use.")
+
+
+def _parse(arguments: Sequence[str], tool: Tool) -> dict[str, Any]:
+    """A value stays text where the schema says text, so that `id=007` keeps its zeros."""
+    given: dict[str, Any] = {}
+    for argument in arguments:
+        name, equals, value = argument.partition("=")
+        if argument.lstrip().startswith("{"):
+            try:
+                given |= json.loads(argument)
+            except ValueError as error:
+                raise InvalidInput(f"The arguments are not valid JSON: {error}.") from None
+        elif not equals:
+            raise InvalidInput(f"{argument!r} is not an argument.", "Write it as name=value.")
+        elif _type_of(tool.input_schema.get("properties", {}).get(name, {})).count("string"):
+            given[name] = value
+        else:
+            try:
+                given[name] = json.loads(value)
+            except ValueError:
+                given[name] = value
+    return given
+
+
+def _type_of(schema: dict[str, Any]) -> str:
+    return " or ".join(str(option.get("type", "any")) for option in schema.get("anyOf", [schema]))
+
+
+def _argument_rows(tool: Tool) -> list[tuple[str, ...]]:
+    required = tool.input_schema.get("required", ())
+    return [
+        (
+            name,
+            " | ".join(map(str, schema.get("enum", ()))) or _type_of(schema),
+            ("Required. " if name in required else "") + schema.get("description", ""),
+        )
+        for name, schema in tool.input_schema.get("properties", {}).items()
+    ]
+
+
+def _print_table(rows: Sequence[tuple[str, ...]]) -> None:
+    table = Table(box=None, show_header=False, pad_edge=False)
+    table.add_column(style="bold", no_wrap=True)
+    for row in rows:
+        table.add_row(*map(Text, row))
+    Console().print(table)

@@ -1,0 +1,36 @@
+"""How another package serves routes of its own behind the gateway's login."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Protocol
+
+from fastapi import FastAPI
+from starlette.requests import HTTPConnection
+from starlette.responses import Response
+
+from labrack_gateway.principal import Principal
+from labrack_shared.errors import LabrackError
+
+
+@dataclass(frozen=True)
+class PathRules:
+    """Any other path needs a login, refuses worker tokens and takes only a small body."""
+
+    open_paths: tuple[str, ...]
+    open_prefixes: tuple[str, ...]
+    worker_prefixes: tuple[str, ...]
+    streamed_prefixes: tuple[str, ...]
+
+
+class Extension(Protocol):
+    path_rules: PathRules
+
+    def add_routes(self, api: FastAPI) -> None: ...
+
+    async def identify(self, request: HTTPConnection) -> Principal | None:
+        """The user of a request that has no bearer token. It is never asked about `/mcp`."""
+
+    def error_page(
+        self, request: HTTPConnection, error: LabrackError, headers: Mapping[str, str]
+    ) -> Response:
+        """The answer to a browser whose request failed."""

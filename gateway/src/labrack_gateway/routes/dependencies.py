@@ -1,0 +1,39 @@
+"""What routes ask for by annotation."""
+
+from typing import Annotated
+
+from fastapi import Depends, Request
+
+from labrack_gateway.principal import ADMIN, Principal
+from labrack_gateway.services import GatewayServices
+from labrack_shared.errors import Forbidden
+
+
+async def _services(request: Request) -> GatewayServices:
+    services: GatewayServices = request.app.state.services
+    return services
+
+
+async def _user(request: Request) -> Principal:
+    principal: Principal = request.state.principal
+    return principal
+
+
+Services = Annotated[GatewayServices, Depends(_services)]
+User = Annotated[Principal, Depends(_user)]
+
+
+async def _member(user: User, gateway: Services) -> Principal:
+    if not gateway.catalog.acl.knows(user.caller.groups):
+        raise Forbidden("None of your groups has been given anything in labrack.")
+    return user
+
+
+async def _admin(user: User) -> Principal:
+    if ADMIN not in user.caller.groups:
+        raise Forbidden(f"This is for the group {ADMIN!r}.")
+    return user
+
+
+Member = Annotated[Principal, Depends(_member)]
+Admin = Annotated[Principal, Depends(_admin)]

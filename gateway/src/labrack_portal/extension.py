@@ -1,0 +1,51 @@
+"""The portal as an extension of the gateway."""
+
+from collections.abc import Mapping
+from urllib.parse import quote, urlencode
+
+from fastapi import FastAPI
+from starlette.requests import HTTPConnection
+from starlette.responses import RedirectResponse, Response
+
+from labrack_gateway.extension import PathRules
+from labrack_gateway.principal import Principal
+from labrack_portal.page import routes as page_routes
+from labrack_portal.plain_pages import page
+from labrack_portal.routes import accounts, files, login, sessions, users
+from labrack_portal.services import PortalServices
+from labrack_shared.errors import LabrackError, Unauthenticated
+from labrack_shared.workspace import links
+
+ROUTES = (files, sessions, accounts, login, users, page_routes)
+
+
+class PortalExtension:
+    path_rules = PathRules(
+        open_paths=("/login", login.CALLBACK),
+        open_prefixes=(f"{links.ROUTE}/",),  # A link is its own credential.
+        worker_prefixes=("/v1/files/",),
+        streamed_prefixes=("/v1/files/", f"{links.ROUTE}/"),
+    )
+
+    def __init__(self, portal: PortalServices) -> None:
+        self._portal = portal
+
+    def add_routes(self, api: FastAPI) -> None:
+        api.state.portal = self._portal
+        for module in ROUTES:
+            api.include_router(module.router)
+
+    async def identify(self, request: HTTPConnection) -> Principal | None:
+        return await self._portal.logins.identify(request)
+
+    def error_page(
+        self, request: HTTPConnection, error: LabrackError, headers: Mapping[str, str]
+    ) -> Response:
+        path, home = request.scope["path"], self._portal.gateway.public_url
+        can_return = request.scope["method"] == "GET" and not path.startswith("/login")
+        if isinstance(error, Unauthenticated) and can_return:
+            query = request.scope["query_string"].decode("latin-1")
+            back = urlencode({"next": quote(path) + (f"?{query}" if query else "")})
+            return RedirectResponse(f"{home}/login?{back}", 303)
+        text = str(error)
+        return page("That did not work", text, status=error.status, headers=headers, home=home)

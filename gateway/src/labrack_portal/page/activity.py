@@ -1,0 +1,33 @@
+"""The audit log, and who uses how much."""
+
+from fastapi import APIRouter, Request
+from pydantic import TypeAdapter
+from starlette.responses import Response
+
+from labrack_gateway.audit.search import Search, Total
+from labrack_gateway.routes import audit
+from labrack_gateway.routes.validation import checked
+from labrack_portal.page.visitor import Administrator
+from labrack_shared.storage.records import read_record
+
+router = APIRouter(prefix="/admin")
+
+
+@router.get("/audit")
+def search(visitor: Administrator, request: Request) -> Response:
+    typed = {name: text.strip() for name, text in request.query_params.items() if text.strip()}
+    found = audit.search_audit(checked(TypeAdapter(Search), typed), visitor.user, visitor.gateway)
+    return visitor.show("audit.html", typed=typed, found=found)
+
+
+@router.get("/usage")
+def usage(visitor: Administrator, days: audit.Days = 30) -> Response:
+    sessions = visitor.portal.sessions
+    used = audit.usage(visitor.user, visitor.gateway, days)
+    # Whoever fills the disk may not have called anything for months.
+    for user_id in sessions.user_ids():
+        for session in sessions.of_user(user_id)[:1]:
+            if record := read_record(session.record):
+                used.users.setdefault(user_id, Total(name=record["subject"]))
+    quotas = {user_id: sessions.quota(user_id) for user_id in used.users}
+    return visitor.show("usage.html", days=days, usage=used, quotas=quotas)

@@ -1,0 +1,122 @@
+"""Upstreams and ACLs: forms over the admin routes."""
+
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Form
+from pydantic import BaseModel, TypeAdapter
+from starlette.responses import Response
+
+from labrack_gateway.routes import admin
+from labrack_gateway.routes.validation import checked
+from labrack_gateway.upstreams.json_or_yaml import read_json_or_yaml
+from labrack_gateway.upstreams.registration import Registration
+from labrack_portal.page.visitor import Administrator, Visitor, go_to
+from labrack_shared.errors import InvalidInput, LabrackError
+
+router = APIRouter(prefix="/admin")
+
+Field = Annotated[str, Form()]
+
+
+class RegistrationForm(BaseModel):
+    name: str = ""
+    type: str = "mcp"
+    endpoint: str = ""
+    description: str = ""
+    auth: str = "none"
+    groups: str = ""
+    more: str = ""
+    """Any other fields, as YAML or JSON."""
+    replace: bool = False
+
+    def registration(self) -> Registration:
+        more = read_json_or_yaml(self.more, "The box of other fields") or {}
+        if not isinstance(more, dict):
+            raise InvalidInput("The other fields must be `key: value` lines.")
+        fields: dict[str, Any] = {
+            "name": self.name.strip(),
+            "type": self.type,
+            "endpoint": self.endpoint,
+            "description": self.description,
+            "auth": {"mode": self.auth},
+            "allowed_groups": _groups(self.groups),
+        }
+        given = {key: value for key, value in fields.items() if value}
+        if twice := [key for key in given if more.get(key, given[key]) != given[key]]:
+            raise InvalidInput(f"The form and the other fields differ on {', '.join(twice)}.")
+        registration: Registration = checked(TypeAdapter(Registration), more | given)
+        return registration
+
+
+@router.get("")
+async def upstreams(visitor: Administrator) -> Response:
+    return await _upstreams(visitor, RegistrationForm())
+
+
+@router.post("/register")
+async def register(visitor: Administrator, form: Annotated[RegistrationForm, Form()]) -> Response:
+    try:
+        await admin.register(form.registration(), visitor.user, visitor.gateway, form.replace)
+    except LabrackError as error:
+        return await _upstreams(visitor, form, error)
+    return go_to(visitor.url("/admin"))
+
+
+@router.post("/refresh")
+async def refresh(visitor: Administrator, server: str | None = None) -> Response:
+    await admin.refresh(visitor.user, visitor.gateway, admin.Flush(server=server))
+    return go_to(visitor.url("/admin"))
+
+
+@router.post("/remove")
+async def remove(visitor: Administrator, server: str) -> Response:
+    await admin.remove(server, visitor.user, visitor.gateway)
+    return go_to(visitor.url("/admin"))
+
+
+@router.get("/access")
+async def access(visitor: Administrator) -> Response:
+    return await _access(visitor)
+
+
+@router.post("/access/set")
+async def set_rule(visitor: Administrator, name: Field, groups: Field = "") -> Response:
+    allowed = checked(TypeAdapter(admin.Access), {"allowed_groups": _groups(groups)})
+    await admin.set_acl(name.strip(), allowed, visitor.user, visitor.gateway)
+    return go_to(visitor.url("/admin/access"))
+
+
+@router.post("/access/unset")
+async def unset_rule(visitor: Administrator, name: str) -> Response:
+    await admin.unset_acl(name, visitor.user, visitor.gateway)
+    return go_to(visitor.url("/admin/access"))
+
+
+@router.post("/access/revoke")
+async def revoke(visitor: Administrator, user: Field) -> Response:
+    which = checked(TypeAdapter(admin.Revocation), {"user": user.strip()})
+    return await _access(visitor, (await admin.revoke(which, visitor.user, visitor.gateway)).user)
+
+
+async def _upstreams(
+    visitor: Visitor, form: RegistrationForm, error: LabrackError | None = None
+) -> Response:
+    overview = await admin.list_tools(visitor.user, visitor.gateway)
+    status = error.status if error else 200
+    return visitor.show("upstreams.html", status, servers=overview.servers, form=form, error=error)
+
+
+async def _access(visitor: Visitor, revoked: str | None = None) -> Response:
+    gateway = visitor.gateway
+    return visitor.show(
+        "access.html",
+        overview=await admin.list_tools(visitor.user, gateway),
+        configured=gateway.settings.acl,
+        has_local_tokens=gateway.authenticator.accepts_local,
+        revoked=revoked,
+    )
+
+
+def _groups(typed: str) -> list[str]:
+    """A group's name may hold spaces, so only commas part them."""
+    return [group.strip() for group in typed.split(",") if group.strip()]

@@ -1,0 +1,165 @@
+"""A session's folders, and each file with its preview and history."""
+
+import posixpath
+from functools import partial
+from typing import Annotated, Any, Literal
+
+from anyio import to_thread
+from fastapi import APIRouter, Query
+from starlette.responses import Response
+
+from labrack_portal.page.visitor import InSession, Visitor, go_to
+from labrack_portal.routes import files as file_routes
+from labrack_shared.errors import InvalidInput, LabrackError, NotFound
+from labrack_shared.files import Entry, SessionFiles
+from labrack_shared.history.lineage import file_history
+from labrack_shared.paths import normal_path
+from labrack_shared.workspace.hashes import Hashes
+from labrack_shared.workspace.sessions import Session
+from labrack_shared.workspace.steps import FileState
+
+router = APIRouter(prefix="/files")
+
+FIGURES = {
+    ".png": "image/png",
+    ".jpg": "image/jpeg",
+    ".jpeg": "image/jpeg",
+    ".svg": "image/svg+xml",
+}
+TABLES = (".csv", ".tsv", ".tab", ".xlsx", ".xls", ".parquet")
+# Still a sandbox without scripts, but a drawing may style itself and embed pictures.
+FIGURE_POLICY = "sandbox; default-src 'none'; style-src 'unsafe-inline'; img-src data:"
+ENTRIES_SHOWN = 200
+STEPS_SHOWN = 50
+CHARACTERS_SHOWN = 20_000
+UNASKED_BYTES = 20 * 10**6
+"""A larger figure or table is shown only on request."""
+
+Offset = Annotated[int, Query(ge=0)]
+
+
+@router.get("")
+async def browse(
+    visitor: InSession,
+    path: str = "",
+    offset: Offset = 0,
+    asked: bool = False,
+    sheet: str | None = None,
+    block: int | None = None,
+) -> Response:
+    visitor.require("list files")
+    path, files = normal_path(path), visitor.session.files
+    if path and (entry := files.stat(path)).kind != "folder":
+        if entry.kind != "file":
+            return visitor.show("file.html", entry=entry, preview={}, history=None)
+        preview = await _preview(visitor, entry, asked, sheet=sheet, block=block)
+        return await to_thread.run_sync(_file_page, visitor, entry, preview, offset)
+    entries = await to_thread.run_sync(_entries, files, path)
+    return visitor.show(
+        "folder.html",
+        path=path,
+        entries=sorted(entries, key=lambda entry: (entry.kind != "folder", entry.path.casefold())),
+        offset=offset,
+        shown=ENTRIES_SHOWN,
+        max_upload=visitor.gateway.settings.files.max_upload,
+    )
+
+
+@router.get("/names")
+def names(visitor: InSession, path: str = "") -> list[str]:
+    """What a folder holds at this moment, so that an upload replaces nothing unasked."""
+    visitor.require("list files")
+    found = _entries(visitor.session.files, normal_path(path))
+    return [posixpath.basename(entry.path).encode(errors="replace").decode() for entry in found]
+
+
+@router.get("/download")
+async def download(visitor: InSession, path: str) -> Response:
+    visitor.require("download files")
+    return await file_routes.get_file(path, visitor.user.caller, visitor.portal)
+
+
+@router.get("/figure")
+async def figure(visitor: InSession, path: str) -> Response:
+    """For an `<img>`, where no script runs. Opened by itself, it is a download like any other."""
+    visitor.require("read files")
+    if _suffix(path) not in FIGURES:
+        raise InvalidInput(f"{path!r} is not a figure.")
+    response = await file_routes.get_file(path, visitor.user.caller, visitor.portal)
+    response.headers["content-type"] = FIGURES[_suffix(path)]
+    response.headers["content-security-policy"] = FIGURE_POLICY
+    response.headers["cross-origin-resource-policy"] = "same-origin"
+    return response
+
+
+@router.post("/delete")
+async def delete(visitor: InSession, path: str) -> Response:
+    visitor.require("delete files")
+    gone = await file_routes.delete_file(path, visitor.user.caller, visitor.portal)
+    return go_to(visitor.here("/files", path=posixpath.dirname(gone.deleted)))
+
+
+def _entries(files: SessionFiles, path: str) -> list[Entry]:
+    try:
+        return files.entries(path)
+    except NotFound:
+        return []  # The first upload will make it.
+
+
+def _file_page(visitor: Visitor, entry: Entry, preview: dict[str, Any], offset: int) -> Response:
+    history = file_history(visitor.session, entry.path) if visitor.may("read files") else None
+    return visitor.show(
+        "file.html",
+        entry=entry,
+        preview=preview,
+        history=history,
+        fate_of=partial(_fate_of, visitor.session),
+        offset=offset,
+        shown=STEPS_SHOWN,
+    )
+
+
+def _fate_of(session: Session, then: FileState) -> Literal["changed", "deleted"] | None:
+    """None if its path still leads to what the step read or wrote."""
+    try:
+        now = FileState.of(session.files.stat(then.path))
+    except LabrackError:
+        return "deleted"
+    if now.version == then.version:
+        return None
+    is_same = now.size == then.size and Hashes(session).fill(now).content == then.content
+    return None if is_same else "changed"
+
+
+async def _preview(visitor: Visitor, entry: Entry, asked: bool, **choice: object) -> dict[str, Any]:
+    is_figure = _suffix(entry.path) in FIGURES and visitor.may("read files")
+    is_table = _suffix(entry.path.removesuffix(".gz")) in TABLES and visitor.may("preview tables")
+    preview: dict[str, Any] = {}
+    if (is_figure or is_table) and entry.size > UNASKED_BYTES and not asked:
+        preview["on_request"] = True
+    elif is_figure:
+        return {"figure": True}
+    elif is_table:
+        given = {name: value for name, value in choice.items() if value is not None}
+        try:
+            table = await visitor.call("preview tables", path=entry.path, **given)
+        except LabrackError as error:
+            preview["problem"] = str(error)
+        else:
+            return table if "job_id" in table else {"table": table}
+    if visitor.may("read files"):
+        with visitor.gateway.audit.recording(visitor.user.caller, "files/get"):
+            preview |= await to_thread.run_sync(_start_of, visitor.session.files, entry.path)
+    return preview
+
+
+def _start_of(files: SessionFiles, path: str) -> dict[str, Any]:
+    try:
+        with files.open_text(path) as text:
+            return {"text": text.read(CHARACTERS_SHOWN), "is_cut": bool(text.read(1))}
+    except InvalidInput as error:
+        return {"not_text": error.message}
+
+
+def _suffix(path: str) -> str:
+    return posixpath.splitext(path)[1].lower()

@@ -1,0 +1,38 @@
+"""Connecting clients, and accounts at other services."""
+
+from fastapi import APIRouter
+from starlette.responses import Response
+
+from labrack_gateway.catalog.listing import TOOLS
+from labrack_gateway.routes import connections
+from labrack_gateway.routes.paths import MCP
+from labrack_portal.client_setups import setups
+from labrack_portal.page.visitor import Anyone, go_to
+
+router = APIRouter()
+
+
+@router.get("/")
+async def home(visitor: Anyone) -> Response:
+    gateway = visitor.gateway
+    mcp_url = gateway.public_url + MCP
+    # A browser login must not be a way to get a token that outlasts it.
+    token = None if gateway.settings.oidc else "YOUR_TOKEN"
+    tools: dict[str, list[str]] = {}
+    for name, tool in gateway.catalog.view(visitor.user).items[TOOLS].items():
+        tools.setdefault(tool.source.name, []).append(name)
+    return visitor.show(
+        "home.html", mcp_url=mcp_url, token=token, setups=setups(mcp_url, token), tools=tools
+    )
+
+
+@router.get("/accounts")
+async def accounts(visitor: Anyone) -> Response:
+    listed = await connections.list_connections(visitor.user, visitor.gateway)
+    return visitor.show("accounts.html", accounts=listed.connections)
+
+
+@router.post("/accounts/disconnect")
+async def disconnect(visitor: Anyone, server: str) -> Response:
+    await connections.disconnect(server, visitor.user, visitor.gateway)
+    return go_to(visitor.url("/accounts"))

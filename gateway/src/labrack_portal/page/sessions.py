@@ -1,0 +1,33 @@
+"""A user's sessions."""
+
+from fastapi import APIRouter
+from starlette.responses import Response
+
+from labrack_portal.page.visitor import Anyone, InSession, go_to
+from labrack_shared.formatting import timestamp
+
+router = APIRouter(prefix="/sessions")
+
+
+@router.get("")
+def sessions(visitor: Anyone) -> Response:
+    visitor.require("list sessions")
+    everyone, user_id = visitor.portal.sessions, visitor.user.caller.user_id
+    own = sorted(everyone.of_user(user_id), key=lambda session: -session.last_used)
+    return visitor.show("sessions.html", sessions=own, quota=everyone.quota(user_id))
+
+
+@router.post("/export")
+async def export(visitor: InSession) -> Response:
+    # Named by its time, so that a click replaces nothing.
+    path = f"export-{timestamp().replace(':', '')}.zip"
+    result = await visitor.call("export sessions", path=path)
+    if job_id := result.get("job_id"):
+        return go_to(visitor.here("/jobs/job", job=job_id))
+    return go_to(visitor.here("/files", path=path))
+
+
+@router.post("/close")
+async def close(visitor: InSession, delete_files: bool = False) -> Response:
+    await visitor.call("close sessions", delete_files=delete_files)
+    return go_to(visitor.url("/sessions"))

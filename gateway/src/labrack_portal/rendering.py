@@ -1,0 +1,87 @@
+"""Templates as responses. Every value is escaped, and only our own style and script can run.
+
+Those two are inlined and allowed by their hashes, so a page is whole in one response, also for a
+visitor who has not logged in.
+"""
+
+import base64
+import hashlib
+import json
+from collections.abc import Mapping
+from functools import cache
+from importlib.resources import files
+from typing import Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
+from starlette.responses import HTMLResponse
+
+from labrack_shared.formatting import format_bytes, timestamp
+
+PACKAGE = "labrack_portal"
+HEADERS = {
+    "cache-control": "no-store",
+    "cross-origin-opener-policy": "same-origin",
+    "referrer-policy": "same-origin",
+    "x-content-type-options": "nosniff",
+}
+
+
+def render(
+    template: str,
+    values: Mapping[str, Any],
+    status: int = 200,
+    headers: Mapping[str, str] | None = None,
+    *,
+    forms_may_leave: bool = False,
+) -> HTMLResponse:
+    policy = _policy() + ("" if forms_may_leave else "; form-action 'self'")
+    # Sandboxed code can give a file a name that is not UTF-8.
+    content = _templates().get_template(template).render(values).encode(errors="replace")
+    own = {**HEADERS, "content-security-policy": policy}
+    return HTMLResponse(content, status, {**own, **(headers or {})})
+
+
+@cache
+def _templates() -> Environment:
+    templates = Environment(
+        loader=PackageLoader(PACKAGE),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    templates.globals.update(style=_static("page.css"), script=_static("page.js"))
+    templates.filters.update(size=_size, utc=_utc, count="{:,}".format, shown=_shown)
+    return templates
+
+
+@cache
+def _static(name: str) -> Markup:
+    return Markup((files(PACKAGE) / "static" / name).read_text(encoding="utf-8"))
+
+
+@cache
+def _policy() -> str:
+    style, script = (
+        base64.b64encode(hashlib.sha256(_static(name).encode()).digest()).decode()
+        for name in ("page.css", "page.js")
+    )
+    return (
+        f"default-src 'none'; style-src 'sha256-{style}'; script-src 'sha256-{script}'; "
+        "img-src 'self' data:; connect-src 'self'; base-uri 'none'; frame-ancestors 'none'"
+    )
+
+
+def _size(size: int) -> str:
+    return format_bytes(size).replace(".0 ", " ")
+
+
+def _utc(moment: float | str) -> str:
+    # Sandboxed code can set any time at all.
+    return moment if isinstance(moment, str) else timestamp(min(max(moment, 0), 2**35))
+
+
+def _shown(value: object, indent: int | None = None) -> str:
+    """Text as it is, and any other value as JSON."""
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, indent=indent)

@@ -1,0 +1,1 @@
+"""The HTTP routes that need a browser or a session's storage."""

@@ -1,0 +1,154 @@
+"""The browser login: through the identity provider or, without one, by pasting a local token."""
+
+import secrets
+import time
+from contextlib import suppress
+from dataclasses import replace
+from html import escape
+from typing import Annotated
+from urllib.parse import parse_qsl, urlencode, urlsplit
+
+from fastapi import APIRouter, Form, Query, Request
+from mcp.client.auth import PKCEParameters
+from starlette.responses import RedirectResponse, Response
+from yarl import URL
+
+from labrack_gateway.auth.oidc import Provider
+from labrack_gateway.principal import Principal
+from labrack_gateway.routes.dependencies import Services
+from labrack_gateway.services import GatewayServices
+from labrack_portal.browser_logins import COOKIE
+from labrack_portal.plain_pages import page
+from labrack_portal.services import Portal, PortalServices
+from labrack_shared.errors import Forbidden, Unauthenticated, Unavailable
+
+router = APIRouter(include_in_schema=False)
+
+CALLBACK = "/login/callback"
+# The browser keeps the attempt, so that nobody can fill the store without logging in.
+ATTEMPT_COOKIE = "labrack_attempt"
+ATTEMPT_SECONDS = 900
+AGAIN = "Open the page that you wanted again."
+TOKEN_FORM = """<form method="post" action="{action}">
+<input type="hidden" name="next" value="{back}">
+<input type="password" name="token" aria-label="Token" required autofocus>
+<button>Log in</button></form>"""
+
+
+@router.get("/login")
+async def begin(gateway: Services, back: Annotated[str, Query(alias="next")] = "/") -> Response:
+    provider = gateway.authenticator.provider
+    if provider is None:
+        form = TOKEN_FORM.format(action=escape(f"{gateway.public_url}/login"), back=escape(back))
+        return page("Log in", "Paste your labrack token.", markup=form)
+    pkce = PKCEParameters.generate()
+    attempt = {name: secrets.token_urlsafe(32) for name in ("state", "nonce")}
+    url = URL(await provider.endpoint("authorization_endpoint")).update_query(
+        response_type="code",
+        client_id=provider.settings.client_id,
+        redirect_uri=gateway.public_url + CALLBACK,
+        scope=" ".join(dict.fromkeys(["openid", *provider.settings.scopes])),
+        state=attempt["state"],
+        nonce=attempt["nonce"],
+        code_challenge=pkce.code_challenge,
+        code_challenge_method="S256",
+    )
+    response = RedirectResponse(str(url), 303)
+    kept = urlencode(attempt | {"verifier": pkce.code_verifier, "next": back})
+    _set_cookie(response, gateway, ATTEMPT_COOKIE, kept, ATTEMPT_SECONDS)
+    return response
+
+
+@router.get(CALLBACK)
+async def finish(request: Request, portal: Portal, state: str = "", code: str = "") -> Response:
+    gateway = portal.gateway
+    provider = gateway.authenticator.provider
+    attempt = dict(parse_qsl(request.cookies.get(ATTEMPT_COOKIE, "")))
+    if provider is None or not state or state != attempt.get("state"):
+        raise Forbidden("This login was not started in this browser, or took too long.", AGAIN)
+    if not code:
+        raise Forbidden("The identity provider refused the login.", AGAIN)
+    form = {
+        "grant_type": "authorization_code",
+        "code": code,
+        "client_id": provider.settings.client_id,
+        "redirect_uri": gateway.public_url + CALLBACK,
+        "code_verifier": attempt.get("verifier", ""),
+    }
+    user = await _redeem(provider, form, attempt.get("nonce"))
+    seconds = gateway.settings.login.browser_seconds
+    response = await _log_in(portal, user, seconds, attempt.get("next", "/"))
+    _set_cookie(response, gateway, ATTEMPT_COOKIE, "", 0)
+    return response
+
+
+@router.post("/login")
+async def with_token(
+    request: Request,
+    portal: Portal,
+    token: Annotated[str, Form()] = "",
+    back: Annotated[str, Form(alias="next")] = "/",
+) -> Response:
+    gateway, own = portal.gateway, portal.logins.own_origin
+    # Or another site could log a visitor in as somebody else.
+    if request.headers.get("origin", own) != own:
+        raise Forbidden("Only labrack's own page can log you in.", AGAIN)
+    user = await gateway.authenticator.by_token(token.strip())
+    if user.is_worker:
+        raise Forbidden("A worker token is for tools and files.", "Use your own token.")
+    seconds = min(gateway.settings.login.browser_seconds, user.expires - time.time())
+    return await _log_in(portal, user, seconds, back)
+
+
+@router.post("/logout")
+async def log_out(request: Request, portal: Portal) -> Response:
+    gateway = portal.gateway
+    await portal.logins.end(request.cookies.get(COOKIE, ""))
+    text, link = "You are logged out of labrack.", ""
+    if provider := gateway.authenticator.provider:
+        text += " You are still logged in at the lab's identity provider."
+        # Offered and not done, since it also logs out the user's MCP clients.
+        with suppress(Unavailable):
+            url = URL(await provider.endpoint("end_session_endpoint"))
+            url = url.update_query(client_id=provider.settings.client_id)
+            link = f'<p><a href="{escape(str(url))}">Log out there too</a></p>'
+    response = page("Logged out", text, markup=link, home=gateway.public_url)
+    _set_cookie(response, gateway, COOKIE, "", 0)
+    return response
+
+
+async def _redeem(provider: Provider, form: dict[str, str], nonce: str | None) -> Principal:
+    tokens = await provider.fetch(await provider.endpoint("token_endpoint"), form) or {}
+    if not isinstance(tokens.get("id_token"), str):
+        raise Unauthenticated("The identity provider did not confirm the login.", AGAIN)
+    claims = await provider.claims(tokens["id_token"], provider.settings.client_id)
+    if nonce is None or claims.get("nonce") != nonce:
+        raise Unauthenticated("The identity provider confirmed another login.", AGAIN)
+    if provider.settings.groups_claim not in claims:
+        # Some providers put the groups in the access token alone.
+        with suppress(Unauthenticated):
+            user = await provider.verify(str(tokens.get("access_token")))
+            if user.caller.subject == claims["sub"]:
+                return user
+    return provider.principal(claims, None)
+
+
+async def _log_in(portal: PortalServices, user: Principal, seconds: float, back: str) -> Response:
+    gateway = portal.gateway
+    with gateway.audit.recording(user.caller, "login"):
+        cookie = await portal.logins.issue(replace(user, bearer=None), seconds)
+    # After the gateway's own URL, a path cannot lead anywhere else.
+    response = RedirectResponse(gateway.public_url + (back if back.startswith("/") else "/"), 303)
+    _set_cookie(response, gateway, COOKIE, cookie, seconds)
+    return response
+
+
+def _set_cookie(
+    response: Response, gateway: GatewayServices, name: str, value: str, seconds: float
+) -> None:
+    # Under a path, the host's other applications are not to be sent it.
+    url = urlsplit(gateway.public_url)
+    path, secure = url.path or "/", url.scheme == "https"
+    response.set_cookie(
+        name, value, int(seconds), path=path, secure=secure, httponly=True, samesite="lax"
+    )

@@ -1,0 +1,121 @@
+"""Who has data here, and removing one of them with all of it."""
+
+import asyncio
+import time
+
+from fastapi import APIRouter
+from pydantic import BaseModel
+
+from labrack_gateway.audit import search as audit_search
+from labrack_gateway.routes.dependencies import Admin
+from labrack_portal.services import Portal, PortalServices
+from labrack_shared.errors import Conflict, NotFound
+from labrack_shared.storage.records import read_record
+from labrack_shared.workspace.jobs import Job, jobs_of
+
+router = APIRouter(prefix="/v1/admin", tags=["admin"])
+
+POLL_SECONDS = 0.1
+# After SIGKILL, for the job's server to notice.
+GRACE_SECONDS = 5
+
+
+class Person(BaseModel):
+    user_id: str
+    name: str
+    """As the audit last saw it, or else the subject."""
+    issuer: str
+    subject: str
+    sessions: int
+    used_bytes: int
+
+
+class People(BaseModel):
+    users: list[Person]
+
+
+class RemovedUser(BaseModel):
+    removed: Person
+    cancelled_jobs: int
+
+
+@router.get("/users")
+def list_users(_: Admin, portal: Portal, user: str | None = None) -> People:
+    """Everybody who has a session, or those whom a name, a subject or an id means."""
+    return People(users=_people(portal, user))
+
+
+@router.delete("/users/{user:path}")
+async def remove_user(user: str, admin: Admin, portal: Portal) -> RemovedUser:
+    """End a user's logins and jobs, and delete their sessions, files and connected accounts.
+
+    The user is a name, a subject or an id. Their audit records stay.
+    """
+    with portal.gateway.audit.recording(admin.caller, "admin/remove_user") as record:
+        person = _only(await asyncio.to_thread(_people, portal, user), user)
+        record.target = person.name
+        if person.user_id == admin.caller.user_id:
+            raise Conflict("You cannot remove yourself.", "Ask another administrator.")
+        await portal.gateway.authenticator.shut_out(person.user_id)
+        for registration in list(portal.gateway.registry.registrations.values()):
+            if registration.type != "stdio" and registration.auth.mode == "oauth":
+                await portal.gateway.factory.account(registration).disconnect(person.user_id)
+        jobs = await asyncio.to_thread(_cancel_jobs, portal, person.user_id)
+        await _wait_for(jobs, portal.gateway.settings.jobs.stop_seconds + GRACE_SECONDS)
+        await asyncio.to_thread(portal.sessions.delete_user, person.user_id)
+    return RemovedUser(removed=person, cancelled_jobs=len(jobs))
+
+
+def _people(portal: PortalServices, wanted: str | None) -> list[Person]:
+    names = audit_search.latest_names(portal.gateway.audit.folder)
+    # Somebody who uses only external tools has no session, but may have connected accounts.
+    named = {user_id for user_id, name in names.items() if wanted in (user_id, name)}
+    found = []
+    for user_id in {*portal.sessions.user_ids(), *named}:
+        sessions = portal.sessions.of_user(user_id)
+        record = next(filter(None, (read_record(session.record) for session in sessions)), None)
+        if not sessions and user_id not in named:
+            continue
+        # A removal that was cut short leaves sessions with no record.
+        issuer, subject = (record["issuer"], record["subject"]) if record else ("", "")
+        name = names.get(user_id) or subject or user_id
+        if wanted is None or wanted in (user_id, name, subject or name):
+            used = portal.sessions.quota(user_id).used()
+            identity = {"user_id": user_id, "name": name, "issuer": issuer, "subject": subject}
+            found.append(Person(**identity, sessions=len(sessions), used_bytes=used))
+    return sorted(found, key=lambda person: (person.name, person.user_id))
+
+
+def _only(people: list[Person], wanted: str) -> Person:
+    # Users may choose their own names, so a name can be spelled like another's id.
+    people = [person for person in people if person.user_id == wanted] or people
+    if not people:
+        raise NotFound(
+            f"No user {wanted[:100]!r} has data here.",
+            "`labrack admin users` lists those who have; `labrack admin revoke` ends local tokens.",
+        )
+    if len(people) > 1:
+        choices = ", ".join(f"{person.user_id} (of {person.issuer})" for person in people)
+        raise Conflict(f"{wanted!r} means {len(people)} users: {choices}.", "Give the id.")
+    return people[0]
+
+
+def _cancel_jobs(portal: PortalServices, user_id: str) -> list[Job]:
+    sessions = portal.sessions.of_user(user_id)
+    jobs = [job for session in sessions for job in jobs_of(session) if not job.finished]
+    for job in jobs:
+        job.request_cancel()
+    return jobs
+
+
+async def _wait_for(jobs: list[Job], seconds: float) -> None:
+    """A job that outlived its folder could no longer be stopped."""
+    deadline = time.monotonic() + seconds
+    while going := [job for job in jobs if not job.finished]:
+        if time.monotonic() > deadline:
+            servers = ", ".join(sorted({job.spec.server for job in going}))
+            raise Conflict(
+                f"The user is logged out, but no file was deleted: {going[0].id} has not stopped.",
+                f"Check that the server {servers} is running, and remove the user again.",
+            )
+        await asyncio.sleep(POLL_SECONDS)
