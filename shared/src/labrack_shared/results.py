@@ -62,21 +62,26 @@ class Text:
 
 @dataclass(frozen=True)
 class Excerpt:
-    """A text in a brief row. The rows that are shown share the spare room among these."""
+    """A text or a list in a brief row. The rows that are shown share the spare room among these."""
 
-    text: str
-    min_characters: int
-    cut: Callable[[str, int], str] = shorten
-    """Gives about that many characters of the text."""
+    whole: str | list[Any]
+    min_length: int = 0
+    cut: Callable[[int], str] | None = None
+    """Gives about that many characters, where the start is not the best part."""
     note: str | None = None
-    """The reply's `note`, if the text is cut."""
+    """The reply's `note`, if it is cut."""
 
-    def within(self, room: int) -> str:
-        text, length = self.text, len(self.text)
-        while size_of(text) > room and length > self.min_characters:
-            length = max(min(length, len(text)) * room // size_of(text), self.min_characters)
-            text = self.cut(self.text, length)
-        return text
+    def within(self, room: int) -> str | list[Any]:
+        part, length = self.whole, len(self.whole)
+        while size_of(part) > room and length > self.min_length:
+            length = max(min(length, len(part)) * room // size_of(part), self.min_length)
+            part = (self.cut or self._start)(length)
+        return part
+
+    def _start(self, length: int) -> str | list[Any]:
+        if isinstance(self.whole, str):
+            return shorten(self.whole, max(length, 1))
+        return self.whole[:length]
 
 
 @dataclass(frozen=True)
@@ -238,11 +243,11 @@ def _fitted(
         excerpt, row, key = excerpts[place], shown[place[0]], place[1]
         before = size_of(row[key])
         row[key] = to_json_value(excerpt.within(before + max(share, 0)))
-        if excerpt.note and row[key] != excerpt.text:
+        if excerpt.note and row[key] != excerpt.whole:
             reply["note"] = excerpt.note
         return size_of(row[key]) - before
 
-    share_room(room, {place: size_of(excerpt.text) for place, excerpt in excerpts.items()}, grow)
+    share_room(room, {place: size_of(excerpt.whole) for place, excerpt in excerpts.items()}, grow)
     return shown
 
 

@@ -12,7 +12,7 @@ from labrack_research.documents.model import folder_problem
 from labrack_research.documents.neighbours import Neighbours
 from labrack_research.documents.search import Mode, search
 from labrack_research.documents.store import index_file, open_store
-from labrack_research.turns import Turns
+from labrack_research.per_user_limit import PerUserLimit
 from labrack_shared.call import Call
 from labrack_shared.errors import InvalidInput, LimitExceeded, NotFound
 from labrack_shared.jobs.scheduler import Scheduler
@@ -29,13 +29,13 @@ MAX_QUERY = 2000
 MAX_PATHS = 10_000
 
 
-class ReaderTurns(Turns):
+class ReaderLimit(PerUserLimit):
     """Each reader may take `documents.memory`, so one user runs only a few at once."""
 
 
 @mcp.provide
-async def reader_turns(settings: Settings) -> AsyncIterator[ReaderTurns]:
-    yield ReaderTurns(READERS_PER_USER)
+async def reader_limit(settings: Settings) -> AsyncIterator[ReaderLimit]:
+    yield ReaderLimit(READERS_PER_USER)
 
 
 @mcp.provide
@@ -57,7 +57,11 @@ async def nearest_neighbours(settings: Settings) -> AsyncIterator[Neighbours]:
 
 @mcp.tool(needs=[MODEL])
 def document_index(
-    call: Call, scheduler: Scheduler, neighbours: Neighbours, turns: ReaderTurns, paths: list[str]
+    call: Call,
+    scheduler: Scheduler,
+    neighbours: Neighbours,
+    user_limit: ReaderLimit,
+    paths: list[str],
 ) -> dict[str, Any]:
     """Make files searchable by document_search: PDF, text, Markdown, CSV, XLSX, transcripts.
     Keyword search works at once; vectors follow as a job. Only new and changed files are read.
@@ -70,7 +74,7 @@ def document_index(
     if len(paths) > MAX_PATHS:
         raise LimitExceeded(f"A call takes at most {MAX_PATHS} paths.", "Name their folder.")
     with (
-        turns.take(call.caller.user_id, call),
+        user_limit.slot(call),
         open_store(index_file(call.session), create=True) as store,
     ):
         report = Indexing(call, store).run(paths)

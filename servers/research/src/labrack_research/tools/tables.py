@@ -8,9 +8,9 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
+from labrack_research.per_user_limit import PerUserLimit
 from labrack_research.tables import queries
 from labrack_research.tables.naming import name_tables, table_name
-from labrack_research.turns import Turns
 from labrack_shared.call import Call
 from labrack_shared.errors import InvalidInput, LimitExceeded
 from labrack_shared.paths import normal_path
@@ -27,19 +27,19 @@ MAX_SQL = 100_000
 FORMATS = (".csv", ".tsv", ".parquet")
 
 
-class QueryTurns(Turns):
+class QueryLimit(PerUserLimit):
     """Each query may take `tables.memory`, so one user runs only a few at once."""
 
 
 @mcp.provide
-async def query_turns(settings: Settings) -> AsyncIterator[QueryTurns]:
-    yield QueryTurns(QUERIES_PER_USER)
+async def query_limit(settings: Settings) -> AsyncIterator[QueryLimit]:
+    yield QueryLimit(QUERIES_PER_USER)
 
 
 @mcp.tool(read_only=True)
 def table_preview(
     call: Call,
-    turns: QueryTurns,
+    user_limit: QueryLimit,
     path: str,
     sheet: str | None = None,
     block: int | None = None,
@@ -56,14 +56,14 @@ def table_preview(
         decimal: The decimal mark, if ambiguous.
     """
     tables = {table_name(path): Choice(path, sheet, block, header_row, decimal)}
-    found = _in_worker(call, turns, f"Reading {path}", queries.preview, tables, rows=rows)
+    found = _in_worker(call, user_limit, f"Reading {path}", queries.preview, tables, rows=rows)
     return {"path": normal_path(path), **found}
 
 
 @mcp.tool(destructive=True)
 def table_query(
     call: Call,
-    turns: QueryTurns,
+    user_limit: QueryLimit,
     sql: str,
     paths: list[str] | None = None,
     sheet: str | None = None,
@@ -95,7 +95,7 @@ def table_query(
     options = {"sql": sql, "output": output.name, "save": bool(save_as)}
     options |= {"room": (limit or BUDGET) - 1000, "whole": bool(limit)}
     call.step.used("duckdb", version("duckdb"))
-    result = _in_worker(call, turns, "The query", queries.query, named, **options)
+    result = _in_worker(call, user_limit, "The query", queries.query, named, **options)
     if limit and not save_as and len(result["rows"]) < result["row_count"]:
         raise LimitExceeded(
             f"The result's {result['row_count']:,} rows are too many to return.",
@@ -111,12 +111,12 @@ def table_query(
 
 def _in_worker(
     call: Call,
-    turns: Turns,
+    user_limit: PerUserLimit,
     doing: str,
     function: Callable[..., object],
     tables: Mapping[str, Choice],
     **arguments: Any,
 ) -> dict[str, Any]:
     place = (call.scratch, call.settings.tables, call.cancelled)
-    with turns.take(call.caller.user_id, call):
+    with user_limit.slot(call):
         return dict(run_on_tables(doing, function, call.files, tables, *place, **arguments))
