@@ -51,7 +51,8 @@ docs: .venv/installed
 	$(BIN)/python scripts/reference.py
 
 snapshot: .venv/installed
-	$(BIN)/python tests/test_interface.py
+	PYTHONPATH=shared/tests:servers/research/tests:servers/hpc/tests \
+		$(BIN)/python tests/test_interface.py $(ARGS)
 
 lock:
 	$(BIN)/python scripts/lock.py

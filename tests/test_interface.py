@@ -1,6 +1,8 @@
 """The public interface is a promise: it may grow, and nothing that a program relies on may go.
 
-Run as a script, by `make snapshot`, this adds what is new to the snapshot.
+Run as a script, by `make snapshot`, this adds what is new to the snapshot. With `ARGS=--heavy` it
+also records the result keys of the tools that need `make heavy-setup`. The tests of result keys,
+and of the Python and R names, are in `interface/`.
 """
 
 import json
@@ -9,7 +11,8 @@ import tempfile
 from pathlib import Path
 
 import pytest
-from lab import Lab
+from interface.calls import HEAVY, LIGHT, scenario_lab
+from interface.result_keys import result_keys
 
 from labrack_shared.settings.loading import describe_settings
 
@@ -86,7 +89,8 @@ def stored():
 
 @pytest.mark.xdist_group("lab")
 def test_the_interface_keeps_its_promise(lab):
-    promised, present = stored(), interface(lab)
+    present = interface(lab)
+    promised = {name: stored()[name] for name in present}
     assert list(breaks(promised, present)) == []
     assert promised == present, "Run `make snapshot`, so that what is new is promised too"
 
@@ -122,11 +126,20 @@ def test_a_route_may_gain_only_optional_inputs():
     assert any(breaks({}, {"requestBody": required}))
 
 
-if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as folder, Lab(folder) as running:
-        present = interface(running)
+def write_snapshot(heavy):
+    results = stored()["results"]
+    with tempfile.TemporaryDirectory() as folder:
+        with scenario_lab(Path(folder, "light")) as lab:
+            present = interface(lab) | {"results": results}
+            results |= {scenario.__name__: result_keys(lab, scenario) for scenario in LIGHT}
+        if heavy:
+            with scenario_lab(Path(folder, "heavy"), heavy=True) as lab:
+                results |= {scenario.__name__: result_keys(lab, scenario) for scenario in HEAVY}
     if found := list(breaks(stored(), present)):
         sys.exit("\n".join(["This would break programs:", *found]))
-    SNAPSHOT.mkdir(exist_ok=True)
     for name, content in present.items():
         (SNAPSHOT / f"{name}.json").write_text(json.dumps(content, indent=1, sort_keys=True) + "\n")
+
+
+if __name__ == "__main__":
+    write_snapshot(heavy="--heavy" in sys.argv)
