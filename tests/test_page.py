@@ -2,7 +2,8 @@
 
 import pytest
 from page_reader import Reader
-from table_workbooks import workbook
+
+from labrack_shared.testing.workbooks import workbook
 
 pytestmark = pytest.mark.xdist_group("lab")
 

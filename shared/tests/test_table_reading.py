@@ -6,12 +6,13 @@ from datetime import date
 from pathlib import Path
 
 import pytest
-from table_workbooks import workbook
 
 from labrack_shared.errors import InvalidInput, LimitExceeded, NotFound
 from labrack_shared.settings.documents import Tables
-from labrack_shared.tables import Choice, source
+from labrack_shared.tables import TableSelection
 from labrack_shared.tables.engine import Engine
+from labrack_shared.tables.source import Thresholds
+from labrack_shared.testing.workbooks import workbook
 
 CLEAN = "id,gene,conc µM,reads\n007,SEPT2,1.5,1200\n010,MARCH1,-0.25,35\n123,NA,1234.5,7\n"
 COLUMNS = ["id", "gene", "conc µM", "reads"]
@@ -29,14 +30,20 @@ class Read:
 
 
 @pytest.fixture
-def read(tmp_path, monkeypatch):
+def sizes():
+    """Arguments for `Thresholds`. A test lowers them to have a small file read as a large one."""
+    return {}
+
+
+@pytest.fixture
+def read(tmp_path, monkeypatch, sizes):
     monkeypatch.chdir(tmp_path)
 
     def read(content, path="t.csv", sql="FROM t", **options):
         Path("source0").write_bytes(content.encode() if isinstance(content, str) else content)
-        sources = {"t": ["source0", asdict(Choice(path, **options))]}
+        sources = {"t": ["source0", asdict(TableSelection(path, **options))]}
         limits = Tables(threads=1, disk=10**7).model_dump(mode="json")
-        engine = Engine({"sources": sources, "limits": limits})
+        engine = Engine({"sources": sources, "limits": limits}, sizes=Thresholds(**sizes))
         columns, rows = engine.run(lambda db: (db.sql(sql).columns, db.sql(sql).fetchall()))
         return Read(columns, rows, " ".join(engine.notes))
 
@@ -44,10 +51,10 @@ def read(tmp_path, monkeypatch):
 
 
 @pytest.fixture(params=["small", "large"])
-def any_size(request, monkeypatch):
+def any_size(request, sizes):
     """Large files take another path, which must give the same table."""
     if request.param == "large":
-        monkeypatch.setattr(source, "SMALL_BYTES", 0)
+        sizes["small_bytes"] = 0
 
 
 SAVED_AS = {
@@ -337,17 +344,14 @@ def test_a_gzip_bomb_is_refused(read):
         ("x", " e\u0301 ", "é"),
     ],
 )
-def test_a_late_surprise_in_a_large_file_is_not_lost(read, monkeypatch, usual, late, read_as):
-    monkeypatch.setattr(source, "SMALL_BYTES", 0)
-    monkeypatch.setattr(source, "HEAD_CHARACTERS", 100)
-    monkeypatch.setattr("labrack_shared.tables.engine.SAMPLE_CELLS", 200)
+def test_a_late_surprise_in_a_large_file_is_not_lost(read, sizes, usual, late, read_as):
+    sizes.update(small_bytes=0, head_characters=100, sample_cells=200)
     content = "s\tv\tn\n" + f"a\t{usual}\t1\n" * 500 + f"z\t{late}\t1\n"
     assert read(content, sql="SELECT v FROM t WHERE s = 'z'").rows == [(read_as,)]
 
 
-def test_a_late_value_after_trailing_separators_is_not_lost(read, monkeypatch):
-    monkeypatch.setattr(source, "SMALL_BYTES", 0)
-    monkeypatch.setattr(source, "HEAD_CHARACTERS", 100)
+def test_a_late_value_after_trailing_separators_is_not_lost(read, sizes):
+    sizes.update(small_bytes=0, head_characters=100)
     table = read("a,b\n" + "g,2,\n" * 500 + "h,6,7\n")
     assert (table.columns, table.rows[-1]) == (["row_name", "a", "b"], ("h", 6, 7))
 
@@ -358,9 +362,7 @@ def test_text_is_not_misjudged_by_its_start(read, any_size):
     assert read(late, sql="SELECT unit FROM t WHERE n = 2").rows == [("µg",)]
 
 
-def test_a_very_large_irregular_file_is_refused_by_line(read, monkeypatch):
-    for limit in ("SMALL_BYTES", "IRREGULAR_BYTES"):
-        monkeypatch.setattr(source, limit, 0)
-    monkeypatch.setattr(source, "HEAD_CHARACTERS", 100)
+def test_a_very_large_irregular_file_is_refused_by_line(read, sizes):
+    sizes.update(small_bytes=0, irregular_bytes=0, head_characters=100)
     with pytest.raises(InvalidInput, match=r"t\.csv cannot be read.*Line: 502"):
         read("a,b\n" + "1,2\n" * 500 + "1,2,3\n")

@@ -6,12 +6,12 @@ import threading
 import time
 
 import pytest
-from table_workbooks import workbook
 
 from labrack_shared.errors import Cancelled, LimitExceeded, OutsideSession, TimedOut
 from labrack_shared.identity import Caller
 from labrack_shared.settings import Settings
 from labrack_shared.tables import read_table
+from labrack_shared.testing.workbooks import workbook
 from labrack_shared.worker import Worker
 from labrack_shared.workspace.sessions import Sessions
 

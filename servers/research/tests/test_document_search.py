@@ -6,12 +6,12 @@ from contextlib import closing
 
 import pytest
 from document_pdfs import drawing, pdf
-from table_workbooks import workbook
 
 from labrack_research.server import server
 from labrack_shared.replies import BUDGET, size_of
 from labrack_shared.settings import Settings
 from labrack_shared.testing import Harness
+from labrack_shared.testing.workbooks import workbook
 
 pytestmark = pytest.mark.xdist_group("documents")
 

@@ -16,6 +16,8 @@ from labrack_shared.tables.values import (
 )
 
 ISO = frozenset({"date", "timestamp"})
+# A column's name and one of its values, where dates were saved as Excel's day numbers.
+EXCEL_DATE = re.compile(r"(?i)(.*[ _])?dat(e|um)\b.* [345]\d{4}")
 UNEXPECTED = "a value unlike those at the start of the file"
 
 
@@ -25,7 +27,7 @@ class Column:
     counts: dict[str, int] = field(default_factory=dict)
     """How many values have each shape."""
     examples: dict[str, str] = field(default_factory=dict)
-    is_plain: bool = True
+    is_castable: bool = True
     """Whether DuckDB's own cast reads all its numbers."""
 
     @property
@@ -37,10 +39,11 @@ class Column:
 
 
 @dataclass(frozen=True)
-class Convention:
+class DecimalHints:
     """What is known of a table's decimal mark before its numbers are seen."""
 
     given: str | None
+    """The `decimal` argument."""
     delimiter: str | None
     """None for a workbook, whose numbers always come with points."""
 
@@ -76,43 +79,45 @@ def shapes_query(source: str, width: int) -> str:
 
 
 def typed_columns(
-    columns: Sequence[Column], convention: Convention, sampled: bool
+    columns: Sequence[Column], hints: DecimalHints, sampled: bool
 ) -> tuple[list[str], list[str]]:
     """A SQL expression for each column, and notes.
 
     Where the shapes were only `sampled`, a value of another shape raises `UNEXPECTED`.
     """
     numeric = [column for column in columns if column.shapes <= NUMBERS]
-    seen = {mark for column in numeric for mark in _marks(column)}
+    seen = {mark for column in numeric for mark in _decimal_marks(column)}
     expressions = []
-    remarks: dict[str, list[str]] = {}
+    notes: dict[str, list[str]] = {}
     for at, column in enumerate(columns):
         cell = f"trim(c{at})"
-        value, remark = _typed(cell, column, seen, convention)
+        value, note = _typed_sql(cell, column, seen, hints)
         if value is None:
-            value = _text(f"c{at}")
+            value = _text_sql(f"c{at}")
             if sampled and not column.shapes:
-                value = _checked(at, value, set())
+                value = _with_shape_check(at, value, set())
         elif sampled:
-            value = _with_shortcut(f"c{at}", _checked(at, value, column.shapes), column.shapes)
+            value = _with_fast_path(
+                f"c{at}", _with_shape_check(at, value, column.shapes), column.shapes
+            )
         expressions.append(f"{value} AS {identifier(column.name)}")
-        if remark:
-            remarks.setdefault(remark, []).append(column.name)
-    return expressions, [f"{_listed(names)}: {remark}" for remark, names in remarks.items()]
+        if note:
+            notes.setdefault(note, []).append(column.name)
+    return expressions, [f"{_first_names(names)}: {note}" for note, names in notes.items()]
 
 
-def _listed(names: Sequence[str]) -> str:
+def _first_names(names: Sequence[str]) -> str:
     more = f" and {len(names) - 5} more" if len(names) > 5 else ""
     return ", ".join(names[:5]) + more
 
 
-def _text(raw: str) -> str:
+def _text_sql(raw: str) -> str:
     tidied = f"nullif(nfc_normalize(replace(trim({raw}), chr(160), ' ')), '')"
     is_tidy = f"strlen({raw}) = length({raw}) AND {raw} >= '!' AND NOT suffix({raw}, ' ')"
     return f"if({is_tidy}, {raw}, {tidied})"
 
 
-def _with_shortcut(raw: str, checked: str, shapes: set[str]) -> str:
+def _with_fast_path(raw: str, checked: str, shapes: set[str]) -> str:
     """Plainly written numbers skip the patterns, which cost more than reading the file does."""
     if shapes == {"whole"}:
         number = f"TRY_CAST({raw} AS BIGINT)"
@@ -125,7 +130,7 @@ def _with_shortcut(raw: str, checked: str, shapes: set[str]) -> str:
     return checked
 
 
-def _checked(at: int, value: str, shapes: set[str]) -> str:
+def _with_shape_check(at: int, value: str, shapes: set[str]) -> str:
     allowed = shapes | {"missing"}
     if shapes & {"point", "comma"}:
         allowed |= {"whole", "real", "infinite"}
@@ -137,27 +142,27 @@ def _checked(at: int, value: str, shapes: set[str]) -> str:
     )
 
 
-def _marks(column: Column) -> set[str]:
+def _decimal_marks(column: Column) -> set[str]:
     return {mark for name, mark in (("point", "."), ("comma", ",")) if name in column.counts}
 
 
-def _typed(
-    cell: str, column: Column, seen: set[str], convention: Convention
+def _typed_sql(
+    cell: str, column: Column, seen: set[str], hints: DecimalHints
 ) -> tuple[str | None, str | None]:
     """The expression, or None for text, and what the user should know."""
     shapes = column.shapes
     if not shapes or shapes == {"infinite"}:
         return None, None
     if shapes == {"whole"}:
-        plain = cell if column.is_plain else f"replace({cell}, '−', '-')"
-        is_serial = re.fullmatch(r"(?i)(.*[ _])?dat(e|um)\b.* [345]\d{4}", _specimen(column))
-        remark = "may be Excel's day numbers, counted from 1899-12-30." if is_serial else None
-        return f"TRY_CAST({plain} AS BIGINT)", remark
+        plain = cell if column.is_castable else f"replace({cell}, '−', '-')"
+        is_serial = EXCEL_DATE.fullmatch(f"{column.name} {column.examples['whole']}")
+        note = "may be Excel's day numbers, counted from 1899-12-30." if is_serial else None
+        return f"TRY_CAST({plain} AS BIGINT)", note
     if shapes == {"clone"}:
         example = column.example(shapes)
         return None, f"kept as text, since {example} may be a name. ::DOUBLE makes it a number."
     if shapes <= NUMBERS:
-        return _number(cell, column, seen, convention)
+        return _number_sql(cell, column, seen, hints)
     if shapes == {"boolean"}:
         return f"TRY_CAST({cell} AS BOOLEAN)", None
     if shapes <= ISO:
@@ -184,60 +189,56 @@ def _typed(
     return None, None
 
 
-def _specimen(column: Column) -> str:
-    return f"{column.name} {column.examples['whole']}"
-
-
-def _number(
-    cell: str, column: Column, seen: set[str], convention: Convention
+def _number_sql(
+    cell: str, column: Column, seen: set[str], hints: DecimalHints
 ) -> tuple[str | None, str | None]:
-    mark, remark = _decimal_mark(column, seen, convention)
+    mark, note = _decimal_mark(column, seen, hints)
     if mark is None:
         example = column.example(POINT | COMMA)
         return None, f'kept as text, since {example} is ambiguous here. Pass decimal="." or ",".'
     thousands = "," if mark == "." else r"\."
     bare = f"regexp_replace({cell}, {literal(f'{thousands}|{GROUP_SPACE}')}, '', 'g')"
     tidied = f"translate({bare}, ',−', '.-')"
-    value = f"TRY_CAST({cell if column.is_plain and mark == '.' else tidied} AS DOUBLE)"
-    may_be_nan = "missing" in column.counts or not column.is_plain
-    return f"nullif({value}, 'NaN'::DOUBLE)" if may_be_nan else value, remark
+    value = f"TRY_CAST({cell if column.is_castable and mark == '.' else tidied} AS DOUBLE)"
+    may_be_nan = "missing" in column.counts or not column.is_castable
+    return f"nullif({value}, 'NaN'::DOUBLE)" if may_be_nan else value, note
 
 
 def _decimal_mark(
-    column: Column, seen: set[str], convention: Convention
+    column: Column, seen: set[str], hints: DecimalHints
 ) -> tuple[str | None, str | None]:
-    """The mark, or None if it cannot be told, and a note where it is an assumption."""
-    shapes, own = column.shapes, _marks(column)
+    """The mark (None if ambiguous) and a note. `seen` has the marks that the table is sure of."""
+    shapes, own = column.shapes, _decimal_marks(column)
     if not shapes & (POINT | COMMA):
         return ".", None
-    if len(own) > 1 or (convention.delimiter is None and shapes & POINT and "," in own):
+    if len(own) > 1 or (hints.delimiter is None and shapes & POINT and "," in own):
         return None, None
-    if convention.delimiter is None and not shapes & COMMA:
+    if hints.delimiter is None and not shapes & COMMA:
         doubt = "," in seen and not own
         return (
             ".",
             "points are read as decimal marks, though others have commas." if doubt else None,
         )
     if "thousands_points" in shapes:
-        is_comma = "." not in own and (convention.given == "," or "," in seen)
+        is_comma = "." not in own and (hints.given == "," or "," in seen)
         return ("," if is_comma else None), None
     if own == {"."}:
         return ".", None
     if own == {","}:
         # Beside decimal points, 1,2 is more likely a list.
-        if convention.given == "," or (not convention.given and "." not in seen):
-            return ",", None if convention.delimiter == ";" else "read with decimal commas."
+        if hints.given == "," or (not hints.given and "." not in seen):
+            return ",", None if hints.delimiter == ";" else "read with decimal commas."
         return None, None
-    if convention.given:
-        return convention.given, None
+    if hints.given:
+        return hints.given, None
     has_commas = "comma_or_thousands" in shapes
-    if seen == {","} and convention.delimiter == ";":
+    if seen == {","} and hints.delimiter == ";":
         return ",", None if has_commas else 'points are read as thousands; if not, decimal=".".'
     if "." in seen and "," not in seen:
         return ".", 'commas are read as thousands; if not, decimal=",".' if has_commas else None
     if not has_commas:
-        doubt = convention.delimiter == ";" or "," in seen
+        doubt = hints.delimiter == ";" or "," in seen
         return ".", 'points are read as decimal marks; if not, decimal=",".' if doubt else None
-    if not shapes & POINT and (seen == {","} or (not seen and convention.delimiter == ";")):
+    if not shapes & POINT and (seen == {","} or (not seen and hints.delimiter == ";")):
         return ",", 'commas are read as decimal marks; if not, decimal=".".'
     return None, None

@@ -9,28 +9,31 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from labrack_shared.errors import ExecutionFailed, Forbidden, InvalidInput, LimitExceeded
 from labrack_shared.tables.columns import Column, shapes_query, typed_columns
-from labrack_shared.tables.reading import Choice
-from labrack_shared.tables.source import Care, Source
+from labrack_shared.tables.source import ReadMode, Source, TableSelection, Thresholds
 from labrack_shared.tables.values import identifier, literal
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
 
-SAMPLE_CELLS = 40_000
 # DuckDB counts only its buffers; the rest of the process needs room too.
 BUFFER_SHARE = 0.4
+THRESHOLDS = Thresholds()
 
 T = TypeVar("T")
 
 
 class Engine:
-    def __init__(self, request: dict[str, Any], browsing: bool = False) -> None:
-        self._limits = request["limits"]
+    def __init__(
+        self, request: dict[str, Any], preview: bool = False, sizes: Thresholds = THRESHOLDS
+    ) -> None:
+        self._limits, self._sizes = request["limits"], sizes
         self.sources: dict[str, Source] = {}
-        room = self._limits["disk"]
-        for name, (file, choice) in request["sources"].items():
-            self.sources[name] = Source(Path(file), Choice(**choice), room, browsing)
-            room -= self.sources[name].unzipped_bytes
+        disk_left = self._limits["disk"]
+        for name, (file, selection) in request["sources"].items():
+            self.sources[name] = Source(
+                Path(file), TableSelection(**selection), disk_left, sizes, preview
+            )
+            disk_left -= self.sources[name].unzipped_bytes
 
     @property
     def notes(self) -> list[str]:
@@ -42,13 +45,13 @@ class Engine:
         ]
 
     def run(self, work: Callable[["DuckDBPyConnection"], T], output: str | None = None) -> T:
-        """Do `work` on the tables, again with more care if a large file surprises its reader."""
+        """Do `work` on the tables, again in a slower mode if a large file turns out irregular."""
         import duckdb
 
-        care = Care.SAMPLE
+        mode = ReadMode.SAMPLED
         while True:
             try:
-                with self._connect(care, output) as database:
+                with self._connect(mode, output) as database:
                     return work(database)
             except duckdb.OutOfMemoryException:
                 raise LimitExceeded(
@@ -62,28 +65,28 @@ class Engine:
                     f"The tables are: {', '.join(self.sources)}.",
                 ) from None
             except duckdb.Error as error:
-                care = self._more_care(care, error)
+                mode = self._next_mode(mode, error)
 
-    def _more_care(self, care: Care, error: Exception) -> Care:
-        """How to try again. Raises what the user is told where that cannot help."""
+    def _next_mode(self, mode: ReadMode, error: Exception) -> ReadMode:
+        """The mode for the next try. Raises the user's error if no other mode can help."""
         message = str(error)
         if os.strerror(errno.EFBIG) in message:
             raise LimitExceeded(
                 f"The result is over {self._limits['disk'] // 10**6} MB, the limit.",
                 "Select fewer rows or columns.",
             ) from None
-        direct = [source for source in self.sources.values() if source.is_direct]
+        in_place = [source for source in self.sources.values() if source.is_in_place]
         for source in self.sources.values():
             if not re.search(rf"\b{re.escape(source.scanned.name)}\b", message):
                 continue
             if source.can_fall_back:
-                return Care.ROWS
+                return ReadMode.ROW_BY_ROW
             cause = re.split(r"\n\s*\n|Possible (?:fix|Solution)", message)[0][:500]
-            cause = cause.replace(source.scanned.name, source.choice.path)
-            raise InvalidInput(f"{source.choice.path} cannot be read. {cause}") from None
+            cause = cause.replace(source.scanned.name, source.path)
+            raise InvalidInput(f"{source.path} cannot be read. {cause}") from None
         is_misspelt = re.search("not found|does not exist|Parser Error", message)
-        if direct and care == Care.SAMPLE and not is_misspelt:
-            return Care.SCAN
+        if in_place and mode == ReadMode.SAMPLED and not is_misspelt:
+            return ReadMode.FULL_SCAN
         tables = ", ".join(map(identifier, self.sources))
         raise ExecutionFailed(
             message[:1000],
@@ -91,11 +94,11 @@ class Engine:
             details={"notes": self.notes} if self.notes else None,
         ) from None
 
-    def _connect(self, care: Care, output: str | None) -> "DuckDBPyConnection":
+    def _connect(self, mode: ReadMode, output: str | None) -> "DuckDBPyConnection":
         import duckdb
 
         scans = {
-            name: source.scan(care if source.can_fall_back else min(care, Care.SCAN))
+            name: source.scan(mode if source.can_fall_back else min(mode, ReadMode.FULL_SCAN))
             for name, source in self.sources.items()
         }
         allowed = [source.scanned.name for source in self.sources.values()]
@@ -117,26 +120,28 @@ class Engine:
             SET enable_external_access = false;
             SET lock_configuration = true""")
         for name, source in self.sources.items():
-            select = _typed(database, source, scans[name], care)
+            select = self._typed_select(database, source, scans[name], mode)
             database.execute(f"CREATE VIEW {identifier(name)} AS {select}")
         return database
 
-
-def _typed(database: "DuckDBPyConnection", source: Source, scan: str, care: Care) -> str:
-    if source.is_parquet:
-        return f"FROM {scan}"
-    columns = [Column(name) for name in source.names]
-    sampled = source.is_direct and care == Care.SAMPLE
-    seen = f"(FROM {scan} LIMIT {max(100, SAMPLE_CELLS // len(columns))})" if sampled else scan
-    found = database.execute(shapes_query(seen, len(columns))).fetchall()
-    for at, shape, count, example, casts in found:
-        column = columns[at]
-        column.counts[shape], column.examples[shape] = count, example
-        # Rows that were not seen may hold thousands separators.
-        column.is_plain &= not sampled and (casts or shape == "missing")
-    expressions, notes = typed_columns(columns, source.convention, sampled)
-    source.notes += notes
-    return f"SELECT {', '.join(expressions)} FROM {scan}"
+    def _typed_select(
+        self, database: "DuckDBPyConnection", source: Source, scan: str, mode: ReadMode
+    ) -> str:
+        if source.is_parquet:
+            return f"FROM {scan}"
+        columns = [Column(name) for name in source.names]
+        sampled = source.is_in_place and mode == ReadMode.SAMPLED
+        sample_rows = max(100, self._sizes.sample_cells // len(columns))
+        seen = f"(FROM {scan} LIMIT {sample_rows})" if sampled else scan
+        found = database.execute(shapes_query(seen, len(columns))).fetchall()
+        for at, shape, count, example, casts in found:
+            column = columns[at]
+            column.counts[shape], column.examples[shape] = count, example
+            # Rows that were not seen may hold thousands separators.
+            column.is_castable &= not sampled and (casts or shape == "missing")
+        expressions, notes = typed_columns(columns, source.hints, sampled)
+        source.notes += notes
+        return f"SELECT {', '.join(expressions)} FROM {scan}"
 
 
 def export(request: dict[str, Any], target: str) -> list[str]:

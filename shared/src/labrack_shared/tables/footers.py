@@ -8,7 +8,7 @@ from labrack_shared.tables.rows import Row
 from labrack_shared.tables.values import is_word, rough_number
 
 SUMMARY = re.compile(r"(?i)((grand |sub-?)?totals?(?P<of> .*)?|sum(me)?|gesamt|mean|average|avg):?")
-# MAX is also a gene and SD a medium, so these go only with a total or a mean above them.
+# MAX is also a gene and SD a medium, so such rows are dropped only below a total or a mean.
 STATISTIC = re.compile(r"(?i)(s\.?[de]\.?m?\.?|st(d|d?\.? ?dev)\.?|%? ?cv ?%?|median|min|max|n):?")
 MAX_SUMMARIES = 20
 
@@ -17,7 +17,7 @@ def is_summary(row: Row) -> bool:
     return bool(SUMMARY.fullmatch(_label(row)))
 
 
-def may_summarise(row: Row, above: Sequence[Row]) -> bool:
+def may_be_summary(row: Row, above: Sequence[Row]) -> bool:
     """Whether it has a statistic's name, or no name where the rows above all have one."""
     is_unnamed = row.filled > 0 and not row.cells[0] and all(other.cells[0] for other in above)
     return is_unnamed or is_summary(row) or bool(STATISTIC.fullmatch(_label(row)))
@@ -26,7 +26,9 @@ def may_summarise(row: Row, above: Sequence[Row]) -> bool:
 def footer_start(rows: Sequence[Row]) -> int:
     """How many of the rows are data."""
     start = end = _before_remarks(rows, len(rows))
-    while start > max(1, end - MAX_SUMMARIES) and may_summarise(rows[start - 1], rows[: start - 1]):
+    while start > max(1, end - MAX_SUMMARIES) and may_be_summary(
+        rows[start - 1], rows[: start - 1]
+    ):
         start -= 1
     for at in range(start, end):
         if _adds_up(rows[at], [row for row in rows[:at] if not is_summary(row)]):
@@ -45,7 +47,7 @@ def _before_remarks(rows: Sequence[Row], end: int) -> int:
 
 
 def _adds_up(row: Row, data: Sequence[Row]) -> bool:
-    """Total can be a sample, as in total RNA: only the arithmetic shows that it is not."""
+    """A sample may be called Total, as in total RNA, so the arithmetic must fit too."""
     label = SUMMARY.fullmatch(_label(row))
     if not label and (row.cells[0] or any(map(is_word, row.cells)) or len(data) < 3):
         return False
@@ -56,13 +58,15 @@ def _adds_up(row: Row, data: Sequence[Row]) -> bool:
         for column, cell in enumerate(row.cells):
             if claimed := rough_number(cell.replace(",", comma)):
                 found = (rough_number(other.cell(column).replace(",", comma)) for other in data)
-                fits.append(_fits(claimed, [number for number in found if number is not None]))
+                fits.append(
+                    _is_total_or_mean(claimed, [number for number in found if number is not None])
+                )
         if fits and enough(fits):
             return True
     return False
 
 
-def _fits(claimed: float, numbers: Sequence[float]) -> bool:
+def _is_total_or_mean(claimed: float, numbers: Sequence[float]) -> bool:
     total = sum(numbers)
     # In a constant column, such as a dilution, every row equals the mean.
     options = (total, total / len(numbers)) if len(set(numbers)) > 1 else (total,)

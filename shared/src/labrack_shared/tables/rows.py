@@ -108,7 +108,7 @@ class Workbook:
                     self.merged.add(sheet)
         return [_row(line, map(_as_text, row)) for line, row in enumerate(cells, 1)]
 
-    def lacks_results(self) -> bool:
+    def has_uncalculated_formulas(self) -> bool:
         """Whether it has formulas that were never calculated, as openpyxl and XlsxWriter leave."""
         with suppress(zipfile.BadZipFile, KeyError), zipfile.ZipFile(self._file) as book:
             if b'fullCalcOnLoad="1"' in book.read("xl/workbook.xml"):

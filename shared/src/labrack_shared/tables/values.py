@@ -1,4 +1,4 @@
-"""What a cell looks like. Python and DuckDB both match these patterns."""
+"""A cell's shape: what its text looks like. Python and DuckDB both match these patterns."""
 
 import re
 from functools import lru_cache

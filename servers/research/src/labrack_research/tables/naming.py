@@ -9,7 +9,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from labrack_shared.errors import InvalidInput, LimitExceeded
 from labrack_shared.paths import normal_path
-from labrack_shared.tables import Choice
+from labrack_shared.tables import TableSelection
 
 MAX_TABLES = 100
 
@@ -20,30 +20,34 @@ def table_name(path: str) -> str:
     return posixpath.splitext(stem)[0] if suffix.lower() in (".gz", ".bgz") else stem
 
 
-def name_tables(choices: Sequence[Choice], named: Mapping[str, Any]) -> dict[str, Choice]:
+def name_tables(
+    selections: Sequence[TableSelection], named: Mapping[str, Any]
+) -> dict[str, TableSelection]:
     """Files under their stems, and tables that the user has named."""
-    if len(choices) + len(named) > MAX_TABLES:
+    if len(selections) + len(named) > MAX_TABLES:
         raise LimitExceeded(f"A query reads at most {MAX_TABLES} tables.", "Name fewer.")
-    pairs = [(table_name(choice.path), choice) for choice in choices]
-    pairs += [(name, _choice(name, given)) for name, given in named.items()]
-    tables: dict[str, tuple[str, Choice]] = {}
-    for name, choice in pairs:
-        _, first = tables.setdefault(name.lower(), (name, choice))
-        if first != choice:
+    pairs = [(table_name(selection.path), selection) for selection in selections]
+    pairs += [(name, _parse_selection(name, given)) for name, given in named.items()]
+    tables: dict[str, tuple[str, TableSelection]] = {}
+    for name, selection in pairs:
+        _, first = tables.setdefault(name.lower(), (name, selection))
+        if first != selection:
             raise InvalidInput(
-                f"{first.path} and {choice.path} would both be the table {name!r}.",
+                f"{first.path} and {selection.path} would both be the table {name!r}.",
                 'Name them yourself: tables={"a": {"path": ...}, "b": {"path": ...}}.',
             )
     return dict(tables.values())
 
 
-def _choice(name: str, given: Any) -> Choice:
-    keys = [field.name for field in fields(Choice)]
+def _parse_selection(name: str, given: Any) -> TableSelection:
+    keys = [field.name for field in fields(TableSelection)]
     options = {"path": given} if isinstance(given, str) else given
     refusal = InvalidInput(f"tables[{name!r}] needs a path, and takes only {', '.join(keys)}.")
     if not name or not isinstance(options, dict) or options.keys() - keys:
         raise refusal
     try:
-        return TypeAdapter(Choice).validate_python({k: v for k, v in options.items() if v != ""})
+        return TypeAdapter(TableSelection).validate_python(
+            {k: v for k, v in options.items() if v != ""}
+        )
     except ValidationError:
         raise refusal from None

@@ -18,9 +18,9 @@ if TYPE_CHECKING:
 MAX_ROWS_SHOWN = 1000
 MAX_CELL_SHOWN = 8000
 COLUMNS_PREVIEWED = 40
-AS_THEY_ARE = {"boolean", "tinyint", "smallint", "integer", "bigint", "hugeint", "float", "double"}
-AS_THEY_ARE |= {"utinyint", "usmallint", "uinteger", "ubigint"}
-NESTED = {"list", "array", "struct", "map"}
+JSON_TYPES = {"boolean", "tinyint", "smallint", "integer", "bigint", "hugeint", "float", "double"}
+JSON_TYPES |= {"utinyint", "usmallint", "uinteger", "ubigint"}
+NESTED_TYPES = {"list", "array", "struct", "map"}
 # These run SQL that they are given as a value, or change how it is parsed.
 RUNS_SQL = re.compile(r"query(_table)?|json_execute\w+|\w+_(external_resource|grammar)\w*")
 # DuckDB's parser takes these for spaces, and its tokenizer for letters.
@@ -30,7 +30,7 @@ MAX_EXACT = 2**53
 
 
 def preview(request: dict[str, Any], rows: int) -> dict[str, Any]:
-    engine = Engine(request, browsing=True)
+    engine = Engine(request, preview=True)
     ((name, source),) = engine.sources.items()
     table = identifier(name)
 
@@ -43,7 +43,7 @@ def preview(request: dict[str, Any], rows: int) -> dict[str, Any]:
             "row_count": total,
             "column_count": len(relation.columns),
             "columns": shown,
-            "types": [str(kind) for kind in relation.types[:COLUMNS_PREVIEWED]],
+            "types": [str(type_) for type_ in relation.types[:COLUMNS_PREVIEWED]],
             "missing": {c: total - n for c, n in zip(shown, counts, strict=True) if n < total},
             "rows": _first_rows(relation, rows, COLUMNS_PREVIEWED),
         }
@@ -55,7 +55,7 @@ def preview(request: dict[str, Any], rows: int) -> dict[str, Any]:
     if source.sheets:
         found |= {"sheet": source.sheet, "sheets": source.sheets}
     if len(source.blocks) > 1:
-        found |= {"block": source.block, "blocks": source.listing()}
+        found |= {"block": source.block, "blocks": source.describe_blocks()}
     return {"table": name, **found, "notes": notes}
 
 
@@ -91,17 +91,17 @@ def query(
 
 def _one_select(database: "DuckDBPyConnection", sql: str) -> str:
     statements = database.extract_statements(sql)
-    kinds = [statement.type.name for statement in statements]
-    if kinds in (["SELECT"], ["MULTI"]) and (write := _hidden_write(sql)):
-        kinds = [write]
-    if kinds == ["MULTI"]:
+    types = [statement.type.name for statement in statements]
+    if types in (["SELECT"], ["MULTI"]) and (write := _hidden_write(sql)):
+        types = [write]
+    if types == ["MULTI"]:
         # A PIVOT, or a statement that holds one. Only a query is valid in brackets.
         return f"FROM (\n{sql.strip().rstrip(';')}\n)"
-    if not kinds:
+    if not types:
         raise InvalidInput("The query is empty.", "Give one SELECT statement.")
-    if kinds != ["SELECT"]:
+    if types != ["SELECT"]:
         raise Forbidden(
-            f"Tables are read-only, and a query is one SELECT; this is {', '.join(kinds[:5])}.",
+            f"Tables are read-only, and a query is one SELECT; this is {', '.join(types[:5])}.",
             "To keep a result, pass save_as.",
         )
     return sql
@@ -115,9 +115,9 @@ def _hidden_write(sql: str) -> str | None:
     text = sql.encode()
     tokens = [*duckdb.tokenize(sql), (len(text), None)]
     words = [
-        (text[start:end].decode().strip().lower(), kind == duckdb.token_type.keyword)
-        for (start, kind), (end, _) in pairwise(tokens)
-        if kind != duckdb.token_type.comment
+        (text[start:end].decode().strip().lower(), token == duckdb.token_type.keyword)
+        for (start, token), (end, _) in pairwise(tokens)
+        if token != duckdb.token_type.comment
     ]
     has_copy = False
     for (word, is_keyword), (following, _) in pairwise(words):
@@ -133,24 +133,24 @@ def _first_rows(
     relation: "DuckDBPyRelation", count: int, width: int, longest: int = MAX_CELL_SHOWN
 ) -> list[Any]:
     """Rows as JSON values."""
-    kinds = [kind.id for kind in relation.types[:width]]
-    cells = ", ".join(map(partial(_shown, longest), map(identifier, relation.columns), kinds))
+    types = [type_.id for type_ in relation.types[:width]]
+    cells = ", ".join(map(partial(_cell_sql, longest), map(identifier, relation.columns), types))
     rows = relation.limit(count).project(cells).fetchall()
-    return [list(map(_as_json, row, kinds)) for row in rows]
+    return [list(map(_as_json, row, types)) for row in rows]
 
 
-def _as_json(cell: Any, kind: str) -> Any:
-    if kind in NESTED and cell is not None:
+def _as_json(cell: Any, type_id: str) -> Any:
+    if type_id in NESTED_TYPES and cell is not None:
         return json.loads(cell, parse_int=lambda digits: _as_json(int(digits), "bigint"))
     return str(cell) if isinstance(cell, int) and abs(cell) > MAX_EXACT else cell
 
 
-def _shown(longest: int, column: str, kind: str) -> str:
-    if kind in AS_THEY_ARE:
+def _cell_sql(longest: int, column: str, type_id: str) -> str:
+    if type_id in JSON_TYPES:
         return column
-    if kind == "decimal":
+    if type_id == "decimal":
         return f"{column}::DOUBLE"
-    if kind in NESTED:
+    if type_id in NESTED_TYPES:
         too_long = f"length(to_json({column})) > {longest}"
         cut = f"to_json(left({column}::VARCHAR, {longest}))"
         return f"CASE WHEN {too_long} THEN {cut} ELSE to_json({column}) END"
@@ -162,9 +162,9 @@ def _save(database: "DuckDBPyConnection", table: str, output: str) -> list[str]:
     cells, options = "*", "USE_TMP_FILE false"
     if not output.endswith(".parquet"):
         options += ", FORMAT csv, DELIMITER " + literal("\t" if output.endswith(".tsv") else ",")
-        kinds = zip(relation.columns, relation.types, strict=True)
-        texts = {column for column, kind in kinds if kind.id == "varchar"}
-        cells = ", ".join(_defused(column, column in texts) for column in relation.columns)
+        types = zip(relation.columns, relation.types, strict=True)
+        texts = {column for column, type_ in types if type_.id == "varchar"}
+        cells = ", ".join(_defused_sql(column, column in texts) for column in relation.columns)
         tests = " OR ".join(f"regexp_matches({identifier(c)}, '{FORMULA}')" for c in texts)
         if texts and database.sql(f"SELECT 1 FROM {table} WHERE {tests} LIMIT 1").fetchall():
             notes.append("In the file, ' precedes text that a spreadsheet would run as a formula.")
@@ -172,7 +172,7 @@ def _save(database: "DuckDBPyConnection", table: str, output: str) -> list[str]:
     return notes
 
 
-def _defused(name: str, is_text: bool) -> str:
+def _defused_sql(name: str, is_text: bool) -> str:
     column = identifier(name)
     cell = f"if(regexp_matches({column}, '{FORMULA}'), '''' || {column}, {column})"
     return f"{cell if is_text else column} AS {identifier(defused(name))}"

@@ -16,7 +16,7 @@ from labrack_shared.errors import InvalidInput, LimitExceeded
 from labrack_shared.paths import normal_path
 from labrack_shared.replies import BUDGET, RESULTS_FOLDER, whole_limit
 from labrack_shared.settings import Settings
-from labrack_shared.tables import Choice
+from labrack_shared.tables import TableSelection
 from labrack_shared.tables.reading import run_on_tables
 from labrack_shared.tools import Toolset
 
@@ -55,7 +55,7 @@ def table_preview(
         header_row: Line of the column names, if misjudged; 0 for none.
         decimal: The decimal mark, if ambiguous.
     """
-    tables = {table_name(path): Choice(path, sheet, block, header_row, decimal)}
+    tables = {table_name(path): TableSelection(path, sheet, block, header_row, decimal)}
     found = _in_worker(call, user_limit, f"Reading {path}", queries.preview, tables, rows=rows)
     return {"path": normal_path(path), **found}
 
@@ -86,9 +86,9 @@ def table_query(
     suffix = posixpath.splitext(target)[1].lower()
     if suffix not in FORMATS:
         raise InvalidInput(f"save_as must end in {', '.join(FORMATS)}.")
-    choices = [Choice(path, sheet, block, header_row, decimal) for path in paths or ()]
-    named = name_tables(choices, tables or {})
-    if target in (normal_path(choice.path) for choice in named.values()):
+    selections = [TableSelection(path, sheet, block, header_row, decimal) for path in paths or ()]
+    named = name_tables(selections, tables or {})
+    if target in (normal_path(selection.path) for selection in named.values()):
         raise InvalidInput(f"save_as would replace {target}, which the query reads.")
     output = call.scratch / f"result{suffix}"
     limit = whole_limit.get()
@@ -114,7 +114,7 @@ def _in_worker(
     user_limit: PerUserLimit,
     doing: str,
     function: Callable[..., object],
-    tables: Mapping[str, Choice],
+    tables: Mapping[str, TableSelection],
     **arguments: Any,
 ) -> dict[str, Any]:
     place = (call.scratch, call.settings.tables, call.cancelled)

@@ -13,7 +13,8 @@ from labrack_sandbox.plots.spec import FORMATS, Kind, Spec
 from labrack_shared.call import Call
 from labrack_shared.errors import InvalidInput
 from labrack_shared.paths import normal_path
-from labrack_shared.tables.reading import Choice, run_on_tables
+from labrack_shared.tables import TableSelection
+from labrack_shared.tables.reading import run_on_tables
 from labrack_shared.tools import Toolset
 
 mcp = Toolset()
@@ -72,7 +73,7 @@ def plot(
         f"Plotting {path}",
         draw,
         call.files,
-        {"plotted": Choice(path, sheet, block, header_row, decimal)},
+        {"plotted": TableSelection(path, sheet, block, header_row, decimal)},
         call.scratch,
         call.settings.tables,
         call.cancelled,

@@ -2,8 +2,10 @@
 
 import io
 import zipfile
+from collections.abc import Mapping, Sequence
 from itertools import groupby
 from string import ascii_uppercase
+from typing import Any
 from xml.sax.saxutils import escape, quoteattr
 
 MAIN = "http://schemas.openxmlformats.org/spreadsheetml/2006/main"
@@ -11,7 +13,9 @@ RELATIONS = "http://schemas.openxmlformats.org/officeDocument/2006/relationships
 PACKAGE = "http://schemas.openxmlformats.org/package/2006/relationships"
 
 
-def workbook(sheets, merged=(), calculated=True):
+def workbook(
+    sheets: Mapping[str, Any], merged: Sequence[str] = (), calculated: bool = True
+) -> bytes:
     """Each sheet is a list of rows, or a dict of values by cell, such as {"B7": 1}.
 
     `merged` holds ranges, such as "A2:A3". A formula's value is a pair: ("1+1", 2).
@@ -35,11 +39,11 @@ def workbook(sheets, merged=(), calculated=True):
     return content.getvalue()
 
 
-def _link(name, kind, target):
+def _link(name: str, kind: str, target: str) -> str:
     return f'<Relationship Id="{name}" Type="{RELATIONS}/{kind}" Target="{target}"/>'
 
 
-def _cell(at, value):
+def _cell(at: str, value: object) -> str:
     if isinstance(value, tuple):
         return f'<c r="{at}"><f>{value[0]}</f><v>{value[1]}</v></c>'
     if isinstance(value, str):
@@ -47,7 +51,7 @@ def _cell(at, value):
     return f'<c r="{at}"><v>{value}</v></c>'
 
 
-def _sheet(cells, merged):
+def _sheet(cells: Any, merged: Sequence[str]) -> str:
     if isinstance(cells, list):
         cells = {
             f"{chr(ord('A') + column)}{line}": value
