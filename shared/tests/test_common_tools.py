@@ -8,7 +8,7 @@ from labrack_shared.errors import Forbidden
 from labrack_shared.replies import BUDGET
 from labrack_shared.testing import eventually
 from labrack_shared.workspace import links
-from labrack_shared.workspace.sessions import Sessions
+from labrack_shared.workspace.workspaces import Workspaces
 
 
 def test_a_file_is_written_listed_read_and_deleted(alice):
@@ -76,7 +76,7 @@ def test_users_and_sessions_see_nothing_of_each_other(harness, alice):
 
 
 def test_closing_keeps_the_files_unless_asked(harness, alice):
-    session = Sessions(harness.settings).open(alice.caller)
+    session = Workspaces(harness.settings).open(alice.caller, "write").session
     alice.files.save("a", "x")
     cache, generation = session.temporary("index"), session.generation()
     alice.call("session_close")
@@ -85,7 +85,7 @@ def test_closing_keeps_the_files_unless_asked(harness, alice):
     assert session.generation() not in (None, generation)
 
     alice.call("session_close", delete_files=True)
-    assert not session.files.root.exists() and not session.state.exists()
+    assert not any(folder.exists() for folder in session.stored_in)
     listed = alice.call("session_list", session="other")["sessions"]
     assert [entry["session_id"] for entry in listed] == ["other"]
 
@@ -93,8 +93,8 @@ def test_closing_keeps_the_files_unless_asked(harness, alice):
 def test_an_idle_session_is_closed_and_keeps_its_files(serve, toy_server):
     harness = serve(toy_server, sessions={"idle_seconds": 0.3})
     alice = harness.user()
-    session = Sessions(harness.settings).open(alice.caller)
-    session.files.save("a", "x")
+    session = Workspaces(harness.settings).open(alice.caller, "write").session
+    alice.files.save("a", "x")
     cache = session.temporary("index")
     session.touch()
     eventually(lambda: not cache.exists() and session.generation() is None)

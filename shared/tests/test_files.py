@@ -12,19 +12,20 @@ from labrack_shared.identity import Caller
 from labrack_shared.paths import MAX_DEPTH, split_path
 from labrack_shared.settings import Settings
 from labrack_shared.storage import confine
-from labrack_shared.workspace.sessions import Sessions
+from labrack_shared.text import decode_text
+from labrack_shared.workspace.workspaces import Workspaces
 
 ALICE = Caller("test", "alice")
 
 
 @pytest.fixture
-def sessions(tmp_path):
-    return Sessions(Settings(data_dir=tmp_path / "data", files={"quota": "1MB"}))
+def workspaces(tmp_path):
+    return Workspaces(Settings(data_dir=tmp_path / "data", files={"quota": "1MB"}))
 
 
 @pytest.fixture
-def files(sessions):
-    return sessions.open(ALICE).files
+def files(workspaces):
+    return workspaces.open(ALICE, "write").files
 
 
 @pytest.fixture
@@ -135,13 +136,13 @@ def test_files_and_folders_are_not_confused(files):
     assert pin(files, "a/b") == "x"
 
 
-def test_a_write_that_breaks_off_changes_nothing(sessions, files):
+def test_a_write_that_breaks_off_changes_nothing(workspaces, files):
     files.save("a", "before")
     with pytest.raises(ConnectionError), files.write("a") as file:
         file.write(b"half")
         raise ConnectionError
     assert pin(files, "a") == "before"
-    assert list(sessions.get(ALICE).staging.iterdir()) == []
+    assert list(workspaces.open(ALICE, "read").files.staging.iterdir()) == []
 
 
 def test_a_text_wrapper_may_close_what_it_writes(files):
@@ -150,13 +151,13 @@ def test_a_text_wrapper_may_close_what_it_writes(files):
     assert pin(files, "a") == "µ"
 
 
-def test_the_quota_spans_a_users_sessions_and_no_one_elses(sessions, files):
-    other = sessions.open(Caller("test", "alice", session_id="other")).files
+def test_the_quota_spans_a_users_sessions_and_no_one_elses(workspaces, files):
+    other = workspaces.open(Caller("test", "alice", session_id="other"), "write").files
     files.save("a", os.urandom(600_000))
     with pytest.raises(QuotaExceeded, match=r"quota of 1\.0 MB"):
         other.save("b", os.urandom(600_000))
     assert other.entries() == []
-    sessions.open(Caller("test", "bob")).files.save("b", os.urandom(600_000))
+    workspaces.open(Caller("test", "bob"), "write").files.save("b", os.urandom(600_000))
     files.delete("a")
     other.save("b", os.urandom(600_000))
 
@@ -214,10 +215,21 @@ def test_a_texts_start_does_not_mislead(files, text):
         assert read.read() == text
 
 
-def test_a_closed_folder_swapped_for_a_link_is_not_unlocked(files, outside, monkeypatch):
+def test_a_closed_folder_swapped_for_a_link_is_not_unlocked(files, outside):
     (outside / "secret").chmod(0o400)
     (files.root / "swapped").symlink_to(outside / "secret")
-    # A test double for the moment between finding the folder and changing its mode.
-    monkeypatch.setattr(confine, "_closed_folders", lambda root: [root / "swapped"])
-    confine.unlock_tree(files.root)
+    assert not confine.unlock_folder(files.root / "swapped", files.root)
     assert (outside / "secret").stat().st_mode & 0o777 == 0o400
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+def test_a_reply_is_decoded_as_a_file_is(files, encoding):
+    content = "dose,unit\n5,µg/mL\n".encode(encoding)
+    with files.open_text(files.save("a", content)) as file:
+        assert decode_text(content) == file.read() == "dose,unit\n5,µg/mL\n"
+
+
+def test_a_declared_charset_is_believed_where_it_fits():
+    assert decode_text("濃度".encode("shift_jis"), "shift_jis") == "濃度"
+    assert decode_text("5 µg".encode(), "no-such-charset") == "5 µg"
+    assert decode_text(b"\x89PNG\r\n\x1a\n" + bytes(range(256))) is None

@@ -16,9 +16,8 @@ from labrack_shared.serving import ToolServer
 from labrack_shared.testing.harness import eventually
 from labrack_shared.version import VERSION
 from labrack_shared.workspace import hashes
-from labrack_shared.workspace.recorder import Recorder
-from labrack_shared.workspace.sessions import Sessions
 from labrack_shared.workspace.steps import UPLOAD
+from labrack_shared.workspace.workspaces import Workspaces
 
 LARGE = b"ACGT" * hashes.LARGE_BYTES
 
@@ -34,7 +33,7 @@ def sha(content):
 
 
 def session_of(user):
-    return Sessions(user.harness.settings).open(user.caller)
+    return Workspaces(user.harness.settings).open(user.caller, "write").session
 
 
 def steps_of(user):
@@ -42,14 +41,14 @@ def steps_of(user):
 
 
 def journal_of(user):
-    return session_of(user).state / "history" / "steps.jsonl"
+    return session_of(user).folder("history") / "steps.jsonl"
 
 
 def upload(user, path, content):
-    session = session_of(user)
-    step = Recorder(session, user.caller, UPLOAD, {"path": path})
-    session.files.save(path, content)
-    step.finish()
+    workspaces = Workspaces(user.harness.settings)
+    workspace = workspaces.open(user.caller, "write", tool=UPLOAD, arguments={"path": path})
+    workspace.files.save(path, content)
+    workspace.step.finish()
 
 
 def history(user, path, **more):
@@ -255,20 +254,25 @@ def test_a_long_history_comes_in_pages_that_fit(alice):
     assert seen[1]["arguments"]["code"].endswith("characters cut]")
 
 
-def test_a_large_file_is_hashed_once(alice, monkeypatch):
-    computed, compute = [], hashes.Hashes._compute
-    monkeypatch.setattr(
-        hashes.Hashes, "_compute", lambda self, f: computed.append(f.path) or compute(self, f)
-    )
+def alter_unseen(file):
+    """Change a byte but not the size or the time, so that only hashing it again would show it."""
+    before = file.stat()
+    with file.open("r+b") as content:
+        content.write(b"N")
+    os.utime(file, ns=(before.st_atime_ns, before.st_mtime_ns))
+
+
+def test_a_large_file_is_hashed_once(alice):
     upload(alice, "uploaded", LARGE)
+    alter_unseen(alice.files.root / "uploaded")  # An upload is hashed as it arrives.
     (alice.files.root / "placed").write_bytes(LARGE)
     with ThreadPoolExecutor() as pool:
         list(pool.map(lambda p: alice.call("file_read", path=p), ["uploaded", "placed"] * 3))
+    alter_unseen(alice.files.root / "placed")
     alice.harness.restart()
     alice.call("from_index", path="placed", to="size")
     assert history(alice, "placed")["sha256"] == sha(LARGE)
     assert {file.sha256 for step in steps_of(alice) for file in step.inputs} == {sha(LARGE)}
-    assert computed == ["placed"]  # An upload is hashed as it arrives.
     (alice.files.root / "placed").write_bytes(LARGE + b"N")
     assert history(alice, "placed")["sha256"] == sha(LARGE + b"N")
 
@@ -317,7 +321,7 @@ def test_history_outlasts_a_close_and_goes_with_the_files(alice):
     upload(alice, "a", b"x")
     alice.call("session_close")
     assert [step.tool for step in file_history(session_of(alice), "a").steps] == ["upload"]
-    state = session_of(alice).state
+    _, state = session_of(alice).stored_in
     alice.call("session_close", delete_files=True)
     assert not state.exists()
 

@@ -1,9 +1,12 @@
+from functools import partial
+
 import pytest
 import toy_tools
-from job_contract import JobBackendContract, gone, pids_of
 
 from labrack_shared.serving import ToolServer
 from labrack_shared.testing import eventually
+from labrack_shared.testing.job_contract import JobBackendContract, gone, pids_of
+from labrack_shared.workspace.workspaces import Workspaces
 
 
 class TestLocalBackend(JobBackendContract):
@@ -88,3 +91,63 @@ class TestSlowCalls:
         job_id = alice.call("slow_in_thread")["job_id"]
         harness.restart()
         assert alice.wait(job_id)["state"] == "lost"
+
+    def test_keep_their_id_when_they_ask_for_a_process(self, harness, alice):
+        job_id = alice.call("slow_then_job", mode="gated")["job_id"]
+        alice.files.save("ready", "")
+        pids_of(alice, job_id)
+        harness.restart()
+        alice.files.save("go", "")
+        assert alice.wait(job_id)["result"]["length"] == 6
+        assert [job["job_id"] for job in alice.call("job_list")["jobs"]] == [job_id]
+        (step,) = alice.call("file_read", path="prepared", history=True)["steps"]
+        assert (step["tool"], step["job_id"]) == ("slow_then_job", job_id)
+        assert ends(harness) == [(job_id, "slow_then_job", "ok")]
+
+    def test_can_be_cancelled_in_that_process(self, alice):
+        job_id = alice.call("slow_then_job", mode="gated")["job_id"]
+        alice.files.save("ready", "")
+        pids = pids_of(alice, job_id)
+        alice.call("job_cancel", job_id=job_id)
+        assert alice.wait(job_id)["state"] == "cancelled"
+        eventually(lambda: all(map(gone, pids)))
+
+    def test_share_the_result_of_a_job_with_the_same_key(self, serve, toy_server):
+        alice = serve(toy_server, jobs={"after_seconds": 0.2, "max_running": 1}).user()
+        ids = [alice.call("slow_then_job", mode="gated", key="k")["job_id"] for _ in range(2)]
+        alice.files.save("ready", "")
+        statuses = partial(map, lambda job_id: alice.call("job_status", job_id=job_id), ids)
+        eventually(lambda: any("progress" in status for status in statuses()))
+        eventually(lambda: {status["state"] for status in statuses()} == {"running", "queued"})
+        alice.files.save("go", "")
+        last = [alice.wait(job_id) for job_id in ids]
+        assert [status["result"]["length"] for status in last] == [6, 6]
+        assert sum("log_tail" in status for status in last) == 1  # The work was done once.
+
+
+def ends(harness):
+    found = []
+    Workspaces(harness.settings).unaudited_jobs.report(found.append)
+    return [(end.job_id, end.tool, end.outcome) for end in found]
+
+
+class TestEndsForTheAudit:
+    def test_each_is_reported_once_it_has_come_and_only_once(self, harness, alice):
+        running = alice.call("start", key="k")["job_id"]
+        assert alice.call("start", key="k")["job_id"] == running
+        failed = alice.call("start", mode="fail")["job_id"]
+        alice.wait(failed)
+        assert ends(harness) == [(failed, "start", "execution_failed")]
+        alice.call("job_cancel", job_id=running)
+        assert ends(harness) == [(running, "start", "cancelled")]
+        assert ends(harness) == []
+
+    def test_a_job_that_ends_within_its_call_has_none(self, harness, alice):
+        alice.fails("start", mode="fail", wait=True)
+        assert ends(harness) == []
+
+    def test_one_outlasts_its_session(self, harness, alice):
+        job_id = alice.call("start", mode="quick")["job_id"]
+        alice.wait(job_id)
+        alice.call("session_close", delete_files=True)
+        assert ends(harness) == [(job_id, "start", "ok")]

@@ -1,4 +1,5 @@
 import json
+from functools import partial
 
 import pytest
 from starlette.testclient import TestClient
@@ -119,17 +120,15 @@ class TestOverHttp:
         *reports, _ = self.events(post(token, "steps", _meta={"progressToken": 7}))
         assert [report["params"]["message"] for report in reports] == ["step 1", "step 2"]
 
-    def test_an_assertion_that_was_accepted_still_expires(self, post, tmp_path, monkeypatch):
-        monkeypatch.setattr("labrack_shared.protocol.assertions.LIFETIME_SECONDS", 2)
-        signer = AssertionSigner(tmp_path)
-        token = eventually(lambda: post(t := signer.sign("toy", self.ASSERTION)).is_success and t)
+    def test_an_assertion_that_was_accepted_still_expires(self, post, tmp_path):
+        sign = partial(AssertionSigner(tmp_path).sign, "toy", self.ASSERTION, seconds=2)
+        token = eventually(lambda: post(t := sign()).is_success and t)
         assert eventually(lambda: post(token).status_code == 401)
 
-    def test_anything_else_is_refused(self, post, tmp_path, monkeypatch):
+    def test_anything_else_is_refused(self, post, tmp_path):
         assert post("before there is a key").status_code == 401
         signer = AssertionSigner(tmp_path)
         tokens = [None, "garbage", signer.sign("another-server", self.ASSERTION)]
         tokens.append(AssertionSigner(tmp_path / "other-gateway").sign("toy", self.ASSERTION))
-        monkeypatch.setattr("labrack_shared.protocol.assertions.LIFETIME_SECONDS", -1)
-        tokens.append(signer.sign("toy", self.ASSERTION))
+        tokens.append(signer.sign("toy", self.ASSERTION, seconds=-1))
         assert [post(token).status_code for token in tokens] == [401] * 5

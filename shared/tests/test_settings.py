@@ -3,8 +3,8 @@ import os
 import pytest
 
 from labrack_shared.errors import ConfigError
-from labrack_shared.settings import Settings, load_settings
-from labrack_shared.settings.loading import describe_settings
+from labrack_shared.settings import Section, Settings, load_settings
+from labrack_shared.settings.parts import describe_settings
 
 
 @pytest.fixture
@@ -20,7 +20,7 @@ def test_flags_win_over_variables_over_the_file(config, monkeypatch):
     monkeypatch.setenv("LABRACK_PORT", "2")
     monkeypatch.setenv("LABRACK_FILES_MAX_UPLOAD", "7MB")
     monkeypatch.setenv("LABRACK_OUTBOUND_ALLOWED_HOSTS", '["127.0.0.1"]')
-    settings = load_settings(port=3, host=None)
+    settings = load_settings(Settings, port=3, host=None)
     assert (settings.port, settings.host) == (3, "a")
     assert (settings.files.quota, settings.files.max_upload) == (2 * 10**9, 7 * 10**6)
     assert settings.outbound.allowed_hosts == ["127.0.0.1"]
@@ -30,32 +30,31 @@ def test_flags_win_over_variables_over_the_file(config, monkeypatch):
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
-        ("prot: 1", "Unknown setting prot"),
+        ("file: {quota: 1GB}", "Unknown setting file. Did you mean files?"),
         ("files: {qouta: 1GB}", "Unknown setting files.qouta. Did you mean files.quota?"),
-        ("_env_file: x", "Unknown setting _env_file"),
         ("port: eighty", "Setting port: "),
         ("port: [", "Cannot read"),
-        ("acl: []\nport: 1\nacl: []", "line 3 gives acl again"),
-        ("files: {quota: 1GB, quota: 2GB}", "gives quota again"),
+        ("jobs: {}\nport: 1\njobs: {}", 'duplicate key "jobs"'),
+        ("files: {quota: 1GB, quota: 2GB}", 'duplicate key "quota"'),
         ("- port", "`key: value`"),
     ],
 )
 def test_a_bad_file_stops_the_start_by_name(config, text, cause):
     config.write_text(text)
     with pytest.raises(ConfigError) as raised:
-        load_settings()
+        load_settings(Settings)
     assert cause in raised.value.message
 
 
 def test_an_unknown_variable_stops_the_start_by_name(config, monkeypatch):
     monkeypatch.setenv("LABRACK_FILE_QUOTA", "1GB")
     with pytest.raises(ConfigError, match=r"LABRACK_FILE_QUOTA.*Did you mean LABRACK_FILES_QUOTA"):
-        load_settings()
+        load_settings(Settings)
 
 
 def test_a_named_file_must_exist(config):
     with pytest.raises(ConfigError, match="Cannot read"):
-        load_settings(config)
+        load_settings(Settings, config)
 
 
 def test_settings_reach_a_job_unchanged():
@@ -64,3 +63,32 @@ def test_settings_reach_a_job_unchanged():
 
 def test_every_setting_has_help():
     assert [name for name, field in describe_settings() if not field.description] == []
+
+
+def test_the_variables_that_kubernetes_sets_for_services_are_no_settings(config, monkeypatch):
+    for service in ("LABRACK", "LABRACK_SANDBOX", "LABRACK_FILES"):
+        monkeypatch.setenv(f"{service}_SERVICE_HOST", "127.0.0.1")
+        monkeypatch.setenv(f"{service}_SERVICE_PORT", "80")
+        monkeypatch.setenv(f"{service}_SERVICE_PORT_HTTP", "80")
+        monkeypatch.setenv(f"{service}_PORT", "tcp://127.0.0.1:80")
+        monkeypatch.setenv(f"{service}_PORT_80_TCP", "tcp://127.0.0.1:80")
+        monkeypatch.setenv(f"{service}_PORT_80_TCP_ADDR", "127.0.0.1")
+    assert load_settings(Settings) == Settings()
+    config.write_text("port: 9000")
+    assert load_settings(Settings).port == 9000
+
+
+def test_a_server_reads_its_own_block(config, monkeypatch):
+    class Imaging(Section):
+        pixel_microns: float = 1
+        channels: int = 1
+
+    class ImagingSettings(Settings):
+        imaging: Imaging = Imaging()
+
+    config.write_text("imaging: {pixel_microns: 0.65}")
+    monkeypatch.setenv("LABRACK_IMAGING_CHANNELS", "4")
+    assert load_settings(ImagingSettings)[Imaging] == Imaging(pixel_microns=0.65, channels=4)
+    config.write_text("imaging: {pixel_micron: 0.65}")
+    with pytest.raises(ConfigError, match=r"Did you mean imaging\.pixel_microns"):
+        load_settings(ImagingSettings)

@@ -13,12 +13,13 @@ from labrack_shared.settings import Settings
 from labrack_shared.tables import read_table
 from labrack_shared.testing.workbooks import workbook
 from labrack_shared.worker import Worker
-from labrack_shared.workspace.sessions import Sessions
+from labrack_shared.workspace.workspaces import Workspaces
 
 
 @pytest.fixture
 def files(tmp_path):
-    return Sessions(Settings(data_dir=tmp_path)).open(Caller("local", "alice", "alice")).files
+    alice = Caller("local", "alice", "alice")
+    return Workspaces(Settings(data_dir=tmp_path)).open(alice, "write").files
 
 
 def test_read_table_gives_a_typed_frame_with_notes(files):

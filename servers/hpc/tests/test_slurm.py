@@ -5,7 +5,7 @@ import signal
 
 import psutil
 import pytest
-from job_contract import JobBackendContract, gone
+from labrack_shared.testing.job_contract import JobBackendContract, gone
 from one_node_slurm import one_node_slurm, slurm
 from synthetic_speech import WHISPER, recording, speech
 from toy_runs import REGISTERED, fail_then_cancel_then_finish, hanging_task, save_samples, start

@@ -19,6 +19,7 @@ from labrack_shared.storage.confine import remove_tree
 from labrack_shared.workspace.jobs import Job
 from labrack_shared.workspace.recorder import Recorder
 from labrack_shared.workspace.sessions import Session
+from labrack_shared.workspace.workspaces import Workspace
 
 # As base64 these stay under the 1 MiB that clients allow one event.
 MAX_IMAGE_BYTES = 600_000
@@ -26,30 +27,39 @@ MAX_IMAGE_BYTES = 600_000
 
 @dataclass
 class Call:
+    """One call of a tool: who makes it, in which session, and how it reports back."""
+
     tool: str
     caller: Caller
-    session: Session
+    workspace: Workspace
     settings: Settings
     public_url: str | None = None
     """Where the caller reaches the gateway; None without one."""
     job: Job | None = None
     """Set in a job's process, and in a server from the moment that a slow call becomes a job."""
-    cancelled: threading.Event = field(default_factory=threading.Event)
-    """Set when the client or `job_cancel` cancels. Long work in a thread watches it."""
     images: list[dict[str, str]] = field(default_factory=list)
     last_progress: dict[str, Any] | None = None
     on_progress: Callable[[dict[str, Any]], object] | None = None
     run_pass: RunPass | None = None
     """For a tool that runs code, behind a gateway."""
-    step: Recorder = field(init=False)
-    """The call's entry in the session's history, which fills itself in."""
-
-    def __post_init__(self) -> None:
-        self.step = Recorder(self.session, self.caller, self.tool, cancelled=self.cancelled)
 
     @property
     def files(self) -> SessionFiles:
-        return self.session.files
+        return self.workspace.files
+
+    @property
+    def session(self) -> Session:
+        return self.workspace.session
+
+    @property
+    def step(self) -> Recorder:
+        """The call's entry in the session's history, which fills itself in."""
+        return self.workspace.step
+
+    @property
+    def cancelled(self) -> threading.Event:
+        """Set when the client or `job_cancel` cancels. Long work in a thread watches it."""
+        return self.step.cancelled
 
     @cached_property
     def scratch(self) -> Path:
@@ -93,6 +103,6 @@ class Call:
     def has_scratch(self) -> bool:
         return "scratch" in vars(self)
 
-    def end(self) -> None:
+    def remove_scratch(self) -> None:
         if self.has_scratch:
             remove_tree(self.scratch)

@@ -44,21 +44,29 @@ class LabrackError(Exception):
 
 
 class InvalidInput(LabrackError):
+    """An argument or a file is wrong, and the user can correct it."""
+
     code, status = "invalid_input", 400
     default_next_step = "Correct it and try again."
 
 
 class OutsideSession(LabrackError):
+    """A path or a link leads out of the session."""
+
     code, status = "outside_session", 400
     default_next_step = "Use a relative path inside the session, such as data/reads.fasta."
 
 
 class Unauthenticated(LabrackError):
+    """The request has no valid token."""
+
     code, status = "unauthenticated", 401
     default_next_step = "Log in again, or ask the administrator for a new token."
 
 
 class Forbidden(LabrackError):
+    """The user may not do this."""
+
     code, status = "forbidden", 403
     default_next_step = "Ask the administrator for access."
 
@@ -71,11 +79,15 @@ class NotFound(LabrackError):
 
 
 class Conflict(LabrackError):
+    """The request is right, but clashes with how things are just now."""
+
     code, status = "conflict", 409
     default_next_step = "Try again in a moment."
 
 
 class LimitExceeded(LabrackError):
+    """The request or its result is past a stated limit."""
+
     code, status = "limit_exceeded", 413
     default_next_step = "Send less at a time, or ask the administrator to raise the limit."
 
@@ -88,11 +100,15 @@ class ExecutionFailed(LabrackError):
 
 
 class RateLimited(LabrackError):
+    """Too many requests, to labrack or to a service behind it."""
+
     code, status = "rate_limited", 429
     default_next_step = "Wait a moment and try again."
 
 
 class Cancelled(LabrackError):
+    """The client or `job_cancel` stopped the work."""
+
     code, status = "cancelled", 499
     default_next_step = "Call the tool again to start over."
 
@@ -105,16 +121,22 @@ class Unavailable(LabrackError):
 
 
 class TimedOut(LabrackError):
+    """The work took longer than its limit."""
+
     code, status = "timed_out", 504
     default_next_step = "Try again with less work."
 
 
 class QuotaExceeded(LabrackError):
+    """The user's files would take more than their quota."""
+
     code, status = "quota_exceeded", 507
     default_next_step = "Free some room with file_delete or session_close."
 
 
 class ConfigError(LabrackError):
+    """A setting is wrong, which the administrator must mend."""
+
     code, status = "bad_configuration", 500
     default_next_step = "docs/reference/settings.md lists every setting."
 

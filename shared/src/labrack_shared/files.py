@@ -10,11 +10,11 @@ import stat
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO, Literal, Protocol, TextIO
 
-from labrack_shared.errors import Conflict, InvalidInput, NotFound, OutsideSession
+from labrack_shared.errors import Conflict, Forbidden, InvalidInput, NotFound, OutsideSession
 from labrack_shared.paths import normal_path, split_path
 from labrack_shared.storage import confine
 from labrack_shared.storage.quota import Quota
@@ -23,15 +23,21 @@ from labrack_shared.text import read_text
 if TYPE_CHECKING:
     from _typeshed import ReadableBuffer
 
-Kind = Literal["file", "folder", "link", "special"]
-KINDS: dict[int, Kind] = {stat.S_IFREG: "file", stat.S_IFDIR: "folder", stat.S_IFLNK: "link"}
+EntryKind = Literal["file", "folder", "link", "special"]
+ENTRY_KINDS: dict[int, EntryKind] = {
+    stat.S_IFREG: "file",
+    stat.S_IFDIR: "folder",
+    stat.S_IFLNK: "link",
+}
 CHUNK_BYTES = 1 << 20
 
 
 @dataclass(frozen=True)
 class Entry:
+    """A file or a folder, as it was when it was listed."""
+
     path: str
-    kind: Kind
+    kind: EntryKind
     size: int
     modified: float
     version: tuple[int, int, int]
@@ -39,7 +45,7 @@ class Entry:
 
     @classmethod
     def of(cls, path: str, status: os.stat_result) -> "Entry":
-        kind = KINDS.get(stat.S_IFMT(status.st_mode), "special")
+        kind = ENTRY_KINDS.get(stat.S_IFMT(status.st_mode), "special")
         size = status.st_size if kind == "file" else 0
         return cls(path, kind, size, status.st_mtime, (status.st_ino, size, status.st_mtime_ns))
 
@@ -53,21 +59,25 @@ class Watcher(Protocol):
     def deleted(self, path: str) -> None: ...
 
 
+@dataclass(frozen=True)
 class SessionFiles:
-    """Paths are the user's own, relative to the session. No link is ever followed."""
+    """Paths are the user's own, relative to the session. No link is ever followed.
 
-    def __init__(self, root: Path, staging: Path, quota: Quota, owner: int | None = None) -> None:
-        self.root = root
-        """For mounting in a sandbox. Never open a path below it directly."""
-        self.quota = quota
-        self.owner = owner
-        """The uid that must own what is made here, where that is not labrack's own."""
-        self.watcher: Watcher | None = None
-        self._staging = staging
+    They can be changed only where there is a `watcher`, which `Workspaces.open` provides.
+    """
+
+    root: Path
+    """For mounting in a sandbox. Never open a path below it directly."""
+    staging: Path
+    quota: Quota
+    owner: int | None = None
+    """The uid that must own what is made here, where that is not labrack's own."""
+    watcher: Watcher | None = None
+    watches_reads: bool = True
 
     def unwatched(self) -> "SessionFiles":
-        """The same files, for what is no part of the call's history."""
-        return SessionFiles(self.root, self._staging, self.quota, self.owner)
+        """The same files, for reads that are no input of the call."""
+        return replace(self, watches_reads=False)
 
     def open(self, path: str) -> BinaryIO:
         with self._parent_of(path) as (parent, name, path):
@@ -77,7 +87,7 @@ class SessionFiles:
         if not stat.S_ISREG(status.st_mode):
             os.close(descriptor)
             confine.require_file(path, status.st_mode)
-        if self.watcher:
+        if self.watcher and self.watches_reads:
             self.watcher.read(Entry.of(path, status))
         return open(descriptor, "rb")
 
@@ -90,7 +100,7 @@ class SessionFiles:
     @contextmanager
     def pinned(self, path: str) -> Iterator[Path]:
         """A private name for a file, to hand to a program or a library that opens paths itself."""
-        with tempfile.TemporaryDirectory(dir=self._staging) as folder:
+        with tempfile.TemporaryDirectory(dir=self.staging) as folder:
             yield self.pin(path, Path(folder) / _file_parts(path)[-1])
 
     def pin(self, path: str, target: Path) -> Path:
@@ -102,7 +112,7 @@ class SessionFiles:
         if not stat.S_ISREG(status.st_mode):
             target.unlink()
             confine.require_file(path, status.st_mode)
-        if self.watcher:
+        if self.watcher and self.watches_reads:
             self.watcher.read(Entry.of(path, status))
         return target
 
@@ -111,7 +121,7 @@ class SessionFiles:
             return Entry.of("", self.root.stat())
         with self._parent_of(path) as (parent, name, path):
             entry = Entry.of(path, os.lstat(name, dir_fd=parent))
-        if self.watcher and entry.kind == "file":
+        if self.watcher and self.watches_reads and entry.kind == "file":
             self.watcher.examined(entry)
         return entry
 
@@ -143,8 +153,8 @@ class SessionFiles:
 
     def draft(self, path: str) -> "Draft":
         """A file in the making, for callers that cannot use `write`."""
-        _file_parts(path)
-        return Draft(self, path, self._staging)
+        self._before_change(path)
+        return Draft(self, path)
 
     @contextmanager
     def write(self, path: str) -> Iterator[BinaryIO]:
@@ -170,6 +180,7 @@ class SessionFiles:
 
     def move_in(self, source: Path, path: str, sha256: str | None = None) -> str:
         """Move a file here from the session's own state, where the quota has counted it."""
+        watcher = self._before_change(path)
         source.chmod(0o644)
         if self.owner is not None:
             os.chown(source, self.owner, self.owner)
@@ -177,15 +188,21 @@ class SessionFiles:
         with self._parent_of(path, create=True) as (parent, name, path):
             os.replace(source, name, dst_dir_fd=parent)
             os.fsync(parent)
-        if self.watcher:
-            self.watcher.wrote(Entry.of(path, status), sha256)
+        watcher.wrote(Entry.of(path, status), sha256)
         return path
 
     def delete(self, path: str) -> None:
         """Remove a file, a link or a whole folder."""
+        watcher = self._before_change(path)
         self._remove(path)
-        if self.watcher:
-            self.watcher.deleted(normal_path(path))
+        watcher.deleted(normal_path(path))
+
+    def _before_change(self, path: str) -> Watcher:
+        """Every write and deletion passes here first."""
+        _file_parts(path)
+        if self.watcher is None:
+            raise Forbidden("The session is open for reading only.")
+        return self.watcher
 
     def _remove(self, path: str) -> None:
         with self._parent_of(path) as (parent, name, _):
@@ -194,7 +211,7 @@ class SessionFiles:
                 return
             confine.unlock_tree(self.root)
             # No folder is made for it: on a full disk that would fail.
-            trash = self._staging / f"deleted-{secrets.token_hex(8)}"
+            trash = self.staging / f"deleted-{secrets.token_hex(8)}"
             os.rename(name, trash, src_dir_fd=parent)
         confine.remove_tree(trash)
 
@@ -213,9 +230,9 @@ class SessionFiles:
 class Draft(io.RawIOBase):
     """A file that stays out of the session until `commit`. Use it in a `with` block."""
 
-    def __init__(self, files: SessionFiles, path: str, staging: Path) -> None:
+    def __init__(self, files: SessionFiles, path: str) -> None:
         self._files, self._path = files, path
-        self._descriptor, name = tempfile.mkstemp(dir=staging)
+        self._descriptor, name = tempfile.mkstemp(dir=files.staging)
         self._temporary = Path(name)
         self._digest = hashlib.sha256()
         self.size = 0

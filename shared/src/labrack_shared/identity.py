@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -16,6 +17,7 @@ SESSION_HEADER = "x-session-id"
 TEAM_META = "io.labrack/multi_agent_session_id"
 TEAM_HEADER = "x-multi-agent-session-id"
 MAX_NAME_LENGTH = 100
+JOB_ID = re.compile(r"job_[0-9a-f]{12}")
 
 LOCAL_ISSUER = "labrack"
 """The issuer of local tokens, and of the one user of a server on stdio."""
@@ -32,6 +34,11 @@ class Caller:
     groups: tuple[str, ...] = ()
     session_id: str = DEFAULT_SESSION
     multi_agent_session_id: str | None = None
+
+    @classmethod
+    def from_json(cls, fields: Mapping[str, Any]) -> Self:
+        """The inverse of `dataclasses.asdict`, after a trip through JSON."""
+        return cls(**{**fields, "groups": tuple(fields["groups"])})
 
     @cached_property
     def user_id(self) -> str:

@@ -39,6 +39,7 @@ class Toolset:
     tools: list[ToolDefinition] = field(default_factory=list)
     providers: dict[type, Provider] = field(default_factory=dict)
     job_backends: dict[str, BackendFactory] = field(default_factory=dict)
+    """Further places for jobs to run, by the name that `as_job(backend=...)` gives."""
 
     def tool(
         self,
@@ -79,9 +80,10 @@ class Toolset:
         return provider
 
     def include(self, package: ModuleType) -> None:
-        """Add the `mcp` of every module in a package."""
-        for module in pkgutil.iter_modules(package.__path__, f"{package.__name__}."):
-            if other := getattr(importlib.import_module(module.name), "mcp", None):
+        """Add the `mcp` of a module or, for a package, of every module in it."""
+        inside = pkgutil.iter_modules(getattr(package, "__path__", []), f"{package.__name__}.")
+        for module in (package, *(importlib.import_module(found.name) for found in inside)):
+            if other := getattr(module, "mcp", None):
                 self.tools += other.tools
                 self.providers |= other.providers
                 self.job_backends |= other.job_backends

@@ -117,7 +117,7 @@ def serve(seconds: int, memory: int) -> None:
     configure_logging("worker")
     for line in sys.stdin:
         entry, arguments, caller = json.loads(line)
-        current_caller.set(Caller(**caller) if caller else None)
+        current_caller.set(Caller.from_json(caller) if caller else None)
         signal.alarm(seconds)
         try:
             reply = json.dumps({"result": pkgutil.resolve_name(entry)(**arguments)})

@@ -1,18 +1,15 @@
 import asyncio
-import os
-import signal
-import subprocess
 import time
 from collections.abc import AsyncIterator
 from dataclasses import dataclass
 from typing import Any, Literal
 
 from labrack_shared.call import Call
-from labrack_shared.errors import ExecutionFailed
 from labrack_shared.identity import Caller
-from labrack_shared.jobs import JobRequest, as_job
+from labrack_shared.jobs import JobRequest
 from labrack_shared.programs import Program
 from labrack_shared.settings import Settings
+from labrack_shared.testing import toy_job
 from labrack_shared.tools import Toolset
 
 mcp = Toolset()
@@ -98,28 +95,10 @@ async def slow_coroutine() -> dict[str, Any]:
 
 
 @mcp.tool()
-def start(
-    mode: str = "gated", wait: bool = False, key: str | None = None, backend: str = "local"
-) -> JobRequest:
-    """Start a durable job."""
-    return as_job(work, {"mode": mode, "window": Window(3, 9)}, wait=wait, key=key, backend=backend)
-
-
-def work(call: Call, mode: str, window: Window) -> dict[str, Any]:
-    if mode == "fail":
-        raise ExecutionFailed("It broke.", details={"stderr": "line 1"})
-    if mode == "bug":
-        raise KeyError("/secret/host/path")
-    if mode == "stubborn":
-        signal.signal(signal.SIGTERM, signal.SIG_IGN)
-    if mode != "quick":
-        child = subprocess.Popen(["sleep", "120"], start_new_session=mode == "stubborn")
-        print("child started")
-        deadline = time.monotonic() + 120
-        try:
-            call.progress("waiting", 1, 2, pids=[os.getpid(), child.pid])
-            while not call.files.exists("go") and time.monotonic() < deadline:
-                time.sleep(0.02)
-        finally:
-            print("tidied up")
-    return {"length": window.end - window.start, "ids": call.caller.ids, "env": sorted(os.environ)}
+def slow_then_job(call: Call, mode: str = "quick", key: str | None = None) -> JobRequest:
+    """Asks for a process only once the file `ready` exists."""
+    while not call.files.exists("ready"):
+        call.cancelled.wait(0.02)
+        call.raise_if_cancelled()
+    call.files.save("prepared", "")
+    return toy_job.start(mode, key=key)

@@ -5,14 +5,14 @@ from dataclasses import dataclass
 
 from labrack_shared.workspace.hashes import Hashes
 from labrack_shared.workspace.sessions import Session
-from labrack_shared.workspace.steps import FileState, Step, read_steps
+from labrack_shared.workspace.steps import FileState, Step
 
 
 class History:
     """A session's steps, numbered, with each file linked to the step that wrote it."""
 
     def __init__(self, session: Session) -> None:
-        self.steps = read_steps(session)
+        self.steps = session.history.steps()
         files = [file for step in self.steps for file in (*step.inputs, *step.outputs)]
         # A file that a step read and then overwrote was hashed only when it was written.
         hashes = {file.version: file.sha256 for file in files if file.sha256}
@@ -93,7 +93,7 @@ def file_history(
     session: Session, path: str, cancelled: threading.Event | None = None
 ) -> FileHistory:
     """What made a file as it is now. It blocks, and raises as `SessionFiles.open` does."""
-    files = session.files.unwatched()
+    files = session.files
     files.open(path).close()
     file = Hashes(session, cancelled).fill(FileState.of(files.stat(path)))
     history = History(session)

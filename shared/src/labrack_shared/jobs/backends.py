@@ -1,14 +1,15 @@
-"""Where a job's process runs."""
+"""Where a job runs: in a process of its own on this machine, or still inside its server."""
 
 import fcntl
 import os
 import signal
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from typing import IO, Any, Protocol
 
 import psutil
 
+from labrack_shared.processes import kill_descendants
 from labrack_shared.workspace.jobs import Job
 
 # The boot time that the system reports moves when its clock is set.
@@ -40,7 +41,7 @@ class LocalBackend:
 
     def start(self, job: Job, command: Sequence[str], env: Mapping[str, str]) -> dict[str, Any]:
         append = os.O_WRONLY | os.O_CREAT | os.O_APPEND
-        with hold_alive(job) as lock:
+        with _lock(job) as lock:
             streams = [
                 (os.POSIX_SPAWN_DUP2, lock.fileno(), 0),
                 (os.POSIX_SPAWN_OPEN, 1, str(job.log_file), append, 0o600),
@@ -50,7 +51,7 @@ class LocalBackend:
         return {"pid": pid, "boot": psutil.boot_time(), "folder": str(job.folder.resolve())}
 
     def alive(self, job: Job) -> bool:
-        return is_held_alive(job)
+        return _is_locked(job)
 
     def terminate(self, job: Job) -> None:
         if "pid" in job.handle:
@@ -62,7 +63,7 @@ class LocalBackend:
             return
         pid = handle["pid"]
         if self.alive(job):
-            _kill_descendants(pid)
+            kill_descendants(pid)
         elif handle.get("folder") != str(job.folder.resolve()):
             return  # A backup restored beside its original: the pid is that of the original's job.
         elif abs(handle["boot"] - psutil.boot_time()) > BOOT_TIME_SLACK or _is_another(pid, job):
@@ -72,16 +73,48 @@ class LocalBackend:
             os.waitpid(pid, 0)
 
 
-def hold_alive(job: Job) -> IO[bytes]:
-    """The open file whose lock says that the job's process lives."""
-    lock = (job.folder / "alive").open("a+b")
+class ServerBackend:
+    """A slow call that goes on inside its server, and is lost with it."""
+
+    def __init__(self) -> None:
+        self._locks: dict[str, IO[bytes]] = {}
+        self._cancel: dict[str, Callable[[], object]] = {}
+
+    def start(self, job: Job, command: Sequence[str], env: Mapping[str, str]) -> dict[str, Any]:
+        """The call is running already, so there is only the lock to take."""
+        self._locks[job.id] = _lock(job)
+        return {}
+
+    def on_terminate(self, job: Job, cancel: Callable[[], object]) -> None:
+        self._cancel[job.id] = cancel
+
+    def release(self, job: Job) -> None:
+        self._cancel.pop(job.id, None)
+        if lock := self._locks.pop(job.id, None):
+            lock.close()
+
+    def alive(self, job: Job) -> bool:
+        return _is_locked(job)
+
+    def terminate(self, job: Job) -> None:
+        # Of several replicas of a server, only the one that runs the call finds it.
+        if cancel := self._cancel.get(job.id):
+            cancel()
+
+    def kill(self, job: Job) -> None:
+        """A thread cannot be killed. The job ends when the call does."""
+
+
+def _lock(job: Job) -> IO[bytes]:
+    """The job is alive while this file is open. A crash leaves the file but frees the lock."""
+    lock = job.alive_file.open("a+b")
     fcntl.flock(lock, fcntl.LOCK_EX)
     return lock
 
 
-def is_held_alive(job: Job) -> bool:
+def _is_locked(job: Job) -> bool:
     try:
-        with (job.folder / "alive").open("rb") as lock:
+        with job.alive_file.open("rb") as lock:
             fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
     except FileNotFoundError:
         return False
@@ -95,14 +128,6 @@ def _is_another(pid: int, job: Job) -> bool:
     with suppress(psutil.Error):
         return bool(psutil.Process(pid).create_time() > job.handle["started"] + BOOT_TIME_SLACK)
     return False
-
-
-def _kill_descendants(pid: int) -> None:
-    """Some of them may have left the group."""
-    with suppress(psutil.Error):
-        for process in psutil.Process(pid).children(recursive=True):
-            with suppress(psutil.Error):
-                process.kill()
 
 
 def _signal_group(pid: int, number: int) -> None:

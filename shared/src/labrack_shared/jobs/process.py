@@ -17,17 +17,20 @@ from labrack_shared.monitoring.logs import configure_logging, current_caller
 from labrack_shared.programs import programs_run
 from labrack_shared.replies import whole_limit
 from labrack_shared.results import make_reply
-from labrack_shared.settings import Settings
+from labrack_shared.settings.parts import settings_of
 from labrack_shared.storage.full_disk import RETRY_SECONDS, blame_disk, unless_full
 from labrack_shared.storage.records import read_record
-from labrack_shared.workspace.jobs import Job, State
-from labrack_shared.workspace.sessions import Sessions
+from labrack_shared.workspace.jobs import Job, JobState
+from labrack_shared.workspace.workspaces import Workspaces
 
 
 def run(job: Job) -> None:
     spec = job.spec
-    settings = Settings.model_validate_json(job.settings_file.read_bytes())
-    call = Call(spec.tool, spec.caller, Sessions(settings).get(spec.caller), settings, job=job)
+    # The release that queued the job may have had other settings.
+    stored = job.settings_file.read_bytes()
+    settings = settings_of(spec.server).model_validate_json(stored, extra="ignore")
+    workspace = Workspaces(settings).open(spec.caller, "write", tool=spec.tool, create=False)
+    call = Call(spec.tool, spec.caller, workspace, settings, job=job)
     current_caller.set(spec.caller)
     call.step.take_over(read_record(job.step_file))
     programs_run.set(call.step.programs_run)
@@ -52,10 +55,10 @@ def run(job: Job) -> None:
             _finish(job, call, "failed", failure)
     finally:
         call.step.finish(Cancelled("The job was stopped.").as_json())  # Unless it has ended above.
-        call.end()
+        call.remove_scratch()
 
 
-def _finish(job: Job, call: Call, state: State, ending: dict[str, Any] | LabrackError) -> None:
+def _finish(job: Job, call: Call, state: JobState, ending: dict[str, Any] | LabrackError) -> None:
     while True:
         with unless_full():
             return job.finish(state, ending, call.images)
@@ -80,7 +83,7 @@ def main() -> None:
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.chdir(job.folder)
     # `job_status` shows stderr to the user, so tracebacks go to a file beside it.
-    configure_logging(job.id, logging.FileHandler(job.folder / "debug.log", delay=True))
+    configure_logging(job.id, logging.FileHandler(job.debug_file, delay=True))
     run(job)
 
 

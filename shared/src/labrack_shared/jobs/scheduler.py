@@ -3,91 +3,112 @@
 import logging
 import sys
 import time
-from collections.abc import Mapping
-from typing import IO
+from collections.abc import Callable, Mapping
+from dataclasses import replace
 
 from labrack_shared.call import Call
 from labrack_shared.errors import LabrackError, LimitExceeded, NotFound, Unavailable, explain
-from labrack_shared.jobs.backends import JobBackend, LocalBackend, hold_alive, is_held_alive
+from labrack_shared.jobs.backends import JobBackend, LocalBackend, ServerBackend
 from labrack_shared.monitoring.logs import current_caller
 from labrack_shared.programs import child_environment
 from labrack_shared.settings import Settings
-from labrack_shared.storage.records import locked, write_record
-from labrack_shared.workspace.jobs import Job, JobRequest
+from labrack_shared.storage.records import write_record
+from labrack_shared.workspace.jobs import Job, JobRequest, JobSpec
+from labrack_shared.workspace.workspaces import Workspaces
 
 log = logging.getLogger(__name__)
 
-IN_SERVER = "server"
-"""The backend of a slow call that goes on inside its server, and ends with it."""
+IN_SERVER = JobRequest(entry="", arguments={}, backend="server", wait=False, key=None)
+QUEUE = "queue"
+"""The lock of all servers. Where both are needed, a server's own is taken first."""
 
 
 class Scheduler:
-    """`active_jobs/` names the unfinished jobs, so that nothing here reads the finished ones."""
+    """A server's jobs. A tool can ask for it, to `submit` work that goes on beside its reply."""
 
-    def __init__(self, settings: Settings, server: str, backends: Mapping[str, JobBackend]) -> None:
-        self._settings = settings
-        self._server = server
-        self._backends: dict[str, JobBackend] = {"local": LocalBackend(), **backends}
-        self._index = settings.data_dir / "active_jobs"
-        self._index.mkdir(mode=0o700, parents=True, exist_ok=True)
+    def __init__(
+        self,
+        settings: Settings,
+        workspaces: Workspaces,
+        server: str,
+        backends: Mapping[str, JobBackend],
+    ) -> None:
+        self._settings, self._workspaces, self._server = settings, workspaces, server
+        self._active = workspaces.active_jobs
+        self._in_server = ServerBackend()
+        self._backends = dict(backends, local=LocalBackend(), server=self._in_server)
         self._kill_at: dict[str, float] = {}
 
     def submit(self, call: Call, request: JobRequest) -> Job:
         """Queue a job, and start it if its user has a free place."""
         call.files.quota.require()
-        with locked(self._index / ".queue"):
-            for job in self.active(session=call.session.id) if request.key else ():
-                same = (job.spec.tool, job.spec.request.key) == (call.tool, request.key)
-                if same and not job.cancel_requested:
-                    return job
-            job = self._create(call, request)
-            self._enter(job)
+        with self._active.locked(QUEUE):
+            if not (job := self._with_same_key(call, request)):
+                job = self._create(call, request)
+                self._active.add(job)
+        if not request.wait:
+            self._workspaces.unaudited_jobs.add(job)
         self.tick()
         return job
 
-    def adopt(self, call: Call) -> tuple[Job, IO[bytes]]:
-        """Make a job of a call that is running in this server, which holds the returned lock."""
-        with locked(self._index / ".queue"):
-            job = self._create(call, JobRequest("", {}, IN_SERVER, False, None))
-            lock = hold_alive(job)
-            job.set_handle({})
-            self._enter(job)
-        return job, lock
+    def adopt(self, call: Call, cancel: Callable[[], object]) -> Job:
+        """Make a job of a call that is running in this server, until `release` or `requeue`."""
+        with self._active.locked(QUEUE):
+            job = self._create(call, IN_SERVER)
+            job.set_handle(self._in_server.start(job, (), {}))
+            self._in_server.on_terminate(job, cancel)
+            self._active.add(job)
+        return job
 
-    def active(self, *, user: str = "*", session: str = "*") -> list[Job]:
-        """The unfinished jobs of every server."""
-        jobs = self._indexed(f"*.{user}.{session}.*")
-        return [job for job in jobs if job.folder.exists() and not job.finished]
+    def release(self, job: Job) -> None:
+        """An adopted call is over. Unless it has an outcome or was requeued, its job is lost."""
+        self._in_server.release(job)
+
+    def requeue(self, job: Job, call: Call, request: JobRequest) -> None:
+        """Go on with an adopted call in a process of its own, under the same id."""
+        call.files.quota.require()
+        with self._active.locked(self._server), self._active.locked(QUEUE):
+            same = self._with_same_key(call, request)
+            write_record(job.step_file, call.step.hand_over(job.id), sync=False)
+            job.requeue(replace(job.spec, request=request, same_as=same.id if same else None))
+            self.release(job)
+        self.tick()
 
     def tick(self) -> None:
         """Bring this server's jobs up to date. Nothing more is needed after a restart."""
-        with locked(self._index / f".{self._server}"):
+        with self._active.locked(self._server):
             queued = []
-            for job in self._indexed(f"{self._server}.*"):
+            for job in self._active.of_server(self._server):
                 try:
                     if self._watch(job):
                         queued.append((job.spec.created, job))
                 except Unavailable:
                     continue  # The backend cannot tell just now, which does not make a job lost.
                 except NotFound:
-                    self._leave(job)  # Its session was deleted.
+                    self._forget(job)  # Its session was deleted.
             for _, job in sorted(queued, key=lambda pair: pair[0]):
                 if self._claim_place(job):
                     self._start(job)
 
     def _watch(self, job: Job) -> bool:
         """Act on one job's state; True if it is waiting for a place."""
-        kind = job.spec.request.backend
+        spec = job.spec
         if not job.started and not job.cancel_requested:
-            return True
-        backend = self._backends.get(kind) if job.started else None
+            if spec.same_as is None:
+                return True
+            same = self._workspaces.open(spec.caller, "read").jobs.find(spec.same_as)
+            if same.finished:
+                job.finish_as(same)
+                self._forget(job)
+            return False
+        backend = self._backends.get(spec.request.backend) if job.started else None
         if backend and backend.alive(job):
             if job.cancel_requested:
                 self._stop(job, backend)
-        elif kind != IN_SERVER or not is_held_alive(job):
-            if backend:
-                backend.kill(job)
-            self._record_end(job)
+            return False
+        if backend:
+            backend.kill(job)
+        self._record_end(job)
         return False
 
     def _stop(self, job: Job, backend: JobBackend) -> None:
@@ -106,12 +127,12 @@ class Scheduler:
             current_caller.reset(other)
             vanished = "The job's process ended without a result: it was killed, ran out of memory"
             job.finish("lost", Unavailable(f"{vanished} or its host restarted.", "Start it again."))
-        self._leave(job)
+        self._forget(job)
 
     def _claim_place(self, job: Job) -> bool:
-        with locked(self._index / ".queue"):
-            running = sum(other.started for other in self.active(user=job.spec.caller.user_id))
-            if running >= self._settings.jobs.max_running:
+        with self._active.locked(QUEUE):
+            unfinished = self._active.unfinished(user=job.spec.caller.user_id)
+            if sum(other.started for other in unfinished) >= self._settings.jobs.max_running:
                 return False
             job.set_handle({})  # From here a crash loses the job, and cannot run it twice.
         return True
@@ -124,30 +145,27 @@ class Scheduler:
             job.set_handle(backend.start(job, command, child_environment()))
         except (LabrackError, OSError, KeyError) as error:
             job.finish("failed", explain(error))
-            self._leave(job)
+            self._forget(job)
+
+    def _with_same_key(self, call: Call, request: JobRequest) -> Job | None:
+        for job in self._active.unfinished(session=call.session.id) if request.key else ():
+            is_same = (job.spec.tool, job.spec.request.key) == (call.tool, request.key)
+            if is_same and not job.cancel_requested and job.spec.same_as is None:
+                return job
+        return None
 
     def _create(self, call: Call, request: JobRequest) -> Job:
-        limits = self._settings.jobs
-        if len(self.active(user=call.caller.user_id)) >= limits.max_running + limits.max_queued:
+        limit = self._settings.jobs.max_running + self._settings.jobs.max_queued
+        if len(self._active.unfinished(user=call.caller.user_id)) >= limit:
             raise LimitExceeded(
-                f"You have {limits.max_running + limits.max_queued} unfinished jobs, the limit.",
+                f"You have {limit} unfinished jobs, the limit.",
                 "Wait for some to end, or cancel them with job_cancel.",
             )
-        job = Job.create(call.session, call.tool, self._server, call.caller, request)
+        spec = JobSpec(call.tool, self._server, call.caller, request, time.time())
+        job = call.workspace.jobs.create(spec)
         write_record(job.step_file, call.step.hand_over(job.id), sync=False)
         return job
 
-    def _enter(self, job: Job) -> None:
-        caller = job.spec.caller
-        name = f"{self._server}.{caller.user_id}.{caller.mcp_session_id}.{job.id}"
-        write_record(self._index / name, b"")
-
-    def _leave(self, job: Job) -> None:
+    def _forget(self, job: Job) -> None:
         self._kill_at.pop(job.id, None)
-        for entry in self._index.glob(f"*.{job.id}"):
-            entry.unlink(missing_ok=True)
-
-    def _indexed(self, pattern: str) -> list[Job]:
-        sessions = self._settings.data_dir / "sessions"
-        names = (entry.name.split(".") for entry in self._index.glob(pattern))
-        return [Job(sessions / session / "jobs" / job_id) for _, _, session, job_id in names]
+        self._active.remove(job)

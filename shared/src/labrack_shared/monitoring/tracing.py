@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from labrack_shared.identity import Caller
-from labrack_shared.settings.core import Tracing
+from labrack_shared.settings.common import Tracing
 from labrack_shared.version import VERSION
 
 if TYPE_CHECKING:

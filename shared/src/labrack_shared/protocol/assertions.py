@@ -11,8 +11,9 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey,
 
 from labrack_shared.errors import Unauthenticated
 from labrack_shared.identity import Caller
-from labrack_shared.storage.keys import key_bytes, trust_dir
+from labrack_shared.storage.keys import key_bytes
 from labrack_shared.storage.records import write_record
+from labrack_shared.workspace.layout import DataFolder
 
 ISSUER = "labrack-gateway"
 LIFETIME_SECONDS = 60
@@ -30,22 +31,23 @@ class AssertionSigner:
     """The gateway's side. Makes the key pair at first use and publishes its public half."""
 
     def __init__(self, data_dir: Path) -> None:
-        self._key = Ed25519PrivateKey.from_private_bytes(key_bytes(data_dir / "keys", "assertions"))
+        data = DataFolder(data_dir)
+        self._key = Ed25519PrivateKey.from_private_bytes(key_bytes(data.keys, "assertions"))
         public = self._key.public_key().public_bytes(
             serialization.Encoding.PEM, serialization.PublicFormat.SubjectPublicKeyInfo
         )
-        trust_dir(data_dir).mkdir(mode=0o700, exist_ok=True)
-        published = trust_dir(data_dir) / PUBLIC_KEY_FILE
+        data.trust.mkdir(mode=0o700, exist_ok=True)
+        published = data.trust / PUBLIC_KEY_FILE
         # Only when it differs, so that the gateway also starts on a full disk.
         if not published.exists() or published.read_bytes() != public:
             write_record(published, public)
 
-    def sign(self, server: str, assertion: Assertion) -> str:
-        """The bearer token for the server of that name; it lasts `LIFETIME_SECONDS`."""
+    def sign(self, server: str, assertion: Assertion, seconds: int = LIFETIME_SECONDS) -> str:
+        """The bearer token for the server of that name."""
         claims = {
             "iss": ISSUER,
             "aud": _audience(server),
-            "exp": int(time.time()) + LIFETIME_SECONDS,
+            "exp": int(time.time()) + seconds,
             **asdict(assertion),
         }
         return jwt.encode(claims, self._key, "EdDSA")
@@ -55,7 +57,7 @@ class AssertionVerifier:
     """A server's side. The server may start before the gateway has made its key."""
 
     def __init__(self, data_dir: Path, server: str) -> None:
-        self._key_file = trust_dir(data_dir) / PUBLIC_KEY_FILE
+        self._key_file = DataFolder(data_dir).trust / PUBLIC_KEY_FILE
         self._audience = _audience(server)
         self._key: Ed25519PublicKey | None = None
         # The gateway reuses a token for some seconds, and its signature is slow to check.
@@ -80,8 +82,7 @@ class AssertionVerifier:
                 "This server accepts only calls signed by its gateway.",
                 "Connect to the gateway's URL.",
             ) from None
-        caller = Caller(**{**claims["caller"], "groups": tuple(claims["caller"]["groups"])})
-        return Assertion(caller, claims["public_url"]), claims["exp"]
+        return Assertion(Caller.from_json(claims["caller"]), claims["public_url"]), claims["exp"]
 
     def _public_key(self) -> Ed25519PublicKey:
         if self._key is None:

@@ -1,11 +1,14 @@
-"""Following a reply that is a job to its end, for clients inside labrack."""
+"""Following a job to its end. Every client inside labrack does it with `follow`."""
 
 from collections.abc import Awaitable, Callable
 from typing import Any
 
-from labrack_shared.errors import Cancelled
-from labrack_shared.identity import SESSION_ARGUMENT
-from labrack_shared.workspace.jobs import JOB_ID
+from labrack_shared.errors import Cancelled, LabrackError
+from labrack_shared.identity import JOB_ID, SESSION_ARGUMENT
+
+Json = dict[str, Any]
+StatusOf = Callable[[str], Awaitable[Json]]
+"""A job's status by its id, after waiting a little for it to end."""
 
 WAIT_SECONDS = 5
 
@@ -20,23 +23,29 @@ def is_job_reference(reply: Any) -> bool:
     )
 
 
-async def outcome_of(
-    arguments: dict[str, Any],
-    reply: Any,
-    call_tool: Callable[[str, dict[str, Any]], Awaitable[Any]],
-    on_status: Callable[[dict[str, Any]], object] = lambda status: None,
-) -> tuple[bool, Any]:
-    """Whether the call with these arguments failed in the end, and its result or its error."""
-    session = {key: value for key, value in arguments.items() if key == SESSION_ARGUMENT}
-    if not is_job_reference(reply):
-        return False, reply
-    status, told = reply, None
-    while status.get("state") in ("queued", "running") or status is reply:
+async def follow(
+    reference: Json, status_of: StatusOf, on_change: Callable[[Json], object] = lambda _: None
+) -> Json:
+    """A job's last status. `on_change` gets each new state or progress until then."""
+    status, told = reference, None
+    while status is reference or status.get("state") in ("queued", "running"):
         if told != (told := (status["state"], status.get("progress"))):
-            on_status(status)
-        asked = {"job_id": reply["job_id"], "wait_seconds": WAIT_SECONDS, **session}
-        status = await call_tool("job_status", asked)
+            on_change(status)
+        status = await status_of(reference["job_id"])
+    return status
+
+
+def result_of(status: Json) -> Json:
+    """What the call would have answered, had it not become a job. Its error is raised."""
     if status.get("state") != "succeeded":
-        return True, Cancelled("The job was cancelled.").as_json() | status
+        raise LabrackError.from_json(Cancelled("The job was cancelled.").as_json() | status)
     cut = {"truncated": status["truncated"]} if "truncated" in status else {}
-    return False, status["result"] | cut
+    return {**status["result"], **cut}
+
+
+def status_by_tool(call_tool: Callable[[str, Json], Awaitable[Json]], arguments: Json) -> StatusOf:
+    """For an MCP client: ask `job_status`, in the session that the call's `arguments` name."""
+    session = {key: value for key, value in arguments.items() if key == SESSION_ARGUMENT}
+    return lambda job_id: call_tool(
+        "job_status", {"job_id": job_id, "wait_seconds": WAIT_SECONDS, **session}
+    )

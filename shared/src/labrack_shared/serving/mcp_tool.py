@@ -25,7 +25,7 @@ from labrack_shared.protocol.code_runs import (
     RunPass,
 )
 from labrack_shared.replies import BUDGET, as_text, fit, require_deliverable, size_of, whole_limit
-from labrack_shared.serving.dispatch import Answer, dispatch
+from labrack_shared.serving.dispatch import Answer, Dispatch
 from labrack_shared.serving.runtime import Runtime
 from labrack_shared.serving.schema import Signature
 from labrack_shared.tools import ToolDefinition
@@ -80,19 +80,16 @@ class McpTool(Tool):
         whole_limit.set(limit := runtime.settings.limits.max_result if WHOLE_META in meta else None)
         try:
             assertion = self._identify(context, arguments)
-            current_caller.set(assertion.caller)
+            current_caller.set(caller := assertion.caller)
             given = self._signature.parse(arguments)
-            session = runtime.sessions.open(assertion.caller)
-            call = Call(
-                self.name, assertion.caller, session, runtime.settings, assertion.public_url
-            )
-            call.step.arguments = dict(given)
+            workspace = runtime.workspaces.open(caller, "write", tool=self.name, arguments=given)
+            call = Call(self.name, caller, workspace, runtime.settings, assertion.public_url)
             call.step.called_by = meta.get(CALLED_BY_META)
             call.run_pass = RunPass(**meta[PASS_META]) if PASS_META in meta else None
             call.on_progress = _progress_sender(context)
             for name, kind in self._signature.injected.items():
                 given[name] = runtime.resolve(kind, call)
-            answer = await dispatch(runtime, self._definition, call, given)
+            answer = await Dispatch(runtime, self._definition, call, given).answer()
             if limit:
                 require_deliverable(answer.data, limit)
         except Exception as error:  # noqa: BLE001 - this is the edge

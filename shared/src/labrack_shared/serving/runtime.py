@@ -3,9 +3,9 @@
 import asyncio
 import logging
 from collections import defaultdict
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Coroutine
 from contextlib import AsyncExitStack, asynccontextmanager
-from typing import Any
+from typing import Any, TypeVar
 
 import anyio
 
@@ -16,9 +16,11 @@ from labrack_shared.jobs.scheduler import Scheduler
 from labrack_shared.monitoring.tracing import open_tracer
 from labrack_shared.settings import Settings
 from labrack_shared.tools import Toolset
-from labrack_shared.workspace.sessions import Sessions
+from labrack_shared.workspace.workspaces import Workspaces
 
 log = logging.getLogger(__name__)
+
+T = TypeVar("T")
 
 TICK_SECONDS = 0.2
 THREADS_PER_USER = 16
@@ -33,29 +35,34 @@ FROM_CALL: dict[type, Callable[[Call], object]] = {
 class Runtime:
     def __init__(self, name: str, toolset: Toolset, settings: Settings) -> None:
         self.settings = settings
-        self.sessions = Sessions(settings)
+        self.workspaces = Workspaces(settings)
         backends = {kind: make(settings) for kind, make in toolset.job_backends.items()}
-        self.scheduler = Scheduler(settings, name, backends)
+        self.scheduler = Scheduler(settings, self.workspaces, name, backends)
         self.tracer = open_tracer(settings.tracing, name)
-        self.tasks: set[asyncio.Task[Any]] = set()
+        self._tasks: set[asyncio.Task[Any]] = set()
         # One pool for each user, so that nobody's slow calls hold up another's.
         self.threads: dict[str, anyio.CapacityLimiter] = defaultdict(
             lambda: anyio.CapacityLimiter(THREADS_PER_USER)
         )
         self._providers = toolset.providers
-        self._provided: dict[type, object] = {Sessions: self.sessions, Scheduler: self.scheduler}
+        self._provided: dict[type, object] = {
+            Workspaces: self.workspaces,
+            Scheduler: self.scheduler,
+        }
 
     @staticmethod
     def injectable(toolset: Toolset) -> set[type]:
-        return {*FROM_CALL, Sessions, Scheduler, *toolset.providers}
+        return {*FROM_CALL, Workspaces, Scheduler, *toolset.providers}
 
     def resolve(self, kind: type, call: Call) -> object:
         return FROM_CALL[kind](call) if kind in FROM_CALL else self._provided[kind]
 
-    def keep(self, task: asyncio.Task[Any]) -> None:
-        """Let a task go on after its request, until the server stops."""
-        self.tasks.add(task)
-        task.add_done_callback(self.tasks.discard)
+    def start(self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
+        """A task that goes on after its request, until the server stops."""
+        task = asyncio.create_task(work)
+        self._tasks.add(task)
+        task.add_done_callback(self._tasks.discard)
+        return task
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
@@ -65,28 +72,21 @@ class Runtime:
                 made = asynccontextmanager(provider)(self.settings)
                 self._provided[kind] = await stack.enter_async_context(made)
             sweep_seconds = min(60, self.settings.sessions.idle_seconds / 2)
-            self.keep(asyncio.create_task(_every(TICK_SECONDS, self.scheduler.tick)))
-            self.keep(asyncio.create_task(_every(sweep_seconds, self._close_idle_sessions)))
+            self.start(_every(TICK_SECONDS, self.scheduler.tick))
+            self.start(_every(sweep_seconds, self.workspaces.close_idle))
             try:
                 yield
             finally:
                 with anyio.CancelScope(shield=True):
-                    for task in self.tasks:
+                    for task in self._tasks:
                         task.cancel()
-                    await asyncio.gather(*self.tasks, return_exceptions=True)
-
-    def _close_idle_sessions(self) -> None:
-        for session in self.sessions.idle():
-            if self.scheduler.active(session=session.id):
-                session.touch()
-            else:
-                session.close()
+                    await asyncio.gather(*self._tasks, return_exceptions=True)
 
 
-async def _every(seconds: float, chore: Callable[[], None]) -> None:
+async def _every(seconds: float, task: Callable[[], None]) -> None:
     while True:
         try:
-            await asyncio.to_thread(chore)
+            await asyncio.to_thread(task)
         except Exception:
             log.exception("Housekeeping failed, and will be tried again")
             await asyncio.sleep(1)

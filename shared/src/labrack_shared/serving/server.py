@@ -28,6 +28,7 @@ from labrack_shared.serving.mcp_tool import Identify, McpTool, asserted_by_gatew
 from labrack_shared.serving.runtime import Runtime
 from labrack_shared.serving.schema import Signature
 from labrack_shared.settings import Settings, load_settings
+from labrack_shared.settings.parts import settings_of
 from labrack_shared.tools import Toolset
 from labrack_shared.version import VERSION
 
@@ -47,11 +48,12 @@ class ToolServer:
     """Serves every module of `tools` that defines a `Toolset` named `mcp`.
 
     Alone, a server also offers the file, session and job tools. Behind the gateway only the one
-    that `hosts_common_tools` does.
+    that `hosts_common_tools` does. Its settings are those in `labrack_{name}/settings.py`.
     """
 
     def __init__(self, name: str, tools: ModuleType, *, hosts_common_tools: bool = False) -> None:
         self.name = name
+        self.settings_class = settings_of(name)
         self._tools = tools
         self._hosts_common_tools = hosts_common_tools
 
@@ -132,7 +134,9 @@ class ToolServer:
         os.environ.update(NO_TELEMETRY)
         fastmcp.settings.telemetry_mode = "off"  # `tracing` makes the spans.
         configure_logging(self.name)
-        settings = load_settings(config, host=host, port=port, data_dir=data_dir)
+        settings = load_settings(
+            self.settings_class, config, host=host, port=port, data_dir=data_dir
+        )
         if check:
             print(json.dumps(self.check(settings)))
         elif supervised_fd is not None:

@@ -1,72 +1,75 @@
 """Reading the settings: flags over `LABRACK_*` variables over the YAML file over defaults."""
 
 import difflib
+import logging
 import os
-from collections.abc import Iterator
+import re
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any, TypeVar
 
-import yaml
-from pydantic import BaseModel, ValidationError
-from pydantic.fields import FieldInfo
+from pydantic import ValidationError
 from pydantic_settings import (
     BaseSettings,
+    EnvSettingsSource,
     InitSettingsSource,
     PydanticBaseSettingsSource,
-    SettingsConfigDict,
     SettingsError,
 )
 
 from labrack_shared.errors import ConfigError
-from labrack_shared.settings.core import CoreSettings, Section
-from labrack_shared.settings.documents import DocumentSettings
-from labrack_shared.settings.gateway import GatewaySettings
-from labrack_shared.settings.hpc import HpcSettings
-from labrack_shared.settings.sandbox import SandboxSettings
-from labrack_shared.settings.services import ServiceSettings
+from labrack_shared.settings.common import Settings
+from labrack_shared.settings.parts import PARTS, describe_settings, installed_settings
+
+log = logging.getLogger(__name__)
 
 DEFAULT_FILE = Path("labrack.yaml")
-# Read by the command line and the tests, not by the servers.
-OTHER_VARIABLES = ("LABRACK_CONFIG", "LABRACK_URL", "LABRACK_TOKEN")
-TEST_PREFIX = "LABRACK_TEST_"
+PREFIX = "LABRACK_"
+NO_SETTING = re.compile(
+    r"""LABRACK_(
+        (CONFIG|URL|TOKEN|TEST_\w*)=                    # for the commands and the tests
+        | (\w+_)?(SERVICE_(HOST|PORT\w*)= | PORT=(tcp|udp|sctp):// | PORT_\d+_(TCP|UDP|SCTP))
+    )""",  # Kubernetes sets the second kind for each service whose name starts with labrack.
+    re.VERBOSE,
+)
+NEAR = 0.82
+"""How alike a name and its misspelling are. `servers` and `services` are 0.8 alike."""
+
+S = TypeVar("S", bound=Settings)
 
 
-class Settings(
-    SandboxSettings, HpcSettings, DocumentSettings, ServiceSettings, GatewaySettings, CoreSettings
-):
-    """Every setting. Building one directly reads neither the environment nor a file."""
+def load_settings(own: type[S], config: Path | None = None, **flags: Any) -> S:
+    """One part's settings. Those of the other parts are checked too. A flag of None is unset."""
+    installed = installed_settings()
+    kinds: list[type[Settings]] = installed if own in installed else [*installed, own]
+    keys = [key for kind in kinds for key in kind.model_fields]
+    names = [*keys, *dict(describe_settings(*kinds))]
+    is_whole = len(installed) == len(PARTS)
+    variables = {
+        name: value
+        for name, value in os.environ.items()
+        if name.startswith(PREFIX) and not NO_SETTING.match(f"{name}={value}")
+    }
+    variables = _known(variables, list(map(variable_for, names)), " in the environment", is_whole)
+    from_file = _known(_read(config_file(config)), keys, "", is_whole)
 
-
-def load_settings(config: Path | None = None, **flags: Any) -> Settings:
-    """Read the settings. A flag whose value is None was not given."""
-    _refuse_unknown_variables()
-    from_file = _read(config_file(config))
-
-    class Loader(BaseSettings, Settings):
-        model_config = SettingsConfigDict(
-            env_prefix="LABRACK_",
-            env_nested_delimiter="_",
-            env_nested_max_split=1,
-            env_ignore_empty=True,
-        )
-
+    class Loader(BaseSettings, *kinds):  # type: ignore[misc]
         @classmethod
         def settings_customise_sources(
-            cls,
-            settings_cls: type[BaseSettings],
-            init_settings: PydanticBaseSettingsSource,
-            env_settings: PydanticBaseSettingsSource,
-            dotenv_settings: PydanticBaseSettingsSource,
-            file_secret_settings: PydanticBaseSettingsSource,
+            cls, kind: type[BaseSettings], /, *_: object, **sources: PydanticBaseSettingsSource
         ) -> tuple[PydanticBaseSettingsSource, ...]:
-            return init_settings, env_settings, InitSettingsSource(settings_cls, from_file)
+            environment = EnvSettingsSource(
+                kind, env_prefix=PREFIX, env_nested_delimiter="_", env_nested_max_split=1
+            )
+            environment.env_vars = {name.lower(): value for name, value in variables.items()}
+            return sources["init_settings"], environment, InitSettingsSource(kind, from_file)
 
     try:
-        return Loader(**{name: value for name, value in flags.items() if value is not None})
+        loaded = Loader(**{name: value for name, value in flags.items() if value is not None})
     except ValidationError as error:
-        raise ConfigError(" ".join(map(_describe, error.errors()))) from None
+        raise ConfigError(" ".join(_describe(each, names) for each in error.errors())) from None
     except SettingsError as error:
         raise ConfigError(f"{error}.", "Write a list or a block as JSON in a variable.") from None
+    return own.model_validate({key: getattr(loaded, key) for key in own.model_fields})
 
 
 def config_file(given: Path | None = None) -> Path | None:
@@ -77,70 +80,44 @@ def config_file(given: Path | None = None) -> Path | None:
     return DEFAULT_FILE.absolute() if DEFAULT_FILE.exists() else None
 
 
-def describe_settings() -> Iterator[tuple[str, FieldInfo]]:
-    """Each setting by its dotted name, as deep as a variable can name it."""
-    for name, field in Settings.model_fields.items():
-        if section := _section_of(field):
-            yield from ((f"{name}.{key}", inner) for key, inner in section.model_fields.items())
-        else:
-            yield name, field
-
-
 def variable_for(setting: str) -> str:
-    return "LABRACK_" + setting.replace(".", "_").upper()
-
-
-def _section_of(field: FieldInfo) -> type[BaseModel] | None:
-    options = get_args(field.annotation)
-    for kind in options if type(None) in options else (field.annotation,):
-        if isinstance(kind, type) and issubclass(kind, Section):
-            return kind
-    return None
-
-
-class _StrictLoader(yaml.SafeLoader):
-    """PyYAML keeps the last of two equal keys, so a second `acl:` would undo the first."""
-
-    def compose_mapping_node(self, anchor: Any) -> yaml.MappingNode:
-        node = super().compose_mapping_node(anchor)
-        names = [key.value for key, _ in node.value]
-        for at, (key, _) in enumerate(node.value):
-            if key.value in names[:at]:
-                raise yaml.YAMLError(f"line {key.start_mark.line + 1} gives {key.value} again")
-        return node
+    return PREFIX + setting.replace(".", "_").upper()
 
 
 def _read(path: Path | None) -> dict[str, Any]:
     if path is None:
         return {}
+    from ruamel.yaml import YAML
+    from ruamel.yaml.error import YAMLError
+
     try:
-        content = yaml.load(path.read_bytes(), _StrictLoader) or {}
-    except (OSError, yaml.YAMLError) as error:
+        content = YAML(typ="safe", pure=True).load(path) or {}
+    except (OSError, YAMLError) as error:
         raise ConfigError(f"Cannot read {path}: {error}.") from None
     if not isinstance(content, dict):
         raise ConfigError(f"{path} must hold `key: value` lines.")
+    return {str(key): value for key, value in content.items()}
+
+
+def _known(given: dict[str, Any], known: list[str], where: str, is_whole: bool) -> dict[str, Any]:
+    """The values that are set. Unless every part is installed, an unknown name may be another's."""
+    for name in given:
+        if name not in known:
+            if (hint := _nearest(name, known)) or is_whole:
+                raise ConfigError(f"Unknown setting {name}{where}.{hint}")
+            log.warning("%s%s is no setting of the parts that are installed here", name, where)
     # A heading whose entries are all commented out reads as null.
-    return {
-        str(key): value
-        for key, value in content.items()
-        if value is not None or key not in Settings.model_fields
-    }
+    return {name: given[name] for name in known if given.get(name) not in (None, "")}
 
 
-def _refuse_unknown_variables() -> None:
-    names = [*Settings.model_fields, *dict(describe_settings())]
-    known = [*map(variable_for, names), *OTHER_VARIABLES]
-    for name in os.environ:
-        if name.startswith("LABRACK_") and not name.startswith(TEST_PREFIX) and name not in known:
-            raise ConfigError(f"Unknown setting {name} in the environment.{_nearest(name, known)}")
-
-
-def _describe(problem: Any) -> str:
+def _describe(problem: Any, known: list[str]) -> str:
     name = ".".join(map(str, problem["loc"]))
     if problem["type"] == "extra_forbidden":
-        return f"Unknown setting {name}.{_nearest(name, list(dict(describe_settings())))}"
+        return f"Unknown setting {name}.{_nearest(name, known)}"
     return f"Setting {name}: {problem['msg'].rstrip('.')}."
 
 
 def _nearest(name: str, known: list[str]) -> str:
-    return "".join(f" Did you mean {m}?" for m in difflib.get_close_matches(name, known, 1, 0.8))
+    by_stem = {each.removeprefix(PREFIX): each for each in known}
+    near = difflib.get_close_matches(name.removeprefix(PREFIX), by_stem, 1, NEAR)
+    return "".join(f" Did you mean {by_stem[stem]}?" for stem in near)

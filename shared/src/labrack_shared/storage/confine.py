@@ -93,7 +93,7 @@ def unlock_tree(*roots: Path) -> None:
     """Give the owner back the folders that code has closed with chmod. No link is followed."""
     for root in roots:
         # Opening one level may show closed folders below it.
-        while sum(_unlock(path, root.parent) for path in _closed_folders(root)):
+        while sum(unlock_folder(path, root.parent) for path in _closed_folders(root)):
             pass
 
 
@@ -103,7 +103,8 @@ def _closed_folders(root: Path) -> list[Path]:
     return [Path(os.fsdecode(path)) for path in found.split(b"\0") if path]
 
 
-def _unlock(path: Path, base: Path) -> bool:
+def unlock_folder(path: Path, base: Path) -> bool:
+    """False if it is gone, or has been swapped for a link."""
     *parts, name = path.relative_to(base).parts
     try:
         with open_folder(base, parts) as parent:

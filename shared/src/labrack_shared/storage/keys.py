@@ -1,13 +1,9 @@
-"""Secret keys, made at first use. `keys/` is the gateway's alone; the servers read `trust/`."""
+"""Secret keys, made at first use."""
 
 import secrets
 from pathlib import Path
 
 from labrack_shared.storage.records import write_record
-
-
-def trust_dir(data_dir: Path) -> Path:
-    return data_dir / "trust"
 
 
 def key_bytes(folder: Path, name: str) -> bytes:

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     import pandas
 
     from labrack_shared.files import SessionFiles
-    from labrack_shared.settings.documents import Tables
+    from labrack_shared.settings import Tables
 
 
 def read_table(
@@ -36,7 +36,7 @@ def read_table(
     import duckdb
 
     # Workers import this package, and would start slower with the settings' libraries.
-    from labrack_shared.settings.documents import Tables
+    from labrack_shared.settings import Tables
 
     tables = {"t": TableSelection(path, sheet, block, header_row, decimal)}
     limits, target = limits or Tables(), "table.parquet"

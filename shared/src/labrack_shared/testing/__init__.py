@@ -1,5 +1,6 @@
 """For tests of tools: a server in the test's process, called through a real MCP client."""
 
-from labrack_shared.testing.harness import Harness, ToolFailed, ToolUser, User, eventually
+import lazy_loader
 
-__all__ = ["Harness", "ToolFailed", "ToolUser", "User", "eventually"]
+# Lazily, so that a toy job's process starts without the MCP libraries.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -15,9 +15,9 @@ from mcp_types import CallToolResult, Tool
 from labrack_shared.files import SessionFiles
 from labrack_shared.identity import LOCAL_ISSUER, SESSION_META, TEAM_META, Caller
 from labrack_shared.protocol.assertions import Assertion
+from labrack_shared.protocol.jobs import follow, is_job_reference, result_of, status_by_tool
 from labrack_shared.serving import ToolServer
-from labrack_shared.settings import Settings
-from labrack_shared.workspace.sessions import Sessions
+from labrack_shared.workspace.workspaces import Workspaces
 
 USER_META = "io.labrack/test_user"
 PUBLIC_URL = "http://127.0.0.1:1"
@@ -62,29 +62,32 @@ class ToolUser:
     def wait(self, job_id: str, seconds: float = 240) -> dict[str, Any]:
         """A job's last status."""
         deadline = time.monotonic() + seconds
-        while True:
-            status = self.call("job_status", job_id=job_id, wait_seconds=5)
-            if status["state"] not in ("queued", "running"):
-                return status
+
+        async def call_tool(tool: str, arguments: dict[str, Any]) -> dict[str, Any]:
+            status = self.call(tool, **arguments)
             assert time.monotonic() < deadline, status
+            return status
+
+        reference = {"job_id": job_id, "state": "queued"}
+        with start_blocking_portal() as portal:  # The test's thread may have a loop of its own.
+            return portal.call(follow, reference, status_by_tool(call_tool, {}))
 
     def result(self, tool: str, /, **arguments: Any) -> dict[str, Any]:
         """A tool's result, whether it answers at once or with a job."""
         reply = self.call(tool, **arguments)
-        if tool.startswith("job_") or not {"job_id", "state"} <= reply.keys():
+        if not is_job_reference(reply):
             return reply
         status = self.wait(reply["job_id"])
         if "error" in status:
             raise ToolFailed(status)
-        result: dict[str, Any] = status["result"]
-        return result
+        return result_of(status)
 
 
 class Harness:
     """Use it in a `with` block; `restart` is a new server on the same data."""
 
-    def __init__(self, server: ToolServer, settings: Settings) -> None:
-        self.settings = settings
+    def __init__(self, server: ToolServer, **settings: Any) -> None:
+        self.settings = server.settings_class.model_validate(settings)
         self._server = server
         self._stack = ExitStack()
 
@@ -118,8 +121,8 @@ class User(ToolUser):
 
     @property
     def files(self) -> SessionFiles:
-        """The session's files, to put inputs there and to read results."""
-        return Sessions(self.harness.settings).open(self.caller).files
+        """The session's files, to put inputs there and to read results. No step is recorded."""
+        return Workspaces(self.harness.settings).open(self.caller, "write").files
 
     def in_session(self, session: str) -> Self:
         return replace(self, caller=replace(self.caller, session_id=session))

@@ -10,11 +10,11 @@ import pytest
 
 from labrack_shared.programs import NO_TELEMETRY
 from labrack_shared.serving import ToolServer
-from labrack_shared.settings import Settings
 from labrack_shared.testing.harness import Harness
 
 
 def pytest_configure() -> None:
+    pytest.register_assert_rewrite("labrack_shared.testing.job_contract")
     os.environ.update(NO_TELEMETRY)
 
 
@@ -29,8 +29,9 @@ def serve(tmp_path: Path) -> Iterator[Callable[..., Harness]]:
     with ExitStack() as stack:
 
         def start(server: ToolServer, **settings: Any) -> Harness:
-            given = Settings.model_validate({"data_dir": tmp_path / "data", **settings})
-            return stack.enter_context(Harness(server, given))
+            return stack.enter_context(
+                Harness(server, **{"data_dir": tmp_path / "data", **settings})
+            )
 
         yield start
 

@@ -10,7 +10,7 @@ from labrack_shared.errors import LabrackError
 from labrack_shared.files import CHUNK_BYTES, Entry
 from labrack_shared.storage.records import locked
 from labrack_shared.workspace.sessions import Session
-from labrack_shared.workspace.steps import HASHES, FileState, make_folders
+from labrack_shared.workspace.steps import FileState
 
 LARGE_BYTES = 1 << 20
 DIGEST_LENGTH = 64
@@ -21,36 +21,36 @@ class Hashes:
 
     def __init__(self, session: Session, cancelled: threading.Event | None = None) -> None:
         self._session = session
-        self._files = session.files.unwatched()
+        self._files = session.files
         self._cancelled = cancelled or threading.Event()
         # Sparse files can claim any size while they take none of the quota.
-        self._allowance = session.files.quota.limit
+        self._bytes_left = session.files.quota.limit
 
     def fill(self, file: FileState) -> FileState:
         """`file` with its hash, if that is known or the file is still as it was."""
         if file.size < LARGE_BYTES:
             file.sha256 = file.sha256 or self._compute(file)
         elif not self.recall(file):
-            make_folders(self._session)
-            with locked(note := Path(self._note_of(file))):
+            self._session.history.make_folders()
+            with locked(kept := Path(self._kept_at(file))):
                 if not self.recall(file):  # Unless another call has just hashed it.
                     file.sha256 = file.sha256 or self._compute(file)
-                    note.write_text(file.sha256 or "")
+                    kept.write_text(file.sha256 or "")
         return file
 
     def recall(self, file: FileState) -> bool:
         """Fill in a large file's hash if it is kept, which takes no reading of the file."""
-        with suppress(OSError), open(self._note_of(file), "rb") as note:
-            if len(known := note.read().decode()) == DIGEST_LENGTH:
+        with suppress(OSError), open(self._kept_at(file), "rb") as kept:
+            if len(known := kept.read().decode()) == DIGEST_LENGTH:
                 file.sha256 = file.sha256 or known
                 return True
         return False
 
-    def _note_of(self, file: FileState) -> str:
-        return f"{self._session.state}/{HASHES}/{file.version}"
+    def _kept_at(self, file: FileState) -> str:
+        return f"{self._session.history.hashes}/{file.version}"
 
     def _compute(self, file: FileState) -> str | None:
-        if file.size > self._allowance:
+        if file.size > self._bytes_left:
             return None
         try:
             content = self._files.open(file.path)
@@ -68,6 +68,6 @@ class Hashes:
                     return digest.hexdigest()
                 if file.size >= LARGE_BYTES and self._cancelled.is_set():
                     break
-                self._allowance -= len(chunk)
+                self._bytes_left -= len(chunk)
                 digest.update(chunk)
         return None

@@ -1,8 +1,11 @@
 """A job's record: a folder of small files, each with one writer, from which its state follows.
 
-    job.json       what to run, and for whom       the submitting server, once
-    step.json      the call's history so far       that server, once
+    job.json       what to run, and for whom       the submitting server
+    step.json      the call's history so far       that server
+    handed_out     its caller has been told of it  that server
+    settings.json  the settings for its process    that server, when the job starts
     handle.json    how the backend finds it again  that server, when the job starts
+    alive          locked while it runs            the job, on the local backends
     progress.json  how far it is                   the job
     log            its output                      the job
     cancel         a request to stop               any server
@@ -11,30 +14,32 @@
 So any process that sees the data folder, on whatever host, can report on a job and cancel it.
 """
 
+import asyncio
 import os
-import re
 import secrets
 import time
-from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import asdict, dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Any, Literal
 
 from labrack_shared.errors import LabrackError, NotFound
 from labrack_shared.formatting import timestamp, to_json_value
-from labrack_shared.identity import Caller
+from labrack_shared.identity import JOB_ID, Caller
 from labrack_shared.storage.full_disk import unless_full
 from labrack_shared.storage.records import read_record, write_record
-from labrack_shared.workspace.sessions import Session
 
-State = Literal["queued", "running", "succeeded", "failed", "cancelled", "lost"]
-JOB_ID = re.compile(r"job_[0-9a-f]{12}")
+JobState = Literal["queued", "running", "succeeded", "failed", "cancelled", "lost"]
+UNFINISHED = ("queued", "running")
 LOG_TAIL_BYTES = 1500
+POLL_SECONDS = 0.05
 
 
 @dataclass(frozen=True)
 class JobRequest:
+    """What `as_job` returns."""
+
     entry: str
     arguments: dict[str, Any]
     backend: str
@@ -42,78 +47,56 @@ class JobRequest:
     key: str | None
 
 
-def as_job(
-    function: Callable[..., object],
-    arguments: dict[str, Any],
-    *,
-    backend: str = "local",
-    wait: bool = True,
-    key: str | None = None,
-) -> JobRequest:
-    """What a tool returns to have `function(call, **arguments)` run in a process of its own.
-
-    The function must be importable, and its arguments are stored as JSON and restored by their
-    annotations. With `wait`, a job that ends in time answers as if the tool had done the work.
-    While a job with the same `key` is unfinished in the session, that one is reused.
-    """
-    entry = f"{function.__module__}:{function.__qualname__}"
-    return JobRequest(entry, to_json_value(arguments), backend, wait, key)
-
-
 @dataclass(frozen=True)
-class Spec:
+class JobSpec:
     tool: str
     server: str
     caller: Caller
     request: JobRequest
     created: float
+    same_as: str | None = None
+    """An earlier job with the same key. This one runs nothing, and ends as that one does."""
 
 
 class Job:
+    """One job, as its folder describes it at each moment."""
+
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.id = folder.name
         self.log_file = folder / "log"
         self.settings_file = folder / "settings.json"
         self.step_file = folder / "step.json"
-
-    @classmethod
-    def create(
-        cls, session: Session, tool: str, server: str, caller: Caller, request: JobRequest
-    ) -> Self:
-        job = cls(session.state / "jobs" / f"job_{secrets.token_hex(6)}")
-        job.folder.mkdir(parents=True)
-        spec = Spec(tool, server, caller, request, time.time())
-        write_record(job.folder / "job.json", asdict(spec))
-        return job
+        self.alive_file = folder / "alive"
+        self.debug_file = folder / "debug.log"
 
     @cached_property
-    def spec(self) -> Spec:
+    def spec(self) -> JobSpec:
         record = read_record(self.folder / "job.json")
         if record is None:
             raise _no_such_job(self.id)
-        caller = Caller(**record["caller"] | {"groups": tuple(record["caller"]["groups"])})
-        return Spec(
-            record["tool"],
-            record["server"],
-            caller,
-            JobRequest(**record["request"]),
-            record["created"],
-        )
+        record["caller"] = Caller.from_json(record["caller"])
+        record["request"] = JobRequest(**record["request"])
+        return JobSpec(**record)
 
     @property
-    def workspace(self) -> Path:
+    def work_folder(self) -> Path:
         """A private folder that outlasts the job, until `session_close`."""
         folder = self.folder / "work"
         folder.mkdir(exist_ok=True)
         return folder
 
     @property
-    def state(self) -> State:
+    def state(self) -> JobState:
         if outcome := self.outcome:
-            state: State = outcome["state"]
+            state: JobState = outcome["state"]
             return state
         return "running" if self.started else "queued"
+
+    @property
+    def exists(self) -> bool:
+        """False once its session has been deleted."""
+        return (self.folder / "job.json").exists()
 
     @property
     def started(self) -> bool:
@@ -132,12 +115,30 @@ class Job:
         return read_record(self.folder / "outcome.json")
 
     @property
+    def images(self) -> list[dict[str, str]]:
+        images: list[dict[str, str]] = (self.outcome or {}).get("images", [])
+        return images
+
+    @property
     def progress(self) -> dict[str, Any] | None:
         return read_record(self.folder / "progress.json")
 
     @property
     def cancel_requested(self) -> bool:
         return (self.folder / "cancel").exists()
+
+    def set_spec(self, spec: JobSpec) -> None:
+        write_record(self.folder / "job.json", asdict(spec))
+        self.spec = spec
+
+    def requeue(self, spec: JobSpec) -> None:
+        """Make a running job a queued one, with other work to do."""
+        self.set_spec(spec)  # First: a crash between the two then loses the job, and runs nothing.
+        (self.folder / "handle.json").unlink()
+
+    def mark_handed_out(self) -> bool:
+        """Note that a caller knows of the job. True the first time."""
+        return write_record(self.folder / "handed_out", b"", replace=False, sync=False)
 
     def set_handle(self, handle: dict[str, Any]) -> None:
         write_record(self.folder / "handle.json", {**handle, "started": time.time()})
@@ -155,7 +156,7 @@ class Job:
 
     def finish(
         self,
-        state: State,
+        state: JobState,
         ending: dict[str, Any] | LabrackError | None = None,
         images: list[dict[str, str]] | None = None,
     ) -> None:
@@ -165,6 +166,11 @@ class Job:
             outcome["failure"] = to_json_value(ending.as_json())
         elif ending is not None:
             outcome["result"] = ending
+        write_record(self.folder / "outcome.json", outcome, replace=False)
+
+    def finish_as(self, other: "Job") -> None:
+        """End with the outcome of a job that has ended."""
+        outcome = (other.outcome or {}) | {"finished": time.time()}
         write_record(self.folder / "outcome.json", outcome, replace=False)
 
     def summary(self) -> dict[str, Any]:
@@ -181,27 +187,62 @@ class Job:
             **{name: timestamp(moment) for name, moment in times.items() if moment},
         }
 
-    def log_tail(self) -> str:
-        try:
-            with self.log_file.open("rb") as log:
-                log.seek(max(0, os.fstat(log.fileno()).st_size - LOG_TAIL_BYTES))
-                return log.read(LOG_TAIL_BYTES).decode(errors="replace")
-        except FileNotFoundError:
-            return ""
+    def status(self) -> dict[str, Any]:
+        """As `job_status` gives it."""
+        status = self.summary()  # First, so that the log of a job that has ended is whole.
+        if progress := self.progress:
+            status["progress"] = progress
+        if tail := self.log_tail()[0]:
+            status["log_tail"] = tail
+        if status["state"] in UNFINISHED:
+            return status | ({"cancel_requested": True} if self.cancel_requested else {})
+        outcome = self.outcome or {}
+        if "result" in outcome:
+            status["result"] = outcome["result"]
+        return {**outcome.get("failure", {}), **status}
+
+    def reference(self) -> dict[str, Any]:
+        """What a tool answers with, in place of a result."""
+        progress = {"progress": told} if (told := self.progress) else {}
+        next_step = "Call job_status with this job_id for the result."
+        return {"job_id": self.id, "state": self.state, **progress, "next_step": next_step}
+
+    async def wait(self, seconds: float) -> None:
+        """Return when the job has ended, or after `seconds`."""
+        deadline = time.monotonic() + seconds
+        while not self.finished and (left := deadline - time.monotonic()) > 0:
+            await asyncio.sleep(min(POLL_SECONDS, left))
+
+    def log_tail(self, size: int = LOG_TAIL_BYTES) -> tuple[str, int]:
+        """The end of the log, and how many bytes come before it."""
+        with suppress(FileNotFoundError), self.log_file.open("rb") as log:
+            skipped = log.seek(max(0, os.fstat(log.fileno()).st_size - size))
+            return log.read(size).decode(errors="replace"), skipped
+        return "", 0
 
 
-def find_job(session: Session, job_id: str) -> Job:
-    """A job of this session. Another session's job looks like one that does not exist."""
-    folder = session.state / "jobs" / job_id
-    if not JOB_ID.fullmatch(job_id) or not (folder / "job.json").exists():
-        raise _no_such_job(job_id)
-    return Job(folder)
+class SessionJobs:
+    """The jobs of one session."""
 
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
 
-def jobs_of(session: Session) -> list[Job]:
-    """A session's jobs, newest first."""
-    jobs = [Job(record.parent) for record in session.state.glob("jobs/*/job.json")]
-    return sorted(jobs, key=lambda job: job.spec.created, reverse=True)
+    def create(self, spec: JobSpec) -> Job:
+        job = Job(self._folder / f"job_{secrets.token_hex(6)}")
+        job.folder.mkdir(parents=True)
+        job.set_spec(spec)
+        return job
+
+    def find(self, job_id: str) -> Job:
+        """Another session's job looks like one that does not exist."""
+        if not JOB_ID.fullmatch(job_id) or not (job := Job(self._folder / job_id)).exists:
+            raise _no_such_job(job_id)
+        return job
+
+    def all(self) -> list[Job]:
+        """Newest first."""
+        jobs = [Job(record.parent) for record in self._folder.glob("*/job.json")]
+        return sorted(jobs, key=lambda job: job.spec.created, reverse=True)
 
 
 def _no_such_job(job_id: str) -> NotFound:

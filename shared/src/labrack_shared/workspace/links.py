@@ -1,10 +1,11 @@
 """Expiring signed links to one file, for clients that cannot send a token.
 
-A server signs and the gateway verifies. The key opens only users' files, which a server can
+A server signs and the portal verifies. The key opens only users' files, which a server can
 already read.
 """
 
 import time
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Literal
@@ -13,7 +14,8 @@ import jwt
 
 from labrack_shared.errors import Forbidden
 from labrack_shared.identity import Caller
-from labrack_shared.storage.keys import key_bytes, trust_dir
+from labrack_shared.storage.keys import key_bytes
+from labrack_shared.workspace.layout import DataFolder
 
 ROUTE = "/v1/links"
 """A link is `{public_url}/v1/links/{token}`."""
@@ -28,17 +30,21 @@ class Link:
     session_id: str
     issued: int
     exp: int
+    name: str = ""
+    groups: Sequence[str] = ()
+    """Its maker's, so that the access rules can be applied when the link is used."""
 
     @property
     def caller(self) -> Caller:
-        return Caller(self.issuer, self.subject, session_id=self.session_id)
+        return Caller(self.issuer, self.subject, self.name, tuple(self.groups), self.session_id)
 
 
 def new_link(
     action: Literal["upload", "download"], path: str, caller: Caller, seconds: int
 ) -> Link:
     now = int(time.time())
-    return Link(action, path, caller.issuer, caller.subject, caller.session_id, now, now + seconds)
+    who = (caller.issuer, caller.subject, caller.session_id)
+    return Link(action, path, *who, now, now + seconds, caller.name, caller.groups)
 
 
 def sign_link(data_dir: Path, link: Link) -> str:
@@ -56,4 +62,4 @@ def verify_link(data_dir: Path, token: str) -> Link:
 
 
 def _key(data_dir: Path) -> bytes:
-    return key_bytes(trust_dir(data_dir), "links")
+    return key_bytes(DataFolder(data_dir).trust, "links")

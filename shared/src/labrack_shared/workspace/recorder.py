@@ -1,5 +1,6 @@
 """Recording one call as a step. It watches the call's `SessionFiles`, so tools do nothing."""
 
+import asyncio
 import hashlib
 import logging
 import re
@@ -17,7 +18,7 @@ from labrack_shared.programs import version_of
 from labrack_shared.version import VERSION
 from labrack_shared.workspace.hashes import LARGE_BYTES, Hashes
 from labrack_shared.workspace.sessions import Session
-from labrack_shared.workspace.steps import Code, FileState, Step, append_step
+from labrack_shared.workspace.steps import Code, FileState, Step
 
 log = logging.getLogger(__name__)
 
@@ -27,7 +28,7 @@ URL_LOGIN = re.compile(r"^(\s*[a-zA-Z][\w+.-]{0,20}://)[^/?#\s]*@")
 
 
 class Recorder:
-    """Notes what is done through `session.files` from now on, until `finish` stores the step."""
+    """Notes what is done to a workspace's files, until `finish` stores the step."""
 
     def __init__(
         self,
@@ -35,7 +36,6 @@ class Recorder:
         caller: Caller,
         tool: str,
         arguments: Mapping[str, Any] | None = None,
-        cancelled: threading.Event | None = None,
     ) -> None:
         self.arguments = dict(arguments or {})
         self.called_by: str | None = None
@@ -43,7 +43,9 @@ class Recorder:
         self.programs_run: dict[str, str] = {}
         """The path of each `Program` that the call has asked for, by name."""
         self._session = session
-        self._hashes = Hashes(session, cancelled)
+        self.cancelled = threading.Event()
+        """Stops the work, and the hashing of its large files."""
+        self._hashes = Hashes(session, self.cancelled)
         self._step = Step(
             id=secrets.token_hex(6),
             tool=tool,
@@ -56,7 +58,6 @@ class Recorder:
         self._outputs: dict[str, FileState] = {}
         self.pending = False
         """Whether there is anything for `finish` to store."""
-        session.files.watcher = self
 
     @property
     def id(self) -> str:
@@ -145,7 +146,14 @@ class Recorder:
             self._outputs = {file.path: file for file in step.outputs}
             self.pending = bool(step.inputs or step.outputs or step.deleted)
 
-    def is_quick(self) -> bool:
+    async def finish_async(self, reply: Mapping[str, Any] | None = None) -> None:
+        """`finish`, without holding up the event loop."""
+        if not self.pending or self._is_quick():
+            self.finish(reply)
+        else:
+            await asyncio.shield(asyncio.to_thread(self.finish, reply))
+
+    def _is_quick(self) -> bool:
         """Whether `finish` has so little to do that handing it to a thread would cost more."""
         files = [*self._inputs.values(), *self._examined.values(), *self._outputs.values()]
         if self.programs_run or len(files) > QUICK_FILES:
@@ -159,7 +167,7 @@ class Recorder:
             return
         self.pending = False
         try:
-            append_step(self._session, self._whole(reply or {}))
+            self._session.history.append(self._whole(reply or {}))
         except Exception:
             # The work is done, and its result matters more than its record.
             log.exception("A step of %s could not be recorded", self._step.tool)

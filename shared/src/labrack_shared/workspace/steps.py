@@ -7,6 +7,7 @@ import fcntl
 import json
 import logging
 import os
+from pathlib import Path
 from typing import Any, Literal, Self
 
 from pydantic import BaseModel, Field
@@ -14,13 +15,10 @@ from pydantic import BaseModel, Field
 from labrack_shared.errors import Unavailable
 from labrack_shared.files import Entry
 from labrack_shared.formatting import to_json_value
-from labrack_shared.workspace.sessions import Session
 
 log = logging.getLogger(__name__)
 
 FORMAT = 1
-JOURNAL = "history/steps.jsonl"
-HASHES = "history/hashes"
 UPLOAD = "upload"
 """The `tool` of a step that stored a file through the gateway."""
 EXPORT = "session_export"
@@ -88,40 +86,46 @@ class Step(BaseModel):
     code: Code | None = None
 
 
-def make_folders(session: Session) -> None:
-    # One by one: making their parents too would bring a deleted session back.
-    for folder in ("history", HASHES):
-        (session.state / folder).mkdir(exist_ok=True)
+class Journal:
+    """A session's history as it is stored."""
 
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._file = folder / "steps.jsonl"
+        self.hashes = folder / "hashes"
 
-def append_step(session: Session, step: Step) -> None:
-    line = step.model_dump_json().encode() + b"\n"
-    if not os.path.exists(journal := f"{session.state}/{JOURNAL}"):
-        make_folders(session)
-    with open(journal, "a+b") as file:
-        fcntl.flock(file, fcntl.LOCK_EX)
-        size = os.fstat(file.fileno()).st_size
-        is_torn = size and os.pread(file.fileno(), 1, size - 1) != b"\n"
-        file.write(b"\n" + line if is_torn else line)
+    def make_folders(self) -> None:
+        # One by one: making their parents too would bring a deleted session back.
+        for folder in (self._folder, self.hashes):
+            folder.mkdir(exist_ok=True)
 
+    def append(self, step: Step) -> None:
+        line = step.model_dump_json().encode() + b"\n"
+        if not self._file.exists():
+            self.make_folders()
+        with self._file.open("a+b") as file:
+            fcntl.flock(file, fcntl.LOCK_EX)
+            size = os.fstat(file.fileno()).st_size
+            is_torn = size and os.pread(file.fileno(), 1, size - 1) != b"\n"
+            file.write(b"\n" + line if is_torn else line)
 
-def read_steps(session: Session) -> list[Step]:
-    """The steps in the order of their ending. A later line of a step only adds outputs to it."""
-    steps: dict[str, Step] = {}
-    try:
-        file = (session.state / JOURNAL).open("rb")
-    except FileNotFoundError:
-        return []
-    with file:
-        for line in file:
-            try:
-                record = json.loads(line)
-                if record["format"] > FORMAT:
-                    raise Unavailable("A newer labrack wrote this history.", "Upgrade labrack.")
-                step = Step.model_validate(record)
-            except ValueError:
-                log.warning("A line of the history of %s is cut short", session.id)
-                continue
-            if (first := steps.setdefault(step.id, step)) is not step:
-                first.outputs = list({f.path: f for f in first.outputs + step.outputs}.values())
-    return list(steps.values())
+    def steps(self) -> list[Step]:
+        """In the order of their ending. A later line of a step only adds outputs to it."""
+        steps: dict[str, Step] = {}
+        try:
+            file = self._file.open("rb")
+        except FileNotFoundError:
+            return []
+        with file:
+            for line in file:
+                try:
+                    record = json.loads(line)
+                    if record["format"] > FORMAT:
+                        raise Unavailable("A newer labrack wrote this history.", "Upgrade labrack.")
+                    step = Step.model_validate(record)
+                except ValueError:
+                    log.warning("A line of %s is cut short", self._file)
+                    continue
+                if (first := steps.setdefault(step.id, step)) is not step:
+                    first.outputs = list({f.path: f for f in first.outputs + step.outputs}.values())
+        return list(steps.values())

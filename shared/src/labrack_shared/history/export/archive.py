@@ -102,7 +102,7 @@ def _choose(call: Call, target: str) -> tuple[list[Entry], dict[str, str]]:
 def _pack(
     call: Call, archive: zipfile.ZipFile, entries: list[Entry], left_out: dict[str, str]
 ) -> dict[str, Packed]:
-    files, names, packed = call.files.unwatched(), SafeNames(), {}
+    files, names, packed = call.session.files, SafeNames(), {}
     told = time.monotonic()
     for done, entry in enumerate(entries):
         call.raise_if_cancelled()

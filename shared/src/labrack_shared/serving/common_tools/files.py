@@ -11,7 +11,8 @@ from labrack_shared.files import CHUNK_BYTES, Entry, SessionFiles
 from labrack_shared.formatting import timestamp, to_json_value
 from labrack_shared.history.lineage import file_history
 from labrack_shared.paths import normal_path
-from labrack_shared.replies import BUDGET, head_of, items_within, room_for, size_of, whole_limit
+from labrack_shared.replies import room_for
+from labrack_shared.results import Rows, Text
 from labrack_shared.serving.common_tools.history_page import page_of
 from labrack_shared.tools import Toolset
 from labrack_shared.workspace import links
@@ -20,7 +21,6 @@ mcp = Toolset()
 
 Offset = Annotated[int, Field(ge=0, lt=2**53)]
 IMAGE_SIGNATURES = {b"\x89PNG\r\n\x1a\n": "image/png", b"\xff\xd8\xff": "image/jpeg"}
-PAGE_BYTES = BUDGET - 300
 
 
 @mcp.tool(read_only=True)
@@ -38,11 +38,8 @@ def file_list(
         entries = [found]
     else:
         entries = list(files.walk(path)) if recursive else files.entries(path)
-    page = items_within(
-        map(_describe, entries[offset:]), room_for(PAGE_BYTES - size_of(found.path))
-    )
-    more = {"next_offset": offset + len(page)} if offset + len(page) < len(entries) else {}
-    return {"path": found.path, "entries": page, "total": len(entries), **more}
+    page = Rows(map(_describe, entries[offset:]), offset=offset, total=len(entries))
+    return {"path": found.path, "entries": page, "total": len(entries)}
 
 
 @mcp.tool(read_only=True)
@@ -71,12 +68,7 @@ def file_read(call: Call, path: str, offset: Offset = 0, history: bool = False) 
             call.raise_if_cancelled()
             if not text.read(skip):
                 break
-        if limit := whole_limit.get():
-            return reply | {"content": text.read(limit)}  # With more to come, it is refused.
-        ahead = text.read(BUDGET)
-    page = head_of(ahead, PAGE_BYTES - size_of(entry.path))
-    more = {"next_offset": offset + len(page)} if len(page) < len(ahead) else {}
-    return reply | {"content": page, **more}
+        return reply | {"content": Text(text.read(room_for()), offset=offset)}
 
 
 @mcp.tool(destructive=True)

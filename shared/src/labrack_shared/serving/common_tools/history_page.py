@@ -6,7 +6,8 @@ from typing import Any
 
 from labrack_shared.formatting import timestamp
 from labrack_shared.history.lineage import FileHistory
-from labrack_shared.replies import BUDGET, head_of, items_within, size_of
+from labrack_shared.replies import head_of, items_within, size_of
+from labrack_shared.results import Rows
 from labrack_shared.workspace.steps import FileState, Step
 
 PART_BYTES = 900
@@ -21,10 +22,7 @@ def page_of(history: FileHistory, offset: int) -> dict[str, Any]:
     reply["total_steps"] = len(steps)
     if not steps:
         reply["note"] = "No recorded step wrote this file as it is now."
-    page = items_within(_described(steps[offset:]), BUDGET - size_of(reply) - 50)
-    page = page or list(_described(steps[offset : offset + 1]))
-    more = {"next_offset": offset + len(page)} if offset + len(page) < len(steps) else {}
-    return {**reply, "steps": page, **more}
+    return reply | {"steps": Rows(_described(steps[offset:]), offset=offset, total=len(steps))}
 
 
 def _described(steps: list[Step]) -> Iterator[dict[str, Any]]:

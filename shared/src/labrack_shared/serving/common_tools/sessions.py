@@ -8,25 +8,23 @@ from labrack_shared.errors import Conflict
 from labrack_shared.formatting import timestamp
 from labrack_shared.history.export.archive import export_session
 from labrack_shared.identity import Caller
-from labrack_shared.jobs.scheduler import Scheduler
-from labrack_shared.serving.dispatch import wait_for
 from labrack_shared.storage.confine import remove_tree
 from labrack_shared.tools import Toolset
-from labrack_shared.workspace.jobs import jobs_of
-from labrack_shared.workspace.sessions import Session, Sessions
+from labrack_shared.workspace.sessions import Session
+from labrack_shared.workspace.workspaces import Workspaces
 
 mcp = Toolset()
 
 
 @mcp.tool(read_only=True)
-def session_list(caller: Caller, sessions: Sessions) -> dict[str, Any]:
+def session_list(caller: Caller, workspaces: Workspaces) -> dict[str, Any]:
     """List your sessions, latest first, and your disk use.
 
     A session is a private workspace of files, jobs and interpreters. Pass `session` to any tool to
     work in one; a new name starts a new one.
     """
-    mine = sorted(sessions.of_user(caller.user_id), key=lambda s: s.last_used, reverse=True)
-    quota = sessions.quota(caller.user_id)
+    mine = sorted(workspaces.sessions_of(caller.user_id), key=lambda s: s.last_used, reverse=True)
+    quota = workspaces.quota(caller.user_id)
     return {
         "current": caller.session_id,
         "used_bytes": quota.used(fresh=True),
@@ -57,30 +55,30 @@ def session_export(call: Call, path: str = "export.zip") -> dict[str, Any]:
 
 @mcp.tool(destructive=True, becomes_job=False)
 async def session_close(
-    call: Call, sessions: Sessions, scheduler: Scheduler, delete_files: bool = False
+    call: Call, workspaces: Workspaces, delete_files: bool = False
 ) -> dict[str, Any]:
     """End the session's interpreters and remove its temporary files. Its files and jobs stay.
 
     Args:
         delete_files: Also cancel its jobs, and delete its files for good.
     """
-    running = scheduler.active(session=call.session.id)
+    running = workspaces.active_jobs.unfinished(session=call.session.id)
     reply = {"session_id": call.caller.session_id, "closed": True, "files_deleted": delete_files}
     if not delete_files:
         await asyncio.to_thread(_close, call.session, bool(running))
         return reply | {"unfinished_jobs": [job.id for job in running]}
     for job in running:
         job.request_cancel()
-    await asyncio.gather(*(wait_for(job, call.settings.jobs.after_seconds) for job in running))
+    await asyncio.gather(*(job.wait(call.settings.jobs.after_seconds) for job in running))
     if stopping := [job.id for job in running if not job.finished]:
         raise Conflict(f"Nothing was deleted: {', '.join(stopping)} has not stopped yet.")
-    await asyncio.to_thread(sessions.delete, call.caller.user_id, call.session)
+    await asyncio.to_thread(workspaces.delete, call.caller.user_id, call.session)
     return reply
 
 
 def _close(session: Session, in_use: bool) -> None:
     session.close(keep_temporary=in_use)
-    # A running job may be resuming from the workspace of a finished one.
-    for job in () if in_use else jobs_of(session):
+    # A running job may be resuming from the work folder of a finished one.
+    for job in () if in_use else session.jobs.all():
         if job.finished:
-            remove_tree(job.workspace)
+            remove_tree(job.work_folder)

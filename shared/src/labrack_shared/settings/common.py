@@ -1,7 +1,7 @@
 """Settings that every process reads."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, TypeVar
 
 from pydantic import AfterValidator, BaseModel, ByteSize, ConfigDict, Field
 
@@ -9,7 +9,7 @@ AbsolutePath = Annotated[Path, AfterValidator(lambda path: path.expanduser().abs
 
 
 class Section(BaseModel):
-    """A block of settings. The string under a field is its help in `docs/reference/settings.md`.
+    """A block of settings. The string under a field is its help in the settings reference.
 
     Give a secret `Field(exclude=True)`: jobs get their settings through a file, which omits it.
     """
@@ -21,6 +21,9 @@ class Section(BaseModel):
         validate_default=True,
         hide_input_in_errors=True,
     )
+
+
+S = TypeVar("S", bound=Section)
 
 
 class Files(Section):
@@ -62,7 +65,32 @@ class Tracing(Section):
     """Where traces go by OTLP over HTTP, such as `http://collector:4318/v1/traces`. Unset: off."""
 
 
-class CoreSettings(Section):
+class Limits(Section):
+    timeout_seconds: float = Field(default=55, gt=0, allow_inf_nan=False)
+    """How long an external tool may take, unless its server sets `timeout_seconds`."""
+    calls_per_minute: int = Field(default=6000, ge=0)
+    """How many calls one user may make in a minute, at each gateway; 0: any number."""
+    max_result: ByteSize = Field(default=ByteSize(8 * 10**6), gt=0)
+    """The largest result that is relayed."""
+
+
+class Tables(Section):
+    seconds: int = Field(default=120, gt=0)
+    """How long reading and querying tables may take."""
+    memory: ByteSize = Field(default=ByteSize(2 * 10**9), ge=500 * 10**6)
+    """The memory of the process that runs one query."""
+    disk: ByteSize = Field(default=ByteSize(10 * 10**9), gt=0)
+    """The most that one query takes for each of: unzipped tables, its result, spills to disk."""
+    threads: int = Field(default=4, gt=0)
+    """The most cores that one query uses."""
+
+
+class Settings(Section):
+    """What every process reads. The gateway and each server add their own in a subclass.
+
+    Building one directly reads neither the environment nor a file.
+    """
+
     data_dir: AbsolutePath = Path("data")
     """Where files, sessions, jobs and keys are kept."""
     host: str = "127.0.0.1"
@@ -74,3 +102,12 @@ class CoreSettings(Section):
     jobs: Jobs = Jobs()
     outbound: Outbound = Outbound()
     tracing: Tracing = Tracing()
+    limits: Limits = Limits()
+    tables: Tables = Tables()
+
+    def __getitem__(self, kind: type[S]) -> S:
+        """A server's own block, with its type: `call.settings[Blast].threads`."""
+        for section in vars(self).values():
+            if type(section) is kind:
+                return section
+        raise KeyError(f"{type(self).__name__} has no {kind.__name__}")

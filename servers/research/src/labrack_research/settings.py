@@ -1,10 +1,10 @@
-"""Settings of BLAST, the public databases and the web."""
+"""Settings of the research server: BLAST, the public databases, the web and documents."""
 
 from typing import Annotated, Literal
 
 from pydantic import AfterValidator, ByteSize, Field, SecretStr
 
-from labrack_shared.settings.core import AbsolutePath, Section
+from labrack_shared.settings import AbsolutePath, Section, Settings
 
 BaseUrl = Annotated[
     str, Field(pattern=r"^https?://[^/\s]+"), AfterValidator(lambda u: u.rstrip("/"))
@@ -107,7 +107,25 @@ class Brave(Section):
     """Brave's web search endpoint."""
 
 
-class ServiceSettings(Section):
+class Documents(Section):
+    model: str = "Xenova/all-MiniLM-L6-v2"
+    """The embedding model: a Hugging Face repository, or the absolute path of a folder, with
+    `tokenizer.json` and `onnx/model.onnx`. With `none`, search is by keyword alone."""
+    model_tokens: int = Field(default=256, ge=16)
+    """How many tokens the model reads at a time."""
+    threads: int = Field(default=2, gt=0)
+    """How many cores one embedding job uses, at a low priority."""
+    max_file: ByteSize = Field(default=ByteSize(200 * 10**6), gt=0)
+    """The largest document that is indexed."""
+    max_passages: int = Field(default=200_000, gt=0)
+    """How many passages one session's index holds."""
+    seconds: int = Field(default=120, gt=0)
+    """How long reading one document may take."""
+    memory: ByteSize = Field(default=ByteSize(10**9), ge=200 * 10**6)
+    """The memory of the process that reads documents."""
+
+
+class ResearchSettings(Settings):
     services: Services = Services()
     uniprot: UniProt = UniProt()
     pubchem: PubChem = PubChem()
@@ -118,3 +136,4 @@ class ServiceSettings(Section):
     web: Web = Web()
     searxng: SearXng = SearXng()
     brave: Brave = Brave()
+    documents: Documents = Documents()

@@ -7,7 +7,7 @@ from pydantic import AfterValidator, ByteSize, Field, StringConstraints, model_v
 
 from labrack_shared.errors import InvalidInput
 from labrack_shared.outbound import host_of
-from labrack_shared.settings.core import Section
+from labrack_shared.settings import Section, Settings
 
 
 def plain_group(group: str) -> str:
@@ -80,15 +80,6 @@ class Discovery(Section):
     """How long a server may take to list its tools."""
 
 
-class Limits(Section):
-    timeout_seconds: Seconds = 55
-    """How long an external tool may take, unless its server sets `timeout_seconds`."""
-    calls_per_minute: int = Field(default=6000, ge=0)
-    """How many calls one user may make in a minute, at each gateway; 0: any number."""
-    max_result: ByteSize = Field(default=ByteSize(8 * 10**6), gt=0)
-    """The largest result that is relayed."""
-
-
 class AuditLog(Section):
     keep_days: int = Field(default=365, ge=0, le=36_500)
     """How long audit records are kept; 0: for ever."""
@@ -133,7 +124,7 @@ class AclRule(Section):
         return self
 
 
-class GatewaySettings(Section):
+class GatewaySettings(Settings):
     public_url: BaseUrl | None = None
     """Where users reach the gateway, for links and logins. By default its host and port."""
     inner_url: BaseUrl | None = None
@@ -145,7 +136,6 @@ class GatewaySettings(Section):
     oidc: Oidc | None = None
     login: Login = Login()
     discovery: Discovery = Discovery()
-    limits: Limits = Limits()
     audit: AuditLog = AuditLog()
     stdio: Stdio = Stdio()
     upstreams: Upstreams = Upstreams()

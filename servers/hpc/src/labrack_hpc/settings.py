@@ -4,7 +4,7 @@ from typing import Literal, Self
 
 from pydantic import ByteSize, Field, model_validator
 
-from labrack_shared.settings.core import AbsolutePath, Section
+from labrack_shared.settings import AbsolutePath, Section, Settings
 
 
 class PipelineSource(Section):
@@ -82,7 +82,7 @@ class Repositories(Section):
     """How long fetching and analysing one may take."""
 
 
-class HpcSettings(Section):
+class HpcSettings(Settings):
     pipelines: Pipelines = Pipelines()
     slurm: Slurm = Slurm()
     transcription: Transcription = Transcription()

@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import ByteSize, Field
 
-from labrack_shared.settings.core import AbsolutePath, Section
+from labrack_shared.settings import AbsolutePath, Section, Settings
 
 
 class Sandbox(Section):
@@ -48,5 +48,5 @@ class Sandbox(Section):
     """Code that prints more than this in one call is interrupted."""
 
 
-class SandboxSettings(Section):
+class SandboxSettings(Settings):
     sandbox: Sandbox = Sandbox()

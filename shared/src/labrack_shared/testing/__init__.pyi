@@ -1,0 +1,5 @@
+from .harness import Harness as Harness
+from .harness import ToolFailed as ToolFailed
+from .harness import ToolUser as ToolUser
+from .harness import User as User
+from .harness import eventually as eventually
