@@ -54,8 +54,8 @@ def load_settings(own: type[S], config: Path | None = None, **flags: Any) -> S:
 
     class Loader(BaseSettings, *kinds):  # type: ignore[misc]
         @classmethod
-        def settings_customise_sources(
-            cls, kind: type[BaseSettings], /, *_: object, **sources: PydanticBaseSettingsSource
+        def settings_customise_sources(  # type: ignore[override]
+            cls, kind: type[BaseSettings], *_: Any, **sources: Any
         ) -> tuple[PydanticBaseSettingsSource, ...]:
             environment = EnvSettingsSource(
                 kind, env_prefix=PREFIX, env_nested_delimiter="_", env_nested_max_split=1
