@@ -27,8 +27,8 @@ CASES = {
 }
 SWITCH = """
 from labrack_sandbox.interpreter import Interpreter
-from labrack_shared.history.recorder import Recorder
-from labrack_shared.logs import current_caller
+from labrack_shared.workspace.recorder import Recorder
+from labrack_shared.monitoring.logs import current_caller
 
 def unless_unrecorded(method):
     def maybe(self, *arguments, **options):

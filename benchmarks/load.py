@@ -21,7 +21,7 @@ from workload import MAX_SECONDS, Scientist, attempts_of, working
 
 from labrack_shared.identity import LOCAL_ISSUER, Caller
 from labrack_shared.settings import Settings
-from labrack_shared.workspace.sessions import Sessions
+from labrack_shared.workspace.workspaces import Workspaces
 
 USERS = 40
 PAUSE_SECONDS = 1
@@ -104,11 +104,11 @@ def forty_users(folder, seconds):
 
 def store_sessions(data_dir, count):
     """Open sessions with a file each, ten to a user. The first ten are alice's."""
-    sessions = Sessions(Settings(data_dir=data_dir))
+    workspaces = Workspaces(Settings(data_dir=data_dir))
     for number in range(count):
         user = f"user{number // SESSIONS_EACH}" if number >= SESSIONS_EACH else "alice"
         caller = Caller(LOCAL_ISSUER, user, user, session_id=f"s{number % SESSIONS_EACH}")
-        (sessions.open(caller).files.root / "a.txt").write_text("ACGT")
+        (workspaces.open(caller, "write").files.root / "a.txt").write_text("ACGT")
 
 
 def cpu_ms(lab, work):

@@ -53,6 +53,11 @@ RUN for package in shared gateway servers/*; do \
         uv build --quiet --wheel --out-dir /wheels/$(basename $package) $package || exit; \
     done \
     && for name in gateway research hpc sandbox; do cp /wheels/shared/*.whl /wheels/$name; done
+# Each image gets every part's settings, so that it can refuse a key that none of them has.
+RUN for module in gateway/src/*/settings.py servers/*/src/*/settings.py; do \
+        package=$(dirname $module); \
+        install -D -m 644 -t /settings/$(basename $package) $module $package/__init__.py || exit; \
+    done
 
 FROM debian AS nextflow-from-maven
 RUN install-debs maven openjdk-17-jre-headless procps
@@ -94,6 +99,7 @@ RUN --mount=from=uv,source=/uv/bin/uv,target=/usr/local/bin/uv \
     --mount=from=requirements,source=/pins/gateway,target=/pins \
     uv pip install --quiet --no-deps -r /pins \
     && install -d -m 700 -o labrack -g labrack /data/keys /data/audit /data/gateway
+COPY --from=wheels /settings /opt/labrack/lib/python3.11/site-packages/
 RUN --mount=from=uv,source=/uv/bin/uv,target=/usr/local/bin/uv \
     --mount=from=wheels,source=/wheels/gateway,target=/wheels \
     uv pip install --quiet --no-deps /wheels/*.whl
@@ -106,6 +112,7 @@ RUN install-debs ncbi-blast+
 RUN --mount=from=uv,source=/uv/bin/uv,target=/usr/local/bin/uv \
     --mount=from=requirements,source=/pins/research,target=/pins \
     uv pip install --quiet --no-deps -r /pins
+COPY --from=wheels /settings /opt/labrack/lib/python3.11/site-packages/
 RUN --mount=from=uv,source=/uv/bin/uv,target=/usr/local/bin/uv \
     --mount=from=wheels,source=/wheels/research,target=/wheels \
     uv pip install --quiet --no-deps /wheels/*.whl
@@ -120,6 +127,7 @@ ENV PATH=$PATH:/opt/nextflow/.venv/bin
 RUN --mount=from=uv,source=/uv/bin/uv,target=/usr/local/bin/uv \
     --mount=from=requirements,source=/pins/hpc,target=/pins \
     uv pip install --quiet --no-deps -r /pins
+COPY --from=wheels /settings /opt/labrack/lib/python3.11/site-packages/
 RUN --mount=from=uv,source=/uv/bin/uv,target=/usr/local/bin/uv \
     --mount=from=wheels,source=/wheels/hpc,target=/wheels \
     uv pip install --quiet --no-deps /wheels/*.whl
@@ -131,6 +139,7 @@ RUN install-debs bubblewrap r-base-core r-cran-ggplot2 r-cran-jsonlite
 RUN --mount=from=uv,source=/uv/bin/uv,target=/usr/local/bin/uv \
     --mount=from=requirements,source=/pins/sandbox,target=/pins \
     uv pip install --quiet --no-deps -r /pins
+COPY --from=wheels /settings /opt/labrack/lib/python3.11/site-packages/
 RUN --mount=from=uv,source=/uv/bin/uv,target=/usr/local/bin/uv \
     --mount=from=wheels,source=/wheels/sandbox,target=/wheels \
     uv pip install --quiet --no-deps /wheels/*.whl

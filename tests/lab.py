@@ -6,6 +6,7 @@ with Lab(folder, {"discovery": {"ttl_seconds": 1}}) as lab:
     alice.call("file_read", path="a.txt")
 """
 
+import json
 import os
 import signal
 import socket
@@ -18,7 +19,6 @@ from urllib.parse import quote
 
 import httpx2
 import psutil
-import yaml
 from anyio.from_thread import start_blocking_portal
 from mcp import Client
 from mcp.client.streamable_http import streamable_http_client
@@ -53,7 +53,7 @@ class Lab:
         self._stack = ExitStack()
         # No embedding model is downloaded unless the test has a `documents` block of its own.
         config = {"documents": {"model": "none"}, **(config or {})}
-        (self.folder / "labrack.yaml").write_text(yaml.safe_dump(config))
+        (self.folder / "labrack.yaml").write_text(json.dumps(config))
 
     def __enter__(self):
         self.start()

@@ -16,9 +16,9 @@ from pathlib import Path
 
 import httpx2
 import pytest
-import yaml
 from docker_engine import BASE_IMAGE, docker_engine  # noqa: F401 - a fixture
 from lab import NOWHERE, SERVICES, Lab
+from ruamel.yaml import YAML
 
 from labrack_cli.client import GatewayClient
 from labrack_cli.commands.demo import journey, synthetic_proteins
@@ -167,6 +167,12 @@ def test_code_calls_tools_of_another_container(composed):
     assert alice.result("run_python", code=code)["stdout"] == "note.txt\n"
 
 
+@pytest.mark.parametrize("service", ["gateway", "research", "hpc", "sandbox"])
+def test_an_image_knows_every_parts_settings(composed, service):
+    status, said = composed.inside(service, "env", "LABRACK_NO_SUCH=1", f"labrack-{service}")
+    assert status and "Unknown setting LABRACK_NO_SUCH" in said
+
+
 @pytest.mark.parametrize(
     ("service", "expected"),
     [
@@ -178,14 +184,16 @@ def test_code_calls_tools_of_another_container(composed):
 )
 def test_an_image_has_only_what_its_package_needs(composed, service, expected):
     # R and bubblewrap are not among these, because the tests' base image has them already.
-    names = "labrack_gateway labrack_research labrack_hpc labrack_sandbox redis fastmcp chromadb"
+    # Of the other parts it has only the settings.
+    names = "labrack_gateway.app labrack_research.server labrack_hpc.server labrack_sandbox.server"
+    names += " redis fastmcp chromadb"
     names += " pandas scipy faster_whisper blastp java nextflow git mvn uv redis-server"
     look = (
         "import importlib.util, shutil, sys\n"
         "print(*(n for n in sys.argv[1:] if shutil.which(n) or importlib.util.find_spec(n)))"
     )
     _, found = composed.inside(service, "python", "-c", look, *names.split())
-    assert set(found.split()) == expected
+    assert {name.partition(".")[0] for name in found.split()} == expected
 
 
 @pytest.mark.parametrize("service", OURS)
@@ -289,7 +297,7 @@ def test_the_example_variables_connect_every_profile(composed, tmp_path):
     example = (ROOT / "deploy/env.example").read_text()
     (tmp_path / "env").write_text(re.sub(r"(?m)^#(?=[A-Z])", "", example))
     text = composed.compose("config", variables={}, env_file=tmp_path / "env")
-    services = yaml.safe_load(text)["services"]
+    services = YAML(typ="safe").load(text)["services"]
     assert {name for name in services if "ports" in services[name]} == {"gateway", "proxy"}
     given = {name: service.get("environment", {}) for name, service in services.items()}
     issuer = f"{given['keycloak']['KC_HOSTNAME']}/realms/labrack"

@@ -19,7 +19,7 @@ from toy_upstream import Toy
 
 from labrack_cli.commands.admin import admin
 from labrack_shared.errors import InvalidInput
-from labrack_shared.settings.loading import describe_settings
+from labrack_shared.settings.parts import describe_settings
 from labrack_shared.testing import eventually
 
 PAGE = (Path(__file__).parent.parent / "docs/hosting/operations.md").read_text()

@@ -4,7 +4,7 @@ set -euo pipefail
 
 HF_HUB_DISABLE_TELEMETRY=1 .venv/bin/python - <<'PYTHON'
 from labrack_research.documents.model import model_files
-from labrack_shared.settings.documents import Documents
+from labrack_research.settings import Documents
 
 model_files(Documents().model, download=True)
 PYTHON

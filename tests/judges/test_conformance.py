@@ -3,9 +3,9 @@
 import json
 
 import pytest
-import yaml
 from judges.outside_programs import installed, node_program, run
 from judges.token_shim import token_shim
+from ruamel.yaml import YAML
 
 pytestmark = [pytest.mark.heavy, pytest.mark.xdist_group("judges")]
 
@@ -23,7 +23,9 @@ ALSO = {
 def faults(url, revision, folder):
     """What each scenario found wrong. A missed SHOULD counts, though the suite lets it pass."""
     package = installed("judges/node_modules/@modelcontextprotocol/conformance")
-    required = yaml.safe_load((package / f"requirements/{revision}.yaml").read_text())["server"]
+    required = YAML(typ="safe").load((package / f"requirements/{revision}.yaml").read_text())[
+        "server"
+    ]
     assert len(required) == REQUIRED[revision]
 
     arguments = ["server", "--url", url, "--requirements", revision, "--output-dir", folder]
