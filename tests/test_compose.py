@@ -343,7 +343,7 @@ def test_new_containers_find_files_registrations_and_acls(composed, assert_intac
 def test_the_manuals_backup_restores_a_lab_whose_volumes_are_gone(
     composed, assert_intact, tmp_path
 ):
-    section = (ROOT / "docs/hosting/deploy.md").read_text().partition("## Backup")[2]
+    section = (ROOT / "docs/hosting/backup.md").read_text().partition("## With containers")[2]
     for theirs, ours in (
         ("docker compose start", ""),  # It would only be erased.
         ("docker compose", f"{COMPOSE} --env-file={os.devnull}"),

@@ -1,4 +1,4 @@
-"""Input just past each limit of docs/hosting/operations.md is refused, with the limit named.
+"""Input just past each limit of docs/reference/limits.md is refused, with the limit named.
 
 Limits that take a running sandbox, job or download to reach are tested beside their code.
 """

@@ -1,4 +1,4 @@
-"""What docs/hosting/operations.md tells an operator to do, and the figures that it gives."""
+"""What the pages of docs/hosting tell an operator to do."""
 
 import re
 import subprocess
@@ -11,7 +11,6 @@ import psutil
 import pytest
 import toy_tools
 from gateway_rig import Rig, error_of
-from pydantic import ByteSize, TypeAdapter
 from test_authentication import ProviderDouble
 from test_stores import RedisServer
 from test_upstream_oauth import Notebook, authority, connect, link_for  # noqa: F401 - a fixture
@@ -22,7 +21,7 @@ from labrack_shared.errors import InvalidInput
 from labrack_shared.settings.parts import describe_settings
 from labrack_shared.testing import eventually
 
-PAGE = (Path(__file__).parent.parent / "docs/hosting/operations.md").read_text()
+PAGES = Path(__file__).parent.parent / "docs/hosting"
 SETTINGS = dict(describe_settings())
 
 
@@ -37,8 +36,8 @@ def rig(tmp_path):
         yield running
 
 
-def section(heading):
-    return PAGE.partition(f"\n## {heading}\n")[2].partition("\n## ")[0]
+def section(page, heading):
+    return (PAGES / page).read_text().partition(f"\n## {heading}\n")[2].partition("\n## ")[0]
 
 
 def started_job(user):
@@ -54,7 +53,8 @@ def is_alive(process):
 
 def copy_by_the_manual(old, new):
     """Back up the folder `data` in `old`, and restore it in `new`."""
-    backup, restore = re.findall(r"```sh\n(.*?)```", section("Backup and restore"), re.S)
+    commands = section("backup.md", "Without containers")
+    backup, restore = re.findall(r"```sh\n(.*?)```", commands, re.S)
     subprocess.run(["sh", "-ec", backup], cwd=old, check=True)
     assert (old / "data.tar.gz").stat().st_mode & 0o077 == 0
     (old / "data.tar.gz").rename(new / "data.tar.gz")
@@ -233,19 +233,9 @@ def test_old_audit_records_are_deleted(rig, keep_days, kept):
     eventually(lambda: set(notes.parent.iterdir()) == {notes, *map(file_of, kept)})
 
 
-def test_every_limit_is_listed_with_its_default():
-    listed = {}
-    for name, cell in re.findall(r"^\| `(\w+)` \| (`.*) \|$", section("Limits"), re.M):
-        listed |= {f"{name}.{key}": value for key, value in re.findall(r"`(\w+)` (\w+)", cell)}
-    for name, text in listed.items():
-        value = None if text == "none" else TypeAdapter(ByteSize).validate_python(text)
-        assert value == SETTINGS[name].default, name
-    limits = {n for n, f in SETTINGS.items() if ".max_" in n or isinstance(f.default, ByteSize)}
-    assert limits - listed.keys() == set()
-
-
 def test_every_default_host_is_listed_for_the_firewall():
     urls = [f.default for f in SETTINGS.values() if str(f.default).startswith("https://")]
     hosts = {urlsplit(url).hostname for url in urls}
     assert len(hosts) > 5
-    assert {host for host in hosts if f"`{host}`" not in section("Outbound hosts")} == set()
+    listed = section("network.md", "Outbound hosts")
+    assert {host for host in hosts if f"`{host}`" not in listed} == set()

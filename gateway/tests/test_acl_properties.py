@@ -1,4 +1,4 @@
-"""ACL matching against the rules as docs/hosting/login.md words them, on seeded random cases."""
+"""ACL matching against the rules as docs/hosting/access.md words them, on seeded random cases."""
 
 import re
 
