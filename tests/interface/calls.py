@@ -19,9 +19,9 @@ from service_replay import Replay, Reply
 from synthetic_repository import make_repository
 from synthetic_sequences import KINASE, PROTEINS
 from synthetic_speech import WHISPER, recording, speech
-from table_workbooks import workbook
 
 from labrack_shared.testing import eventually
+from labrack_shared.testing.workbooks import workbook
 
 JOB_KEYS = {"job_id", "tool", "state", "created_at", "started_at", "finished_at"}
 JOB_KEYS |= {"progress", "log_tail"}
