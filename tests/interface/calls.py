@@ -10,6 +10,7 @@ import tarfile
 import tempfile
 import uuid
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 
 import synthetic_services
@@ -115,13 +116,7 @@ def blast_and_jobs(client):
     queries = f">kinase\n{KINASE}\n>nothing\n{'W' * 40}\n"
     yield from client.both_ways("blast_search", query=queries, database="proteins.fa")
 
-    def answer(page, **request):
-        client.replay.on("/blast/Blast.cgi", page, **request)
-
-    info = "<html><!--QBlastInfoBegin\n{}\nQBlastInfoEnd\n--></html>".format
-    answer(info("RID = RID1\nRTOE = 60"), CMD="Put")
-    answer(info("Status=WAITING"), FORMAT_OBJECT="SearchInfo")
-    answer(blast_report(), FORMAT_TYPE="XML")
+    serve_ncbi(client.replay, "WAITING")
     running = client.user.call("blast_search", query=KINASE, database="swissprot")
     queued = client.user.call("blast_search", query=KINASE, database="nr")
     yield "blast_search, as a job", queued
@@ -131,11 +126,19 @@ def blast_and_jobs(client):
     client.user.call("job_cancel", job_id=queued["job_id"])
     yield "job_status, cancelled", client.user.wait(queued["job_id"])
     yield "job_cancel", client.user.call("job_cancel", job_id=queued["job_id"])
-    answer(info("Status=READY"), FORMAT_OBJECT="SearchInfo")
+    serve_ncbi(client.replay, "READY")
     yield "job_status", client.user.wait(running["job_id"])
     yield client.call("job_list")
 
 
+def serve_ncbi(replay, status):
+    info = "<html><!--QBlastInfoBegin\n{}\nQBlastInfoEnd\n--></html>".format
+    replay.on("/blast/Blast.cgi", info("RID = RID1\nRTOE = 60"), CMD="Put")
+    replay.on("/blast/Blast.cgi", blast_report(), FORMAT_TYPE="XML")
+    replay.on("/blast/Blast.cgi", info(f"Status={status}"), FORMAT_OBJECT="SearchInfo")
+
+
+@cache
 def blast_report():
     """What real BLAST+ reports, for the double of NCBI to send."""
     with tempfile.TemporaryDirectory() as folder:
