@@ -2,6 +2,7 @@
 
 import hashlib
 import importlib
+import os
 import subprocess
 import sys
 from importlib.metadata import metadata
@@ -39,7 +40,7 @@ def serve_with_tools(serve, monkeypatch):
     def start(package="labrack_research", **settings):
         tools = importlib.import_module(f"{package}.tools")
         monkeypatch.setattr(tools, "__path__", [*tools.__path__, str(HERE / "author_tools")])
-        monkeypatch.setenv("PYTHONPATH", str(HERE.parent))
+        monkeypatch.setenv("PYTHONPATH", str(HERE.parent), prepend=os.pathsep)
         return serve(importlib.import_module(f"{package}.server").server, **settings)
 
     return start
