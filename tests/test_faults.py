@@ -13,7 +13,7 @@ from lab import environment
 from split_lab import PARTS, SplitLab
 from workload import Administrator, Scientist, attempts_of, working
 
-from labrack_cli.running import announced
+from labrack_cli.running_lab import claim_data_folder
 from labrack_shared.testing import eventually
 
 pytestmark = [pytest.mark.heavy, pytest.mark.xdist_group("faults")]
@@ -165,7 +165,7 @@ def test_a_gateway_on_sqlite_starts_on_a_full_disk(small_disk):
         first.admin.put("/v1/files/a.bin", content=bytes(10**6)).raise_for_status()
         first.stop()
         fill(small_disk)
-        with announced(small_disk, "http://127.0.0.1:9"):
+        with claim_data_folder(small_disk, "http://127.0.0.1:9"):
             second = rig.gateway()
         refused = second.admin.put("/v1/admin/tools/run_*/acl", json={"allowed_groups": []})
         assert "disk is full" in error_of(refused)[2]

@@ -203,8 +203,7 @@ def test_a_removed_users_connected_accounts_are_forgotten(rig, authority):  # no
     assert bob.call("eln_echo")["tool"] == "echo"
 
 
-def test_no_file_is_deleted_while_a_job_cannot_be_stopped(rig, monkeypatch):
-    monkeypatch.setattr("labrack_portal.routes.users.GRACE_SECONDS", 0)
+def test_no_file_is_deleted_while_a_job_cannot_be_stopped(rig):
     with Rig(rig.folder) as server:
         gateway = rig.gateway(servers=server.built_in(), jobs={"stop_seconds": 0.1})
         alice = gateway.user()

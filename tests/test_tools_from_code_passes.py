@@ -4,7 +4,7 @@ from functools import partial
 
 import pytest
 
-from labrack_gateway.auth.runs import Runs
+from labrack_gateway.auth.run_passes import RunPasses
 from labrack_gateway.principal import Principal
 from labrack_portal.job_ends import job_has_ended
 from labrack_shared.errors import TimedOut, Unauthenticated
@@ -25,7 +25,7 @@ def sessions(tmp_path):
 
 @pytest.fixture
 def runs(sessions):
-    return Runs("http://127.0.0.1:9", partial(job_has_ended, sessions))
+    return RunPasses("http://127.0.0.1:9", partial(job_has_ended, sessions))
 
 
 async def secret_after(runs, reply):
@@ -40,7 +40,7 @@ async def secret_after(runs, reply):
         return {"structuredContent": reply}
 
     try:
-        await runs.admit(ALICE, run)
+        await runs.with_pass(ALICE, run)
     except TimedOut:
         assert reply is None
     return given[0]

@@ -5,6 +5,7 @@ import pytest
 from mcp.shared.exceptions import MCPError
 from toy_upstream import TOOLS, Toy, tool
 
+from labrack_gateway.endpoint.http import SESSIONS_PER_USER
 from labrack_shared.testing import eventually
 
 DIALECTS = ["modern", "legacy", "sse"]
@@ -198,19 +199,18 @@ def test_users_do_not_share_a_session_upstream(gateway):
     assert first == again != other
 
 
-def test_a_client_that_never_closes_its_sessions_ends_only_its_own(gateway, monkeypatch):
+def test_a_client_that_never_closes_its_sessions_ends_only_its_own(gateway):
     def post(http, method, params=None, **headers):
         message = {"jsonrpc": "2.0", "id": 1, "method": method, "params": params or {}}
         accept = {"accept": "application/json, text/event-stream"}
         return http.post("/mcp", json=message, headers=accept | headers)
 
-    monkeypatch.setattr("labrack_gateway.endpoint.http.SESSIONS_EACH", 2)
     client = {"name": "test", "version": "1"}
     hello = {"protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": client}
     careful, leaky = (gateway.http(gateway.token(name)) for name in ("careful", "leaky"))
     opened = [
         (http, {"mcp-session-id": post(http, "initialize", hello).headers["mcp-session-id"]})
-        for http in (careful, leaky, leaky, leaky)
+        for http in (careful, *[leaky] * (SESSIONS_PER_USER + 1))
     ]
     statuses = [post(http, "ping", **session).status_code for http, session in opened]
-    assert statuses == [200, 404, 200, 200]
+    assert statuses == [200, 404, *[200] * SESSIONS_PER_USER]

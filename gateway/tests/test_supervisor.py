@@ -1,4 +1,4 @@
-from labrack_cli.supervisor import Supervised
+from labrack_cli.supervisor import SupervisedServer
 from labrack_shared.testing import eventually
 
 
@@ -6,7 +6,7 @@ def test_a_restart_that_fails_is_tried_again(tmp_path, caplog):
     shell, starts = tmp_path / "sh", tmp_path / "starts"
     shell.symlink_to("/bin/sh")
     # A stand-in for a server, which takes its own program away as it ends.
-    server = Supervised("toy", [str(shell), "-c", f"printf x >> '{starts}'; rm '{shell}'"])
+    server = SupervisedServer("toy", [str(shell), "-c", f"printf x >> '{starts}'; rm '{shell}'"])
     try:
         eventually(lambda: "could not be started" in caplog.text)
         shell.symlink_to("/bin/sh")

@@ -11,20 +11,21 @@ import pytest
 import toy_tools
 from page_reader import Reader
 
+from labrack_portal.access import ACTIONS
 from labrack_portal.page.routes import MODULES
-from labrack_portal.page.visitor import TOOL_FOR
 from labrack_shared.identity import LOCAL_ISSUER, Caller
 from labrack_shared.testing import eventually
 
 pytestmark = pytest.mark.xdist_group("web")
 MARKUP = '<i id="theirs">&amp; µ #?%'
+TOOLS = sorted({tool for tools in ACTIONS.values() for tool in tools})
 # Each of these groups may use every tool but the one that it is named for.
-GROUPS = [f"no-{tool}" for tool in TOOL_FOR.values()]
+GROUPS = [f"no-{tool}" for tool in TOOLS]
 RULES = [
     {"server": "toy", "allowed_groups": ["scientists", *GROUPS]},
     *(
         {"tool": tool, "allowed_groups": ["scientists", *({*GROUPS} - {f"no-{tool}"})]}
-        for tool in TOOL_FOR.values()
+        for tool in TOOLS
     ),
 ]
 

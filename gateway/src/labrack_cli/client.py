@@ -10,7 +10,7 @@ from cyclopts import Parameter
 
 from labrack_cli.local_tokens import owner_token, takes_local_tokens
 from labrack_cli.options import Installation
-from labrack_cli.running import running_url
+from labrack_cli.running_lab import running_url
 from labrack_shared.errors import LabrackError, Unauthenticated, Unavailable
 from labrack_shared.identity import SESSION_HEADER
 from labrack_shared.outbound import host_of
@@ -56,7 +56,7 @@ class GatewayClient(Installation):
     @contextmanager
     def http(self) -> Iterator[httpx2.Client]:
         options = self._client_options()
-        with _reaching(options["base_url"]), httpx2.Client(**options) as client:
+        with _translating_errors(options["base_url"]), httpx2.Client(**options) as client:
             yield client
 
     @asynccontextmanager
@@ -65,10 +65,10 @@ class GatewayClient(Installation):
         options = self._client_options()
         async with httpx2.AsyncClient(**options) as client:
             # The MCP client would report a refused token as just "an error response".
-            with _reaching(options["base_url"]):
+            with _translating_errors(options["base_url"]):
                 probe = await client.post("/mcp", json={})
             if probe.status_code in (401, 403, 404):
-                checked(probe)
+                raise_for_error(probe)
             yield f"{options['base_url']}/mcp", client
 
     @asynccontextmanager
@@ -89,10 +89,10 @@ class GatewayClient(Installation):
         return {"base_url": target.url, "headers": headers, "timeout": TIMEOUT}
 
 
-DEFAULT = GatewayClient()
+DEFAULT_CLIENT = GatewayClient()
 
 
-def checked(response: httpx2.Response) -> httpx2.Response:
+def raise_for_error(response: httpx2.Response) -> httpx2.Response:
     """The response, or the error that it carries."""
     if response.is_success:
         return response
@@ -108,7 +108,7 @@ def checked(response: httpx2.Response) -> httpx2.Response:
 
 
 @contextmanager
-def _reaching(url: str) -> Iterator[None]:
+def _translating_errors(url: str) -> Iterator[None]:
     try:
         yield
     except httpx2.TransportError as error:

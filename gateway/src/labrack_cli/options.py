@@ -21,4 +21,4 @@ class Installation:
         return load_settings(self.config, data_dir=self.data_dir, **flags)
 
 
-HERE = Installation()
+DEFAULT_INSTALLATION = Installation()

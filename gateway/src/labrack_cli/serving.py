@@ -21,7 +21,7 @@ EVERY_ADDRESS = {"0.0.0.0": "127.0.0.1", "::": "::1"}
 
 
 @asynccontextmanager
-async def whole_lab(
+async def serving_lab(
     settings: Settings, config: Path | None, listener: socket.socket
 ) -> AsyncIterator[str]:
     """The servers and the gateway, ready for calls. Gives the public URL."""
@@ -39,7 +39,7 @@ async def private_lab(settings: Settings, config: Path | None) -> AsyncIterator[
     private = {"host": "127.0.0.1", "oidc": None, "public_url": None, "inner_url": None}
     settings = settings.model_copy(update=private)
     with listen(settings.host, 0) as listener:
-        async with whole_lab(settings, config, listener) as url:
+        async with serving_lab(settings, config, listener) as url:
             yield url
 
 

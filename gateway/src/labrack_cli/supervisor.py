@@ -36,7 +36,7 @@ def server_command(name: str, settings: Settings, config: Path | None) -> list[s
     return command + ([f"--config={file}"] if (file := config_file(config)) else [])
 
 
-class Supervised:
+class SupervisedServer:
     """One server, started again whenever it ends.
 
     We hold its listening socket, so its URL never changes and calls wait out a restart. It stops
@@ -57,7 +57,7 @@ class Supervised:
     def ask_to_stop(self) -> None:
         with self._lock:
             self._stopping.set()
-            self._hang_up()
+            self._close_stdin()
 
     def wait_stopped(self) -> None:
         self._watcher.join(STOP_SECONDS)
@@ -81,7 +81,7 @@ class Supervised:
         while True:
             began = time.monotonic()
             code = self._process.wait()
-            self._hang_up()
+            self._close_stdin()
             self._kill_group()  # Jobs have groups of their own, and go on.
             if self._stopping.is_set():
                 return
@@ -101,11 +101,11 @@ class Supervised:
                 try:
                     self._process = self._spawn()
                     return True
-                except OSError as error:  # What ended it, such as a lack of memory, may still hold.
+                except OSError as error:  # The cause, such as a lack of memory, may persist.
                     log.warning("The %s server could not be started: %s", self.name, error)
             pause = min(2 * pause + 0.1, MAX_PAUSE_SECONDS)
 
-    def _hang_up(self) -> None:
+    def _close_stdin(self) -> None:
         assert self._process.stdin
         self._process.stdin.close()
 
@@ -123,7 +123,7 @@ def supervised_servers(settings: Settings, config: Path | None) -> Iterator[dict
         if name not in settings.servers
     }
     with ExitStack() as stack:
-        servers = [Supervised(name, command) for name, command in commands.items()]
+        servers = [SupervisedServer(name, command) for name, command in commands.items()]
         for server in servers:
             stack.callback(server.wait_stopped)
         for server in servers:

@@ -7,7 +7,7 @@ from contextlib import asynccontextmanager
 from starlette.middleware.cors import CORSMiddleware
 
 from labrack_gateway.endpoint.http import McpRoute
-from labrack_gateway.endpoint.server import Endpoint
+from labrack_gateway.endpoint.server import McpEndpoint
 from labrack_gateway.extension import Extension
 from labrack_gateway.routes.api import build_api
 from labrack_gateway.routes.guard import RequestGuard, origin_of
@@ -20,7 +20,7 @@ class Gateway:
     def __init__(self, services: GatewayServices, extension: Extension) -> None:
         self.services = services
         self._mcp = McpRoute(
-            Endpoint(services.catalog, services.relay, services.background), services.catalog
+            McpEndpoint(services.catalog, services.relay, services.background), services.catalog
         )
         self.app = build_api(services, extension, lambda _: self._running())
         self.app.add_middleware(RequestGuard, mcp=self._mcp, gateway=services, extension=extension)
@@ -35,7 +35,7 @@ class Gateway:
 
     async def wait_ready(self) -> None:
         """Return once the store has been read and the built-in servers' tools are listed."""
-        while self.services.awaited():
+        while self.services.waiting_for():
             await asyncio.sleep(READY_POLL_SECONDS)
 
     @asynccontextmanager

@@ -1,4 +1,4 @@
-"""The metrics that say how things stand, which are read only when Prometheus asks."""
+"""Metrics of the current state, computed at each scrape."""
 
 import shutil
 from collections.abc import Iterator
@@ -12,17 +12,17 @@ from labrack_gateway.stores.cache import StoreCache
 
 
 class Gauges(Collector):
-    def __init__(self, catalog: Catalog, mirror: StoreCache, data_dir: Path) -> None:
-        self._catalog, self._mirror, self._data_dir = catalog, mirror, data_dir
+    def __init__(self, catalog: Catalog, store_cache: StoreCache, data_dir: Path) -> None:
+        self._catalog, self._store_cache, self._data_dir = catalog, store_cache, data_dir
 
     def collect(self) -> Iterator[GaugeMetricFamily]:
         servers = GaugeMetricFamily(
             "labrack_server_up", "Whether a server answered when last listed", labels=["server"]
         )
-        for shelf in self._catalog.shelves(None):
-            servers.add_metric([shelf.source.name], shelf.state == "ready")
+        for cache in self._catalog.caches_for(None):
+            servers.add_metric([cache.source.name], cache.state == "ready")
         yield servers
-        answers = self._mirror.loaded.is_set() and self._mirror.problem is None
+        answers = self._store_cache.loaded.is_set() and self._store_cache.problem is None
         yield GaugeMetricFamily("labrack_store_up", "Whether SQLite or Redis answers", answers)
         free = shutil.disk_usage(self._data_dir).free
         yield GaugeMetricFamily("labrack_disk_free_bytes", "Room on the data disk", free)

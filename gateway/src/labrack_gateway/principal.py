@@ -19,7 +19,7 @@ class Principal:
     """The user's own token. Only `passthrough` upstreams are shown it."""
     token_id: str = ""
     issued: float = 0
-    """With `token_id`, what revocation goes by. A worker or a browser inherits both."""
+    """Revocation checks this and `token_id`. Worker tokens and browser logins inherit both."""
     expires: float = math.inf
     tools: frozenset[str] | None = None
     """For a worker: the only tools that it may use, and only in the caller's session."""

@@ -1,4 +1,4 @@
-"""Registrations and ACLs in the store, and the catalogue that follows from them on any replica."""
+"""Registrations and access rules in the store, from which each replica builds its catalogue."""
 
 import fnmatch
 import json
@@ -9,7 +9,7 @@ import time
 from pydantic import BaseModel, ValidationError
 
 from labrack_gateway.access.acl import WILDCARD, Acl
-from labrack_gateway.catalog.catalog import Catalog, settle
+from labrack_gateway.catalog.catalog import Catalog, wait_for_listings
 from labrack_gateway.catalog.listing import TOOLS, public_name
 from labrack_gateway.catalog.listing_cache import ListingCache
 from labrack_gateway.stores.cache import StoreCache
@@ -24,12 +24,12 @@ from labrack_shared.settings.gateway import AclRule
 log = logging.getLogger(__name__)
 
 FLUSH_SECONDS = 60
-"""How long an order to flush stays in the store for the other replicas to see."""
+"""How long a request to flush stays in the store for the other replicas to see."""
 SETTLE_SECONDS = 10
-"""How long an administrator's request waits for the listings that it set off."""
+"""How long an administrator's request waits for the listings that it started."""
 
 
-class Stored(BaseModel):
+class StoredRegistration(BaseModel):
     registration: Registration
     since: float
     """When the name was first registered, which decides who keeps a contested tool name."""
@@ -38,16 +38,16 @@ class Stored(BaseModel):
 class StoredRule(BaseModel):
     rule: AclRule
     server: str | None
-    """The upstream that the rule goes away with."""
+    """The upstream whose removal also removes this rule."""
 
 
 class Registry:
     def __init__(
-        self, settings: Settings, mirror: StoreCache, catalog: Catalog, factory: Factory
+        self, settings: Settings, store_cache: StoreCache, catalog: Catalog, factory: Factory
     ) -> None:
         self.registrations: dict[str, Registration] = {}
         """Every external upstream, those of the configuration file included."""
-        self._settings, self._mirror = settings, mirror
+        self._settings, self._store_cache = settings, store_cache
         self._catalog, self._factory = catalog, factory
         self._fixed = {name: factory.built_in(name, url) for name, url in settings.servers.items()}
         self._configured: dict[str, Registration] = {}
@@ -56,15 +56,15 @@ class Registry:
             registration = McpRegistration(type="mcp", endpoint=server.url, **fields)
             self._configured[server.name] = registration
             self._fixed[server.name] = factory.external(registration, "configured")
-        self._built: dict[str, tuple[Stored, ToolSource]] = {}
+        self._built: dict[str, tuple[StoredRegistration, ToolSource]] = {}
         self._rules: dict[str, StoredRule] = {}
-        self._flushes: set[str] = set()
-        mirror.observers.append(self.apply)
+        self._seen_flushes: set[str] = set()
+        store_cache.observers.append(self.apply)
 
     def apply(self) -> None:
         """Make the catalogue what the configuration file and the store say."""
         built = {}
-        for name, text in self._mirror.section("registration").items():
+        for name, text in self._store_cache.section("registration").items():
             try:
                 if name not in self._fixed:
                     built[text] = self._built.get(text) or self._build(text)
@@ -76,10 +76,10 @@ class Registry:
         self.registrations = self._configured | registered
         self._rules = {
             key: StoredRule.model_validate_json(text)
-            for key, text in sorted(self._mirror.section("rule").items())
+            for key, text in sorted(self._store_cache.section("rule").items())
         }
         rules = [
-            # Where a server is a single tool, the rule that names the tool is to come later.
+            # Tool rules last, so that they win over the rule of a server that is a single tool.
             *sorted(self._settings.acl, key=lambda rule: rule.tool is not None),
             *(_rule_of(r) for r in registered.values() if r.allowed_groups is not None),
             *(stored_rule.rule for stored_rule in self._rules.values()),
@@ -90,41 +90,41 @@ class Registry:
             for entry, source in stored
             if entry.registration.is_one_tool
         }
-        self._catalog.arrange(sources, Acl(self._settings.servers, rules, single_tools))
-        orders = self._mirror.section("flush")
-        for order in orders.keys() - self._flushes:
-            self._catalog.flush(*json.loads(orders[order]))
-        self._flushes = set(orders)
+        self._catalog.configure(sources, Acl(self._settings.servers, rules, single_tools))
+        flushes = self._store_cache.section("flush")
+        for flush in flushes.keys() - self._seen_flushes:
+            self._catalog.flush(*json.loads(flushes[flush]))
+        self._seen_flushes = set(flushes)
 
     async def register(self, registration: Registration, *, replace: bool = False) -> ToolSource:
         name = registration.name
         if name in self._fixed:
-            raise _fixed(self._fixed[name])
-        namesake = self._catalog.everything(None)[TOOLS].get(name)
-        if namesake and namesake.source.name != name:
-            raise Conflict(f"{namesake.source.name} has a tool {name!r}.", "Choose another name.")
+            raise _cannot_change(self._fixed[name])
+        same_name = self._catalog.unfiltered(None)[TOOLS].get(name)
+        if same_name and same_name.source.name != name:
+            raise Conflict(f"{same_name.source.name} has a tool {name!r}.", "Choose another name.")
         await self._factory.check(registration)
-        old = self._built.get(self._mirror.values.get(f"registration/{name}", ""))
+        old = self._built.get(self._store_cache.values.get(f"registration/{name}", ""))
         text = _storable(registration, old[0].since if old else time.time())
         if replace:
             if registration.allowed_groups is not None:
                 await self._drop_rule(_rule_of(registration))
-            await self._mirror.put(f"registration/{name}", text)
-        elif not await self._mirror.add(f"registration/{name}", text):
+            await self._store_cache.put(f"registration/{name}", text)
+        elif not await self._store_cache.add(f"registration/{name}", text):
             raise Conflict(f"{name!r} is already registered.", "Remove it, or add ?replace=true.")
         source = self.source(name)
-        if shelf := self._catalog.shelf(source, None):
-            await settle([shelf], SETTLE_SECONDS)
+        if cache := self._catalog.cache_of(source, None):
+            await wait_for_listings([cache], SETTLE_SECONDS)
         return source
 
     async def remove(self, name: str) -> None:
         """Its rules and users' tokens go too: the name may one day mean another service."""
         if name in self._fixed:
-            raise _fixed(self._fixed[name])
-        if f"registration/{name}" not in self._mirror.values:
+            raise _cannot_change(self._fixed[name])
+        if f"registration/{name}" not in self._store_cache.values:
             raise _unknown(name)
-        await self._mirror.put(f"registration/{name}", None)
-        others = self._catalog.everything(None)[TOOLS]
+        await self._store_cache.put(f"registration/{name}", None)
+        others = self._catalog.unfiltered(None)[TOOLS]
         for stored in list(self._rules.values()):
             # A glob such as `blast_*` may also be what keeps people from other servers' tools.
             tool = stored.rule.tool or ""
@@ -141,7 +141,7 @@ class Registry:
         else:
             rule, server = AclRule(tool=name, allowed_groups=groups), self._server_of(name)
         stored = StoredRule(rule=rule, server=server)
-        await self._mirror.put(f"rule/{_key(rule)}", stored.model_dump_json())
+        await self._store_cache.put(f"rule/{_key(rule)}", stored.model_dump_json())
         return rule
 
     async def unset_rule(self, name: str) -> None:
@@ -159,11 +159,11 @@ class Registry:
         """Have every replica list anew, and wait for this one."""
         if server is not None:
             self.source(server)
-        order = json.dumps([server, user])
-        await self._mirror.put(f"flush/{secrets.token_hex(8)}", order, FLUSH_SECONDS)
-        shelves = self._catalog.matching(server, user)
-        await settle(shelves, SETTLE_SECONDS)
-        return shelves
+        flush = json.dumps([server, user])
+        await self._store_cache.put(f"flush/{secrets.token_hex(8)}", flush, FLUSH_SECONDS)
+        caches = self._catalog.matching(server, user)
+        await wait_for_listings(caches, SETTLE_SECONDS)
+        return caches
 
     def source(self, name: str) -> ToolSource:
         if source := self._catalog.sources.get(name):
@@ -180,17 +180,17 @@ class Registry:
                     found[name] = self._factory.account(registration)
         return found
 
-    def _build(self, text: str) -> tuple[Stored, ToolSource]:
-        stored = Stored.model_validate_json(text)
+    def _build(self, text: str) -> tuple[StoredRegistration, ToolSource]:
+        stored = StoredRegistration.model_validate_json(text)
         return stored, self._factory.external(stored.registration, "registered")
 
     def _server_of(self, tool: str) -> str | None:
-        if item := self._catalog.everything(None)[TOOLS].get(tool):
+        if item := self._catalog.unfiltered(None)[TOOLS].get(tool):
             return item.source.name
         # Tools that are listed for each user, or not at present, are known only by their prefix.
         for source in self._catalog.sources.values():
-            shelf = self._catalog.shelf(source, None)
-            is_unseen = source.per_user or (source.stem and shelf and shelf.listed_at is None)
+            cache = self._catalog.cache_of(source, None)
+            is_unseen = source.per_user or (source.stem and cache and cache.listed_at is None)
             if tool.startswith(source.stem) and (
                 is_unseen or (source.stem and WILDCARD.search(tool))
             ):
@@ -200,14 +200,14 @@ class Registry:
         raise _unknown(tool)
 
     async def _drop_rule(self, rule: AclRule) -> None:
-        await self._mirror.put(f"rule/{_key(rule)}", None)
+        await self._store_cache.put(f"rule/{_key(rule)}", None)
 
 
 def _storable(registration: Registration, since: float) -> str:
-    """One that could not be read back would hold its name and be listed nowhere."""
+    """A registration that could not be read back would take its name without being listed."""
     try:
-        text = Stored(registration=registration, since=since).model_dump_json()
-        Stored.model_validate_json(text)
+        text = StoredRegistration(registration=registration, since=since).model_dump_json()
+        StoredRegistration.model_validate_json(text)
     except ValueError:
         raise InvalidInput("The registration holds what JSON cannot, such as NaN.") from None
     return text
@@ -221,7 +221,7 @@ def _key(rule: AclRule) -> str:
     return f"tool/{rule.tool}" if rule.tool else f"server/{rule.server}"
 
 
-def _fixed(source: ToolSource) -> Conflict:
+def _cannot_change(source: ToolSource) -> Conflict:
     where = "built in" if source.origin == "built_in" else "set in the configuration file"
     return Conflict(f"{source.name!r} is {where}.", "Only its ACL can be changed here.")
 

@@ -11,9 +11,9 @@ from mcp_types import INVALID_PARAMS, METHOD_NOT_FOUND, SERVER_INFO_META_KEY
 from pydantic_core import to_json
 
 from labrack_gateway.access.rate_limit import RateLimit
-from labrack_gateway.audit.log import Audit, Record
-from labrack_gateway.auth.runs import Runs
-from labrack_gateway.catalog.catalog import Catalog, settle
+from labrack_gateway.audit.log import Audit, AuditRecord
+from labrack_gateway.auth.run_passes import RunPasses
+from labrack_gateway.catalog.catalog import Catalog, wait_for_listings
 from labrack_gateway.catalog.listing import PROMPTS, TOOLS, Item
 from labrack_gateway.principal import Principal
 from labrack_gateway.upstreams.base import Client, Json, Request
@@ -27,13 +27,13 @@ from labrack_shared.protocol.code_runs import PASS_META, RunPass
 from labrack_shared.settings import Settings
 
 MCP_SESSION_META = "io.labrack/mcp_session_id"
-# What is about one hop, or about labrack's own sessions, is made anew for the next hop.
-OWN_META = ("progressToken", "io.modelcontextprotocol/", "io.labrack/")
+# Not relayed: these keys describe one hop, or labrack's sessions, so the gateway sets its own.
+UNRELAYED_META = ("progressToken", "io.modelcontextprotocol/", "io.labrack/")
 RELAYED_PARAMS = ("arguments", "inputResponses", "requestState", "argument", "context")
 
 
 @dataclass(frozen=True)
-class Incoming:
+class ClientRequest:
     """A client's request, with the gateway's names for things."""
 
     principal: Principal
@@ -51,12 +51,12 @@ class Incoming:
 
 class Relay:
     def __init__(
-        self, settings: Settings, catalog: Catalog, audit: Audit, rate: RateLimit, runs: Runs
+        self, settings: Settings, catalog: Catalog, audit: Audit, rate: RateLimit, runs: RunPasses
     ) -> None:
         self._settings, self._catalog, self._audit = settings, catalog, audit
         self._rate, self._runs = rate, runs
 
-    async def call_tool(self, incoming: Incoming) -> Json:
+    async def call_tool(self, incoming: ClientRequest) -> Json:
         """The tool's result. What the gateway refuses, or cannot deliver, is an error result."""
         tool = None
         try:
@@ -79,13 +79,13 @@ class Relay:
         except Exception as error:  # noqa: BLE001 - this is the edge
             return failure(explain(error), tool)
 
-    async def get_prompt(self, incoming: Incoming) -> Json:
+    async def get_prompt(self, incoming: ClientRequest) -> Json:
         with self._recording(incoming, "prompts/get") as record:
             prompt = await self._find_prompt(incoming.principal, str(incoming.params["name"]))
             record.target = prompt.name
             return await self._forward(incoming, record, prompt.source, {"name": prompt.original})
 
-    async def read_resource(self, incoming: Incoming) -> Json:
+    async def read_resource(self, incoming: ClientRequest) -> Json:
         with self._recording(incoming, "resources/read") as record:
             uri = str(incoming.params["uri"])
             source, original = await self.locate(incoming.principal, uri)
@@ -95,7 +95,7 @@ class Relay:
                 content["uri"] = uri
         return result
 
-    async def complete(self, incoming: Incoming) -> Json:
+    async def complete(self, incoming: ClientRequest) -> Json:
         reference = incoming.params["ref"]
         with self._recording(incoming, "completion/complete") as record:
             if reference["type"] == "ref/prompt":
@@ -112,63 +112,66 @@ class Relay:
                 return {"completion": {"values": []}}
 
     async def locate(self, principal: Principal, uri: str) -> tuple[ToolSource, str]:
-        if found := (await self._catalog.settled_view(principal)).locate(uri):
+        if found := (await self._catalog.listed_view(principal)).locate(uri):
             return found
         raise MCPError(INVALID_PARAMS, "Resource not found", {"uri": uri})
 
-    def _recording(self, incoming: Incoming, action: str) -> AbstractContextManager[Record]:
+    def _recording(
+        self, incoming: ClientRequest, action: str
+    ) -> AbstractContextManager[AuditRecord]:
         return self._audit.recording(incoming.principal.caller, action, meta=incoming.meta)
 
     async def _find_prompt(self, principal: Principal, name: str) -> Item:
-        if prompt := (await self._catalog.settled_view(principal)).items[PROMPTS].get(name):
+        if prompt := (await self._catalog.listed_view(principal)).items[PROMPTS].get(name):
             return prompt
         raise MCPError(INVALID_PARAMS, f"Unknown prompt: {name:.100}")
 
-    async def _find_tool(self, incoming: Incoming, record: Record) -> Item:
+    async def _find_tool(self, incoming: ClientRequest, record: AuditRecord) -> Item:
         catalog, principal, name = self._catalog, incoming.principal, str(incoming.params["name"])
         if tool := catalog.view(principal).items[TOOLS].get(name):
             return tool
         # The name may be that of a tool which the user is allowed, but which is not listed yet.
         catalog.warm(principal)
         candidates = [
-            shelf
-            for shelf in catalog.shelves(principal)
-            if name.startswith(shelf.source.stem)
-            and catalog.acl.allows(principal.caller.groups, shelf.source.name, name)
-            and (principal.tools is None or name in principal.tools)
+            cache
+            for cache in catalog.caches_for(principal)
+            if name.startswith(cache.source.stem)
+            and catalog.acl.permits(principal, cache.source.name, name)
         ]
-        pending = [shelf for shelf in candidates if shelf.state == "pending"]
-        await settle(pending, self._settings.discovery.timeout_seconds)
+        pending = [cache for cache in candidates if cache.state == "pending"]
+        await wait_for_listings(pending, self._settings.discovery.timeout_seconds)
         if tool := catalog.view(principal).items[TOOLS].get(name):
             return tool
         advice = "Use a tool from tools/list."
-        for shelf in candidates:
-            if shelf.error and shelf.state == "authorization_required" and shelf.source.stem:
-                record.server = shelf.source.name
-                raise type(shelf.error)(
-                    shelf.error.message, shelf.error.next_step, details=shelf.error.details
+        for cache in candidates:
+            if cache.error and cache.state == "authorization_required" and cache.source.stem:
+                record.server = cache.source.name
+                raise type(cache.error)(
+                    cache.error.message, cache.error.next_step, details=cache.error.details
                 )
-            if shelf.error and shelf.listed_at is None:
-                advice += f" The tools of {shelf.source.name} are missing: {shelf.error.message}"
-        if hidden := catalog.everything(principal)[TOOLS].get(name):
+            if cache.error and cache.listed_at is None:
+                advice += f" The tools of {cache.source.name} are missing: {cache.error.message}"
+        if hidden := catalog.unfiltered(principal)[TOOLS].get(name):
             record.target, record.server, record.outcome = name, hidden.source.name, "denied"
         raise NotFound(f"Unknown tool {name[:100]!r}.", advice)
 
     async def _forward(
-        self, incoming: Incoming, record: Record, source: ToolSource, own: Json
+        self, incoming: ClientRequest, record: AuditRecord, source: ToolSource, own: Json
     ) -> Json:
         self._rate.charge(record.caller.user_id)
         request = self._request(incoming, record, source, own)
         return await self._send(source, request, f"answer {record.action}")
 
     def _request(
-        self, incoming: Incoming, record: Record, source: ToolSource, own: Json
+        self, incoming: ClientRequest, record: AuditRecord, source: ToolSource, own: Json
     ) -> Request:
         record.server = source.name
         params = {
             key: incoming.params[key] for key in RELAYED_PARAMS if key in incoming.params
         } | own
-        meta = {key: value for key, value in incoming.meta.items() if not key.startswith(OWN_META)}
+        meta = {
+            key: value for key, value in incoming.meta.items() if not key.startswith(UNRELAYED_META)
+        }
         # An external tool may have an argument called `session`, with a meaning of its own.
         is_built_in = source.origin == "built_in"
         arguments = params["arguments"] = dict(params.get("arguments") or {})
@@ -201,7 +204,7 @@ class Relay:
                 "Call it directly. The session's files carry data from one to the other.",
             )
         if tool.runs_code and tool.source.origin == "built_in":
-            return await self._runs.admit(request.principal, send)
+            return await self._runs.with_pass(request.principal, send)
         return await send()
 
     async def _send(self, source: ToolSource, request: Request, task: str) -> Json:
@@ -214,9 +217,9 @@ class Relay:
         except MCPError as error:
             raise MCPError(**hide_in(error.error.model_dump(), secrets)) from None
         except Unavailable:
-            shelf = self._catalog.shelf(source, request.principal)
-            if shelf and shelf.state == "ready":
-                shelf.refresh()  # So that its state says what users are meeting.
+            cache = self._catalog.cache_of(source, request.principal)
+            if cache and cache.state == "ready":
+                cache.refresh()  # So that its state shows the outage.
             raise
         if len(to_json(result)) > self._settings.limits.max_result:
             raise too_large(self._settings.limits.max_result)

@@ -7,8 +7,8 @@ from labrack_gateway.access.rate_limit import RateLimit
 from labrack_gateway.audit.log import Audit
 from labrack_gateway.audit.retention import keep_trimmed
 from labrack_gateway.auth.authenticator import Authenticator
-from labrack_gateway.auth.oidc import Provider
-from labrack_gateway.auth.runs import JobProbe, Runs
+from labrack_gateway.auth.oidc import IdentityProvider
+from labrack_gateway.auth.run_passes import JobProbe, RunPasses
 from labrack_gateway.background import Background
 from labrack_gateway.catalog.catalog import Catalog
 from labrack_gateway.gauges import Gauges
@@ -35,24 +35,28 @@ class GatewayServices:
         self.audit = Audit(settings.data_dir / "audit", self._tracer)
 
         self._store = open_store(settings)
-        self.mirror = StoreCache(self._store)
+        self.store_cache = StoreCache(self._store)
         self.vault = Vault(self._store, settings.data_dir)
 
         max_bytes = max(settings.limits.max_result, MIN_READ_BYTES)
         self._inside = Network(None, max_bytes)
         self._outside = Network(settings.outbound.allowed_hosts, max_bytes)
 
-        provider = Provider(settings.oidc, self._inside, self.background) if settings.oidc else None
-        self.authenticator = Authenticator(settings, provider, self.mirror, self.vault)
+        provider = (
+            IdentityProvider(settings.oidc, self._inside, self.background)
+            if settings.oidc
+            else None
+        )
+        self.authenticator = Authenticator(settings, provider, self.store_cache, self.vault)
         self.factory = Factory(
             settings, self.public_url, self._inside, self._outside, self.vault, self.background
         )
         self.catalog = Catalog(settings.discovery, self.background)
-        self.registry = Registry(settings, self.mirror, self.catalog, self.factory)
+        self.registry = Registry(settings, self.store_cache, self.catalog, self.factory)
         self.rate_limit = RateLimit(settings.limits.calls_per_minute)
-        self.runs = Runs(settings.inner_url or _listening_url(settings), job_has_ended)
+        self.runs = RunPasses(settings.inner_url or _listening_url(settings), job_has_ended)
         self.relay = Relay(settings, self.catalog, self.audit, self.rate_limit, self.runs)
-        self.audit.metrics.register(Gauges(self.catalog, self.mirror, settings.data_dir))
+        self.audit.metrics.register(Gauges(self.catalog, self.store_cache, settings.data_dir))
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
@@ -61,18 +65,18 @@ class GatewayServices:
             stack.callback(self.audit.close)
             for part in (self._store, self._inside, self._outside, self.background):
                 stack.push_async_callback(part.close)
-            stack.callback(lambda: self.catalog.arrange([], self.catalog.acl))
-            stack.callback(self.mirror.observers.clear)
+            stack.callback(lambda: self.catalog.configure([], self.catalog.acl))
+            stack.callback(self.store_cache.observers.clear)
             self.registry.apply()
-            await self.mirror.poll()
-            self.background.start(self.mirror.follow())
+            await self.store_cache.poll()
+            self.background.start(self.store_cache.follow())
             self.background.start(self.catalog.keep_current())
             self.background.start(keep_trimmed(self.audit.folder, self.settings.audit.keep_days))
             yield
 
-    def awaited(self) -> list[str]:
+    def waiting_for(self) -> list[str]:
         """What the gateway still lacks to be ready."""
-        store = [] if self.mirror.loaded.is_set() else ["the store"]
+        store = [] if self.store_cache.loaded.is_set() else ["the store"]
         return store + self.catalog.unlisted_built_ins()
 
 

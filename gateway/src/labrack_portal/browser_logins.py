@@ -2,7 +2,7 @@
 
 from starlette.requests import HTTPConnection
 
-from labrack_gateway.auth.grants import Grants
+from labrack_gateway.auth.opaque_tokens import OpaqueTokens
 from labrack_gateway.principal import Principal
 from labrack_gateway.routes.guard import origin_of
 from labrack_gateway.services import GatewayServices
@@ -11,7 +11,7 @@ from labrack_shared.errors import Forbidden, Unauthenticated
 COOKIE = "labrack_login"
 
 
-class BrowserLogins(Grants):
+class BrowserLogins(OpaqueTokens):
     def __init__(self, gateway: GatewayServices) -> None:
         super().__init__(gateway.vault, "browser")
         self.own_origin = origin_of(gateway.public_url)

@@ -10,7 +10,7 @@ from starlette.responses import RedirectResponse, Response
 from labrack_gateway.extension import PathRules
 from labrack_gateway.principal import Principal
 from labrack_portal.page import routes as page_routes
-from labrack_portal.plain_pages import page
+from labrack_portal.plain_pages import message_page
 from labrack_portal.routes import accounts, files, login, sessions, users
 from labrack_portal.services import PortalServices
 from labrack_shared.errors import LabrackError, Unauthenticated
@@ -48,4 +48,6 @@ class PortalExtension:
             back = urlencode({"next": quote(path) + (f"?{query}" if query else "")})
             return RedirectResponse(f"{home}/login?{back}", 303)
         text = str(error)
-        return page("That did not work", text, status=error.status, headers=headers, home=home)
+        return message_page(
+            "That did not work", text, status=error.status, headers=headers, home=home
+        )

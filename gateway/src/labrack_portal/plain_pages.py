@@ -9,7 +9,7 @@ from labrack_portal.rendering import render
 from labrack_shared.workspace.links import Link
 
 
-def page(
+def message_page(
     title: str,
     text: str,
     *,

@@ -11,7 +11,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from labrack_cli.client import DEFAULT, GatewayClient, checked
+from labrack_cli.client import DEFAULT_CLIENT, GatewayClient, raise_for_error
 from labrack_gateway.upstreams.json_or_yaml import read_json_or_yaml
 from labrack_shared.errors import InvalidInput
 from labrack_shared.formatting import format_bytes
@@ -34,7 +34,7 @@ def register(
     prefix: str | None = None,
     file: Path | None = None,
     replace: Flag = False,
-    connection: GatewayClient = DEFAULT,
+    gateway: GatewayClient = DEFAULT_CLIENT,
 ) -> None:
     """Plug in an MCP server, an HTTP API or a command.
 
@@ -59,21 +59,21 @@ def register(
         "prefix": prefix,
     }
     body = {"type": "mcp"} | _read(file) | {k: v for k, v in given.items() if v is not None}
-    _show_servers([_ask(connection, "POST", f"tools/register?replace={replace}", body)])
+    _show_servers([_ask(gateway, "POST", f"tools/register?replace={replace}", body)])
 
 
 @admin.command(name="list")
 def list_tools(
     *,
     as_json: Annotated[Flag, Parameter(name="--json")] = False,
-    connection: GatewayClient = DEFAULT,
+    gateway: GatewayClient = DEFAULT_CLIENT,
 ) -> None:
     """Show each server's state, and who may use each tool.
 
     Args:
         as_json: Print the gateway's whole answer.
     """
-    overview = _ask(connection, "GET", "tools/list")
+    overview = _ask(gateway, "GET", "tools/list")
     if as_json:
         print(json.dumps(overview, indent=2))
         return
@@ -84,9 +84,9 @@ def list_tools(
 
 
 @admin.command
-def remove(name: str, *, connection: GatewayClient = DEFAULT) -> None:
+def remove(name: str, *, gateway: GatewayClient = DEFAULT_CLIENT) -> None:
     """Remove a registration, with its rules and users' tokens for it."""
-    _ask(connection, "DELETE", f"tools/{quote(name, safe='')}")
+    _ask(gateway, "DELETE", f"tools/{quote(name, safe='')}")
     print(f"Removed {name}.")
 
 
@@ -97,7 +97,7 @@ def acl(
     groups: Groups = None,
     nobody: Flag = False,
     unset: Flag = False,
-    connection: GatewayClient = DEFAULT,
+    gateway: GatewayClient = DEFAULT_CLIENT,
 ) -> None:
     """Say who may use a server, a tool, or the tools that match a glob.
 
@@ -111,16 +111,16 @@ def acl(
         raise InvalidInput("Give --group, --nobody or --unset, and only one of them.")
     route = f"tools/{quote(name, safe='')}/acl"
     if unset:
-        _ask(connection, "DELETE", route)
+        _ask(gateway, "DELETE", route)
         print(f"Removed the rule for {name}.")
     else:
-        rule = _ask(connection, "PUT", route, {"allowed_groups": groups or []})
+        rule = _ask(gateway, "PUT", route, {"allowed_groups": groups or []})
         print(f"{name} is for {_groups(rule['allowed_groups'])}.")
 
 
 @admin.command
 def refresh(
-    server: str | None = None, *, user: str | None = None, connection: GatewayClient = DEFAULT
+    server: str | None = None, *, user: str | None = None, gateway: GatewayClient = DEFAULT_CLIENT
 ) -> None:
     """Read lists of tools again.
 
@@ -128,13 +128,13 @@ def refresh(
         server: Only this server's.
         user: Only those that are this user's alone.
     """
-    answer = _ask(connection, "POST", "tools/refresh", {"server": server, "user": user})
+    answer = _ask(gateway, "POST", "tools/refresh", {"server": server, "user": user})
     _show_servers(answer["refreshed"])
 
 
 @admin.command
 def revoke(
-    user: str | None = None, *, stdin: Flag = False, connection: GatewayClient = DEFAULT
+    user: str | None = None, *, stdin: Flag = False, gateway: GatewayClient = DEFAULT_CLIENT
 ) -> None:
     """End local tokens.
 
@@ -145,18 +145,18 @@ def revoke(
     if bool(user) == stdin:
         raise InvalidInput("Name a user, or pipe in a token with --stdin.")
     which = {"token": sys.stdin.read().strip()} if stdin else {"user": user}
-    owner = _ask(connection, "POST", "tokens/revoke", which)["user"]
+    owner = _ask(gateway, "POST", "tokens/revoke", which)["user"]
     print(f"Revoked {'one token' if stdin else 'every local token'} of {owner}.")
 
 
 @admin.command
-def users(*, connection: GatewayClient = DEFAULT) -> None:
+def users(*, gateway: GatewayClient = DEFAULT_CLIENT) -> None:
     """Show everybody who has data here, and how much."""
-    _show_users(_ask(connection, "GET", "users")["users"])
+    _show_users(_ask(gateway, "GET", "users")["users"])
 
 
 @admin.command
-def remove_user(user: str, *, yes: Flag = False, connection: GatewayClient = DEFAULT) -> None:
+def remove_user(user: str, *, yes: Flag = False, gateway: GatewayClient = DEFAULT_CLIENT) -> None:
     """End a user's logins and jobs, and delete their files and connected accounts for good.
 
     Args:
@@ -164,19 +164,19 @@ def remove_user(user: str, *, yes: Flag = False, connection: GatewayClient = DEF
         yes: Do it. Without this, only show whom it would remove.
     """
     if not yes:
-        _show_users(_ask(connection, "GET", f"users?user={quote(user, safe='')}")["users"])
+        _show_users(_ask(gateway, "GET", f"users?user={quote(user, safe='')}")["users"])
         raise InvalidInput("Nothing was removed.", "Add --yes to delete that data for good.")
-    answer = _ask(connection, "DELETE", f"users/{quote(user, safe='')}")
+    answer = _ask(gateway, "DELETE", f"users/{quote(user, safe='')}")
     _show_users([answer["removed"]])
     print(f"Removed. Jobs cancelled: {answer['cancelled_jobs']}.")
 
 
-def _ask(connection: GatewayClient, method: str, route: str, body: object = None) -> Any:
+def _ask(gateway: GatewayClient, method: str, route: str, body: object = None) -> Any:
     content = None if body is None else json.dumps(body)
     headers = {"content-type": "application/json"}
-    with connection.http() as http:
+    with gateway.http() as http:
         response = http.request(method, f"/v1/admin/{route}", content=content, headers=headers)
-        return checked(response).json()
+        return raise_for_error(response).json()
 
 
 def _read(file: Path | None) -> dict[str, Any]:

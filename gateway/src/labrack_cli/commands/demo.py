@@ -12,7 +12,7 @@ from typing import Any
 
 from mcp import Client
 
-from labrack_cli.client import GatewayClient, checked
+from labrack_cli.client import GatewayClient, raise_for_error
 from labrack_cli.options import Installation
 from labrack_cli.serving import private_lab
 from labrack_gateway.auth.local import LocalTokens
@@ -123,7 +123,7 @@ def _first_record(fasta: Path) -> str:
 
 def _transfer(user: GatewayClient, method: str, path: str, content: bytes | None = None) -> bytes:
     with user.http() as http:
-        return checked(http.request(method, f"/v1/files/{path}", content=content)).content
+        return raise_for_error(http.request(method, f"/v1/files/{path}", content=content)).content
 
 
 async def _call(client: Client, tool: str, **arguments: Any) -> Any:

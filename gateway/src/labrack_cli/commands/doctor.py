@@ -12,7 +12,7 @@ from typing import Any
 from rich.console import Console
 from rich.text import Text
 
-from labrack_cli.options import HERE, Installation
+from labrack_cli.options import DEFAULT_INSTALLATION, Installation
 from labrack_cli.supervisor import SERVERS, server_command
 from labrack_shared.errors import ConfigError
 from labrack_shared.settings import Settings
@@ -20,7 +20,7 @@ from labrack_shared.settings import Settings
 CHECK_SECONDS = 120
 
 
-def doctor(*, installation: Installation = HERE) -> None:
+def doctor(*, installation: Installation = DEFAULT_INSTALLATION) -> None:
     """Say what is missing on this machine, and which tools that affects.
 
     It ends with status 1 if anything is missing.

@@ -9,9 +9,9 @@ from contextlib import contextmanager, suppress
 import uvloop
 
 from labrack_cli.local_tokens import owner_token
-from labrack_cli.options import HERE, Installation
-from labrack_cli.running import announced
-from labrack_cli.serving import local_url, serving_gateway, whole_lab
+from labrack_cli.options import DEFAULT_INSTALLATION, Installation
+from labrack_cli.running_lab import claim_data_folder
+from labrack_cli.serving import local_url, serving_gateway, serving_lab
 from labrack_cli.welcome import welcome
 from labrack_shared.monitoring.logs import configure_logging
 from labrack_shared.protocol.listening import listen
@@ -23,7 +23,10 @@ STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 
 def up(
-    *, host: str | None = None, port: int | None = None, installation: Installation = HERE
+    *,
+    host: str | None = None,
+    port: int | None = None,
+    installation: Installation = DEFAULT_INSTALLATION,
 ) -> None:
     """Start the gateway and the three servers, and say how to connect.
 
@@ -39,16 +42,19 @@ async def _up(settings: Settings, installation: Installation) -> None:
     with (
         _until_signalled(),
         listen(settings.host, settings.port) as listener,
-        announced(settings.data_dir, local_url(listener)),
+        claim_data_folder(settings.data_dir, local_url(listener)),
     ):
-        async with whole_lab(settings, installation.config, listener) as public_url:
+        async with serving_lab(settings, installation.config, listener) as public_url:
             token = None if settings.oidc else owner_token(settings.data_dir)
             print(welcome(public_url, token, installation), flush=True)
             await asyncio.Event().wait()
 
 
 def gateway(
-    *, host: str | None = None, port: int | None = None, installation: Installation = HERE
+    *,
+    host: str | None = None,
+    port: int | None = None,
+    installation: Installation = DEFAULT_INSTALLATION,
 ) -> None:
     """Run the gateway alone, in front of the servers that the `servers` setting names.
 

@@ -18,26 +18,26 @@ from mcp_types import (
     JSONRPCResponse,
 )
 
-from labrack_cli.client import DEFAULT, GatewayClient
+from labrack_cli.client import DEFAULT_CLIENT, GatewayClient
 from labrack_cli.local_tokens import owner_token
-from labrack_cli.running import running_url
+from labrack_cli.running_lab import running_url
 from labrack_cli.serving import private_lab
 
 
-async def stdio(*, connection: GatewayClient = DEFAULT) -> None:
+async def stdio(*, gateway: GatewayClient = DEFAULT_CLIENT) -> None:
     """Serve the whole catalogue on stdin and stdout, for one user.
 
     It joins the labrack at --url, or the one that is using the data folder. If there is neither, it
     starts its own.
     """
     async with AsyncExitStack() as stack:
-        if not connection.url and not running_url((settings := connection.settings()).data_dir):
-            url = await stack.enter_async_context(private_lab(settings, connection.config))
-            connection = replace(connection, url=url, token=owner_token(settings.data_dir))
-        endpoint, http = await stack.enter_async_context(connection.mcp_http())
+        if not gateway.url and not running_url((settings := gateway.settings()).data_dir):
+            url = await stack.enter_async_context(private_lab(settings, gateway.config))
+            gateway = replace(gateway, url=url, token=owner_token(settings.data_dir))
+        endpoint, http = await stack.enter_async_context(gateway.mcp_http())
         from_client, to_client = await stack.enter_async_context(stdio_server())
         async with to_client:
-            bridge = Bridge(from_client, to_client)
+            bridge = StdioBridge(from_client, to_client)
             while not bridge.client_left:
                 transport = streamable_http_client(
                     endpoint,
@@ -49,7 +49,7 @@ async def stdio(*, connection: GatewayClient = DEFAULT) -> None:
                     await bridge.relay(from_gateway, to_gateway)
 
 
-class Bridge:
+class StdioBridge:
     """Passes messages unchanged, adding the headers that HTTP wants beside them.
 
     A client on stdio cannot know that its HTTP session has ended, as it does when the gateway

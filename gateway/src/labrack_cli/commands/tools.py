@@ -12,7 +12,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from labrack_cli.client import DEFAULT, GatewayClient
+from labrack_cli.client import DEFAULT_CLIENT, GatewayClient
 from labrack_shared.errors import InvalidInput, NotFound, Unavailable
 from labrack_shared.protocol.jobs import outcome_of
 
@@ -22,7 +22,7 @@ async def tools(
     /,
     *,
     as_json: Annotated[bool, Parameter(name="--json")] = False,
-    connection: GatewayClient = DEFAULT,
+    gateway: GatewayClient = DEFAULT_CLIENT,
 ) -> None:
     """List the tools that you may use, or show one with its arguments.
 
@@ -30,7 +30,7 @@ async def tools(
         name: The tool to show.
         as_json: Print the definitions as the gateway gives them.
     """
-    async with connection.mcp() as client:
+    async with gateway.mcp() as client:
         found = await _all_tools(client)
     found = [_named(name, found)] if name else found
     if as_json:
@@ -44,7 +44,7 @@ async def tools(
 
 
 async def call(
-    tool: str, /, *arguments: str, no_wait: bool = False, connection: GatewayClient = DEFAULT
+    tool: str, /, *arguments: str, no_wait: bool = False, gateway: GatewayClient = DEFAULT_CLIENT
 ) -> None:
     """Call a tool, and print its result as JSON. A failure ends with status 1.
 
@@ -53,7 +53,7 @@ async def call(
         arguments: Each as name=value, or all as one JSON object.
         no_wait: If the call becomes a job, print its id at once.
     """
-    async with connection.mcp() as client:
+    async with gateway.mcp() as client:
         given = _parse(arguments, _named(tool, await _all_tools(client)))
         try:
             result = await client.call_tool(tool, given)

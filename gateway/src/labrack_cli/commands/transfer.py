@@ -12,14 +12,16 @@ import httpx2
 from rich import progress
 from rich.console import Console
 
-from labrack_cli.client import DEFAULT, GatewayClient, checked
+from labrack_cli.client import DEFAULT_CLIENT, GatewayClient, raise_for_error
 from labrack_shared.errors import InvalidInput
 from labrack_shared.paths import normal_path, split_path
 
 CHUNK_BYTES = 1 << 20
 
 
-def put(source: Path, path: str | None = None, /, *, connection: GatewayClient = DEFAULT) -> None:
+def put(
+    source: Path, path: str | None = None, /, *, gateway: GatewayClient = DEFAULT_CLIENT
+) -> None:
     """Upload a file, or a folder with all that it holds, to a session.
 
     Args:
@@ -34,14 +36,16 @@ def put(source: Path, path: str | None = None, /, *, connection: GatewayClient =
     else:
         files = {path: source}
     routes = {target: _route(target) for target in files}
-    with connection.http() as http, _bars() as bars:
+    with gateway.http() as http, _bars() as bars:
         for target, file in files.items():
-            with _local(file):
+            with _local_file_errors(file):
                 _upload(http, routes[target], file, bars)
             print(normal_path(target))
 
 
-def get(path: str, target: Path | None = None, /, *, connection: GatewayClient = DEFAULT) -> None:
+def get(
+    path: str, target: Path | None = None, /, *, gateway: GatewayClient = DEFAULT_CLIENT
+) -> None:
     """Download a file from a session.
 
     Args:
@@ -52,10 +56,10 @@ def get(path: str, target: Path | None = None, /, *, connection: GatewayClient =
     if target is None or target.is_dir():
         target = (target or Path()) / split_path(path)[-1]
     partial = target.with_name(f".labrack-{os.getpid()}.part")
-    with connection.http() as http, http.stream("GET", route) as response, _bars() as bars:
-        size = checked(response).headers.get("content-length")
+    with gateway.http() as http, http.stream("GET", route) as response, _bars() as bars:
+        size = raise_for_error(response).headers.get("content-length")
         bar = bars.add_task(target.name, total=int(size) if size else None)
-        with _local(target):
+        with _local_file_errors(target):
             try:
                 with partial.open("wb") as file:
                     for chunk in response.iter_bytes(CHUNK_BYTES):
@@ -77,7 +81,7 @@ def _upload(http: httpx2.Client, route: str, source: Path, bars: progress.Progre
                 bars.advance(bar, len(chunk))
 
         headers = {} if size is None else {"content-length": str(size)}
-        checked(http.put(route, content=chunks(), headers=headers))
+        raise_for_error(http.put(route, content=chunks(), headers=headers))
     bars.remove_task(bar)
 
 
@@ -102,7 +106,7 @@ def _bars() -> progress.Progress:
 
 
 @contextmanager
-def _local(path: Path) -> Iterator[None]:
+def _local_file_errors(path: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:

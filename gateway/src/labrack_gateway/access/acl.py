@@ -4,12 +4,14 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from fnmatch import fnmatchcase
 
-from labrack_gateway.principal import ADMIN, SCIENTISTS
+from labrack_gateway.principal import ADMIN, SCIENTISTS, Principal
 from labrack_shared.settings.gateway import AclRule
 
 WILDCARD = re.compile(r"\*|\?|\[.+?\]")
 BUILT_IN_GROUPS = frozenset({SCIENTISTS, ADMIN})
-UNRULED_GROUPS = frozenset({ADMIN})
+DEFAULT_GROUPS = frozenset({ADMIN})
+ANY_BUILT_IN = "(built in)"
+"""Stands for the server of a built-in tool that no server here offers."""
 
 
 class Acl:
@@ -21,10 +23,10 @@ class Acl:
     ) -> None:
         """Of two rules for the same tool, glob or server, the later one holds.
 
-        `single_tools` has the tool's name for each server that is just one. Such a server's rule
-        counts as a rule by name, but cannot come to open another server's tool of that name.
+        `single_tools` maps each server that is a single tool to that tool's name. A rule for such
+        a server ranks as a rule by name, but never applies to another server's tool of that name.
         """
-        self._servers = dict.fromkeys(built_in, BUILT_IN_GROUPS)
+        self._servers = dict.fromkeys([*built_in, ANY_BUILT_IN], BUILT_IN_GROUPS)
         self._tools: dict[str, frozenset[str]] = {}
         self._single_tools: dict[str, frozenset[str]] = {}
         for rule in rules:
@@ -48,7 +50,13 @@ class Acl:
             for glob in self._globs:
                 if fnmatchcase(tool, glob):
                     return self._tools[glob]
-        return self._servers.get(server, UNRULED_GROUPS)
+        return self._servers.get(server, DEFAULT_GROUPS)
+
+    def permits(self, principal: Principal, server: str, tool: str | None = None) -> bool:
+        """The one access decision: for tool calls, listings, and every route of the portal."""
+        if principal.tools is not None and tool not in principal.tools:
+            return False
+        return self.allows(principal.caller.groups, server, tool)
 
     def allows(self, groups: Sequence[str], server: str, tool: str | None = None) -> bool:
         return not self.groups_for(server, tool).isdisjoint(groups)

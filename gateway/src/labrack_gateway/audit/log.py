@@ -28,14 +28,14 @@ FORMAT = 1
 
 
 @dataclass
-class Record:
+class AuditRecord:
     """What is known of a call so far."""
 
     caller: Caller
     action: str
     span: Span
     target: str | None = None
-    """The tool or prompt, or what an administrator changed. Never text that only a user chose."""
+    """The tool or prompt, or what an administrator changed. Never free text from a user."""
     server: str | None = None
     outcome: str = "ok"
 
@@ -62,9 +62,9 @@ class Audit:
         target: str | None = None,
         *,
         meta: Mapping[str, Any] | None = None,
-    ) -> Iterator[Record]:
+    ) -> Iterator[AuditRecord]:
         """`meta` is the request's `_meta`, which may name the client's trace."""
-        record = Record(caller, action, self._tracer.begin(meta), target)
+        record = AuditRecord(caller, action, self._tracer.begin(meta), target)
         current_caller.set(caller)
         began = time.monotonic()
         try:
@@ -82,7 +82,7 @@ class Audit:
             os.close(self._file)
         self._day, self._file = "", None
 
-    def _write(self, record: Record, seconds: float) -> None:
+    def _write(self, record: AuditRecord, seconds: float) -> None:
         if record.action == "tools/call":
             self._calls.labels(record.target or "", record.outcome).inc()
             self._seconds.labels(record.server or "").observe(seconds)

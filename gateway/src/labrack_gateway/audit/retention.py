@@ -20,7 +20,7 @@ async def keep_trimmed(folder: Path, keep_days: int) -> None:
 
 
 def trim(folder: Path, keep_days: int) -> None:
-    """A day's file goes once even its last record is `keep_days` old."""
+    """Delete each day's file whose last record is at least `keep_days` old."""
     first_kept = str(datetime.now(UTC).date() - timedelta(keep_days))
     for file in folder.glob("[0-9][0-9][0-9][0-9]-[0-9][0-9]-[0-9][0-9].jsonl"):
         if file.stem < first_kept:

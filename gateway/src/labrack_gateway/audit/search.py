@@ -96,7 +96,7 @@ def usage(folder: Path, days: int) -> Usage:
 def latest_names(folder: Path) -> dict[str, str]:
     """What each user was called at their last tool call of the past year, by user id."""
     files = sorted(folder.glob("*.jsonl"))[-MAX_DAYS:]
-    return {key[0]: key[1] for file in files for key in _summed(file, file.stat().st_size)}
+    return {key[0]: key[1] for file in files for key in _sum_file(file, file.stat().st_size)}
 
 
 Sums = dict[tuple[str, str, str], Counter[str]]
@@ -104,11 +104,11 @@ Sums = dict[tuple[str, str, str], Counter[str]]
 
 def _sums_of(folder: Path, day: date) -> Sums:
     file = folder / f"{day}.jsonl"
-    return _summed(file, file.stat().st_size) if file.exists() else {}
+    return _sum_file(file, file.stat().st_size) if file.exists() else {}
 
 
 @lru_cache(2 * MAX_DAYS)
-def _summed(file: Path, size: int) -> Sums:
+def _sum_file(file: Path, size: int) -> Sums:
     """A file only grows, so its size says whether it must be read again."""
     sums: Sums = {}
     for record in _records(file):

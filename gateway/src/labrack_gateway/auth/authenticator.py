@@ -5,9 +5,9 @@ import time
 import jwt
 from cachetools import TTLCache
 
-from labrack_gateway.auth.grants import Grants
 from labrack_gateway.auth.local import LocalTokens, refusing_bad_tokens
-from labrack_gateway.auth.oidc import Provider
+from labrack_gateway.auth.oidc import IdentityProvider
+from labrack_gateway.auth.opaque_tokens import OpaqueTokens
 from labrack_gateway.principal import Principal
 from labrack_gateway.stores.cache import StoreCache
 from labrack_gateway.stores.vault import Vault
@@ -20,13 +20,17 @@ VERIFIED_SECONDS = 60
 
 class Authenticator:
     def __init__(
-        self, settings: Settings, provider: Provider | None, mirror: StoreCache, vault: Vault
+        self,
+        settings: Settings,
+        provider: IdentityProvider | None,
+        store_cache: StoreCache,
+        vault: Vault,
     ) -> None:
         self.provider = provider
         self.accepts_local = settings.oidc is None or settings.oidc.local_tokens
-        self.workers = Grants(vault, "worker")
+        self.workers = OpaqueTokens(vault, "worker")
         self._local = LocalTokens(settings.data_dir)
-        self._mirror = mirror
+        self._store_cache = store_cache
         self._verified: TTLCache[str, Principal] = TTLCache(4096, VERIFIED_SECONDS)
 
     async def by_token(self, token: str) -> Principal:
@@ -37,26 +41,26 @@ class Authenticator:
         return principal
 
     def refuse_if_revoked(self, principal: Principal) -> None:
-        if not self._mirror.loaded.is_set():
+        if not self._store_cache.loaded.is_set():
             # Neither the revocations nor the ACLs are known yet.
-            problem = self._mirror.problem
+            problem = self._store_cache.problem
             raise Unavailable(problem.message if problem else "The gateway is starting.")
-        removed_at = self._mirror.values.get(f"removed-user/{principal.caller.user_id}")
+        removed_at = self._store_cache.values.get(f"removed-user/{principal.caller.user_id}")
         if removed_at and principal.issued <= float(removed_at):
             raise Unauthenticated("This user has been removed.", "Ask the administrator.")
         if principal.caller.issuer == LOCAL_ISSUER:
-            revoked = self._mirror.values
+            revoked = self._store_cache.values
             cutoff = float(revoked.get(f"revoked-user/{principal.caller.subject}", -1))
             if principal.issued <= cutoff or f"revoked-token/{principal.token_id}" in revoked:
                 raise Unauthenticated("The token has been revoked.")
 
     async def revoke_user(self, user: str) -> None:
         """End every local token that the user has now, and all that was granted on them."""
-        await self._mirror.put(f"revoked-user/{user}", repr(time.time()))
+        await self._store_cache.put(f"revoked-user/{user}", repr(time.time()))
 
-    async def shut_out(self, user_id: str) -> None:
+    async def end_all_logins(self, user_id: str) -> None:
         """End every token, login and link that the user has now, whoever issued it."""
-        await self._mirror.put(f"removed-user/{user_id}", repr(time.time()))
+        await self._store_cache.put(f"removed-user/{user_id}", repr(time.time()))
 
     async def revoke_token(self, token: str) -> str:
         """End one local token, and return whose it was."""
@@ -65,7 +69,7 @@ class Authenticator:
         except Unauthenticated as error:
             raise InvalidInput(error.message, "Give a current token of `labrack token`.") from None
         # Kept for good: a worker token may outlive the token that asked for it.
-        await self._mirror.put(f"revoked-token/{principal.token_id}", principal.caller.subject)
+        await self._store_cache.put(f"revoked-token/{principal.token_id}", principal.caller.subject)
         return principal.caller.subject
 
     async def _verify(self, token: str) -> Principal:

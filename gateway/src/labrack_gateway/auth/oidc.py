@@ -25,14 +25,14 @@ ALGORITHMS = [
     "EdDSA",
 ]
 KEYS_SECONDS = 300
-"""How long a key that the provider has withdrawn is still believed."""
+"""How long a key that the provider has withdrawn is still accepted."""
 FETCH_GAP_SECONDS = 1
 """Anybody can send a token with an unknown key, so the provider is asked no more often."""
 CLOCK_SKEW_SECONDS = 30
 TIMEOUT_SECONDS = 10
 
 
-class Provider:
+class IdentityProvider:
     def __init__(self, settings: Oidc, network: Network, background: Background) -> None:
         self.settings = settings
         self._network = network

@@ -1,9 +1,10 @@
-"""An upstream's offer made fit to list: valid in both eras, under names that clients accept."""
+"""An upstream's raw listing, made valid in every MCP version, with names that clients accept."""
 
 import hashlib
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 from mcp.shared.inbound import find_invalid_x_mcp_header, x_mcp_header_map
 from mcp_types.methods import validate_server_result
@@ -21,18 +22,18 @@ UNCACHED: Json = {"resultType": "complete", "ttlMs": 0, "cacheScope": "private"}
 
 
 @dataclass(frozen=True)
-class Kind:
+class ItemKind:
     method: str
     key: str
     """Where a result of `method` has the items."""
     identifier: str
 
 
-TOOLS = Kind("tools/list", "tools", "name")
-PROMPTS = Kind("prompts/list", "prompts", "name")
-RESOURCES = Kind("resources/list", "resources", "uri")
-TEMPLATES = Kind("resources/templates/list", "resourceTemplates", "uriTemplate")
-KINDS = (TOOLS, PROMPTS, RESOURCES, TEMPLATES)
+TOOLS = ItemKind("tools/list", "tools", "name")
+PROMPTS = ItemKind("prompts/list", "prompts", "name")
+RESOURCES = ItemKind("resources/list", "resources", "uri")
+TEMPLATES = ItemKind("resources/templates/list", "resourceTemplates", "uriTemplate")
+ITEM_KINDS = (TOOLS, PROMPTS, RESOURCES, TEMPLATES)
 
 
 @dataclass(frozen=True)
@@ -40,7 +41,7 @@ class Item:
     """A tool, prompt, resource or template."""
 
     source: ToolSource
-    kind: Kind
+    kind: ItemKind
     original: str
     """The upstream's own name or URI for it."""
     definition: Json
@@ -55,10 +56,10 @@ class Item:
     def runs_code(self) -> bool:
         return bool((self.definition.get("_meta") or {}).get(RUNS_CODE_META))
 
-    def set_apart(self) -> "Item":
-        """The same thing under a name of its own, for when another upstream has this one."""
+    def under_unique_name(self) -> "Item":
+        """A copy under another name, for when an earlier upstream has taken this one."""
         if self.kind.identifier == "name":
-            name = _marked(self.name, self.source, self.original)
+            name = _with_hash(self.name, self.source, self.original)
         else:
             name = f"{ALIAS_SCHEME}{self.source.name}/{self.original}"
         return replace(self, definition=self.definition | {self.kind.identifier: name})
@@ -69,12 +70,16 @@ class Listing:
     items: list[Item] = field(default_factory=list)
     skipped: list[str] = field(default_factory=list)
 
+    @cached_property
+    def tool_names(self) -> frozenset[str]:
+        return frozenset(item.name for item in self.items if item.kind is TOOLS)
+
     @classmethod
-    def of(cls, source: ToolSource, offer: RawListing) -> "Listing":
+    def of(cls, source: ToolSource, raw: RawListing) -> "Listing":
         """One bad entry is left out, since it would make clients refuse the whole list."""
-        listing = cls([], list(offer.skipped))
-        offered = (offer.tools, offer.prompts, offer.resources, offer.templates)
-        for kind, definitions in zip(KINDS, offered, strict=True):
+        listing = cls([], list(raw.skipped))
+        offered = (raw.tools, raw.prompts, raw.resources, raw.templates)
+        for kind, definitions in zip(ITEM_KINDS, offered, strict=True):
             by_name = {str(entry.get(kind.identifier)): entry for entry in definitions}
             for original, given in sorted(by_name.items()):
                 definition = _portable_tool(given) if kind is TOOLS else dict(given)
@@ -94,10 +99,10 @@ def public_name(source: ToolSource, original: str) -> str:
     wanted = source.stem + original
     name = re.sub(r"[^A-Za-z0-9_-]", "_", wanted)
     fits = name == wanted and 0 < len(name) <= MAX_NAME_LENGTH
-    return name if fits else _marked(name, source, original)
+    return name if fits else _with_hash(name, source, original)
 
 
-def _marked(name: str, source: ToolSource, original: str) -> str:
+def _with_hash(name: str, source: ToolSource, original: str) -> str:
     mark = hashlib.sha256(f"{source.name}/{original}".encode()).hexdigest()[:8]
     return f"{name[: MAX_NAME_LENGTH - len(mark) - 1]}_{mark}"
 
@@ -109,11 +114,11 @@ def _portable_tool(given: Json) -> Json:
         tool["inputSchema"] = {"type": "object"} | schema
     output = tool.get("outputSchema")
     if not (isinstance(output, dict) and output.get("type") == "object"):
-        tool.pop("outputSchema", None)  # The earlier era allows only objects.
+        tool.pop("outputSchema", None)  # MCP before 2026-07-28 allows only objects.
     return tool
 
 
-def _problem(kind: Kind, definition: Json) -> str | None:
+def _problem(kind: ItemKind, definition: Json) -> str | None:
     try:
         for version in (LATEST_MODERN_VERSION, LATEST_HANDSHAKE_VERSION):
             validate_server_result(kind.method, version, {**UNCACHED, kind.key: [definition]})

@@ -20,7 +20,7 @@ from labrack_shared.settings.gateway import Discovery
 
 log = logging.getLogger(__name__)
 
-State = Literal["pending", "ready", "failed", "authorization_required"]
+ListingState = Literal["pending", "ready", "failed", "authorization_required"]
 
 CONNECT = "connect"
 """The one tool of an upstream that the user has yet to connect an account to."""
@@ -43,29 +43,29 @@ class ListingCache:
     ) -> None:
         self.source, self.principal = source, principal
         self.listing = Listing()
-        self.state: State = "pending"
+        self.state: ListingState = "pending"
         self.error: LabrackError | None = None
         self.last_failure: tuple[float, LabrackError] | None = None
         """With its time. Unlike `error`, it stays when the upstream is back."""
         self.listed_at: float | None = None
-        self.made_at = time.monotonic()
+        self.created_at = time.monotonic()
         self.due = 0.0
-        self.reading: asyncio.Task[None] | None = None
+        self.refreshing: asyncio.Task[None] | None = None
         self._settings, self._background, self._changed = settings, background, changed
         self._retry = FIRST_RETRY_SECONDS
-        self._again = False
+        self._is_stale = False
 
     def refresh(self) -> None:
-        """List anew. A reading under way may have missed the change, so another follows it."""
-        self._again = True
-        if self.reading is None:
-            self.reading = self._background.start(self._read_until_current())
+        """List again. A refresh that is under way may have missed the change, so one follows it."""
+        self._is_stale = True
+        if self.refreshing is None:
+            self.refreshing = self._background.start(self._read_until_current())
 
     def refresh_if_due(self, now: float) -> None:
-        if now >= self.due and self.reading is None:
+        if now >= self.due and self.refreshing is None:
             self.refresh()
 
-    def adopt(self, principal: Principal) -> None:
+    def use_token_of(self, principal: Principal) -> None:
         """List with the user's newest token from now on; a failure may have been the old one's."""
         if self.principal and principal.bearer not in (None, self.principal.bearer):
             self.principal = principal
@@ -73,27 +73,27 @@ class ListingCache:
                 self.due = 0
 
     def close(self) -> None:
-        if self.reading:
-            self.reading.cancel()
+        if self.refreshing:
+            self.refreshing.cancel()
 
     async def _read_until_current(self) -> None:
         try:
-            while self._again:
-                self._again = False
+            while self._is_stale:
+                self._is_stale = False
                 await self._read()
-                if self._again:
+                if self._is_stale:
                     await asyncio.sleep(REPEAT_SECONDS)
         finally:
-            self.reading = None
+            self.refreshing = None
 
     async def _read(self) -> None:
         source, lifetime = self.source, self._settings.ttl_seconds or math.inf
         try:
             with source.reaching(self.principal, "list its tools", self._settings.timeout_seconds):
-                offer = await source.upstream.discover_all_tools(self.principal)
-            listing = await asyncio.to_thread(Listing.of, source, offer)
+                raw = await source.upstream.discover_all_tools(self.principal)
+            listing = await asyncio.to_thread(Listing.of, source, raw)
         except AuthorizationRequired as error:
-            listing = Listing.of(source, _invitation(source))
+            listing = Listing.of(source, _connect_only(source))
             self.state, self.error = "authorization_required", error
         except Exception as error:  # noqa: BLE001 - one upstream's fault stays its own
             self._note_failure(error)
@@ -118,7 +118,7 @@ class ListingCache:
         self._retry = min(2 * self._retry, LONGEST_RETRY_SECONDS[self.source.origin])
 
 
-def _invitation(source: ToolSource) -> RawListing:
+def _connect_only(source: ToolSource) -> RawListing:
     tool = {
         "name": CONNECT,
         "description": f"Get the link at which the user connects their {source.name} account. "

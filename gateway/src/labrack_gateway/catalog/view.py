@@ -7,47 +7,45 @@ from itertools import takewhile
 from labrack_gateway.access.acl import Acl
 from labrack_gateway.catalog.listing import (
     ALIAS_SCHEME,
-    KINDS,
+    ITEM_KINDS,
     RESOURCES,
     TEMPLATES,
     TOOLS,
     Item,
-    Kind,
+    ItemKind,
     Listing,
 )
 from labrack_gateway.principal import Principal
 from labrack_gateway.upstreams.source import ToolSource
 
-Items = dict[Kind, dict[str, Item]]
+Items = dict[ItemKind, dict[str, Item]]
 
 
 def merge(listings: Iterable[Listing]) -> Items:
-    """Where two upstreams want one name, the earlier keeps it and the later is set apart."""
-    merged: Items = {kind: {} for kind in KINDS}
+    """Where two upstreams want one name, the earlier keeps it and the later is renamed."""
+    merged: Items = {kind: {} for kind in ITEM_KINDS}
     for listing in listings:
         for item in listing.items:
             named = merged[item.kind]
-            distinct = item.set_apart() if item.name in named else item
+            distinct = item.under_unique_name() if item.name in named else item
             named.setdefault(distinct.name, distinct)
     return merged
 
 
 @dataclass(frozen=True)
-class View:
+class CatalogView:
     items: Items
 
     @classmethod
-    def of(cls, everything: Items, acl: Acl, principal: Principal) -> "View":
+    def of(cls, unfiltered: Items, acl: Acl, principal: Principal) -> "CatalogView":
         def allowed(item: Item) -> bool:
             tool = item.name if item.kind is TOOLS else None
-            if principal.tools is not None and tool not in principal.tools:
-                return False
-            return acl.allows(principal.caller.groups, item.source.name, tool)
+            return acl.permits(principal, item.source.name, tool)
 
         return cls(
             {
                 kind: {name: item for name, item in named.items() if allowed(item)}
-                for kind, named in everything.items()
+                for kind, named in unfiltered.items()
             }
         )
 

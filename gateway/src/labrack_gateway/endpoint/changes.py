@@ -11,16 +11,16 @@ from mcp.shared.subscriptions import (
 )
 
 from labrack_gateway.catalog.catalog import Catalog
-from labrack_gateway.catalog.listing import PROMPTS, RESOURCES, TEMPLATES, TOOLS, Kind
+from labrack_gateway.catalog.listing import PROMPTS, RESOURCES, TEMPLATES, TOOLS, ItemKind
 from labrack_gateway.principal import Principal
 
-EVENTS: dict[Kind, ServerEvent] = {
+EVENTS: dict[ItemKind, ServerEvent] = {
     TOOLS: ToolsListChanged(),
     PROMPTS: PromptsListChanged(),
     RESOURCES: ResourcesListChanged(),
     TEMPLATES: ResourcesListChanged(),
 }
-GATHER_SECONDS = 0.05
+DEBOUNCE_SECONDS = 0.05
 
 
 class ChangeSubscriber:
@@ -38,9 +38,9 @@ class ChangeSubscriber:
         return lambda: self._listeners.remove(listener)
 
     async def publish(self, event: ServerEvent) -> None:
-        self.tell(event)
+        self.notify(event)
 
-    def tell(self, event: ServerEvent) -> None:
+    def notify(self, event: ServerEvent) -> None:
         for listener in self._listeners:
             listener(event)
 
@@ -51,9 +51,9 @@ class ChangeSubscriber:
 
     def _compare_soon(self) -> None:
         if self._timer is None:
-            self._timer = asyncio.get_running_loop().call_later(GATHER_SECONDS, self._compare)
+            self._timer = asyncio.get_running_loop().call_later(DEBOUNCE_SECONDS, self._compare)
 
     def _compare(self) -> None:
         before, self._seen, self._timer = self._seen, self._catalog.view(self._principal), None
         for event in {EVENTS[k] for k in EVENTS if before.items[k] != self._seen.items[k]}:
-            self.tell(event)
+            self.notify(event)

@@ -28,7 +28,7 @@ NOTIFICATIONS: dict[str, type[Any]] = {
 
 
 def connection_of(context: Context) -> Connection:
-    """What lasts as long as a session of the earlier era. The SDK has no public way to it."""
+    """The state of a session of MCP before 2026-07-28. The SDK has no public accessor for it."""
     return context.session._connection
 
 

@@ -1,4 +1,4 @@
-"""`/mcp`: Streamable HTTP, with sessions for the earlier era, which cancels and asks by them."""
+"""`/mcp`: Streamable HTTP, with the sessions that MCP before 2026-07-28 needs."""
 
 from mcp.server.auth.middleware.bearer_auth import AuthenticatedUser
 from mcp.server.auth.provider import AccessToken
@@ -7,13 +7,13 @@ from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
 from starlette.types import Receive, Scope, Send
 
 from labrack_gateway.catalog.catalog import Catalog
-from labrack_gateway.endpoint.server import Endpoint, current_principal
+from labrack_gateway.endpoint.server import McpEndpoint, current_principal
 from labrack_gateway.principal import Principal
 
-SESSIONS_EACH = 250
+SESSIONS_PER_USER = 250
 
 
-class FairSessions(StreamableHTTPSessionManager):
+class PerUserSessionLimit(StreamableHTTPSessionManager):
     """The SDK has one limit for everybody, which one client that never closes could use up."""
 
     async def _serve_opening_request(
@@ -22,22 +22,22 @@ class FairSessions(StreamableHTTPSessionManager):
         user = scope["state"]["principal"].caller.user_id
         own = [key for key, owner in self._session_owners.items() if owner["subject"] == user]
         # The client of a session that has ended is told so, and opens another.
-        for key in own[:-SESSIONS_EACH]:
+        for key in own[:-SESSIONS_PER_USER]:
             if oldest := self._server_instances.get(key):
                 await self._discard_session(key, oldest)
         await super()._serve_opening_request(transport, scope, receive, send)
 
 
 class McpRoute:
-    def __init__(self, endpoint: Endpoint, catalog: Catalog) -> None:
-        self.sessions = FairSessions(endpoint, max_sessions=None)
+    def __init__(self, endpoint: McpEndpoint, catalog: Catalog) -> None:
+        self.sessions = PerUserSessionLimit(endpoint, max_sessions=None)
         self._catalog = catalog
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         principal: Principal = scope["state"]["principal"]
         current_principal.set(principal)
         self._catalog.warm(principal)
-        # The SDK gives a session only to the one who opened it. A worker is not its user.
+        # The SDK binds a session to its opener. A worker must not share its user's sessions.
         caller = principal.caller
         holder = f"{caller.mcp_session_id} {hash(principal.tools)}" if principal.is_worker else ""
         owner = AccessToken(token="", client_id=holder, scopes=[], subject=caller.user_id)

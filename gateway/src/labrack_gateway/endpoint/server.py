@@ -1,4 +1,4 @@
-"""The MCP methods, for both eras: the SDK's low-level server over the catalogue."""
+"""The MCP methods, in every protocol version: the SDK's low-level server over the catalogue."""
 
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import ExitStack, closing, suppress
@@ -16,28 +16,28 @@ from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 
 from labrack_gateway.background import Background
 from labrack_gateway.catalog.catalog import Catalog
-from labrack_gateway.catalog.listing import KINDS, TOOLS, UNCACHED, Kind
+from labrack_gateway.catalog.listing import ITEM_KINDS, TOOLS, UNCACHED, ItemKind
 from labrack_gateway.endpoint.changes import ChangeSubscriber
 from labrack_gateway.endpoint.client import Context, McpClient, connection_of
 from labrack_gateway.principal import Principal
-from labrack_gateway.relay import Incoming, Relay
+from labrack_gateway.relay import ClientRequest, Relay
 from labrack_gateway.upstreams.base import Json
 from labrack_shared.errors import LabrackError
 from labrack_shared.version import VERSION
 
-MAX_WATCHED = 100
+MAX_SUBSCRIPTIONS = 100
 """How many resources one client may subscribe to."""
 
 current_principal: ContextVar[Principal] = ContextVar("current_principal")
-"""For when the SDK checks a call's headers, where it does not say whose call it is."""
+"""The SDK asks for a tool's schema without saying for which request, so the user is kept here."""
 
 
-class Endpoint(Server[Any]):
+class McpEndpoint(Server[Any]):
     def __init__(self, catalog: Catalog, relay: Relay, background: Background) -> None:
         super().__init__("labrack", version=VERSION, get_tool_input_schema=self._header_schema)
         self._catalog, self._relay, self._background = catalog, relay, background
         handle = self.add_request_handler
-        for kind in KINDS:
+        for kind in ITEM_KINDS:
             handle(kind.method, types.PaginatedRequestParams, partial(self._list, kind))
         for method, params, relayed in (
             ("tools/call", types.CallToolRequestParams, relay.call_tool),
@@ -45,7 +45,7 @@ class Endpoint(Server[Any]):
             ("resources/read", types.ReadResourceRequestParams, relay.read_resource),
             ("completion/complete", types.CompleteRequestParams, relay.complete),
         ):
-            handle(method, params, partial(_pass_on, relayed))
+            handle(method, params, partial(_relay_request, relayed))
         handle("subscriptions/listen", types.SubscriptionsListenRequestParams, self._listen)
         handle("resources/subscribe", types.SubscribeRequestParams, self._subscribe)
         handle("resources/unsubscribe", types.UnsubscribeRequestParams, _unsubscribe)
@@ -59,12 +59,12 @@ class Endpoint(Server[Any]):
         tool = self._catalog.view(current_principal.get()).items[TOOLS].get(name)
         return tool.definition["inputSchema"] if tool and tool.header_map else None
 
-    async def _list(self, kind: Kind, context: Context, _: object) -> Json:
-        view = await self._catalog.settled_view(_principal(context))
+    async def _list(self, kind: ItemKind, context: Context, _: object) -> Json:
+        view = await self._catalog.listed_view(_principal(context))
         listed = {kind.key: [item.definition for item in view.items[kind].values()]}
         if _is_modern(context):
             return UNCACHED | listed
-        self._session_audience(context)
+        self._session_subscriber(context)
         return listed
 
     async def _listen(
@@ -72,45 +72,45 @@ class Endpoint(Server[Any]):
     ) -> types.SubscriptionsListenResult:
         principal, wanted = _principal(context), params.notifications
         with (
-            closing(ChangeSubscriber(self._catalog, principal)) as audience,
+            closing(ChangeSubscriber(self._catalog, principal)) as subscriber,
             ExitStack() as watches,
         ):
             watched = []
-            for uri in (wanted.resource_subscriptions or [])[:MAX_WATCHED]:
+            for uri in (wanted.resource_subscriptions or [])[:MAX_SUBSCRIPTIONS]:
                 with suppress(MCPError):
-                    watches.callback(await self._watch(principal, uri, audience))
+                    watches.callback(await self._watch(principal, uri, subscriber))
                     watched.append(uri)
             wanted.resource_subscriptions = watched
-            return await ListenHandler(audience)(context, params)
+            return await ListenHandler(subscriber)(context, params)
 
     async def _subscribe(self, context: Context, params: types.SubscribeRequestParams) -> Json:
-        audience = self._session_audience(context)
+        subscriber = self._session_subscriber(context)
         watches = connection_of(context).state["watches"]
         if params.uri not in watches:
-            if len(watches) >= MAX_WATCHED:
-                raise MCPError(types.INVALID_REQUEST, f"At most {MAX_WATCHED} subscriptions.")
-            stop = await self._watch(_principal(context), params.uri, audience)
+            if len(watches) >= MAX_SUBSCRIPTIONS:
+                raise MCPError(types.INVALID_REQUEST, f"At most {MAX_SUBSCRIPTIONS} subscriptions.")
+            stop = await self._watch(_principal(context), params.uri, subscriber)
             if watches.setdefault(params.uri, stop) is not stop:
                 stop()
         return {}
 
     async def _watch(
-        self, principal: Principal, uri: str, audience: ChangeSubscriber
+        self, principal: Principal, uri: str, subscriber: ChangeSubscriber
     ) -> Callable[[], object]:
         source, original = await self._relay.locate(principal, uri)
 
         def updated() -> None:
             if self._catalog.acl.allows(principal.caller.groups, source.name):
-                audience.tell(ResourceUpdated(uri))
+                subscriber.notify(ResourceUpdated(uri))
 
         return await source.upstream.watch(principal, original, updated)
 
-    def _session_audience(self, context: Context) -> ChangeSubscriber:
-        """In the earlier era, a session that has listed anything hears of changes unasked."""
+    def _session_subscriber(self, context: Context) -> ChangeSubscriber:
+        """Before MCP 2026-07-28, a session that has listed anything is notified of every change."""
         connection = connection_of(context)
-        audience: ChangeSubscriber | None = connection.state.get("audience")
-        if audience is None:
-            audience = connection.state["audience"] = ChangeSubscriber(
+        subscriber: ChangeSubscriber | None = connection.state.get("subscriber")
+        if subscriber is None:
+            subscriber = connection.state["subscriber"] = ChangeSubscriber(
                 self._catalog, _principal(context)
             )
             watches = connection.state["watches"] = {}
@@ -119,24 +119,24 @@ class Endpoint(Server[Any]):
                 message = event_to_notification(event, {}).model_dump(exclude_none=True)
                 self._background.start(connection.notify(message["method"], _uri_of(event)))
 
-            audience.subscribe(send)
-            connection.exit_stack.callback(audience.close)
+            subscriber.subscribe(send)
+            connection.exit_stack.callback(subscriber.close)
             connection.exit_stack.callback(lambda: [stop() for stop in watches.values()])
-        return audience
+        return subscriber
 
 
-async def _pass_on(
-    relayed: Callable[[Incoming], Awaitable[Json]], context: Context, _: object
+async def _relay_request(
+    relayed: Callable[[ClientRequest], Awaitable[Json]], context: Context, _: object
 ) -> Json:
     headers = context.request.headers if context.request else None
-    incoming = Incoming(_principal(context), context.params or {}, McpClient(context), headers)
+    incoming = ClientRequest(_principal(context), context.params or {}, McpClient(context), headers)
     try:
         result = await relayed(incoming)
     except LabrackError as error:
         raise MCPError(types.INTERNAL_ERROR, str(error), error.as_json()) from None
     if not _is_modern(context):
         if not isinstance(result.get("structuredContent"), dict):
-            result.pop("structuredContent", None)  # The earlier era allows only objects.
+            result.pop("structuredContent", None)  # MCP before 2026-07-28 allows only objects.
         return {key: value for key, value in result.items() if key not in UNCACHED}
     if result.setdefault("resultType", "complete") == "complete" and "contents" in result:
         return {"ttlMs": 0} | result | {"cacheScope": "private"}

@@ -86,7 +86,7 @@ async def register(
     with gateway.audit.recording(admin.caller, "admin/register", registration.name):
         source = await gateway.registry.register(registration, replace=replace)
     if source.per_user:
-        await gateway.catalog.settled_view(admin)
+        await gateway.catalog.listed_view(admin)
     return _server(gateway, source, admin)
 
 
@@ -94,7 +94,7 @@ async def register(
 async def list_tools(admin: Admin, gateway: Services) -> Overview:
     """Every server with its state and last error, and every tool with who may use it."""
     catalog = gateway.catalog
-    await catalog.settled_view(admin)
+    await catalog.listed_view(admin)
     return Overview(
         servers=[_server(gateway, source, admin) for source in catalog.sources.values()],
         tools=[
@@ -103,7 +103,7 @@ async def list_tools(admin: Admin, gateway: Services) -> Overview:
                 server=tool.source.name,
                 allowed_groups=sorted(catalog.acl.groups_for(tool.source.name, name)),
             )
-            for name, tool in catalog.everything(admin)[TOOLS].items()
+            for name, tool in catalog.unfiltered(admin)[TOOLS].items()
         ],
         rules=gateway.registry.rules(),
     )
@@ -114,8 +114,8 @@ async def refresh(admin: Admin, gateway: Services, which: Flush | None = None) -
     """List anew every server or one, for every user or one, on all replicas."""
     which = which or Flush()
     with gateway.audit.recording(admin.caller, "admin/refresh", which.server):
-        shelves = await gateway.registry.flush(which.server, which.user)
-    return Flushed(refreshed=[Status.of(gateway.catalog, s.source, s.principal) for s in shelves])
+        caches = await gateway.registry.flush(which.server, which.user)
+    return Flushed(refreshed=[Status.of(gateway.catalog, s.source, s.principal) for s in caches])
 
 
 @router.delete("/tools/{name}")

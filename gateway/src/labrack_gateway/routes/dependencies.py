@@ -1,4 +1,4 @@
-"""What routes ask for by annotation."""
+"""FastAPI dependencies: the gateway's services, and the user at each level of trust."""
 
 from typing import Annotated
 

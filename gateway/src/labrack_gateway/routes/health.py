@@ -25,7 +25,7 @@ async def health() -> dict[str, str]:
 @router.get("/readyz", openapi_extra=OPEN)
 async def readiness(gateway: Services) -> dict[str, str]:
     """The store has been read and the built-in tools are listed."""
-    if missing := gateway.awaited():
+    if missing := gateway.waiting_for():
         raise Unavailable(f"Waiting for {', '.join(missing)}.", "Try again in a moment.")
     return {"status": "ready"}
 

@@ -1,12 +1,11 @@
-"""What several routes answer with."""
+"""Response models that several routes share."""
 
 from typing import Literal
 
 from pydantic import BaseModel
 
 from labrack_gateway.catalog.catalog import Catalog
-from labrack_gateway.catalog.listing import TOOLS
-from labrack_gateway.catalog.listing_cache import State
+from labrack_gateway.catalog.listing_cache import ListingState
 from labrack_gateway.principal import Principal
 from labrack_gateway.upstreams.source import ToolSource
 from labrack_shared.formatting import timestamp
@@ -24,7 +23,7 @@ class Failure(BaseModel):
 
 class Status(BaseModel):
     name: str
-    state: State | Literal["per_user"]
+    state: ListingState | Literal["per_user"]
     """`per_user`: it lists for each user, and cannot for this login."""
     user: str | None = None
     """Whose listing this is, if not everybody's."""
@@ -40,18 +39,18 @@ class Status(BaseModel):
 
     @staticmethod
     def of(catalog: Catalog, source: ToolSource, principal: Principal | None) -> "Status":
-        shelf = catalog.shelf(source, principal)
-        if shelf is None:
+        cache = catalog.cache_of(source, principal)
+        if cache is None:
             return Status(name=source.name, state="per_user")
-        failed_at, failure = shelf.last_failure or (None, None)
+        failed_at, failure = cache.last_failure or (None, None)
         return Status(
             name=source.name,
-            state=shelf.state,
-            user=shelf.principal.caller.name if shelf.principal else None,
-            error=Problem(**shelf.error.as_json()["error"]) if shelf.error else None,
+            state=cache.state,
+            user=cache.principal.caller.name if cache.principal else None,
+            error=Problem(**cache.error.as_json()["error"]) if cache.error else None,
             last_error=Problem(**failure.as_json()["error"]) if failure else None,
             last_error_at=timestamp(failed_at) if failed_at else None,
-            listed_at=timestamp(shelf.listed_at) if shelf.listed_at else None,
-            tool_count=sum(item.kind is TOOLS for item in shelf.listing.items),
-            skipped=shelf.listing.skipped,
+            listed_at=timestamp(cache.listed_at) if cache.listed_at else None,
+            tool_count=len(cache.listing.tool_names),
+            skipped=cache.listing.skipped,
         )

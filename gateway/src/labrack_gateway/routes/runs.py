@@ -15,7 +15,7 @@ from starlette.responses import Response
 
 from labrack_gateway.catalog.listing import TOOLS
 from labrack_gateway.principal import Principal
-from labrack_gateway.relay import Incoming
+from labrack_gateway.relay import ClientRequest
 from labrack_gateway.routes.dependencies import Services
 from labrack_shared.errors import ExecutionFailed, InvalidInput
 from labrack_shared.protocol.code_runs import CALLED_BY_META, ROUTE, WHOLE_META
@@ -23,7 +23,7 @@ from labrack_shared.protocol.code_runs import CALLED_BY_META, ROUTE, WHOLE_META
 router = APIRouter(prefix=ROUTE, include_in_schema=False)
 
 
-class Asked(BaseModel):
+class ToolCall(BaseModel):
     name: str
     arguments: dict[str, Any]
     step: str = Field(max_length=100)
@@ -42,7 +42,7 @@ Code = Annotated[Principal, Depends(_code)]
 @router.get("/tools")
 async def list_for_code(code: Code, gateway: Services) -> Response:
     gateway.rate_limit.charge(code.caller.user_id)
-    tools = (await gateway.catalog.settled_view(code)).items[TOOLS].values()
+    tools = (await gateway.catalog.listed_view(code)).items[TOOLS].values()
     return _json(
         {tool.name: tool.definition["inputSchema"] for tool in tools if not tool.runs_code}
     )
@@ -52,11 +52,13 @@ async def list_for_code(code: Code, gateway: Services) -> Response:
 async def call_for_code(request: Request, code: Code, gateway: Services) -> Response:
     """The result, as MCP has it. Hanging up cancels the call."""
     try:
-        asked = Asked.model_validate_json(await request.body())
+        asked = ToolCall.model_validate_json(await request.body())
     except ValidationError:
         raise InvalidInput("The arguments are nested too deeply, or are not valid JSON.") from None
     params = {"name": asked.name, "arguments": asked.arguments}
-    incoming = Incoming(code, params, for_built_in={WHOLE_META: True, CALLED_BY_META: asked.step})
+    incoming = ClientRequest(
+        code, params, for_built_in={WHOLE_META: True, CALLED_BY_META: asked.step}
+    )
     calling = asyncio.create_task(gateway.relay.call_tool(incoming))
     hanging_up = asyncio.ensure_future(request.receive())
     try:

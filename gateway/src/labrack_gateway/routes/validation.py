@@ -12,7 +12,7 @@ T = TypeVar("T")
 MAX_PROBLEMS = 10
 
 
-def checked(model: TypeAdapter[T], fields: dict[str, Any]) -> T:
+def validate_form(model: TypeAdapter[T], fields: dict[str, Any]) -> T:
     """What was typed into a form, as the model that the route behind it takes."""
     try:
         return model.validate_python(fields)

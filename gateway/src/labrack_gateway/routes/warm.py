@@ -3,7 +3,7 @@
 from fastapi import APIRouter
 from pydantic import BaseModel
 
-from labrack_gateway.catalog.catalog import settle
+from labrack_gateway.catalog.catalog import wait_for_listings
 from labrack_gateway.routes.dependencies import Services, User
 from labrack_gateway.routes.models import Status
 
@@ -19,11 +19,11 @@ async def warm(user: User, gateway: Services) -> Warmed:
     """List your `passthrough` and `oauth` servers, unless their listings are current."""
     catalog = gateway.catalog
     catalog.warm(user)
-    shelves = [
-        shelf
-        for shelf in catalog.shelves(user)
-        if catalog.acl.allows(user.caller.groups, shelf.source.name) or shelf.source.per_user
+    caches = [
+        cache
+        for cache in catalog.caches_for(user)
+        if catalog.acl.allows(user.caller.groups, cache.source.name) or cache.source.per_user
     ]
-    own = [shelf for shelf in shelves if shelf.source.per_user]
-    await settle(own, gateway.settings.discovery.timeout_seconds)
-    return Warmed(servers=[Status.of(catalog, shelf.source, user) for shelf in shelves])
+    own = [cache for cache in caches if cache.source.per_user]
+    await wait_for_listings(own, gateway.settings.discovery.timeout_seconds)
+    return Warmed(servers=[Status.of(catalog, cache.source, user) for cache in caches])

@@ -15,7 +15,7 @@ log = logging.getLogger(__name__)
 PREFIX = "mirrored/"
 REVISION = "revision"
 POLL_SECONDS = 0.5
-# For a writer that died between a change and its new revision, and for values that expire.
+# A full read finds values that expired, and changes whose writer died before its new revision.
 FULL_READ_SECONDS = 30
 
 

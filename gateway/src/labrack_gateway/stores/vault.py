@@ -14,43 +14,43 @@ NONCE_BYTES = 12
 
 
 class Vault:
-    """A value opens only under the name it was stored by. One that does not open is absent."""
+    """A value is bound to its key. One that cannot be decrypted counts as absent."""
 
     def __init__(self, store: Store, data_dir: Path) -> None:
         self._store = store
         self._cipher = AESGCM(key_bytes(data_dir / "keys", "vault"))
 
     async def get(self, key: str) -> str | None:
-        return self._open(key, await self._store.get(key))
+        return self._decrypt(key, await self._store.get(key))
 
     async def put(self, key: str, value: str | None, ttl: float | None = None) -> None:
-        await self._store.put(key, self._seal(key, value), ttl)
+        await self._store.put(key, self._encrypt(key, value), ttl)
 
     async def compare_and_set(
         self, key: str, expected: str | None, value: str | None, ttl: float | None = None
     ) -> bool:
-        sealed = await self._store.get(key)
-        if self._open(key, sealed) != expected:
+        encrypted = await self._store.get(key)
+        if self._decrypt(key, encrypted) != expected:
             return False
-        return await self._store.compare_and_set(key, sealed, self._seal(key, value), ttl)
+        return await self._store.compare_and_set(key, encrypted, self._encrypt(key, value), ttl)
 
     async def forget(self, prefix: str) -> None:
         for key in await self._store.items(prefix):
             await self._store.put(key, None)
 
-    def _seal(self, key: str, value: str | None) -> str | None:
+    def _encrypt(self, key: str, value: str | None) -> str | None:
         if value is None:
             return None
         nonce = secrets.token_bytes(NONCE_BYTES)
-        sealed = nonce + self._cipher.encrypt(nonce, value.encode(), key.encode())
-        return base64.b64encode(sealed).decode()
+        encrypted = nonce + self._cipher.encrypt(nonce, value.encode(), key.encode())
+        return base64.b64encode(encrypted).decode()
 
-    def _open(self, key: str, text: str | None) -> str | None:
+    def _decrypt(self, key: str, text: str | None) -> str | None:
         if text is None:
             return None
         try:
-            sealed = base64.b64decode(text)
-            nonce, secret = sealed[:NONCE_BYTES], sealed[NONCE_BYTES:]
+            encrypted = base64.b64decode(text)
+            nonce, secret = encrypted[:NONCE_BYTES], encrypted[NONCE_BYTES:]
             return self._cipher.decrypt(nonce, secret, key.encode()).decode()
         except (InvalidTag, ValueError):
             return None

@@ -6,7 +6,7 @@ from starlette.responses import Response
 
 from labrack_gateway.audit.search import Search, Total
 from labrack_gateway.routes import audit
-from labrack_gateway.routes.validation import checked
+from labrack_gateway.routes.validation import validate_form
 from labrack_portal.page.visitor import Administrator
 from labrack_shared.storage.records import read_record
 
@@ -16,7 +16,9 @@ router = APIRouter(prefix="/admin")
 @router.get("/audit")
 def search(visitor: Administrator, request: Request) -> Response:
     typed = {name: text.strip() for name, text in request.query_params.items() if text.strip()}
-    found = audit.search_audit(checked(TypeAdapter(Search), typed), visitor.user, visitor.gateway)
+    found = audit.search_audit(
+        validate_form(TypeAdapter(Search), typed), visitor.user, visitor.gateway
+    )
     return visitor.show("audit.html", typed=typed, found=found)
 
 

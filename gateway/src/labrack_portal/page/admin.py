@@ -7,7 +7,7 @@ from pydantic import BaseModel, TypeAdapter
 from starlette.responses import Response
 
 from labrack_gateway.routes import admin
-from labrack_gateway.routes.validation import checked
+from labrack_gateway.routes.validation import validate_form
 from labrack_gateway.upstreams.json_or_yaml import read_json_or_yaml
 from labrack_gateway.upstreams.registration import Registration
 from labrack_portal.page.visitor import Administrator, Visitor, go_to
@@ -44,7 +44,7 @@ class RegistrationForm(BaseModel):
         given = {key: value for key, value in fields.items() if value}
         if twice := [key for key in given if more.get(key, given[key]) != given[key]]:
             raise InvalidInput(f"The form and the other fields differ on {', '.join(twice)}.")
-        registration: Registration = checked(TypeAdapter(Registration), more | given)
+        registration: Registration = validate_form(TypeAdapter(Registration), more | given)
         return registration
 
 
@@ -81,7 +81,7 @@ async def access(visitor: Administrator) -> Response:
 
 @router.post("/access/set")
 async def set_rule(visitor: Administrator, name: Field, groups: Field = "") -> Response:
-    allowed = checked(TypeAdapter(admin.Access), {"allowed_groups": _groups(groups)})
+    allowed = validate_form(TypeAdapter(admin.Access), {"allowed_groups": _groups(groups)})
     await admin.set_acl(name.strip(), allowed, visitor.user, visitor.gateway)
     return go_to(visitor.url("/admin/access"))
 
@@ -94,7 +94,7 @@ async def unset_rule(visitor: Administrator, name: str) -> Response:
 
 @router.post("/access/revoke")
 async def revoke(visitor: Administrator, user: Field) -> Response:
-    which = checked(TypeAdapter(admin.Revocation), {"user": user.strip()})
+    which = validate_form(TypeAdapter(admin.Revocation), {"user": user.strip()})
     return await _access(visitor, (await admin.revoke(which, visitor.user, visitor.gateway)).user)
 
 
@@ -118,5 +118,5 @@ async def _access(visitor: Visitor, revoked: str | None = None) -> Response:
 
 
 def _groups(typed: str) -> list[str]:
-    """A group's name may hold spaces, so only commas part them."""
+    """A group's name may hold spaces, so only commas separate them."""
     return [group.strip() for group in typed.split(",") if group.strip()]

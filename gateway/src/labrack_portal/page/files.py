@@ -113,13 +113,13 @@ def _file_page(visitor: Visitor, entry: Entry, preview: dict[str, Any], offset: 
         entry=entry,
         preview=preview,
         history=history,
-        fate_of=partial(_fate_of, visitor.session),
+        change_since=partial(_change_since, visitor.session),
         offset=offset,
         shown=STEPS_SHOWN,
     )
 
 
-def _fate_of(session: Session, then: FileState) -> Literal["changed", "deleted"] | None:
+def _change_since(session: Session, then: FileState) -> Literal["changed", "deleted"] | None:
     """None if its path still leads to what the step read or wrote."""
     try:
         now = FileState.of(session.files.stat(then.path))

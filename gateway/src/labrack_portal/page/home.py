@@ -7,13 +7,13 @@ from labrack_gateway.catalog.listing import TOOLS
 from labrack_gateway.routes import connections
 from labrack_gateway.routes.paths import MCP
 from labrack_portal.client_setups import setups
-from labrack_portal.page.visitor import Anyone, go_to
+from labrack_portal.page.visitor import LoggedIn, go_to
 
 router = APIRouter()
 
 
 @router.get("/")
-async def home(visitor: Anyone) -> Response:
+async def home(visitor: LoggedIn) -> Response:
     gateway = visitor.gateway
     mcp_url = gateway.public_url + MCP
     # A browser login must not be a way to get a token that outlasts it.
@@ -27,12 +27,12 @@ async def home(visitor: Anyone) -> Response:
 
 
 @router.get("/accounts")
-async def accounts(visitor: Anyone) -> Response:
+async def accounts(visitor: LoggedIn) -> Response:
     listed = await connections.list_connections(visitor.user, visitor.gateway)
     return visitor.show("accounts.html", accounts=listed.connections)
 
 
 @router.post("/accounts/disconnect")
-async def disconnect(visitor: Anyone, server: str) -> Response:
+async def disconnect(visitor: LoggedIn, server: str) -> Response:
     await connections.disconnect(server, visitor.user, visitor.gateway)
     return go_to(visitor.url("/accounts"))

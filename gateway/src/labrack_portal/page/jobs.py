@@ -6,7 +6,7 @@ from fastapi import APIRouter
 from starlette.responses import Response
 
 from labrack_portal.page.files import Offset
-from labrack_portal.page.visitor import Anyone, InSession, go_to
+from labrack_portal.page.visitor import InSession, LoggedIn, go_to
 from labrack_shared.workspace.jobs import Job, find_job, jobs_of
 
 router = APIRouter(prefix="/jobs")
@@ -16,7 +16,7 @@ LOG_BYTES = 100_000
 
 
 @router.get("")
-def jobs(visitor: Anyone, offset: Offset = 0) -> Response:
+def jobs(visitor: LoggedIn, offset: Offset = 0) -> Response:
     visitor.require("list jobs")
     sessions = visitor.portal.sessions.of_user(visitor.user.caller.user_id)
     found = [job for session in sessions for job in jobs_of(session)]
@@ -43,7 +43,7 @@ async def cancel(visitor: InSession, job: str) -> Response:
 
 
 def _end_of_log(job: Job) -> tuple[str, int]:
-    """Far more of it than fits a tool's reply, and how many bytes come before."""
+    """The last `LOG_BYTES` of the log, and how many bytes were skipped."""
     with suppress(FileNotFoundError), job.log_file.open("rb") as log:
         skipped = log.seek(max(0, job.log_file.stat().st_size - LOG_BYTES))
         return log.read(LOG_BYTES).decode(errors="replace"), skipped

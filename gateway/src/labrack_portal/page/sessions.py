@@ -3,14 +3,14 @@
 from fastapi import APIRouter
 from starlette.responses import Response
 
-from labrack_portal.page.visitor import Anyone, InSession, go_to
+from labrack_portal.page.visitor import InSession, LoggedIn, go_to
 from labrack_shared.formatting import timestamp
 
 router = APIRouter(prefix="/sessions")
 
 
 @router.get("")
-def sessions(visitor: Anyone) -> Response:
+def sessions(visitor: LoggedIn) -> Response:
     visitor.require("list sessions")
     everyone, user_id = visitor.portal.sessions, visitor.user.caller.user_id
     own = sorted(everyone.of_user(user_id), key=lambda session: -session.last_used)

@@ -1,47 +1,30 @@
-"""The user before the page, who may do there just what the ACL lets them do with tools."""
+"""The logged-in user of the page, and what its routes and templates do for them."""
 
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import Annotated, Any, Self
 from urllib.parse import urlencode, urlsplit
 
 from fastapi import Depends
 from starlette.responses import HTMLResponse, RedirectResponse
 
-from labrack_gateway.catalog.listing import TOOLS
 from labrack_gateway.principal import ADMIN, Principal
-from labrack_gateway.relay import Incoming
+from labrack_gateway.relay import ClientRequest
 from labrack_gateway.routes.dependencies import Admin, User
 from labrack_gateway.services import GatewayServices
+from labrack_portal import access
 from labrack_portal.rendering import render
 from labrack_portal.services import Portal, PortalServices
-from labrack_shared.errors import Forbidden, LabrackError, Unavailable
+from labrack_shared.errors import LabrackError
 from labrack_shared.identity import SESSION_META
 from labrack_shared.protocol.code_runs import WHOLE_META
 from labrack_shared.workspace.sessions import Session
-
-TOOL_FOR = {
-    "list sessions": "session_list",
-    "export sessions": "session_export",
-    "close sessions": "session_close",
-    "list files": "file_list",
-    "read files": "file_read",
-    "preview tables": "table_preview",
-    "upload files": "file_upload_link",
-    "download files": "file_download_link",
-    "delete files": "file_delete",
-    "list jobs": "job_list",
-    "follow jobs": "job_status",
-    "cancel jobs": "job_cancel",
-}
-"""What the page can do, each with the tool whose rule decides."""
 
 
 @dataclass(frozen=True)
 class Visitor:
     user: Principal
     portal: PortalServices
-    tools: frozenset[str]
-    """The built-in tools that the user may call."""
 
     @property
     def gateway(self) -> GatewayServices:
@@ -59,21 +42,17 @@ class Visitor:
     def in_session(self, name: str) -> Self:
         return replace(self, user=self.user.in_session(meta={SESSION_META: name}))
 
-    def may(self, deed: str) -> bool:
-        return TOOL_FOR[deed] in self.tools
+    def may(self, action: str) -> bool:
+        return access.may(self.gateway, self.user, action)
 
-    def require(self, deed: str) -> None:
-        if self.may(deed):
-            return
-        if self.gateway.awaited():
-            raise Unavailable("labrack is starting.", "Try again in a moment.")
-        raise Forbidden(f"Your groups may not {deed}.")
+    def require(self, action: str) -> None:
+        access.require(self.gateway, self.user, action)
 
-    async def call(self, deed: str, **arguments: Any) -> dict[str, Any]:
-        """Call the deed's tool as any client would: under the ACL, the limits and the audit."""
-        params = {"name": TOOL_FOR[deed], "arguments": arguments}
-        self.require(deed)
-        incoming = Incoming(self.user, params, for_built_in={WHOLE_META: True})
+    async def call(self, action: str, **arguments: Any) -> dict[str, Any]:
+        """Call the action's tool as any client would: under the ACL, the limits and the audit."""
+        params = {"name": access.ACTIONS[action][0], "arguments": arguments}
+        self.require(action)
+        incoming = ClientRequest(self.user, params, for_built_in={WHOLE_META: True})
         result = await self.gateway.relay.call_tool(incoming)
         body: dict[str, Any] = result["structuredContent"]
         if result.get("isError"):
@@ -91,7 +70,7 @@ class Visitor:
 
     def show(self, template: str, status: int = 200, /, **values: Any) -> HTMLResponse:
         common = {"visitor": self, "caller": self.user.caller}
-        functions = {"may": self.may, "url": self.url, "here": self.here}
+        functions = {"may": cache(self.may), "url": self.url, "here": self.here}
         return render(template, common | functions | values, status)
 
 
@@ -99,19 +78,18 @@ def go_to(url: str) -> RedirectResponse:
     return RedirectResponse(url, 303)
 
 
-async def _anyone(user: User, portal: Portal) -> Visitor:
-    tools = portal.gateway.catalog.view(user).items[TOOLS].items()
-    return Visitor(user, portal, frozenset(n for n, t in tools if t.source.origin == "built_in"))
+async def _logged_in(user: User, portal: Portal) -> Visitor:
+    return Visitor(user, portal)
 
 
-Anyone = Annotated[Visitor, Depends(_anyone)]
+LoggedIn = Annotated[Visitor, Depends(_logged_in)]
 
 
-async def _in_session(visitor: Anyone, session: str = "") -> Visitor:
+async def _in_session(visitor: LoggedIn, session: str = "") -> Visitor:
     return visitor.in_session(session)
 
 
-async def _administrator(visitor: Anyone, _: Admin) -> Visitor:
+async def _administrator(visitor: LoggedIn, _: Admin) -> Visitor:
     return visitor
 
 

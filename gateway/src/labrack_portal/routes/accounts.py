@@ -9,7 +9,7 @@ from labrack_gateway.routes.connections import account_at
 from labrack_gateway.routes.dependencies import Services, User
 from labrack_gateway.upstreams.oauth import CALLBACK
 from labrack_portal.browser_logins import COOKIE
-from labrack_portal.plain_pages import page
+from labrack_portal.plain_pages import message_page
 from labrack_shared.errors import Forbidden
 
 router = APIRouter(include_in_schema=False)
@@ -37,7 +37,7 @@ async def connected(request: Request, user: User, gateway: Services) -> Response
     gateway.catalog.warm(user)
     await gateway.registry.flush(server, user_id)
     text = f"Your {server} account is connected. You can close this page."
-    return page("Connected", text, home=gateway.public_url)
+    return message_page("Connected", text, home=gateway.public_url)
 
 
 def _browser(request: Request) -> str:

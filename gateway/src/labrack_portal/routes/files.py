@@ -11,7 +11,8 @@ from starlette.responses import FileResponse, Response
 from starlette.types import Receive, Scope, Send
 
 from labrack_gateway.principal import Principal
-from labrack_gateway.routes.dependencies import Member
+from labrack_gateway.routes.dependencies import User
+from labrack_portal import access
 from labrack_portal.plain_pages import drop_box
 from labrack_portal.services import Portal, PortalServices
 from labrack_shared.errors import Forbidden, InvalidInput, LimitExceeded, Unauthenticated
@@ -34,13 +35,6 @@ INERT = {
     "content-security-policy": "sandbox; default-src 'none'",
     "cache-control": "private, no-cache",
 }
-# A worker may do here only what one of its tools could.
-WORKER_NEEDS = {
-    "GET": ("file_read", "file_download_link"),
-    "HEAD": ("file_read", "file_download_link"),
-    "PUT": ("file_write", "file_upload_link"),
-    "DELETE": ("file_delete",),
-}
 
 
 class Stored(BaseModel):
@@ -54,15 +48,12 @@ class Deleted(BaseModel):
 
 async def _in_session(
     request: Request,
-    user: Member,
+    user: User,
+    portal: Portal,
     x_session_id: Annotated[str | None, Header(description="By default, `default`.")] = None,
 ) -> Caller:
-    needed = WORKER_NEEDS[request.method]
-    if user.tools is not None and user.tools.isdisjoint(needed):
-        raise Forbidden(
-            f"This worker token was not given {' or '.join(needed)}.",
-            "Ask for a token whose `tools` include it.",
-        )
+    action = {"PUT": "upload files", "DELETE": "delete files"}.get(request.method, "download files")
+    access.require(portal.gateway, user, action)
     return user.in_session(headers=request.headers).caller
 
 
@@ -123,7 +114,7 @@ async def get_by_link(token: str, request: Request, portal: Portal) -> Response:
 
 
 class Download(FileResponse):
-    """A file that is already open: by its path, it could be swapped for a link."""
+    """Sends an open file. Opened again by its path, it could have become a symbolic link."""
 
     chunk_size = CHUNK_BYTES
 

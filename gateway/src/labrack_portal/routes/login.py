@@ -13,12 +13,12 @@ from mcp.client.auth import PKCEParameters
 from starlette.responses import RedirectResponse, Response
 from yarl import URL
 
-from labrack_gateway.auth.oidc import Provider
+from labrack_gateway.auth.oidc import IdentityProvider
 from labrack_gateway.principal import Principal
 from labrack_gateway.routes.dependencies import Services
 from labrack_gateway.services import GatewayServices
 from labrack_portal.browser_logins import COOKIE
-from labrack_portal.plain_pages import page
+from labrack_portal.plain_pages import message_page
 from labrack_portal.services import Portal, PortalServices
 from labrack_shared.errors import Forbidden, Unauthenticated, Unavailable
 
@@ -40,7 +40,7 @@ async def begin(gateway: Services, back: Annotated[str, Query(alias="next")] = "
     provider = gateway.authenticator.provider
     if provider is None:
         form = TOKEN_FORM.format(action=escape(f"{gateway.public_url}/login"), back=escape(back))
-        return page("Log in", "Paste your labrack token.", markup=form)
+        return message_page("Log in", "Paste your labrack token.", markup=form)
     pkce = PKCEParameters.generate()
     attempt = {name: secrets.token_urlsafe(32) for name in ("state", "nonce")}
     url = URL(await provider.endpoint("authorization_endpoint")).update_query(
@@ -90,7 +90,7 @@ async def with_token(
     back: Annotated[str, Form(alias="next")] = "/",
 ) -> Response:
     gateway, own = portal.gateway, portal.logins.own_origin
-    # Or another site could log a visitor in as somebody else.
+    # Otherwise another site could log a visitor in as somebody else.
     if request.headers.get("origin", own) != own:
         raise Forbidden("Only labrack's own page can log you in.", AGAIN)
     user = await gateway.authenticator.by_token(token.strip())
@@ -112,12 +112,12 @@ async def log_out(request: Request, portal: Portal) -> Response:
             url = URL(await provider.endpoint("end_session_endpoint"))
             url = url.update_query(client_id=provider.settings.client_id)
             link = f'<p><a href="{escape(str(url))}">Log out there too</a></p>'
-    response = page("Logged out", text, markup=link, home=gateway.public_url)
+    response = message_page("Logged out", text, markup=link, home=gateway.public_url)
     _set_cookie(response, gateway, COOKIE, "", 0)
     return response
 
 
-async def _redeem(provider: Provider, form: dict[str, str], nonce: str | None) -> Principal:
+async def _redeem(provider: IdentityProvider, form: dict[str, str], nonce: str | None) -> Principal:
     tokens = await provider.fetch(await provider.endpoint("token_endpoint"), form) or {}
     if not isinstance(tokens.get("id_token"), str):
         raise Unauthenticated("The identity provider did not confirm the login.", AGAIN)
@@ -137,7 +137,7 @@ async def _log_in(portal: PortalServices, user: Principal, seconds: float, back:
     gateway = portal.gateway
     with gateway.audit.recording(user.caller, "login"):
         cookie = await portal.logins.issue(replace(user, bearer=None), seconds)
-    # After the gateway's own URL, a path cannot lead anywhere else.
+    # Only a path is appended to our own URL, so `next` cannot lead to another site.
     response = RedirectResponse(gateway.public_url + (back if back.startswith("/") else "/"), 303)
     _set_cookie(response, gateway, COOKIE, cookie, seconds)
     return response
@@ -146,7 +146,7 @@ async def _log_in(portal: PortalServices, user: Principal, seconds: float, back:
 def _set_cookie(
     response: Response, gateway: GatewayServices, name: str, value: str, seconds: float
 ) -> None:
-    # Under a path, the host's other applications are not to be sent it.
+    # If labrack is served under a path, the host's other applications must not get the cookie.
     url = urlsplit(gateway.public_url)
     path, secure = url.path or "/", url.scheme == "https"
     response.set_cookie(

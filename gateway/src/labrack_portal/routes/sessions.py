@@ -63,7 +63,7 @@ async def open_session(
         seconds = wanted.ttl_seconds or min(WORKER_SECONDS, longest)
         if seconds > longest:
             raise InvalidInput(f"A worker token lasts at most {longest:g} s.")
-        tools = (await portal.gateway.catalog.settled_view(user)).items[TOOLS]
+        tools = (await portal.gateway.catalog.listed_view(user)).items[TOOLS]
         chosen = frozenset(tools if wanted.tools is None else wanted.tools)
         if unknown := sorted(chosen - tools.keys()):
             raise NotFound(f"Unknown tool {unknown[0][:100]!r}.", "Use tools from tools/list.")

@@ -16,7 +16,7 @@ from labrack_shared.workspace.jobs import Job, jobs_of
 router = APIRouter(prefix="/v1/admin", tags=["admin"])
 
 POLL_SECONDS = 0.1
-# After SIGKILL, for the job's server to notice.
+# The time that a job's server may take to notice the end of a killed job.
 GRACE_SECONDS = 5
 
 
@@ -56,7 +56,7 @@ async def remove_user(user: str, admin: Admin, portal: Portal) -> RemovedUser:
         record.target = person.name
         if person.user_id == admin.caller.user_id:
             raise Conflict("You cannot remove yourself.", "Ask another administrator.")
-        await portal.gateway.authenticator.shut_out(person.user_id)
+        await portal.gateway.authenticator.end_all_logins(person.user_id)
         for registration in list(portal.gateway.registry.registrations.values()):
             if registration.type != "stdio" and registration.auth.mode == "oauth":
                 await portal.gateway.factory.account(registration).disconnect(person.user_id)

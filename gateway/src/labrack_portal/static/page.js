@@ -1,4 +1,4 @@
-// Uploads, and a few comforts. What a user or a file supplies is only ever set as text.
+// Uploads, live updates, local times and confirmations. What a user or a file supplies is only ever set as text.
 
 const POLL_MILLISECONDS = 2000;
 

@@ -1,7 +1,7 @@
 """Passes for code that is running, with which its server calls tools on the user's behalf.
 
-A pass is a random key to this process's memory. So the user's own token stays here, a run that
-calls no tool costs no write to the store, and a pass is worthless the moment that its run ends.
+A pass is a random secret kept only in this process's memory. So the user's own token never leaves
+the gateway, a run costs no write to the store, and a pass stops working as soon as its run ends.
 """
 
 import secrets
@@ -19,14 +19,14 @@ JobProbe = Callable[[Caller, str], bool]
 """Whether the caller's job of that id has ended, or has been told to."""
 
 
-class Runs:
+class RunPasses:
     def __init__(self, inner_url: str, job_has_ended: JobProbe) -> None:
         self._url, self._job_has_ended = inner_url + ROUTE, job_has_ended
         self._principals: dict[str, Principal] = {}
         self._jobs: dict[str, str] = {}
         """Job ids by secret, for the runs that have outlasted their calls."""
 
-    async def admit(self, user: Principal, run: Callable[[RunPass], Awaitable[Json]]) -> Json:
+    async def with_pass(self, user: Principal, run: Callable[[RunPass], Awaitable[Json]]) -> Json:
         """The result of `run`. Its pass lasts until then, or to the end of the job it became."""
         secret = secrets.token_urlsafe(32)
         self._principals[secret] = replace(user, is_code=True)

@@ -1,4 +1,4 @@
-"""Secrets that stand for a user for a while: worker tokens and browsers' cookies."""
+"""Random, expiring tokens that the store maps to a user: worker tokens and login cookies."""
 
 import hashlib
 import secrets
@@ -13,8 +13,8 @@ from labrack_gateway.stores.vault import Vault
 STORED = TypeAdapter(Principal)
 
 
-class Grants:
-    """The store holds only a secret's digest, and a secret of one kind is no good as another."""
+class OpaqueTokens:
+    """The store holds only a secret's digest, and a secret is valid only for its own kind."""
 
     def __init__(self, vault: Vault, kind: str) -> None:
         self._vault = vault

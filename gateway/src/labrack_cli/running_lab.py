@@ -13,8 +13,8 @@ FILE = "running.url"
 
 
 @contextmanager
-def announced(data_dir: Path, url: str) -> Iterator[None]:
-    """Hold the data folder. The lock, not the file, says that we live: it survives no crash."""
+def claim_data_folder(data_dir: Path, url: str) -> Iterator[None]:
+    """A crash leaves the file but frees the lock, so `running_url` checks the lock."""
     data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
     with (data_dir / FILE).open("a+") as file:
         try:
@@ -25,7 +25,8 @@ def announced(data_dir: Path, url: str) -> Iterator[None]:
                 "Stop that one, or pass another --data-dir.",
             ) from None
         file.truncate(0)
-        with unless_full():  # Starting is how users get to delete files. Commands then need --url.
+        # Start even on a full disk, so that users can delete files. Commands then need --url.
+        with unless_full():
             os.write(file.fileno(), url.encode())
         yield
 

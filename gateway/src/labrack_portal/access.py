@@ -1,0 +1,46 @@
+"""Who may do what with sessions, by the page, a route or a link: what they may do with tools."""
+
+from dataclasses import replace
+
+from labrack_gateway.principal import Principal
+from labrack_gateway.services import GatewayServices
+from labrack_shared.errors import Forbidden, Unavailable
+
+ACTIONS = {
+    "list sessions": ("session_list",),
+    "export sessions": ("session_export",),
+    "close sessions": ("session_close",),
+    "list files": ("file_list",),
+    "read files": ("file_read",),
+    "preview tables": ("table_preview",),
+    "upload files": ("file_write", "file_upload_link"),
+    "download files": ("file_read", "file_download_link"),
+    "delete files": ("file_delete",),
+    "list jobs": ("job_list",),
+    "follow jobs": ("job_status",),
+    "cancel jobs": ("job_cancel",),
+}
+"""Each action, with the tools that do the same. A rule that denies one of them denies it."""
+
+
+def may(gateway: GatewayServices, user: Principal, action: str) -> bool:
+    """The user's groups must be allowed all the action's tools, and a worker must hold one."""
+    permits, tools = gateway.catalog.permits_built_in, ACTIONS[action]
+    by_groups = all(permits(replace(user, tools=None), tool) for tool in tools)
+    return by_groups and any(permits(user, tool) for tool in tools)
+
+
+def require(gateway: GatewayServices, user: Principal, action: str) -> None:
+    if may(gateway, user, action):
+        return
+    tools = ACTIONS[action]
+    if user.tools is not None and user.tools.isdisjoint(tools):
+        raise Forbidden(
+            f"This worker token was not given {' or '.join(tools)}.",
+            "Ask for a token whose `tools` include it.",
+        )
+    if gateway.waiting_for():
+        raise Unavailable("labrack is starting.", "Try again in a moment.")
+    raise Forbidden(
+        f"Your groups may not {action}.", f"Ask the administrator for {' and '.join(tools)}."
+    )
