@@ -217,9 +217,10 @@ def test_without_the_setting_the_tracing_sdk_is_not_loaded(tmp_path):
     script = """
 import sys
 from labrack_cli.application import build_gateway
-from labrack_shared.settings import Settings
+from labrack_gateway.settings import GatewaySettings
 from labrack_shared.identity import Caller
-with build_gateway(Settings()).services.audit.recording(Caller("a", "b"), "tools/call") as record:
+audit = build_gateway(GatewaySettings()).services.audit
+with audit.recording(Caller("a", "b"), "tools/call") as record:
     record.span.continue_in(meta := {})
 print(meta, [name for name in sys.modules if name.startswith("opentelemetry.sdk")])
 """

@@ -9,7 +9,6 @@ from urllib.parse import urlsplit
 
 import psutil
 import pytest
-import toy_tools
 from gateway_rig import Rig, error_of
 from test_authentication import ProviderDouble
 from test_stores import RedisServer
@@ -23,11 +22,6 @@ from labrack_shared.testing import eventually
 
 PAGES = Path(__file__).parent.parent / "docs/hosting"
 SETTINGS = dict(describe_settings())
-
-
-@pytest.fixture(autouse=True)
-def jobs_can_import_the_toys(monkeypatch):
-    monkeypatch.setenv("PYTHONPATH", str(Path(toy_tools.__file__).parent.parent))
 
 
 @pytest.fixture

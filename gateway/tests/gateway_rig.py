@@ -6,16 +6,16 @@ import socket
 from contextlib import ExitStack, asynccontextmanager
 
 import httpx2
-import toy_tools
+import toy_server
 import uvicorn
 from anyio.from_thread import start_blocking_portal
 from lab import LabUser
 
 from labrack_cli.application import build_gateway
 from labrack_gateway.auth.local import LocalTokens
+from labrack_gateway.settings import GatewaySettings
 from labrack_shared.protocol.listening import listen
 from labrack_shared.serving import ToolServer
-from labrack_shared.settings import Settings
 
 
 class Rig:
@@ -36,10 +36,11 @@ class Rig:
     def serve(self, app, port=0):
         return self.stack.enter_context(Served(self.portal, app, listen("127.0.0.1", port)))
 
-    def built_in(self):
+    def built_in(self, **settings):
         """The `servers` setting for a real built-in server, with toy tools and the common ones."""
-        server = ToolServer("toy", toy_tools, hosts_common_tools=True)
-        return {"toy": f"{self.serve(server.http_app(self.settings())).url}/mcp"}
+        server = ToolServer("toy", toy_server, hosts_common_tools=True)
+        app = server.http_app(server.settings_class(data_dir=self.data_dir, **settings))
+        return {"toy": f"{self.serve(app).url}/mcp"}
 
     def frozen_url(self):
         """Where connections are taken and never answered."""
@@ -54,7 +55,7 @@ class Rig:
 
     def settings(self, **settings):
         defaults = {"data_dir": self.data_dir, "outbound": {"allowed_hosts": ["127.0.0.1"]}}
-        return Settings.model_validate(defaults | settings)
+        return GatewaySettings.model_validate(defaults | settings)
 
     def gateway(self, *, ready=True, **settings):
         listener = listen("127.0.0.1", 0)

@@ -3,9 +3,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from labrack_gateway.access.acl import Acl
+from labrack_gateway.settings import AclRule, GatewaySettings
 from labrack_shared.errors import ConfigError
 from labrack_shared.settings import load_settings
-from labrack_shared.settings.gateway import AclRule
 
 
 def rule(groups, **target):
@@ -67,4 +67,4 @@ def test_a_server_with_an_allowed_tool_is_always_within_reach(patterns, name):
 def test_a_mistake_in_the_configuration_stops_the_start_by_name(tmp_path, text, named):
     (tmp_path / "labrack.yaml").write_text(text)
     with pytest.raises(ConfigError, match=named):
-        load_settings(tmp_path / "labrack.yaml")
+        load_settings(GatewaySettings, tmp_path / "labrack.yaml")

@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from labrack_gateway.access.acl import Acl
-from labrack_shared.settings.gateway import AclRule
+from labrack_gateway.settings import AclRule
 
 SEEDED = settings(derandomize=True, database=None, deadline=None, max_examples=300)
 BUILT_IN, EXTERNAL = "research", "weather"

@@ -50,10 +50,10 @@ def test_a_denied_tool_looks_exactly_like_an_unknown_one(gateway):
 
 def test_a_rule_set_at_run_time_holds_until_it_is_removed(gateway):
     alice = gateway.user()
-    gateway.allow("many", "admin")
-    assert alice.fails("many", count=1).code == "not_found"
-    gateway.admin.delete("/v1/admin/tools/many/acl").raise_for_status()
-    assert alice.call("many", count=1)["total"] == 1
+    gateway.allow("whoami", "admin")
+    assert alice.fails("whoami").code == "not_found"
+    gateway.admin.delete("/v1/admin/tools/whoami/acl").raise_for_status()
+    assert alice.call("whoami")["user"] == "alice"
 
 
 def test_the_audit_has_the_ids_and_the_outcome_and_no_values(gateway):

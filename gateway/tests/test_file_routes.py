@@ -7,7 +7,7 @@ from gateway_rig import error_of
 from labrack_shared.identity import LOCAL_ISSUER, Caller
 from labrack_shared.testing import eventually
 from labrack_shared.workspace import links
-from labrack_shared.workspace.sessions import Sessions
+from labrack_shared.workspace.workspaces import Workspaces
 
 pytestmark = pytest.mark.xdist_group("gateway-files")
 MB = 10**6
@@ -20,7 +20,7 @@ def gateway(module_rig):
 
 @pytest.fixture
 def caller(request):
-    return Caller(LOCAL_ISSUER, str(hash(request.node.name)))
+    return Caller(LOCAL_ISSUER, str(hash(request.node.name)), groups=("scientists",))
 
 
 @pytest.fixture
@@ -30,7 +30,7 @@ def http(gateway, caller):
 
 @pytest.fixture
 def session(module_rig, caller):
-    return Sessions(module_rig.settings()).get(caller)
+    return Workspaces(module_rig.settings()).open(caller, "read").session
 
 
 def link(gateway, caller, action, path, seconds=60):
@@ -77,7 +77,7 @@ def test_a_page_is_downloaded_and_never_shown(http):
 )
 def test_a_bad_path_is_refused_and_changes_nothing(http, session, path, code):
     assert error_of(http.put(f"/v1/files/{path}", content=b"x"))[:2] == (400, code)
-    assert not session.state.exists()
+    assert not session.exists
 
 
 def test_a_planted_link_is_not_followed(http, session, tmp_path):
@@ -93,7 +93,7 @@ def test_a_refused_upload_leaves_the_old_file(http, session):
         refusal = error_of(http.put("/v1/files/a", content=content))
         assert refusal == (413, "limit_exceeded", "An upload is at most 3.0 MB.")
     assert error_of(http.put("/v1/files/a", files={"file": b"new"}))[1] == "invalid_input"
-    assert (http.get("/v1/files/a").content, list(session.staging.iterdir())) == (b"old", [])
+    assert (http.get("/v1/files/a").content, list(session.files.staging.iterdir())) == (b"old", [])
 
 
 def test_an_upload_over_the_quota_is_refused(http):
@@ -109,9 +109,9 @@ def test_an_upload_broken_off_midway_leaves_the_old_file(gateway, http, session)
     )
     with socket.create_connection(("127.0.0.1", gateway.port)) as connection:
         connection.sendall(head.encode() + bytes(MB + MB // 2))
-        eventually(lambda: list(session.staging.iterdir()))
+        eventually(lambda: list(session.files.staging.iterdir()))
     eventually(lambda: gateway.audit()[-1]["outcome"] == "cancelled")
-    assert (http.get("/v1/files/a").content, list(session.staging.iterdir())) == (b"old", [])
+    assert (http.get("/v1/files/a").content, list(session.files.staging.iterdir())) == (b"old", [])
 
 
 def test_logging_in_gives_no_room_for_files(gateway):

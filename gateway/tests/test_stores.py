@@ -9,10 +9,10 @@ import pytest
 from gateway_rig import error_of
 from toy_upstream import Toy, tool
 
+from labrack_gateway.settings import GatewaySettings
 from labrack_gateway.stores import open_store
 from labrack_gateway.stores.vault import Vault
 from labrack_shared.errors import Unavailable
-from labrack_shared.settings import Settings
 from labrack_shared.testing import eventually
 
 pytestmark = pytest.mark.anyio
@@ -53,7 +53,7 @@ def backend(request):
 @pytest.fixture
 async def stores(backend, tmp_path):
     """Two clients of one store."""
-    pair = [open_store(Settings(data_dir=tmp_path, **backend)) for _ in range(2)]
+    pair = [open_store(GatewaySettings(data_dir=tmp_path, **backend)) for _ in range(2)]
     yield pair
     for store in pair:
         await store.close()
@@ -112,7 +112,7 @@ async def test_a_newer_labracks_file_is_not_touched(tmp_path):
     (tmp_path / "gateway").mkdir()
     with closing(sqlite3.connect(tmp_path / "gateway" / "state.sqlite3")) as db:
         db.execute("PRAGMA user_version = 2")
-    store = open_store(Settings(data_dir=tmp_path))
+    store = open_store(GatewaySettings(data_dir=tmp_path))
     with pytest.raises(Unavailable, match="newer labrack"):
         await store.put("a", "b")
     await store.close()

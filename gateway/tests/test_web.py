@@ -5,10 +5,8 @@ import json
 import os
 import re
 import zipfile
-from pathlib import Path
 
 import pytest
-import toy_tools
 from page_reader import Reader
 
 from labrack_portal.access import ACTIONS
@@ -46,12 +44,6 @@ def visit(gateway):
     yield visit
     for reader in readers:
         reader.http.close()
-
-
-@pytest.fixture
-def toy_jobs(monkeypatch):
-    """A job's process must find the toy tools too."""
-    monkeypatch.setenv("PYTHONPATH", str(Path(toy_tools.__file__).parents[1]))
 
 
 def folder_of(gateway, name):
@@ -187,7 +179,7 @@ def test_a_session_is_not_made_by_looking_and_can_be_exported_closed_and_deleted
     assert client.http.get("/v1/files/a.txt").status_code == 404
 
 
-def test_a_job_shows_its_log_and_only_its_user_can_cancel_it(gateway, visit, toy_jobs):
+def test_a_job_shows_its_log_and_only_its_user_can_cancel_it(gateway, visit):
     client = gateway.user("hal")
     job_id = client.call("start", session="night")["job_id"]
     hal, other = visit("hal"), visit("ida")
@@ -202,7 +194,7 @@ def test_a_job_shows_its_log_and_only_its_user_can_cancel_it(gateway, visit, toy
     assert not hal.page.xpath("//*[@data-changing]")
 
 
-def test_a_failed_job_shows_why(gateway, visit, toy_jobs):
+def test_a_failed_job_shows_why(gateway, visit):
     job_id = gateway.user("jan").fails("start", mode="fail", wait=True).reply["job_id"]
     jan = visit("jan").open("/jobs/job", job=job_id)
     assert all(part in jan.text for part in ("start failed", "It broke.", '"stderr": "line 1"'))

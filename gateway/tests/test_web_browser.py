@@ -10,7 +10,6 @@ from starlette.applications import Starlette
 from starlette.responses import HTMLResponse
 from starlette.routing import Route
 from test_upstream_oauth import Notebook, authority  # noqa: F401 - a fixture
-from test_web import toy_jobs  # noqa: F401 - a fixture
 
 pytestmark = [pytest.mark.heavy, pytest.mark.xdist_group("web-browser")]
 PATIENCE_MILLISECONDS = 60_000
@@ -173,7 +172,7 @@ def test_a_form_on_another_site_changes_nothing(module_rig, gateway, tab):
     expect(tab.locator("main")).to_contain_text("No files yet")
 
 
-def test_a_job_page_follows_the_job_to_its_end(gateway, tab, toy_jobs):  # noqa: F811
+def test_a_job_page_follows_the_job_to_its_end(gateway, tab):
     flo = gateway.user("flo")
     log_in(tab, gateway, "flo", f"/jobs/job?job={flo.call('start')['job_id']}")
     expect(tab.locator(".log")).to_have_text("child started")

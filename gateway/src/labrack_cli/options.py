@@ -6,7 +6,8 @@ from typing import Any
 
 from cyclopts import Parameter
 
-from labrack_shared.settings import Settings, load_settings
+from labrack_gateway.settings import GatewaySettings
+from labrack_shared.settings import load_settings
 
 
 @Parameter(name="*")
@@ -17,8 +18,8 @@ class Installation:
     config: Path | None = None
     """The settings file. The default is `labrack.yaml`, if there is one."""
 
-    def settings(self, **flags: Any) -> Settings:
-        return load_settings(self.config, data_dir=self.data_dir, **flags)
+    def settings(self, **flags: Any) -> GatewaySettings:
+        return load_settings(GatewaySettings, self.config, data_dir=self.data_dir, **flags)
 
 
 DEFAULT_INSTALLATION = Installation()

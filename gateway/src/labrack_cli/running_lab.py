@@ -8,15 +8,14 @@ from pathlib import Path
 
 from labrack_shared.errors import Conflict
 from labrack_shared.storage.full_disk import unless_full
-
-FILE = "running.url"
+from labrack_shared.workspace.layout import DataFolder
 
 
 @contextmanager
 def claim_data_folder(data_dir: Path, url: str) -> Iterator[None]:
     """A crash leaves the file but frees the lock, so `running_url` checks the lock."""
-    data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
-    with (data_dir / FILE).open("a+") as file:
+    DataFolder(data_dir).make()
+    with DataFolder(data_dir).running_url.open("a+") as file:
         try:
             fcntl.lockf(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except OSError:
@@ -33,7 +32,7 @@ def claim_data_folder(data_dir: Path, url: str) -> Iterator[None]:
 
 def running_url(data_dir: Path) -> str | None:
     try:
-        with (data_dir / FILE).open() as file:
+        with DataFolder(data_dir).running_url.open() as file:
             try:
                 fcntl.lockf(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
             except OSError:

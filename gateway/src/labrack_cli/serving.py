@@ -10,10 +10,10 @@ from pathlib import Path
 import uvicorn
 
 from labrack_cli.supervisor import supervised_servers
+from labrack_gateway.settings import GatewaySettings
 from labrack_shared.errors import Unavailable
 from labrack_shared.monitoring.logs import configure_logging
 from labrack_shared.protocol.listening import listen
-from labrack_shared.settings import Settings
 
 READY_SECONDS = 120
 DRAIN_SECONDS = 3
@@ -22,7 +22,7 @@ EVERY_ADDRESS = {"0.0.0.0": "127.0.0.1", "::": "::1"}
 
 @asynccontextmanager
 async def serving_lab(
-    settings: Settings, config: Path | None, listener: socket.socket
+    settings: GatewaySettings, config: Path | None, listener: socket.socket
 ) -> AsyncIterator[str]:
     """The servers and the gateway, ready for calls. Gives the public URL."""
     with supervised_servers(settings, config) as servers:
@@ -32,7 +32,7 @@ async def serving_lab(
 
 
 @asynccontextmanager
-async def private_lab(settings: Settings, config: Path | None) -> AsyncIterator[str]:
+async def private_lab(settings: GatewaySettings, config: Path | None) -> AsyncIterator[str]:
     """A lab for this process alone: on a free loopback port, with local tokens."""
     configure_logging("gateway")
     logging.getLogger("labrack_gateway").setLevel(logging.WARNING)
@@ -50,7 +50,7 @@ def local_url(listener: socket.socket) -> str:
 
 @asynccontextmanager
 async def serving_gateway(
-    settings: Settings, listener: socket.socket, *, wait_for_servers: bool
+    settings: GatewaySettings, listener: socket.socket, *, wait_for_servers: bool
 ) -> AsyncIterator[str]:
     # Imported only now, while the servers do their own importing.
     from labrack_cli.application import build_gateway

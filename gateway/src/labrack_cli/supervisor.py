@@ -12,9 +12,9 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
+from labrack_gateway.settings import GatewaySettings
 from labrack_shared.errors import ConfigError
 from labrack_shared.protocol.listening import listen
-from labrack_shared.settings import Settings
 from labrack_shared.settings.loading import config_file
 
 log = logging.getLogger(__name__)
@@ -26,8 +26,9 @@ STEADY_SECONDS = 10
 MAX_PAUSE_SECONDS = 10
 
 
-def server_command(name: str, settings: Settings, config: Path | None) -> list[str]:
-    if importlib.util.find_spec(f"labrack_{name}") is None:
+def server_command(name: str, settings: GatewaySettings, config: Path | None) -> list[str]:
+    # A container image has the other servers' settings, but not the servers.
+    if not all(map(importlib.util.find_spec, (f"labrack_{name}", f"labrack_{name}.server"))):
         raise ConfigError(
             f"The {name} server is not installed here.",
             f"Install labrack-{name}, or give its URL in the `servers` setting.",
@@ -115,7 +116,7 @@ class SupervisedServer:
 
 
 @contextmanager
-def supervised_servers(settings: Settings, config: Path | None) -> Iterator[dict[str, str]]:
+def supervised_servers(settings: GatewaySettings, config: Path | None) -> Iterator[dict[str, str]]:
     """The URL of every built-in server. One that `servers` already names is not started."""
     commands = {
         name: server_command(name, settings, config)

@@ -18,7 +18,7 @@ READY_POLL_SECONDS = 0.02
 
 class Gateway:
     def __init__(self, services: GatewayServices, extension: Extension) -> None:
-        self.services = services
+        self.services, self._extension = services, extension
         self._mcp = McpRoute(
             McpEndpoint(services.catalog, services.relay, services.background), services.catalog
         )
@@ -41,4 +41,5 @@ class Gateway:
     @asynccontextmanager
     async def _running(self) -> AsyncIterator[None]:
         async with self.services.running(), self._mcp.sessions.run():
+            self.services.background.start(self._extension.run())
             yield

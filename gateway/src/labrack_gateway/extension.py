@@ -27,6 +27,9 @@ class Extension(Protocol):
 
     def add_routes(self, api: FastAPI) -> None: ...
 
+    async def run(self) -> None:
+        """Its background work, which is cancelled when the gateway stops."""
+
     async def identify(self, request: HTTPConnection) -> Principal | None:
         """The user of a request that has no bearer token. It is never asked about `/mcp`."""
 

@@ -12,14 +12,13 @@ from labrack_gateway.access.acl import WILDCARD, Acl
 from labrack_gateway.catalog.catalog import Catalog, wait_for_listings
 from labrack_gateway.catalog.listing import TOOLS, public_name
 from labrack_gateway.catalog.listing_cache import ListingCache
+from labrack_gateway.settings import AclRule, GatewaySettings
 from labrack_gateway.stores.cache import StoreCache
 from labrack_gateway.upstreams.factory import Factory
 from labrack_gateway.upstreams.oauth import Account
 from labrack_gateway.upstreams.registration import McpRegistration, Registration
 from labrack_gateway.upstreams.source import ToolSource
 from labrack_shared.errors import Conflict, InvalidInput, NotFound
-from labrack_shared.settings import Settings
-from labrack_shared.settings.gateway import AclRule
 
 log = logging.getLogger(__name__)
 
@@ -43,7 +42,7 @@ class StoredRule(BaseModel):
 
 class Registry:
     def __init__(
-        self, settings: Settings, store_cache: StoreCache, catalog: Catalog, factory: Factory
+        self, settings: GatewaySettings, store_cache: StoreCache, catalog: Catalog, factory: Factory
     ) -> None:
         self.registrations: dict[str, Registration] = {}
         """Every external upstream, those of the configuration file included."""

@@ -16,6 +16,7 @@ from labrack_gateway.auth.run_passes import RunPasses
 from labrack_gateway.catalog.catalog import Catalog, wait_for_listings
 from labrack_gateway.catalog.listing import PROMPTS, TOOLS, Item
 from labrack_gateway.principal import Principal
+from labrack_gateway.settings import GatewaySettings
 from labrack_gateway.upstreams.base import Client, Json, Request
 from labrack_gateway.upstreams.network import too_large
 from labrack_gateway.upstreams.secrets import hide_in
@@ -24,7 +25,7 @@ from labrack_shared.errors import Forbidden, LabrackError, NotFound, Unavailable
 from labrack_shared.identity import SESSION_META, TEAM_META
 from labrack_shared.monitoring.logs import current_caller
 from labrack_shared.protocol.code_runs import PASS_META, RunPass
-from labrack_shared.settings import Settings
+from labrack_shared.protocol.jobs import is_job_reference
 
 MCP_SESSION_META = "io.labrack/mcp_session_id"
 # Not relayed: these keys describe one hop, or labrack's sessions, so the gateway sets its own.
@@ -51,7 +52,12 @@ class ClientRequest:
 
 class Relay:
     def __init__(
-        self, settings: Settings, catalog: Catalog, audit: Audit, rate: RateLimit, runs: RunPasses
+        self,
+        settings: GatewaySettings,
+        catalog: Catalog,
+        audit: Audit,
+        rate: RateLimit,
+        runs: RunPasses,
     ) -> None:
         self._settings, self._catalog, self._audit = settings, catalog, audit
         self._rate, self._runs = rate, runs
@@ -71,8 +77,11 @@ class Relay:
                     record.outcome = "input_required"
                 else:
                     result.setdefault("content", [])
+                    reply = result.get("structuredContent")
                     if result.get("isError"):
-                        record.outcome = _error_code(tool, result)
+                        record.outcome = _error_code(tool, reply)
+                    elif tool.source.origin == "built_in" and is_job_reference(reply):
+                        record.job_id = result["structuredContent"]["job_id"]
                 return result
         except MCPError:
             raise
@@ -239,9 +248,8 @@ def failure(error: LabrackError, tool: Item | None = None) -> Json:
     return result
 
 
-def _error_code(tool: Item, result: Json) -> str:
+def _error_code(tool: Item, body: object) -> str:
     """Only built-in servers are trusted to put nothing of the user's in a code."""
-    body = result.get("structuredContent")
     if tool.source.origin == "built_in" and isinstance(body, dict):
         code = str(body.get("error", {}).get("code"))
         if re.fullmatch("[a-z_]+", code):

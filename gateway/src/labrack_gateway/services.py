@@ -14,25 +14,26 @@ from labrack_gateway.catalog.catalog import Catalog
 from labrack_gateway.gauges import Gauges
 from labrack_gateway.registry import Registry
 from labrack_gateway.relay import Relay
+from labrack_gateway.settings import GatewaySettings
 from labrack_gateway.stores import open_store
 from labrack_gateway.stores.cache import StoreCache
 from labrack_gateway.stores.vault import Vault
 from labrack_gateway.upstreams.factory import Factory
 from labrack_gateway.upstreams.network import Network
 from labrack_shared.monitoring.tracing import open_tracer
-from labrack_shared.settings import Settings
+from labrack_shared.workspace.layout import DataFolder
 
 MIN_READ_BYTES = 16 * 10**6
 """However small results must be, a list of tools or an OpenAPI document may be this large."""
 
 
 class GatewayServices:
-    def __init__(self, settings: Settings, job_has_ended: JobProbe) -> None:
+    def __init__(self, settings: GatewaySettings, job_has_ended: JobProbe) -> None:
         self.settings = settings
         self.public_url = settings.public_url or _listening_url(settings)
         self.background = Background()
         self._tracer = open_tracer(settings.tracing, "gateway")
-        self.audit = Audit(settings.data_dir / "audit", self._tracer)
+        self.audit = Audit(DataFolder(settings.data_dir).audit, self._tracer)
 
         self._store = open_store(settings)
         self.store_cache = StoreCache(self._store)
@@ -80,6 +81,6 @@ class GatewayServices:
         return store + self.catalog.unlisted_built_ins()
 
 
-def _listening_url(settings: Settings) -> str:
+def _listening_url(settings: GatewaySettings) -> str:
     host = "127.0.0.1" if settings.host in ("0.0.0.0", "::", "") else settings.host
     return f"http://{f'[{host}]' if ':' in host else host}:{settings.port}"

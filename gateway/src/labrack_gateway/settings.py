@@ -3,7 +3,7 @@
 import shlex
 from typing import Annotated, Literal, Self
 
-from pydantic import AfterValidator, ByteSize, Field, StringConstraints, model_validator
+from pydantic import AfterValidator, Field, StringConstraints, model_validator
 
 from labrack_shared.errors import InvalidInput
 from labrack_shared.outbound import host_of

@@ -1,5 +1,7 @@
 """Who may do what with sessions, by the page, a route or a link: what they may do with tools."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 
 from labrack_gateway.principal import Principal
@@ -44,3 +46,17 @@ def require(gateway: GatewayServices, user: Principal, action: str) -> None:
     raise Forbidden(
         f"Your groups may not {action}.", f"Ask the administrator for {' and '.join(tools)}."
     )
+
+
+@contextmanager
+def audited(
+    gateway: GatewayServices, user: Principal, action: str, audit_action: str
+) -> Iterator[None]:
+    """`require`, with a line in the audit. A refusal is `denied` there, as that of a tool is."""
+    with gateway.audit.recording(user.caller, audit_action) as record:
+        try:
+            require(gateway, user, action)
+        except Forbidden:
+            record.outcome = "denied"
+            raise
+        yield

@@ -9,22 +9,22 @@ from starlette.responses import RedirectResponse, Response
 
 from labrack_gateway.extension import PathRules
 from labrack_gateway.principal import Principal
+from labrack_portal.job_ends import audit_job_ends
 from labrack_portal.page import routes as page_routes
-from labrack_portal.plain_pages import message_page
-from labrack_portal.routes import accounts, files, login, sessions, users
+from labrack_portal.rendering import message_page
+from labrack_portal.routes import accounts, files, links, login, sessions, users
 from labrack_portal.services import PortalServices
 from labrack_shared.errors import LabrackError, Unauthenticated
-from labrack_shared.workspace import links
 
-ROUTES = (files, sessions, accounts, login, users, page_routes)
+ROUTES = (files, links, sessions, accounts, login, users, page_routes)
 
 
 class PortalExtension:
     path_rules = PathRules(
         open_paths=("/login", login.CALLBACK),
-        open_prefixes=(f"{links.ROUTE}/",),  # A link is its own credential.
+        open_prefixes=(f"{links.router.prefix}/",),  # A link is its own credential.
         worker_prefixes=("/v1/files/",),
-        streamed_prefixes=("/v1/files/", f"{links.ROUTE}/"),
+        streamed_prefixes=("/v1/files/", f"{links.router.prefix}/"),
     )
 
     def __init__(self, portal: PortalServices) -> None:
@@ -34,6 +34,9 @@ class PortalExtension:
         api.state.portal = self._portal
         for module in ROUTES:
             api.include_router(module.router)
+
+    async def run(self) -> None:
+        await audit_job_ends(self._portal.workspaces, self._portal.gateway.audit)
 
     async def identify(self, request: HTTPConnection) -> Principal | None:
         return await self._portal.logins.identify(request)

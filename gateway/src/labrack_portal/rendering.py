@@ -42,6 +42,21 @@ def render(
     return HTMLResponse(content, status, {**own, **(headers or {})})
 
 
+def message_page(
+    title: str,
+    text: str,
+    *,
+    markup: str = "",
+    status: int = 200,
+    headers: Mapping[str, str] | None = None,
+    home: str | None = None,
+) -> HTMLResponse:
+    """`title` and `text` are escaped; `markup` is not. `home` is the public URL, to go back to."""
+    values = {"title": title, "text": text, "markup": Markup(markup), "home": home}
+    # A login's form may end at another site, where the user connects an account.
+    return render("message.html", values, status, headers, forms_may_leave=True)
+
+
 @cache
 def _templates() -> Environment:
     templates = Environment(

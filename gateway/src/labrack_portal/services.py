@@ -6,12 +6,12 @@ from fastapi import Depends, Request
 
 from labrack_gateway.services import GatewayServices
 from labrack_portal.browser_logins import BrowserLogins
-from labrack_shared.workspace.sessions import Sessions
+from labrack_shared.workspace.workspaces import Workspaces
 
 
 class PortalServices:
-    def __init__(self, gateway: GatewayServices, sessions: Sessions) -> None:
-        self.gateway, self.sessions = gateway, sessions
+    def __init__(self, gateway: GatewayServices, workspaces: Workspaces) -> None:
+        self.gateway, self.workspaces = gateway, workspaces
         self.logins = BrowserLogins(gateway)
 
 

@@ -17,7 +17,7 @@ from labrack_cli.options import Installation
 from labrack_cli.serving import private_lab
 from labrack_gateway.auth.local import LocalTokens
 from labrack_shared.errors import InvalidInput, LabrackError
-from labrack_shared.protocol.jobs import outcome_of
+from labrack_shared.protocol.jobs import follow, is_job_reference, result_of, status_by_tool
 from labrack_shared.text import read_text
 
 AMINO_ACIDS = "ACDEFGHIKLMNPQRSTVWY"
@@ -133,7 +133,7 @@ async def _call(client: Client, tool: str, **arguments: Any) -> Any:
             raise LabrackError.from_json(result.structured_content)
         return result.structured_content
 
-    failed, reply = await outcome_of(arguments, await structured(tool, arguments), structured)
-    if failed:
-        raise LabrackError.from_json(reply)
+    reply = await structured(tool, arguments)
+    if is_job_reference(reply):
+        return result_of(await follow(reply, status_by_tool(structured, arguments)))
     return reply

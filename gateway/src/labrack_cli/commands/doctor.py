@@ -14,8 +14,8 @@ from rich.text import Text
 
 from labrack_cli.options import DEFAULT_INSTALLATION, Installation
 from labrack_cli.supervisor import SERVERS, server_command
+from labrack_gateway.settings import GatewaySettings
 from labrack_shared.errors import ConfigError
-from labrack_shared.settings import Settings
 
 CHECK_SECONDS = 120
 
@@ -46,7 +46,7 @@ def doctor(*, installation: Installation = DEFAULT_INSTALLATION) -> None:
         sys.exit(1)
 
 
-def _ask(settings: Settings, config: Path | None, name: str) -> list[dict[str, Any]]:
+def _ask(settings: GatewaySettings, config: Path | None, name: str) -> list[dict[str, Any]]:
     """Each server knows what its own tools need."""
     try:
         command = [*server_command(name, settings, config), "--check"]

@@ -13,9 +13,9 @@ from labrack_cli.options import DEFAULT_INSTALLATION, Installation
 from labrack_cli.running_lab import claim_data_folder
 from labrack_cli.serving import local_url, serving_gateway, serving_lab
 from labrack_cli.welcome import welcome
+from labrack_gateway.settings import GatewaySettings
 from labrack_shared.monitoring.logs import configure_logging
 from labrack_shared.protocol.listening import listen
-from labrack_shared.settings import Settings
 
 log = logging.getLogger(__name__)
 
@@ -37,7 +37,7 @@ def up(
     uvloop.run(_up(installation.settings(host=host, port=port), installation))
 
 
-async def _up(settings: Settings, installation: Installation) -> None:
+async def _up(settings: GatewaySettings, installation: Installation) -> None:
     configure_logging("gateway")
     with (
         _until_signalled(),
@@ -65,7 +65,7 @@ def gateway(
     uvloop.run(_gateway(installation.settings(host=host, port=port)))
 
 
-async def _gateway(settings: Settings) -> None:
+async def _gateway(settings: GatewaySettings) -> None:
     configure_logging("gateway")
     with _until_signalled(), listen(settings.host, settings.port) as listener:
         async with serving_gateway(settings, listener, wait_for_servers=False) as public_url:

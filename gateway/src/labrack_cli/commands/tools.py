@@ -3,6 +3,7 @@
 import json
 import sys
 from collections.abc import Sequence
+from functools import partial
 from typing import Annotated, Any
 
 from cyclopts import Parameter
@@ -13,8 +14,8 @@ from rich.table import Table
 from rich.text import Text
 
 from labrack_cli.client import DEFAULT_CLIENT, GatewayClient
-from labrack_shared.errors import InvalidInput, NotFound, Unavailable
-from labrack_shared.protocol.jobs import outcome_of
+from labrack_shared.errors import InvalidInput, LabrackError, NotFound, Unavailable
+from labrack_shared.protocol.jobs import follow, is_job_reference, result_of, status_by_tool
 
 
 async def tools(
@@ -58,10 +59,11 @@ async def call(
         try:
             result = await client.call_tool(tool, given)
             failed, reply = result.is_error, result.structured_content
-            if not failed and not no_wait:
-                failed, reply = await outcome_of(
-                    given, reply, lambda name, asked: _structured(client, name, asked), _tell
-                )
+            if not failed and not no_wait and is_job_reference(reply):
+                status_of = status_by_tool(partial(_structured, client), given)
+                reply = result_of(await follow(reply, status_of, _print_progress))
+        except LabrackError as error:
+            failed, reply = True, error.as_json()
         except MCPError as error:
             raise Unavailable(f"{tool} failed: {error.message}") from None
     print(_text_of(result) if reply is None else json.dumps(reply, indent=2, ensure_ascii=False))
@@ -73,7 +75,7 @@ async def _structured(client: Client, name: str, arguments: dict[str, Any]) -> A
     return (await client.call_tool(name, arguments)).structured_content
 
 
-def _tell(status: dict[str, Any]) -> None:
+def _print_progress(status: dict[str, Any]) -> None:
     message = status.get("progress", {}).get("message", "")
     print(f"{status['job_id']} {status['state']} {message}".strip(), file=sys.stderr)
 

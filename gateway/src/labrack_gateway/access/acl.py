@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from fnmatch import fnmatchcase
 
 from labrack_gateway.principal import ADMIN, SCIENTISTS, Principal
-from labrack_shared.settings.gateway import AclRule
+from labrack_gateway.settings import AclRule
 
 WILDCARD = re.compile(r"\*|\?|\[.+?\]")
 BUILT_IN_GROUPS = frozenset({SCIENTISTS, ADMIN})

@@ -1,10 +1,11 @@
-"""One line for each call, in a file for each day: who, what and how it ended, and no values."""
+"""A line for each call and each job's end, in daily files: who, what, how it ended; no values."""
 
 import asyncio
 import errno
 import json
 import logging
 import os
+import threading
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -25,6 +26,8 @@ from labrack_shared.monitoring.tracing import Span, Tracer
 log = logging.getLogger(__name__)
 
 FORMAT = 1
+TOOL_CALL = "tools/call"
+JOB_END = "jobs/end"
 
 
 @dataclass
@@ -38,6 +41,8 @@ class AuditRecord:
     """The tool or prompt, or what an administrator changed. Never free text from a user."""
     server: str | None = None
     outcome: str = "ok"
+    job_id: str | None = None
+    """The job that the call answered with, whose end gets a line of its own."""
 
 
 class Audit:
@@ -50,7 +55,11 @@ class Audit:
         self._seconds = Histogram(
             "labrack_tool_call_seconds", "Time of tool calls", ["server"], registry=self.metrics
         )
+        self._jobs = Counter(
+            "labrack_jobs", "Jobs that have ended", ["tool", "outcome"], registry=self.metrics
+        )
         self.folder = folder
+        self._lock = threading.RLock()
         self._day = ""
         self._file: int | None = None
 
@@ -74,39 +83,44 @@ class Audit:
                 record.outcome = _outcome_of(error)
             raise
         finally:
-            self._write(record, time.monotonic() - began)
+            self._finish(record, time.monotonic() - began)
             record.span.end(action, record.target, record.caller, record.outcome)
 
-    def close(self) -> None:
-        if self._file is not None:
-            os.close(self._file)
-        self._day, self._file = "", None
+    def record_job_end(
+        self, caller: Caller, tool: str, job_id: str, outcome: str, seconds: float
+    ) -> None:
+        """From any thread. Raises OSError if no line was written, so that it can be retried."""
+        record = AuditRecord(caller, JOB_END, Span(), tool, outcome=outcome, job_id=job_id)
+        self._append(_line(record, seconds))
+        self._jobs.labels(tool, outcome).inc()
 
-    def _write(self, record: AuditRecord, seconds: float) -> None:
-        if record.action == "tools/call":
+    def close(self) -> None:
+        with self._lock:
+            if self._file is not None:
+                os.close(self._file)
+            self._day, self._file = "", None
+
+    def _finish(self, record: AuditRecord, seconds: float) -> None:
+        if record.action == TOOL_CALL:
             self._calls.labels(record.target or "", record.outcome).inc()
             self._seconds.labels(record.server or "").observe(seconds)
-        now = timestamp()
-        line = {
-            "format": FORMAT,
-            "time": now,
-            "user_id": record.caller.user_id,
-            **record.caller.ids,
-            "action": record.action,
-            "target": record.target,
-            "server": record.server,
-            "outcome": record.outcome,
-            "ms": round(seconds * 1000, 1),
-        }
-        text = json.dumps(line)
+        line = _line(record, seconds)
         try:
-            # One appending write, so that replicas' lines never mix.
-            if os.write(self._file_for(now[:10]), f"{text}\n".encode()) <= len(text):
-                raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+            self._append(line)
         except OSError as error:
             # On a full disk, users must still be able to delete files.
-            log.error("Cannot write the audit record %s: %s", text, error.strerror)
-            self.close()
+            log.error("Cannot write the audit record %s: %s", json.dumps(line), error.strerror)
+
+    def _append(self, line: dict[str, Any]) -> None:
+        text = f"{json.dumps(line)}\n".encode()
+        with self._lock:
+            try:
+                # One appending write, so that replicas' lines never mix.
+                if os.write(self._file_for(line["time"][:10]), text) < len(text):
+                    raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+            except OSError:
+                self.close()
+                raise
 
     def _file_for(self, day: str) -> int:
         if self._file is None or day != self._day:
@@ -119,6 +133,21 @@ class Audit:
             if size and os.pread(self._file, 1, size - 1) != b"\n":
                 os.write(self._file, b"\n")
         return self._file
+
+
+def _line(record: AuditRecord, seconds: float) -> dict[str, Any]:
+    return {
+        "format": FORMAT,
+        "time": timestamp(),
+        "user_id": record.caller.user_id,
+        **record.caller.ids,
+        "action": record.action,
+        "target": record.target,
+        "server": record.server,
+        "outcome": record.outcome,
+        "ms": round(seconds * 1000, 1),
+        **({"job_id": record.job_id} if record.job_id else {}),
+    }
 
 
 def _outcome_of(error: BaseException) -> str:

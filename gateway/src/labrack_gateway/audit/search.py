@@ -11,8 +11,9 @@ from typing import Any
 
 from pydantic import BaseModel, Field, field_validator
 
+from labrack_gateway.audit.log import JOB_END, TOOL_CALL
 from labrack_shared.formatting import timestamp
-from labrack_shared.settings.core import Section
+from labrack_shared.settings import Section
 
 MAX_DAYS = 366
 SUCCESSES = ("ok", "input_required")
@@ -112,10 +113,12 @@ def _sum_file(file: Path, size: int) -> Sums:
     """A file only grows, so its size says whether it must be read again."""
     sums: Sums = {}
     for record in _records(file):
-        if record["action"] == "tools/call":
+        if record["action"] in (TOOL_CALL, JOB_END):
             key = (record["user_id"], record["user"], record["target"] or "(unknown)")
-            failed = record["outcome"] not in SUCCESSES
-            sums.setdefault(key, Counter()).update(calls=1, failures=int(failed), ms=record["ms"])
+            total = sums.setdefault(key, Counter())
+            total["failures"] += record["outcome"] not in SUCCESSES
+            if record["action"] == TOOL_CALL:  # A job's call has been counted already.
+                total.update(calls=1, ms=record["ms"])
     return sums
 
 

@@ -9,11 +9,11 @@ from labrack_gateway.auth.local import LocalTokens, refusing_bad_tokens
 from labrack_gateway.auth.oidc import IdentityProvider
 from labrack_gateway.auth.opaque_tokens import OpaqueTokens
 from labrack_gateway.principal import Principal
+from labrack_gateway.settings import GatewaySettings
 from labrack_gateway.stores.cache import StoreCache
 from labrack_gateway.stores.vault import Vault
 from labrack_shared.errors import InvalidInput, Unauthenticated, Unavailable
 from labrack_shared.identity import LOCAL_ISSUER
-from labrack_shared.settings import Settings
 
 VERIFIED_SECONDS = 60
 
@@ -21,7 +21,7 @@ VERIFIED_SECONDS = 60
 class Authenticator:
     def __init__(
         self,
-        settings: Settings,
+        settings: GatewaySettings,
         provider: IdentityProvider | None,
         store_cache: StoreCache,
         vault: Vault,

@@ -9,10 +9,11 @@ from pathlib import Path
 import jwt
 
 from labrack_gateway.principal import Principal
+from labrack_gateway.settings import plain_group
 from labrack_shared.errors import InvalidInput, Unauthenticated
 from labrack_shared.identity import LOCAL_ISSUER, Caller
-from labrack_shared.settings.gateway import plain_group
 from labrack_shared.storage.keys import key_bytes
+from labrack_shared.workspace.layout import DataFolder
 
 AUDIENCE = "labrack"
 REQUIRED_CLAIMS = ["iss", "aud", "exp", "sub"]
@@ -20,8 +21,8 @@ REQUIRED_CLAIMS = ["iss", "aud", "exp", "sub"]
 
 class LocalTokens:
     def __init__(self, data_dir: Path) -> None:
-        data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
-        self._key = key_bytes(data_dir / "keys", "tokens")
+        DataFolder(data_dir).make()
+        self._key = key_bytes(DataFolder(data_dir).keys, "tokens")
 
     def issue(self, user: str, groups: Sequence[str], seconds: float) -> str:
         if not user or user != user.strip() or not user.isprintable():

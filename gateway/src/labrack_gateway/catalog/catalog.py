@@ -12,8 +12,8 @@ from labrack_gateway.background import Background
 from labrack_gateway.catalog.listing_cache import ListingCache
 from labrack_gateway.catalog.view import CatalogView, Items, merge
 from labrack_gateway.principal import Principal
+from labrack_gateway.settings import Discovery
 from labrack_gateway.upstreams.source import ToolSource
-from labrack_shared.settings.gateway import Discovery
 
 TICK_SECONDS = 0.25
 FIRST_LISTING_SECONDS = 2
@@ -134,7 +134,8 @@ class Catalog:
         return [cache.source.name for cache in self._built_ins() if cache.listed_at is None]
 
     def _built_ins(self) -> list[ListingCache]:
-        return [cache for cache in self._shared.values() if cache.source.origin == "built_in"]
+        caches = list(self._shared.values())  # A copy, since pages ask from other threads.
+        return [cache for cache in caches if cache.source.origin == "built_in"]
 
     def _may_list(self, source: ToolSource, principal: Principal) -> bool:
         """An upstream that the user may not use is not shown their token either."""

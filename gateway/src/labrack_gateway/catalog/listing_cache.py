@@ -12,11 +12,11 @@ from mcp.shared.exceptions import MCPError
 from labrack_gateway.background import Background
 from labrack_gateway.catalog.listing import Listing
 from labrack_gateway.principal import Principal
+from labrack_gateway.settings import Discovery
 from labrack_gateway.upstreams.base import AuthorizationRequired, RawListing
 from labrack_gateway.upstreams.secrets import hide
 from labrack_gateway.upstreams.source import ToolSource
 from labrack_shared.errors import LabrackError, Unavailable, explain
-from labrack_shared.settings.gateway import Discovery
 
 log = logging.getLogger(__name__)
 

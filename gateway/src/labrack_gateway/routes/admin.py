@@ -10,10 +10,10 @@ from labrack_gateway.principal import Principal
 from labrack_gateway.routes.dependencies import Admin, Services
 from labrack_gateway.routes.models import Status
 from labrack_gateway.services import GatewayServices
+from labrack_gateway.settings import AclRule, Group
 from labrack_gateway.upstreams.registration import Registration
 from labrack_gateway.upstreams.source import Origin, ToolSource
-from labrack_shared.settings.core import Section
-from labrack_shared.settings.gateway import AclRule, Group
+from labrack_shared.settings import Section
 
 router = APIRouter(prefix="/v1/admin", tags=["admin"])
 

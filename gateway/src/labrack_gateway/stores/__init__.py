@@ -2,7 +2,8 @@
 
 from typing import Protocol
 
-from labrack_shared.settings import Settings
+from labrack_gateway.settings import GatewaySettings
+from labrack_shared.workspace.layout import DataFolder
 
 
 class Store(Protocol):
@@ -23,11 +24,11 @@ class Store(Protocol):
     async def close(self) -> None: ...
 
 
-def open_store(settings: Settings) -> Store:
+def open_store(settings: GatewaySettings) -> Store:
     if settings.redis_url:
         from labrack_gateway.stores.redis import RedisStore
 
         return RedisStore(settings.redis_url)
     from labrack_gateway.stores.sqlite import SqliteStore
 
-    return SqliteStore(settings.data_dir / "gateway" / "state.sqlite3")
+    return SqliteStore(DataFolder(settings.data_dir).gateway_store)

@@ -9,6 +9,7 @@ from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
 from labrack_gateway.stores import Store
 from labrack_shared.storage.keys import key_bytes
+from labrack_shared.workspace.layout import DataFolder
 
 NONCE_BYTES = 12
 
@@ -18,7 +19,7 @@ class Vault:
 
     def __init__(self, store: Store, data_dir: Path) -> None:
         self._store = store
-        self._cipher = AESGCM(key_bytes(data_dir / "keys", "vault"))
+        self._cipher = AESGCM(key_bytes(DataFolder(data_dir).keys, "vault"))
 
     async def get(self, key: str) -> str | None:
         return self._decrypt(key, await self._store.get(key))

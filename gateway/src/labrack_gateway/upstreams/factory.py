@@ -11,6 +11,7 @@ from yarl import URL
 
 from labrack_gateway.background import Background
 from labrack_gateway.principal import Principal
+from labrack_gateway.settings import GatewaySettings
 from labrack_gateway.stores.vault import Vault
 from labrack_gateway.upstreams.arguments import Arguments
 from labrack_gateway.upstreams.base import Json, RawListing, Request, Upstream
@@ -36,7 +37,7 @@ from labrack_gateway.upstreams.source import Origin, ToolSource
 from labrack_shared.errors import Forbidden, InvalidInput, LabrackError, Unavailable
 from labrack_shared.outbound import check_url
 from labrack_shared.protocol.assertions import AssertionSigner
-from labrack_shared.settings import Settings
+from labrack_shared.workspace.layout import DataFolder
 
 STDIO_PROBE_SECONDS = 5
 # Built-in servers turn slow work into jobs, so one that takes this much longer is stuck.
@@ -46,7 +47,7 @@ BUILT_IN_GRACE_SECONDS = 30
 class Factory:
     def __init__(
         self,
-        settings: Settings,
+        settings: GatewaySettings,
         public_url: str,
         inside: Network,
         outside: Network,
@@ -143,7 +144,7 @@ class Factory:
             )
         secrets = {own: self._secret(variable) for own, variable in registration.env.items()}
         command = Command(
-            name, words, secrets, self._settings.data_dir / "gateway" / "tools" / name
+            name, words, secrets, DataFolder(self._settings.data_dir).stdio_tools / name
         )
         if registration.is_one_tool:
             arguments, text = Arguments(registration.input_schema), registration.description

@@ -8,7 +8,6 @@ from labrack_gateway.audit.search import Search, Total
 from labrack_gateway.routes import audit
 from labrack_gateway.routes.validation import validate_form
 from labrack_portal.page.visitor import Administrator
-from labrack_shared.storage.records import read_record
 
 router = APIRouter(prefix="/admin")
 
@@ -24,12 +23,12 @@ def search(visitor: Administrator, request: Request) -> Response:
 
 @router.get("/usage")
 def usage(visitor: Administrator, days: audit.Days = 30) -> Response:
-    sessions = visitor.portal.sessions
+    workspaces = visitor.portal.workspaces
     used = audit.usage(visitor.user, visitor.gateway, days)
     # Whoever fills the disk may not have called anything for months.
-    for user_id in sessions.user_ids():
-        for session in sessions.of_user(user_id)[:1]:
-            if record := read_record(session.record):
-                used.users.setdefault(user_id, Total(name=record["subject"]))
-    quotas = {user_id: sessions.quota(user_id) for user_id in used.users}
+    for user_id in workspaces.user_ids():
+        for session in workspaces.sessions_of(user_id)[:1]:
+            if owner := session.owner:
+                used.users.setdefault(user_id, Total(name=owner.subject))
+    quotas = {user_id: workspaces.quota(user_id) for user_id in used.users}
     return visitor.show("usage.html", days=days, usage=used, quotas=quotas)

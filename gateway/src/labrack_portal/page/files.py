@@ -8,8 +8,10 @@ from anyio import to_thread
 from fastapi import APIRouter, Query
 from starlette.responses import Response
 
+from labrack_portal.access import audited
 from labrack_portal.page.visitor import InSession, Visitor, go_to
 from labrack_portal.routes import files as file_routes
+from labrack_portal.routes.transfers import Download
 from labrack_shared.errors import InvalidInput, LabrackError, NotFound
 from labrack_shared.files import Entry, SessionFiles
 from labrack_shared.history.lineage import file_history
@@ -47,8 +49,7 @@ async def browse(
     sheet: str | None = None,
     block: int | None = None,
 ) -> Response:
-    visitor.require("list files")
-    path, files = normal_path(path), visitor.session.files
+    files, path = visitor.read("list files").files, normal_path(path)
     if path and (entry := files.stat(path)).kind != "folder":
         if entry.kind != "file":
             return visitor.show("file.html", entry=entry, preview={}, history=None)
@@ -68,24 +69,22 @@ async def browse(
 @router.get("/names")
 def names(visitor: InSession, path: str = "") -> list[str]:
     """What a folder holds at this moment, so that an upload replaces nothing unasked."""
-    visitor.require("list files")
-    found = _entries(visitor.session.files, normal_path(path))
+    found = _entries(visitor.read("list files").files, normal_path(path))
     return [posixpath.basename(entry.path).encode(errors="replace").decode() for entry in found]
 
 
 @router.get("/download")
 async def download(visitor: InSession, path: str) -> Response:
-    visitor.require("download files")
-    return await file_routes.get_file(path, visitor.user.caller, visitor.portal)
+    return await file_routes.get_file(path, visitor.user, visitor.portal)
 
 
 @router.get("/figure")
 async def figure(visitor: InSession, path: str) -> Response:
     """For an `<img>`, where no script runs. Opened by itself, it is a download like any other."""
-    visitor.require("read files")
-    if _suffix(path) not in FIGURES:
-        raise InvalidInput(f"{path!r} is not a figure.")
-    response = await file_routes.get_file(path, visitor.user.caller, visitor.portal)
+    with audited(visitor.gateway, visitor.user, "read files", "files/get"):
+        if _suffix(path) not in FIGURES:
+            raise InvalidInput(f"{path!r} is not a figure.")
+        response = Download(visitor.portal, visitor.user.caller, path)
     response.headers["content-type"] = FIGURES[_suffix(path)]
     response.headers["content-security-policy"] = FIGURE_POLICY
     response.headers["cross-origin-resource-policy"] = "same-origin"
@@ -94,8 +93,7 @@ async def figure(visitor: InSession, path: str) -> Response:
 
 @router.post("/delete")
 async def delete(visitor: InSession, path: str) -> Response:
-    visitor.require("delete files")
-    gone = await file_routes.delete_file(path, visitor.user.caller, visitor.portal)
+    gone = await file_routes.delete_file(path, visitor.user, visitor.portal)
     return go_to(visitor.here("/files", path=posixpath.dirname(gone.deleted)))
 
 
@@ -107,13 +105,14 @@ def _entries(files: SessionFiles, path: str) -> list[Entry]:
 
 
 def _file_page(visitor: Visitor, entry: Entry, preview: dict[str, Any], offset: int) -> Response:
-    history = file_history(visitor.session, entry.path) if visitor.may("read files") else None
+    session = visitor.read("list files").session
+    history = file_history(session, entry.path) if visitor.may("read files") else None
     return visitor.show(
         "file.html",
         entry=entry,
         preview=preview,
         history=history,
-        change_since=partial(_change_since, visitor.session),
+        change_since=partial(_change_since, session),
         offset=offset,
         shown=STEPS_SHOWN,
     )
@@ -149,7 +148,9 @@ async def _preview(visitor: Visitor, entry: Entry, asked: bool, **choice: object
             return table if "job_id" in table else {"table": table}
     if visitor.may("read files"):
         with visitor.gateway.audit.recording(visitor.user.caller, "files/get"):
-            preview |= await to_thread.run_sync(_start_of, visitor.session.files, entry.path)
+            preview |= await to_thread.run_sync(
+                _start_of, visitor.read("read files").files, entry.path
+            )
     return preview
 
 

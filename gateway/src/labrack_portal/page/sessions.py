@@ -11,10 +11,9 @@ router = APIRouter(prefix="/sessions")
 
 @router.get("")
 def sessions(visitor: LoggedIn) -> Response:
-    visitor.require("list sessions")
-    everyone, user_id = visitor.portal.sessions, visitor.user.caller.user_id
-    own = sorted(everyone.of_user(user_id), key=lambda session: -session.last_used)
-    return visitor.show("sessions.html", sessions=own, quota=everyone.quota(user_id))
+    own = sorted(visitor.sessions("list sessions"), key=lambda session: -session.last_used)
+    quota = visitor.portal.workspaces.quota(visitor.user.caller.user_id)
+    return visitor.show("sessions.html", sessions=own, quota=quota)
 
 
 @router.post("/export")

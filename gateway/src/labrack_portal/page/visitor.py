@@ -19,6 +19,7 @@ from labrack_shared.errors import LabrackError
 from labrack_shared.identity import SESSION_META
 from labrack_shared.protocol.code_runs import WHOLE_META
 from labrack_shared.workspace.sessions import Session
+from labrack_shared.workspace.workspaces import Workspace
 
 
 @dataclass(frozen=True)
@@ -34,24 +35,25 @@ class Visitor:
     def is_admin(self) -> bool:
         return ADMIN in self.user.caller.groups
 
-    @property
-    def session(self) -> Session:
-        """Looking at a session neither makes it nor keeps it open."""
-        return self.portal.sessions.get(self.user.caller)
-
     def in_session(self, name: str) -> Self:
         return replace(self, user=self.user.in_session(meta={SESSION_META: name}))
 
     def may(self, action: str) -> bool:
         return access.may(self.gateway, self.user, action)
 
-    def require(self, action: str) -> None:
+    def read(self, action: str) -> Workspace:
+        """The visitor's session. Looking at it neither makes it nor keeps it open."""
         access.require(self.gateway, self.user, action)
+        return self.portal.workspaces.open(self.user.caller, "read")
+
+    def sessions(self, action: str) -> list[Session]:
+        access.require(self.gateway, self.user, action)
+        return self.portal.workspaces.sessions_of(self.user.caller.user_id)
 
     async def call(self, action: str, **arguments: Any) -> dict[str, Any]:
         """Call the action's tool as any client would: under the ACL, the limits and the audit."""
         params = {"name": access.ACTIONS[action][0], "arguments": arguments}
-        self.require(action)
+        access.require(self.gateway, self.user, action)
         incoming = ClientRequest(self.user, params, for_built_in={WHOLE_META: True})
         result = await self.gateway.relay.call_tool(incoming)
         body: dict[str, Any] = result["structuredContent"]

@@ -9,7 +9,7 @@ from labrack_gateway.routes.connections import account_at
 from labrack_gateway.routes.dependencies import Services, User
 from labrack_gateway.upstreams.oauth import CALLBACK
 from labrack_portal.browser_logins import COOKIE
-from labrack_portal.plain_pages import message_page
+from labrack_portal.rendering import message_page
 from labrack_shared.errors import Forbidden
 
 router = APIRouter(include_in_schema=False)

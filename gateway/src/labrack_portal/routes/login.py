@@ -18,7 +18,7 @@ from labrack_gateway.principal import Principal
 from labrack_gateway.routes.dependencies import Services
 from labrack_gateway.services import GatewayServices
 from labrack_portal.browser_logins import COOKIE
-from labrack_portal.plain_pages import message_page
+from labrack_portal.rendering import message_page
 from labrack_portal.services import Portal, PortalServices
 from labrack_shared.errors import Forbidden, Unauthenticated, Unavailable
 

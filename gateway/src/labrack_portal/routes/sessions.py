@@ -12,12 +12,12 @@ from pydantic import BaseModel
 from labrack_gateway.catalog.listing import TOOLS
 from labrack_gateway.routes.dependencies import Member
 from labrack_gateway.routes.paths import MCP
+from labrack_gateway.settings import Seconds
 from labrack_portal.services import Portal
 from labrack_shared.errors import InvalidInput, NotFound
 from labrack_shared.formatting import timestamp
 from labrack_shared.identity import SESSION_META, TEAM_META
-from labrack_shared.settings.core import Section
-from labrack_shared.settings.gateway import Seconds
+from labrack_shared.settings import Section
 
 router = APIRouter(tags=["sessions"])
 
@@ -67,7 +67,7 @@ async def open_session(
         chosen = frozenset(tools if wanted.tools is None else wanted.tools)
         if unknown := sorted(chosen - tools.keys()):
             raise NotFound(f"Unknown tool {unknown[0][:100]!r}.", "Use tools from tools/list.")
-        await to_thread.run_sync(portal.sessions.open, caller)
+        await to_thread.run_sync(portal.workspaces.open, caller, "write")
         worker = replace(user, caller=caller, tools=chosen)
         token = await portal.gateway.authenticator.workers.issue(worker, seconds)
     return Opened(

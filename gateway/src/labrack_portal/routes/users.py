@@ -10,8 +10,7 @@ from labrack_gateway.audit import search as audit_search
 from labrack_gateway.routes.dependencies import Admin
 from labrack_portal.services import Portal, PortalServices
 from labrack_shared.errors import Conflict, NotFound
-from labrack_shared.storage.records import read_record
-from labrack_shared.workspace.jobs import Job, jobs_of
+from labrack_shared.workspace.jobs import Job
 
 router = APIRouter(prefix="/v1/admin", tags=["admin"])
 
@@ -62,7 +61,7 @@ async def remove_user(user: str, admin: Admin, portal: Portal) -> RemovedUser:
                 await portal.gateway.factory.account(registration).disconnect(person.user_id)
         jobs = await asyncio.to_thread(_cancel_jobs, portal, person.user_id)
         await _wait_for(jobs, portal.gateway.settings.jobs.stop_seconds + GRACE_SECONDS)
-        await asyncio.to_thread(portal.sessions.delete_user, person.user_id)
+        await asyncio.to_thread(portal.workspaces.delete_user, person.user_id)
     return RemovedUser(removed=person, cancelled_jobs=len(jobs))
 
 
@@ -71,16 +70,16 @@ def _people(portal: PortalServices, wanted: str | None) -> list[Person]:
     # Somebody who uses only external tools has no session, but may have connected accounts.
     named = {user_id for user_id, name in names.items() if wanted in (user_id, name)}
     found = []
-    for user_id in {*portal.sessions.user_ids(), *named}:
-        sessions = portal.sessions.of_user(user_id)
-        record = next(filter(None, (read_record(session.record) for session in sessions)), None)
+    for user_id in {*portal.workspaces.user_ids(), *named}:
+        sessions = portal.workspaces.sessions_of(user_id)
+        owner = next(filter(None, (session.owner for session in sessions)), None)
         if not sessions and user_id not in named:
             continue
         # A removal that was cut short leaves sessions with no record.
-        issuer, subject = (record["issuer"], record["subject"]) if record else ("", "")
+        issuer, subject = (owner.issuer, owner.subject) if owner else ("", "")
         name = names.get(user_id) or subject or user_id
         if wanted is None or wanted in (user_id, name, subject or name):
-            used = portal.sessions.quota(user_id).used()
+            used = portal.workspaces.quota(user_id).used()
             identity = {"user_id": user_id, "name": name, "issuer": issuer, "subject": subject}
             found.append(Person(**identity, sessions=len(sessions), used_bytes=used))
     return sorted(found, key=lambda person: (person.name, person.user_id))
@@ -101,8 +100,8 @@ def _only(people: list[Person], wanted: str) -> Person:
 
 
 def _cancel_jobs(portal: PortalServices, user_id: str) -> list[Job]:
-    sessions = portal.sessions.of_user(user_id)
-    jobs = [job for session in sessions for job in jobs_of(session) if not job.finished]
+    sessions = portal.workspaces.sessions_of(user_id)
+    jobs = [job for session in sessions for job in session.jobs.all() if not job.finished]
     for job in jobs:
         job.request_cancel()
     return jobs

@@ -7,11 +7,12 @@ import pytest
 from labrack_gateway.auth.run_passes import RunPasses
 from labrack_gateway.principal import Principal
 from labrack_portal.job_ends import job_has_ended
+from labrack_shared import as_job
 from labrack_shared.errors import TimedOut, Unauthenticated
 from labrack_shared.identity import Caller
 from labrack_shared.settings import Settings
-from labrack_shared.workspace.jobs import Job, as_job
-from labrack_shared.workspace.sessions import Sessions
+from labrack_shared.workspace.jobs import Job, JobSpec
+from labrack_shared.workspace.workspaces import Workspaces
 
 pytestmark = pytest.mark.anyio
 
@@ -19,13 +20,13 @@ ALICE = Principal(Caller("labrack", "alice"), bearer="her own token")
 
 
 @pytest.fixture
-def sessions(tmp_path):
-    return Sessions(Settings(data_dir=tmp_path))
+def workspaces(tmp_path):
+    return Workspaces(Settings(data_dir=tmp_path))
 
 
 @pytest.fixture
-def runs(sessions):
-    return RunPasses("http://127.0.0.1:9", partial(job_has_ended, sessions))
+def runs(workspaces):
+    return RunPasses("http://127.0.0.1:9", partial(job_has_ended, workspaces))
 
 
 async def secret_after(runs, reply):
@@ -54,9 +55,9 @@ async def test_it_ends_with_its_call(runs, reply):
 
 
 @pytest.mark.parametrize("end", [lambda job: job.finish("succeeded", {}), Job.request_cancel])
-async def test_it_ends_with_the_job_that_its_call_became(runs, sessions, end):
-    session = sessions.open(ALICE.caller)
-    job = Job.create(session, "run_python", "sandbox", ALICE.caller, as_job(print, {}))
+async def test_it_ends_with_the_job_that_its_call_became(runs, workspaces, end):
+    jobs = workspaces.open(ALICE.caller, "write").jobs
+    job = jobs.create(JobSpec("run_python", "sandbox", ALICE.caller, as_job(print, {}), 0))
     secret = await secret_after(runs, {"job_id": job.id, "state": "running"})
     assert runs.principal_of(secret).caller == ALICE.caller
     end(job)

@@ -1,0 +1,97 @@
+"""Moving one file's bytes in or out of a session, once access has been decided."""
+
+import os
+import posixpath
+from functools import partial
+
+from anyio import to_thread
+from fastapi import Request
+from pydantic import BaseModel
+from starlette.responses import FileResponse
+from starlette.types import Receive, Scope, Send
+
+from labrack_portal.services import PortalServices
+from labrack_shared.errors import InvalidInput, LimitExceeded
+from labrack_shared.files import CHUNK_BYTES
+from labrack_shared.formatting import format_bytes
+from labrack_shared.identity import Caller
+from labrack_shared.paths import normal_path, split_path
+from labrack_shared.workspace.steps import UPLOAD
+
+BYTES = {
+    "content": {"application/octet-stream": {"schema": {"type": "string", "format": "binary"}}}
+}
+# Users' HTML and SVG must never run as the gateway's own pages.
+INERT = {
+    "x-content-type-options": "nosniff",
+    "content-security-policy": "sandbox; default-src 'none'",
+    "cache-control": "private, no-cache",
+}
+
+
+class Stored(BaseModel):
+    path: str
+    size: int
+
+
+class Download(FileResponse):
+    """Sends an open file. Opened again by its path, it could have become a symbolic link."""
+
+    chunk_size = CHUNK_BYTES
+
+    def __init__(self, portal: PortalServices, caller: Caller, path: str) -> None:
+        self._file = file = portal.workspaces.open(caller, "read").files.open(path)
+        super().__init__(
+            f"/dev/fd/{file.fileno()}",
+            headers=INERT,
+            media_type="application/octet-stream",
+            filename=posixpath.basename(normal_path(path)),
+            stat_result=_with_plausible_time(os.fstat(file.fileno())),
+        )
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        with self._file:
+            await super().__call__(scope, receive, send)
+
+
+def _with_plausible_time(status: os.stat_result) -> os.stat_result:
+    """Sandboxed code can set any time at all, and `Last-Modified` cannot say every one."""
+    return status if 0 <= status.st_mtime < 2**35 else os.stat_result((*status[:8], 0, 0))
+
+
+async def receive_upload(
+    portal: PortalServices, caller: Caller, path: str, request: Request
+) -> Stored:
+    limit, headers = portal.gateway.settings.files.max_upload, request.headers
+    too_large = LimitExceeded(f"An upload is at most {format_bytes(limit)}.")
+    declared = int(headers.get("content-length", 0))
+    if declared > limit:
+        raise too_large
+    if not split_path(path) or path.endswith("/"):
+        raise InvalidInput(f"The path {path!r} names a folder.", "Give the file's name too.")
+    is_form = headers.get("content-type", "").lower().startswith("multipart/form-data")
+    if is_form or "content-encoding" in headers or "content-range" in headers:
+        raise InvalidInput(
+            "The body must be the whole file itself: not a form, a range or an encoding of it.",
+            "Send it as `curl -T FILE URL` does.",
+        )
+    await to_thread.run_sync(portal.workspaces.quota(caller.user_id).require, declared)
+    opening = partial(
+        portal.workspaces.open, caller, "write", tool=UPLOAD, arguments={"path": path}
+    )
+    async with await to_thread.run_sync(opening) as workspace:
+        with workspace.files.draft(path) as draft:
+            pending = bytearray()
+            async for chunk in request.stream():
+                pending += chunk
+                if draft.size + len(pending) > limit:
+                    raise too_large
+                if len(pending) >= CHUNK_BYTES:
+                    await to_thread.run_sync(draft.write, pending)
+                    pending = bytearray()
+
+            def commit() -> Stored:
+                draft.write(pending)
+                return Stored(path=draft.commit(), size=draft.size)
+
+            return await to_thread.run_sync(commit)

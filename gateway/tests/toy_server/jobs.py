@@ -1,0 +1,3 @@
+from labrack_shared.testing.toy_job import mcp
+
+__all__ = ["mcp"]
