@@ -26,7 +26,7 @@ CASES = {
     "opens the large file": "with open('large.bin', 'rb') as file: file.read(10)",
 }
 SWITCH = """
-from labrack_sandbox.interpreter import Interpreter
+from labrack_sandbox.interpreters.interpreter import Interpreter
 from labrack_shared.workspace.recorder import Recorder
 from labrack_shared.monitoring.logs import current_caller
 

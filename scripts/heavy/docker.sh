@@ -27,11 +27,11 @@ if [ "$(cat $store/base.done 2>/dev/null)" != "$base" ]; then
     mmdebstrap --quiet --variant=apt --include="$packages" --dpkgopt=force-unsafe-io \
         --dpkgopt='path-exclude=/usr/share/'{doc,man,info,locale}'/*' \
         bookworm "$work/base.tar" </dev/null
-    .venv/bin/python tests/docker_engine.py docker import "$work/base.tar" labrack-test/base
+    .venv/bin/python servers/sandbox/tests/docker_engine.py docker import "$work/base.tar" labrack-test/base
     echo "$base" >$store/base.done
 fi
 
 wait $wheels
-.venv/bin/python tests/docker_engine.py docker build -q --network none -t labrack-test/runtime \
+.venv/bin/python servers/sandbox/tests/docker_engine.py docker build -q --network none -t labrack-test/runtime \
     --build-arg BASE=labrack-test/base --build-arg PIP_NO_INDEX=1 "$work/context"
 echo "$runtime" >$store/runtime.done

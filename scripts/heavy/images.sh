@@ -47,7 +47,7 @@ get_wheels() {
 
 # What apt would fetch inside the base image, by that image's own sources and installed packages.
 get_debs() {
-    .venv/bin/python tests/docker_engine.py docker run --rm --pull never --network none $base \
+    .venv/bin/python servers/sandbox/tests/docker_engine.py docker run --rm --pull never --network none $base \
         tar -c --transform 's|.*/||' -C / etc/apt/sources.list var/lib/dpkg/status |
         tar -x -C "$mirror/apt"
     local apt=(apt-get -qq -o APT::Sandbox::User=root -o Acquire::Languages=none
@@ -79,7 +79,7 @@ for pid in "${fetching[@]}"; do
     wait "$pid"
 done
 
-PYTHONPATH=tests .venv/bin/python - $base "$mirror" <<'PYTHON'
+PYTHONPATH=servers/sandbox/tests .venv/bin/python - $base "$mirror" <<'PYTHON'
 import subprocess
 import sys
 

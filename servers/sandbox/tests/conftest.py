@@ -1,6 +1,6 @@
 import pytest
 from docker_engine import docker_engine  # noqa: F401 - a fixture
-from sandbox_backends import BACKENDS, harness, sandbox_settings, stranger
+from sandbox_backends import BACKENDS, harness, new_user, sandbox_settings
 
 LIMITS = {
     "max_memory": "600MB",
@@ -35,4 +35,4 @@ def alice(sandbox):
 
 @pytest.fixture
 def newcomer(sandbox):
-    return stranger(sandbox)
+    return new_user(sandbox)

@@ -4,6 +4,7 @@ import uuid
 
 import psutil
 import pytest
+from docker_engine import RUNTIME_IMAGE
 
 from labrack_sandbox.server import server
 from labrack_shared.settings import Settings
@@ -19,8 +20,6 @@ BACKENDS = [
 def sandbox_settings(request, backend):
     if backend == "bubblewrap":
         return {"backend": "bubblewrap"}
-    from docker_engine import RUNTIME_IMAGE
-
     engine = request.getfixturevalue("docker_engine")
     return {"backend": "docker", "docker_url": engine.url, "docker_image": RUNTIME_IMAGE}
 
@@ -30,7 +29,7 @@ def harness(folder, sandbox, **settings):
     return Harness(server, Settings.model_validate(given))
 
 
-def stranger(running):
+def new_user(running):
     """A user whom no other test of this server shares."""
     return running.user(uuid.uuid4().hex)
 
@@ -43,7 +42,7 @@ def r(user, code, **options):
     return user.result("run_r", code=code, **options)
 
 
-class Tracer:
+class BackgroundProcess:
     """A background process of the sandbox's that the test can find from outside."""
 
     def __init__(self):

@@ -1,13 +1,14 @@
 """What is bubblewrap's own: refusing when it cannot confine, and other Python environments."""
 
 import os
+import shutil
 import subprocess
 import sys
 
 import pytest
 from sandbox_backends import python
 
-from labrack_sandbox.backends import bubblewrap
+from labrack_sandbox.backends.bubblewrap import Bubblewrap
 from labrack_sandbox.server import server
 from labrack_shared.settings import Settings
 
@@ -22,26 +23,28 @@ def bwrap_double(tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", f"{script.parent}:{os.environ['PATH']}")
 
     def write(body):
-        script.write_text(f"#!/bin/sh\n{body}\n")
+        script.write_text(f"#!/bin/bash\n{body}\n")
         script.chmod(0o755)
         return script
 
     return write
 
 
-def test_ubuntus_restriction_is_named_and_mending_needs_no_restart(
-    serve, bwrap_double, tmp_path, monkeypatch
-):
-    script = bwrap_double("echo 'bwrap: setting up uid map: Permission denied' >&2; exit 1")
-    switch = tmp_path / bubblewrap.APPARMOR_SWITCH.name
+def test_ubuntus_restriction_is_named(tmp_path):
+    switch = tmp_path / "switch"
     switch.write_text("1\n")
-    monkeypatch.setattr(bubblewrap, "APPARMOR_SWITCH", switch)
+    advice = Bubblewrap(switch).advice("bwrap: setting up uid map: Permission denied")
+    assert "kernel.apparmor_restrict_unprivileged_userns" in advice
+
+
+def test_a_refusal_says_why_and_fixing_it_needs_no_restart(serve, bwrap_double):
+    script = bwrap_double("echo 'bwrap: setting up uid map: Permission denied' >&2; exit 1")
     alice = serve(server, sandbox=BUBBLEWRAP).user()
     for tool in ("run_python", "run_r"):
         failure = alice.fails(tool, code="1")
         assert failure.code == "unavailable"
         assert "setting up uid map" in failure.message
-        assert "kernel.apparmor_restrict_unprivileged_userns" in failure.next_step
+        assert "user namespaces" in failure.next_step
     assert alice.call("calculate", expression="1 + 1")["value"] == 2
     script.unlink()
     assert python(alice, "1")["value"] == "1"
@@ -58,22 +61,22 @@ def test_nothing_runs_if_bwrap_confines_nothing(serve, bwrap_double, tmp_path):
 @pytest.mark.parametrize(
     ("hole", "fault"),
     [
-        (lambda data: ["--share-net"], "can reach the network"),
-        (lambda data: ["--ro-bind", str(data), str(data)], "can read labrack's data folder"),
+        ("--share-net", "can reach the network"),
         (
-            lambda data: ["--setenv", "LEAK", os.environ["SANDBOX_SELF_TEST"]],
-            "sees the server's environment",
+            "--perms 0755 --dir {data.parent} --ro-bind {data} {data}",
+            "can read labrack's data folder",
         ),
+        ("--setenv LEAK marker-value", "sees the server's environment"),
     ],
 )
-def test_the_self_test_finds_a_hole(serve, tmp_path, monkeypatch, hole, fault):
-    sound = bubblewrap.Bubblewrap._view
+def test_the_self_test_finds_a_hole(serve, bwrap_double, tmp_path, monkeypatch, hole, fault):
+    monkeypatch.setenv("SANDBOX_SELF_TEST", "marker-value")
     data = tmp_path / "data"
     data.mkdir(mode=0o755)
-    monkeypatch.setattr(
-        bubblewrap.Bubblewrap,
-        "_view",
-        lambda *arguments: [*sound(*arguments), *bubblewrap._parents(data), *hole(data)],
+    # The real bwrap, with further arguments after its mounts.
+    bwrap_double(
+        'until [[ $1 = -- || $1 = --remount-ro ]]; do mounts+=("$1"); shift; done\n'
+        f'exec {shutil.which("bwrap")} "${{mounts[@]}}" {hole.format(data=data)} "$@"'
     )
     failure = serve(server, sandbox=BUBBLEWRAP).user().fails("run_python", code="1")
     assert failure.code == "unavailable"

@@ -5,7 +5,7 @@ import socket
 import uuid
 
 import pytest
-from sandbox_backends import harness, python, r, stranger
+from sandbox_backends import harness, new_user, python, r
 
 
 def test_another_sessions_files_and_the_keys_are_out_of_reach(sandbox, alice, newcomer):
@@ -79,7 +79,7 @@ def test_code_cannot_stop_its_supervisor(alice):
 
 
 def test_a_planted_link_is_not_followed(sandbox, newcomer):
-    victim = stranger(sandbox)
+    victim = new_user(sandbox)
     victim.files.save("t.csv", "a,b\n1,2\n")
     newcomer.files.save("own.csv", "a,b\n3,4\n")
     target = victim.files.root

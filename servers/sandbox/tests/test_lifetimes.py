@@ -3,7 +3,7 @@
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from sandbox_backends import Tracer, harness, python, r, stranger
+from sandbox_backends import BackgroundProcess, harness, new_user, python, r
 
 from labrack_shared.testing import eventually
 
@@ -17,7 +17,7 @@ for _ in range(1200):
 
 
 @pytest.fixture(scope="module")
-def impatient(backend, tmp_path_factory):
+def small_server(backend, tmp_path_factory):
     limits = backend | {"max_interpreters": 3, "max_interpreters_per_user": 2}
     with harness(tmp_path_factory.mktemp("jobs"), limits, jobs={"after_seconds": 1}) as running:
         yield running
@@ -29,8 +29,8 @@ def start_job(user, code=WAIT_FOR_GO):
     return job_id
 
 
-def test_slow_code_becomes_a_job_with_a_live_log(impatient):
-    user = stranger(impatient)
+def test_slow_code_becomes_a_job_with_a_live_log(small_server):
+    user = new_user(small_server)
     job_id = start_job(user, f"print('so far')\n{WAIT_FOR_GO}\nkept = 5\nkept")
     eventually(lambda: "so far" in str(user.call("job_status", job_id=job_id, wait_seconds=0)))
     queued = user.call("run_python", code="kept + 1")["job_id"]
@@ -40,8 +40,8 @@ def test_slow_code_becomes_a_job_with_a_live_log(impatient):
     assert user.wait(queued)["result"]["value"] == "6"
 
 
-def test_a_cancel_interrupts_and_keeps_the_variables(impatient):
-    user = stranger(impatient)
+def test_a_cancel_interrupts_and_keeps_the_variables(small_server):
+    user = new_user(small_server)
     job_id = start_job(user, f"kept = 5\n{WAIT_FOR_GO}")
     user.call("job_cancel", job_id=job_id)
     status = user.wait(job_id)
@@ -50,8 +50,8 @@ def test_a_cancel_interrupts_and_keeps_the_variables(impatient):
     assert python(user, "kept")["value"] == "5"
 
 
-def test_cancelled_code_has_time_to_clean_up(impatient):
-    user = stranger(impatient)
+def test_cancelled_code_has_time_to_clean_up(small_server):
+    user = new_user(small_server)
     slow_to_stop = (
         "import signal, time\ndef stop(*_):\n    signal.signal(2, signal.SIG_IGN)\n"
         "    time.sleep(1.2)\n    raise KeyboardInterrupt\nsignal.signal(2, stop)"
@@ -61,8 +61,8 @@ def test_cancelled_code_has_time_to_clean_up(impatient):
     assert "The variables are kept" in str(user.wait(job_id))
 
 
-def test_the_idlest_interpreter_makes_room_and_a_busy_one_never_does(impatient):
-    bystander, user = stranger(impatient), stranger(impatient)
+def test_the_idlest_interpreter_makes_room_and_a_busy_one_never_does(small_server):
+    bystander, user = new_user(small_server), new_user(small_server)
     first, second, third = (user.in_session(name) for name in "abc")
     python(first, "x = 1")
     python(second, "x = 2")
@@ -73,7 +73,7 @@ def test_the_idlest_interpreter_makes_room_and_a_busy_one_never_does(impatient):
     jobs = {busy: start_job(busy) for busy in (first, second)}
     assert third.fails("run_python", code="1").code == "rate_limited"
     jobs[bystander] = start_job(bystander)
-    assert "the server's" in stranger(impatient).fails("run_python", code="1").message
+    assert "the server's" in new_user(small_server).fails("run_python", code="1").message
     for busy, job_id in jobs.items():
         busy.files.save("go", "")
         assert busy.wait(job_id)["state"] == "succeeded"
@@ -84,9 +84,9 @@ def test_reset_starts_afresh_and_keeps_the_files(sandbox, newcomer):
     python(team, "x = 2")
     python(newcomer, "x = 1; open('kept', 'w').close()")
     r(newcomer, "x <- 1")
-    tracer = Tracer().start(newcomer)
+    background = BackgroundProcess().start(newcomer)
     assert newcomer.call("sandbox_reset") == {"reset": ["python", "r"]}
-    tracer.wait_for_end()
+    background.wait_for_end()
     assert python(newcomer, "import os; 'x' in dir(), os.listdir()")["value"] == "(False, ['kept'])"
     assert python(team, "x")["value"] == "2"
     assert newcomer.call("sandbox_reset", language="r") == {"reset": []}
@@ -102,9 +102,9 @@ def test_reset_stops_running_code(newcomer):
 
 
 def test_closing_a_session_ends_its_interpreters(newcomer):
-    tracer = Tracer().start(newcomer)
+    background = BackgroundProcess().start(newcomer)
     newcomer.call("session_close", delete_files=True)
-    tracer.wait_for_end()
+    background.wait_for_end()
     reply = python(newcomer, "open('new', 'w').close(); 'subprocess' in dir()")
     assert (reply["value"], reply["files"]) == ("False", ["new"])
 
@@ -117,15 +117,15 @@ def test_code_that_locks_its_folder_can_unlock_it(newcomer):
 
 def test_an_idle_interpreter_is_reaped_and_the_next_call_says_so(backend, tmp_path):
     with harness(tmp_path, backend | {"idle_seconds": 0.2}) as running:
-        tracer = Tracer()
-        python(running.user(), tracer.code)
-        tracer.wait_for_end()
+        background = BackgroundProcess()
+        python(running.user(), background.code)
+        background.wait_for_end()
         reply = python(running.user(), "'subprocess' in dir()")
     assert reply["value"] == "False"
     assert "variables are gone. It was idle" in reply["notes"][0]
 
 
-def test_none_outlives_a_server_that_stops(backend, tmp_path):
+def test_no_process_outlives_a_server_that_stops(backend, tmp_path):
     with harness(tmp_path, backend) as running:
-        tracer = Tracer().start(running.user())
-    tracer.wait_for_end()
+        background = BackgroundProcess().start(running.user())
+    background.wait_for_end()

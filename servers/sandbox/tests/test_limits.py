@@ -3,13 +3,13 @@
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from sandbox_backends import python, r, stranger
+from sandbox_backends import new_user, python, r
 
 from labrack_shared.testing import eventually
 
 MB = 10**6
 SPIN = "import time\nend = time.time() + 60\nwhile time.time() < end: pass"
-DEAF = f"import signal\nsignal.signal(signal.SIGINT, signal.SIG_IGN)\n{SPIN}"
+IGNORES_INTERRUPTS = f"import signal\nsignal.signal(signal.SIGINT, signal.SIG_IGN)\n{SPIN}"
 CHILDREN = """
 import subprocess, sys
 grow = "import time; block = b'x' * 250_000_000; time.sleep(30)"
@@ -40,7 +40,9 @@ def bob(sandbox):
     [
         pytest.param(SPIN, "timed_out", "time limit of 1 s", True, id="loop"),
         pytest.param("import os; os.system('sleep 60')", "timed_out", "1 s", True, id="child"),
-        pytest.param(DEAF, "timed_out", "variables are gone", False, id="deaf loop"),
+        pytest.param(
+            IGNORES_INTERRUPTS, "timed_out", "variables are gone", False, id="ignored interrupt"
+        ),
         pytest.param(
             "blocks = []\nfor _ in range(15): blocks.append(bytes(10**8))",
             *("limit_exceeded", "memory limit is 600.0 MB", True),
@@ -117,7 +119,7 @@ def test_code_is_stopped_at_the_quota(newcomer, bob):
 
 
 def test_a_background_writer_is_stopped_between_calls(sandbox):
-    user = stranger(sandbox)
+    user = new_user(sandbox)
     wait = "import os, time\nfor _ in range(600): os.path.exists('go') or time.sleep(0.05)\n"
     python(
         user, f"import subprocess, sys\nsubprocess.Popen([sys.executable, '-c', {wait + FILL!r}])"

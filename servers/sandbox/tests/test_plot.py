@@ -11,8 +11,8 @@ from PIL import Image
 from sandbox_backends import harness
 
 from labrack_sandbox.plots import charts, heatmap, style, volcano
-from labrack_sandbox.plots.columns import Table
-from labrack_sandbox.plots.spec import Spec
+from labrack_sandbox.plots.columns import PlotTable
+from labrack_sandbox.plots.spec import PlotSpec
 from labrack_shared.errors import LabrackError
 
 GROWTH = pd.DataFrame(
@@ -36,14 +36,14 @@ def draw(frame, kind, x=None, y=(), **options):
     """Draws in this process, where what is on the axes can be read back."""
     unset = dict.fromkeys(("group", "label", "value", "title", "x_label", "y_label", "bins"))
     unset |= {"log_x": False, "log_y": False, "p_cutoff": 0.05, "log2_cutoff": 1}
-    spec = Spec(kind, x, [y] if isinstance(y, str) else list(y), **unset | options)
+    spec = PlotSpec(kind, x, [y] if isinstance(y, str) else list(y), **unset | options)
     kinds = {**charts.KINDS, "heatmap": heatmap.heatmap, "volcano": volcano.volcano}
     with matplotlib.rc_context(style.STYLE):
-        axes, table = style.new_axes(), Table(frame, [])
-        facts = kinds[kind](axes, table, spec)
-        style.finish(axes, spec)
+        axes, table = style.new_axes(), PlotTable(frame, [])
+        fields = kinds[kind](axes, table, spec)
+        style.label_axes(axes, spec)
         axes.figure.draw_without_rendering()
-    return axes, facts, " ".join(table.notes)
+    return axes, fields, " ".join(table.notes)
 
 
 def texts(labels):
@@ -51,10 +51,10 @@ def texts(labels):
 
 
 def test_scatter_on_a_log_axis_says_what_it_left_out():
-    axes, facts, notes = draw(GROWTH, "scatter", "hours", " OD", group="strain", log_y=True)
+    axes, fields, notes = draw(GROWTH, "scatter", "hours", " OD", group="strain", log_y=True)
     assert axes.collections[1].get_offsets().tolist() == [[10, 4], [10, 6]]
     assert texts(axes.get_legend().get_texts()) == ["wt", "ko"]
-    assert facts == {"points": 6}
+    assert fields == {"points": 6}
     assert "1 of 8 points with a missing" in notes
     assert "1 of 8 points with a value of 0 or less" in notes
     assert "0.5" in texts(axes.get_yticklabels())
@@ -83,10 +83,10 @@ def test_several_columns_are_series_over_dates_or_names():
 
 
 def test_bars_are_means_or_counts():
-    axes, facts, _ = draw(GROWTH, "bar", "hours", "od", group="strain")
+    axes, fields, _ = draw(GROWTH, "bar", "hours", "od", group="strain")
     assert texts(axes.get_xticklabels()) == ["2", "10"]
     assert [bar.get_height() for bar in axes.patches] == [0.2, 2, 0, 5]
-    assert facts["summary"][1] == {"x": "10", "group": "wt", "n": 2, "mean": 2, "sd": 1.41421}
+    assert fields["summary"][1] == {"x": "10", "group": "wt", "n": 2, "mean": 2, "sd": 1.41421}
     axes, _, _ = draw(GROWTH.assign(strain=[None, *"aaabbbb"]), "bar", "strain")
     assert [bar.get_height() for bar in axes.patches] == [1, 3, 4]
     assert texts(axes.get_xticklabels()) == ["(missing)", "a", "b"]
@@ -94,8 +94,8 @@ def test_bars_are_means_or_counts():
 
 def test_a_log_axis_changes_no_mean_or_median():
     counts = pd.DataFrame({"dose": [1, 1, 1, 2], "cfu": [0, 100, 200, 0]})
-    axes, facts, notes = draw(counts, "bar", "dose", "cfu", log_y=True)
-    assert [(bar["n"], bar["mean"]) for bar in facts["summary"]] == [(3, 100), (1, 0)]
+    axes, fields, notes = draw(counts, "bar", "dose", "cfu", log_y=True)
+    assert [(bar["n"], bar["mean"]) for bar in fields["summary"]] == [(3, 100), (1, 0)]
     assert "2 of 4 values are 0 or less" in notes
     assert axes.get_ylim()[0] > 1
     assert draw(counts, "box", "dose", "cfu", log_y=True)[1]["summary"][0]["median"] == 100
@@ -104,8 +104,8 @@ def test_a_log_axis_changes_no_mean_or_median():
 
 @pytest.mark.parametrize("typed", ["WT", "wt.", "wt\u00a0"])
 def test_names_that_look_alike_are_pointed_out(typed):
-    _, facts, notes = draw(pd.DataFrame({"strain": ["wt", typed]}), "bar", "strain")
-    assert len(facts["summary"]) == 2
+    _, fields, notes = draw(pd.DataFrame({"strain": ["wt", typed]}), "bar", "strain")
+    assert len(fields["summary"]) == 2
     assert f"both 'wt' and {typed!r}" in notes
 
 
@@ -117,8 +117,8 @@ def test_a_histogram_counts_every_value():
 
 
 def test_boxes():
-    _, facts, _ = draw(GROWTH, "box", "strain", "od")
-    assert facts["summary"][1] == {"x": "ko", "n": 3, "q1": 2, "median": 4, "q3": 5}
+    _, fields, _ = draw(GROWTH, "box", "strain", "od")
+    assert fields["summary"][1] == {"x": "ko", "n": 3, "q1": 2, "median": 4, "q3": 5}
     axes, _, _ = draw(GROWTH, "box", y=["od", "ph"])
     assert texts(axes.get_xticklabels()) == ["od", "ph"]
 
@@ -143,8 +143,8 @@ def test_a_plate_keeps_its_unused_columns():
 
 
 def test_a_volcano_finds_its_columns_and_counts_the_hits():
-    axes, facts, notes = draw(GENES, "volcano")
-    assert (facts["points"], facts["up"], facts["down"]) == (5, 2, 1)
+    axes, fields, notes = draw(GENES, "volcano")
+    assert (fields["points"], fields["up"], fields["down"]) == (5, 2, 1)
     named = {text.get_text(): text.xy for text in axes.texts}
     assert named == {"zero": (4, 4), "up": (2, 4), "down": (-1, 2)}
     assert "p-values of 0" in notes

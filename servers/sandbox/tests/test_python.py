@@ -3,11 +3,13 @@
 import base64
 import io
 import json
+import os
 
 import pytest
 from PIL import Image
 from sandbox_backends import python
 
+from labrack_sandbox.cells.files import MAX_COMPARED_FILES
 from labrack_shared.workspace.sessions import Sessions
 from labrack_shared.workspace.steps import read_steps
 
@@ -201,10 +203,19 @@ def test_bad_arguments(alice):
     assert python(alice, f"len('{'x' * 900_000}')")["value"] == "900000"
 
 
-def test_in_a_crowded_session_only_what_was_written_is_listed(newcomer, monkeypatch):
-    python(newcomer, "import os\nfor n in range(70): os.mknod(f'{n}'); os.utime(f'{n}', (0, 0))")
-    assert python(newcomer, "open('new', 'w').close(); os.utime('new', (0, 0))")["files"] == ["new"]
-    monkeypatch.setattr("labrack_sandbox.running.MAX_COMPARED_FILES", 55)
-    reply = python(newcomer, "for n in range(15): os.remove(f'{n}')")
+def test_among_many_files_only_those_written_are_listed(newcomer):
+    root = newcomer.files.root
+
+    def add_old_files(numbers):
+        for number in numbers:
+            os.mknod(path := root / str(number))
+            os.utime(path, (0, 0))
+
+    add_old_files(range(70))
+    assert python(newcomer, "import os; os.mknod('new'); os.utime('new', (0, 0))")["files"] == [
+        "new"
+    ]
+    add_old_files(range(70, MAX_COMPARED_FILES + 20))
+    reply = python(newcomer, "for name in os.listdir()[:15]: os.remove(name)")
     assert reply["files"] == []
     assert "may be incomplete" in reply["notes"][0]

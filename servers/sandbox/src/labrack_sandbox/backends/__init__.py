@@ -1,18 +1,15 @@
-"""What confines an interpreter. A backend only makes the box; all that runs in it is common."""
+"""Ways to confine a process. Each starts a `BoxSpec`, whatever program that names."""
 
 import sys
 
 from labrack_sandbox.backends.bubblewrap import Bubblewrap
-from labrack_sandbox.backends.contract import Backend, Box, Language
-from labrack_shared.settings import Settings
-
-__all__ = ["Backend", "Box", "Language", "backend_for"]
+from labrack_sandbox.backends.contract import Backend
+from labrack_shared.settings.sandbox import Sandbox
 
 
-def backend_for(settings: Settings) -> Backend:
-    chosen = settings.sandbox.backend
-    if chosen == "bubblewrap" or (chosen == "auto" and sys.platform == "linux"):
-        return Bubblewrap(settings)
+def backend_for(settings: Sandbox) -> Backend:
+    if settings.backend == "bubblewrap" or (settings.backend == "auto" and sys.platform == "linux"):
+        return Bubblewrap()
     from labrack_sandbox.backends.docker import Docker
 
-    return Docker(settings)
+    return Docker(settings.docker_url, settings.docker_image, settings.docker_runtime)

@@ -1,52 +1,44 @@
-"""Sandboxes made of Linux namespaces, by bubblewrap."""
+"""Boxes made of Linux namespaces, by bubblewrap."""
 
 import asyncio
-import json
 import os
 import signal
 import subprocess
-import sys
 from collections.abc import Iterator
 from contextlib import suppress
-from functools import cached_property, partial
+from functools import partial
 from pathlib import Path
 
-from labrack_sandbox.backends.contract import BOOTSTRAP, MAX_LINE_BYTES, Box, Language
-from labrack_shared.errors import Unavailable
-from labrack_shared.paths import SANDBOX_MOUNT
-from labrack_shared.programs import Program, find_program
-from labrack_shared.settings import Settings
+from labrack_sandbox.backends.contract import (
+    MAX_LINE_BYTES,
+    Box,
+    BoxSpec,
+    Mount,
+    installation_mounts,
+)
+from labrack_shared.programs import Program
 
 BWRAP = Program("bwrap", "apt install bubblewrap")
 SETPRIV = Program("setpriv", "apt install util-linux")
-INSTALL_R = "apt install r-base-core r-cran-jsonlite r-cran-ggplot2, or set sandbox.rscript"
-
 SYSTEM = (
     *("/bin", "/sbin", "/lib", "/lib32", "/lib64", "/var/cache/fontconfig"),
     *("/etc/alternatives", "/etc/ld.so.cache", "/etc/fonts", "/etc/R", "/etc/matplotlibrc"),
 )
-SYSTEM_PREFIXES = (Path("/usr"), Path("/usr/local"))
-# Not a whole prefix: it may be a home folder, or hold a checkout with its settings.
-PREFIX_PARTS = (
-    *("bin", "sbin", "lib", "lib64", "libexec", "include", "share"),
-    *("fonts", "etc/fonts", "pyvenv.cfg"),
-)
-ASK_PREFIXES = "import json,sys; print(json.dumps([sys.executable, sys.prefix, sys.base_prefix]))"
 APPARMOR_SWITCH = Path("/proc/sys/kernel/apparmor_restrict_unprivileged_userns")
 EXIT_SECONDS = 0.5
 
 
 class Bubblewrap:
     name = "bubblewrap"
+    runs_host_programs = True
+    counts_processes_by_box = True  # The kernel counts them for each user namespace.
 
-    def __init__(self, settings: Settings) -> None:
-        self._settings = settings
-        self._limits = settings.sandbox
+    def __init__(self, apparmor_switch: Path = APPARMOR_SWITCH) -> None:
+        self._apparmor_switch = apparmor_switch
 
-    async def start(self, language: Language, folder: Path) -> Box:
-        command, program = await asyncio.to_thread(self._command, language, folder)
+    async def start(self, spec: BoxSpec) -> Box:
         process = await asyncio.create_subprocess_exec(
-            *command,
+            *await asyncio.to_thread(_command, spec),
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
@@ -56,9 +48,7 @@ class Bubblewrap:
             limit=MAX_LINE_BYTES,
         )
         assert process.stdin and process.stdout
-        # The kernel counts these for each user namespace, and so for each sandbox.
-        rlimits = {"RLIMIT_NPROC": self._limits.max_processes}
-        return Box(process.stdout, process.stdin, partial(_destroy, process), program, rlimits)
+        return Box(process.stdout, process.stdin, partial(_destroy, process))
 
     def advice(self, problem: str) -> str:
         otherwise = "Or set sandbox.backend to docker. See docs/hosting/sandbox.md."
@@ -72,7 +62,7 @@ class Bubblewrap:
         if "bwrap:" not in problem:
             return f"Check sandbox.python and sandbox.read_only_paths. {otherwise}"
         with suppress(OSError):
-            if APPARMOR_SWITCH.read_text().strip() == "1":
+            if self._apparmor_switch.read_text().strip() == "1":
                 return (
                     "Ubuntu restricts user namespaces: give /usr/bin/bwrap an AppArmor profile "
                     f"with the rule `userns,`, or set the sysctl kernel.{APPARMOR_SWITCH.name} "
@@ -85,79 +75,70 @@ class Bubblewrap:
             f"with systempaths=unconfined. {otherwise}"
         )
 
-    def _command(self, language: Language, folder: Path) -> tuple[list[str], str]:
-        python, *prefixes = self._python
-        programs = [python]
-        if language == "r":
-            programs.append(Path(Program(self._limits.rscript, INSTALL_R).path()).resolve())
-            prefixes.append(programs[-1].parent.parent)
-        view = list(self._view(programs, prefixes))
-        path = [*(str(program.parent) for program in programs), "/usr/local/bin:/usr/bin:/bin"]
-        tmpfs = ("--size", str(int(self._limits.max_tmp)), "--tmpfs")
-        bwrap, as_root = BWRAP.path(), os.geteuid() == 0
-        command = [
-            *(bwrap, "--unshare-all", "--unshare-user", "--disable-userns", "--as-pid-1"),
-            *("--die-with-parent", "--cap-drop", "ALL", "--hostname", "sandbox"),
-            *("--setenv", "PATH", ":".join(path), "--proc", "/proc", "--dev", "/dev"),
-            *(*tmpfs, "/dev/shm", *tmpfs, "/tmp", *view),
-            *("--bind", SANDBOX_MOUNT if as_root else str(folder), SANDBOX_MOUNT),
-            *("--remount-ro", "/dev", "--remount-ro", "/", "--", str(python), *BOOTSTRAP),
-        ]
-        if as_root:
-            # Root's sandbox would keep root's access to files, and escape the process limit. But
-            # another user cannot reach the data folder, or a Python under /root. So root first
-            # lays out just those folders where anyone can reach them, and then steps down.
-            uid, setpriv = self._settings.files.uid, SETPRIV.path()
-            command = [
-                *(bwrap, "--die-with-parent", "--bind", "/proc", "/proc", "--dev", "/dev"),
-                *("--dir", "/tmp", *view, "--bind", str(folder), SANDBOX_MOUNT),
-                *("--ro-bind", bwrap, "/bwrap", "--ro-bind", setpriv, "/setpriv", "--"),
-                *("/setpriv", f"--reuid={uid}", f"--regid={uid}", "--clear-groups", "/bwrap"),
-                *command[1:],
-            ]
-        return command, str(programs[-1])
 
-    def _view(self, programs: list[Path], prefixes: list[Path]) -> Iterator[str]:
-        """Arguments that show the system and the interpreters, read-only, where they are."""
-        wanted = {*map(Path, SYSTEM), *self._limits.read_only_paths}
-        for prefix in (*SYSTEM_PREFIXES, *prefixes):
-            wanted |= {root / part for root in (prefix, prefix.resolve()) for part in PREFIX_PARTS}
-        shown: list[Path] = []
+def _command(spec: BoxSpec) -> list[str]:
+    bwrap, as_root = BWRAP.path(), os.geteuid() == 0
+    tmpfs = ("--size", str(spec.max_tmp), "--tmpfs")
+    mounts = _all_mounts(spec)
+    inner_mounts = [m._replace(source=m.target) for m in mounts] if as_root else mounts
+    links = list(_link_arguments(Path(spec.program[0]), mounts))
+    masks = [
+        word for path in spec.masks(mounts) for word in ("--tmpfs", path, "--remount-ro", path)
+    ]
+    arguments = [
+        *("--unshare-all", "--unshare-user", "--disable-userns", "--as-pid-1"),
+        *("--die-with-parent", "--cap-drop", "ALL", "--hostname", "sandbox"),
+        *(word for variable in spec.environment.items() for word in ("--setenv", *variable)),
+        *("--proc", "/proc", "--dev", "/dev", *tmpfs, "/dev/shm", *tmpfs, "/tmp"),
+        *(*_bind_arguments(inner_mounts), *links, *masks),
+        *("--remount-ro", "/dev", "--remount-ro", "/", "--", *spec.program),
+    ]
+    if not as_root:
+        return [bwrap, *arguments]
+    # A box made by root would keep root's access to files, and escape the process limit. But
+    # another user cannot reach the data folder, or a Python under /root. So root first mounts
+    # just those folders where anyone can reach them, and then changes to the other user.
+    return [
+        *(bwrap, "--die-with-parent", "--bind", "/proc", "/proc", "--dev", "/dev", "--dir", "/tmp"),
+        *(*_bind_arguments(mounts), *links, *masks),
+        *("--ro-bind", bwrap, "/bwrap", "--ro-bind", SETPRIV.path(), "/setpriv", "--"),
+        *("/setpriv", f"--reuid={spec.uid}", f"--regid={spec.uid}", "--clear-groups"),
+        *("/bwrap", *arguments),
+    ]
 
-        def is_new(path: Path) -> bool:
-            return path.exists() and not any(path.is_relative_to(other) for other in shown)
 
-        for path in filter(is_new, sorted(wanted)):
-            shown.append(path)
-            yield from (*_parents(path), "--ro-bind", str(path), str(path))
-        for link in programs:
-            while link.is_symlink():
-                link = Path(os.path.normpath(link.parent / link.readlink()))
-                if is_new(link):
-                    yield from (*_parents(link), "--symlink", str(link.resolve()), str(link))
-        data = self._settings.data_dir.resolve()
-        for path in shown:
-            if data.is_relative_to(path.resolve()):
-                hidden = str(path / data.relative_to(path.resolve()))
-                yield from ("--tmpfs", hidden, "--remount-ro", hidden)
+def _all_mounts(spec: BoxSpec) -> list[Mount]:
+    """The system's and the spec's, outermost first, without those that would add nothing."""
+    system = [Mount(path, path) for path in map(Path, SYSTEM)]
+    system += installation_mounts(Path("/usr"), Path("/usr/local"))
+    mounts: list[Mount] = []
+    for mount in sorted({*system, *spec.mounts}, key=lambda mount: mount.target):
+        if mount.writable or mount.source != mount.target or _is_missing(mount.source, mounts):
+            mounts.append(mount)
+    return mounts
 
-    @cached_property
-    def _python(self) -> list[Path]:
-        """The interpreter, its environment, and the installation that the environment is from."""
-        if self._limits.python is None:
-            return [Path(sys.executable), Path(sys.prefix), Path(sys.base_prefix)]
-        python = os.path.abspath(find_program(self._limits.python) or self._limits.python)
-        try:
-            answer = subprocess.check_output([python, "-I", "-c", ASK_PREFIXES], env={}, timeout=30)
-            return [Path(path) for path in json.loads(answer)]
-        except (OSError, ValueError, subprocess.SubprocessError):
-            raise Unavailable(
-                f"{python} is not a working Python.", "Correct the setting sandbox.python."
-            ) from None
+
+def _is_missing(path: Path, mounts: list[Mount]) -> bool:
+    """Whether the host has this path, and the box would lack it."""
+    return path.exists() and not any(path.is_relative_to(mount.target) for mount in mounts)
+
+
+def _bind_arguments(mounts: list[Mount]) -> Iterator[str]:
+    for source, target, writable in mounts:
+        yield from _parents(target)
+        yield from ("--bind" if writable else "--ro-bind", str(source), str(target))
+
+
+def _link_arguments(link: Path, mounts: list[Mount]) -> Iterator[str]:
+    """A program may be a chain of links, some of them in folders that are not mounted."""
+    while link.is_symlink():
+        link = Path(os.path.normpath(link.parent / link.readlink()))
+        if _is_missing(link, mounts):
+            yield from (*_parents(link), "--symlink", str(link.resolve()), str(link))
 
 
 def _parents(path: Path) -> tuple[str, ...]:
-    # Left to itself, bubblewrap makes the folders above a mount for their owner alone.
+    # By default, bubblewrap lets only their owner enter the folders that it makes above a mount.
     return ("--perms", "0755", "--dir", str(path.parent))
 
 
@@ -165,7 +146,7 @@ async def _destroy(process: asyncio.subprocess.Process) -> None:
     assert process.stdin
     process.stdin.close()
     try:
-        # Left to exit in order, each process is reaped by its parent.
+        # Killing comes second: in an orderly exit, each process is reaped by its parent.
         await asyncio.wait_for(process.wait(), EXIT_SECONDS)
     except TimeoutError:
         with suppress(ProcessLookupError):

@@ -1,24 +1,21 @@
-"""Sandboxes that are containers of a Docker engine on the same machine."""
+"""Boxes that are containers of a Docker engine on the same machine."""
 
 import asyncio
 import os
 import socket
 import struct
 from contextlib import closing, suppress
-from pathlib import Path
 
 import docker
 from docker.errors import DockerException, ImageNotFound
 from docker.types import LogConfig, Mount
 
-from labrack_sandbox.backends.contract import BOOTSTRAP, MAX_LINE_BYTES, Box, Language
+from labrack_sandbox.backends.contract import MAX_LINE_BYTES, Box, BoxSpec
 from labrack_shared.errors import Unavailable
-from labrack_shared.paths import SANDBOX_MOUNT
-from labrack_shared.settings import Settings
 
 LABEL = "io.labrack.sandbox"
 FRAME_HEADER = struct.Struct(">4xI")
-# The container's limit is the last resort. Within it, code gets a MemoryError and lives on.
+# The container's limit kills. With this margin, a process meets its rlimit first and survives.
 SPARE_MEMORY = 128 << 20
 # gVisor's own threads count toward the container's processes.
 SPARE_RUNTIME_THREADS = 256
@@ -26,14 +23,16 @@ SPARE_RUNTIME_THREADS = 256
 
 class Docker:
     name = "Docker"
+    runs_host_programs = False
 
-    def __init__(self, settings: Settings) -> None:
-        self._settings = settings
-        self._limits = settings.sandbox
+    def __init__(self, url: str | None, image: str, runtime: str | None) -> None:
+        self._url, self._image, self._runtime = url, image, runtime
+        self._is_gvisor = "runsc" in (runtime or "")
+        # Linux counts them for each uid, over all containers. gVisor has a kernel for each box.
+        self.counts_processes_by_box = self._is_gvisor
 
-    async def start(self, language: Language, folder: Path) -> Box:
-        python = self._limits.python or "python3"
-        container, connection = await asyncio.to_thread(self._launch, python, folder)
+    async def start(self, spec: BoxSpec) -> Box:
+        container, connection = await asyncio.to_thread(self._launch, spec)
         frames, writer = await asyncio.open_connection(sock=connection)
         reader = asyncio.StreamReader(MAX_LINE_BYTES)
         unframing = asyncio.create_task(_unframe(frames, reader))
@@ -43,10 +42,7 @@ class Docker:
             writer.transport.abort()
             await unframing
 
-        program = python if language == "python" else self._limits.rscript
-        # A kernel counts this limit for each uid, over all containers; gVisor's is the sandbox's.
-        rlimits = {"RLIMIT_NPROC": self._limits.max_processes} if self._has_own_kernel else {}
-        return Box(reader, writer, destroy, program, rlimits)
+        return Box(reader, writer, destroy)
 
     def advice(self, problem: str) -> str:
         return (
@@ -55,18 +51,13 @@ class Docker:
             "See docs/hosting/sandbox.md."
         )
 
-    @property
-    def _has_own_kernel(self) -> bool:
-        return "runsc" in (self._limits.docker_runtime or "")
-
     def _connect(self) -> docker.DockerClient:
-        url = self._limits.docker_url
-        return docker.DockerClient(url) if url else docker.from_env()
+        return docker.DockerClient(self._url) if self._url else docker.from_env()
 
-    def _launch(self, python: str, folder: Path) -> tuple[str, socket.socket]:
+    def _launch(self, spec: BoxSpec) -> tuple[str, socket.socket]:
         try:
             with closing(self._connect()) as client:
-                container = self._create(client, python, folder)
+                container = self._create(client, spec)
                 try:
                     streams = {"stdin": 1, "stdout": 1, "stderr": 1, "stream": 1}
                     attached = client.api.attach_socket(container, streams)
@@ -78,28 +69,22 @@ class Docker:
                     self._remove(container)
                     raise
         except ImageNotFound:
-            image = self._limits.docker_image
             raise Unavailable(
-                f"The engine has no image {image}.",
-                f"Build it: docker build -t {image} deploy/sandbox",
+                f"The engine has no image {self._image}.",
+                f"Build it: docker build -t {self._image} deploy/sandbox",
             ) from None
         except (DockerException, OSError) as error:
             raise Unavailable(f"Docker did not start a container: {error}") from None
 
-    def _create(self, client: docker.DockerClient, python: str, folder: Path) -> str:
-        limits, uid = self._limits, self._settings.files.uid
-        memory = limits.max_memory + limits.max_tmp + SPARE_MEMORY
-        shown = [Mount(str(path), str(path), "bind", True) for path in limits.read_only_paths]
-        data = self._settings.data_dir.resolve()
-        hidden = {
-            str(path / data.relative_to(path.resolve())): "ro"
-            for path in limits.read_only_paths
-            if data.is_relative_to(path.resolve())
-        }
+    def _create(self, client: docker.DockerClient, spec: BoxSpec) -> str:
+        memory = spec.max_memory + spec.max_tmp + SPARE_MEMORY
+        masks = dict.fromkeys(spec.masks(spec.mounts), "ro")
         host = client.api.create_host_config(
-            mounts=[Mount(SANDBOX_MOUNT, str(folder), "bind"), *shown],
-            tmpfs={"/tmp": f"size={int(limits.max_tmp)},mode=1777,exec", **hidden},
-            shm_size=int(limits.max_tmp),
+            mounts=[
+                Mount(str(m.target), str(m.source), "bind", not m.writable) for m in spec.mounts
+            ],
+            tmpfs={"/tmp": f"size={spec.max_tmp},mode=1777,exec", **masks},
+            shm_size=spec.max_tmp,
             network_mode="none",
             read_only=True,
             cap_drop=["ALL"],
@@ -107,22 +92,25 @@ class Docker:
             init=False,
             mem_limit=memory,
             memswap_limit=memory,
-            pids_limit=limits.max_processes + self._has_own_kernel * SPARE_RUNTIME_THREADS,
+            pids_limit=spec.max_processes + self._is_gvisor * SPARE_RUNTIME_THREADS,
             cpu_period=100_000,
-            cpu_quota=100_000 * limits.cpus,
-            runtime=limits.docker_runtime,
+            cpu_quota=100_000 * spec.cpus,
+            runtime=self._runtime,
             log_config=LogConfig(type="none"),
             auto_remove=True,
         )
         created = client.api.create_container(
-            limits.docker_image,
-            entrypoint=[python, *BOOTSTRAP],
-            user=f"{uid}:{uid}" if os.geteuid() == 0 else f"{os.geteuid()}:{os.getegid()}",
+            self._image,
+            entrypoint=list(spec.program),
+            environment=dict(spec.environment),
+            user=f"{spec.uid}:{spec.uid}"
+            if os.geteuid() == 0
+            else f"{os.geteuid()}:{os.getegid()}",
             hostname="sandbox",
-            # With `detach` off, stdin closes when we let go of it, and the supervisor then exits.
+            # With `detach` off, the program's stdin closes when our socket does, even in a crash.
             stdin_open=True,
             detach=False,
-            labels={LABEL: folder.name},
+            labels={LABEL: spec.name},
             host_config=host,
             use_config_proxy=False,
         )

@@ -22,20 +22,21 @@ BINARY: dict[str, Callable[[Value, Value], Value]] = {
     "+": operator.add,
     "-": operator.sub,
     "*": operator.mul,
-    "beside": operator.mul,
+    "juxtaposed": operator.mul,
     "/": operator.truediv,
     "//": operator.floordiv,
     "mod": operator.mod,
 }
-OF_QUANTITIES: dict[str, Callable[[list[Value]], Value]] = {
+AGGREGATES: dict[str, Callable[[list[Value]], Value]] = {
     "min": min,
     "max": max,
     "sum": lambda values: reduce(operator.add, values),
-    # By differences, which temperatures have too.
+    # From differences, because temperatures can be subtracted but not added.
     "mean": lambda values: values[0] + sum(value - values[0] for value in values) / len(values),
 }
 ROOTS = {"sqrt": Fraction(1, 2), "cbrt": Fraction(1, 3)}
-FUNCTIONS = frozenset({*numbers.FUNCTIONS, *numbers.KEEPING_UNITS, *OF_QUANTITIES, *ROOTS, "pow"})
+NUMBER_FUNCTIONS = numbers.FUNCTIONS | numbers.UNIT_PRESERVING
+FUNCTIONS = frozenset({*NUMBER_FUNCTIONS, *AGGREGATES, *ROOTS, "pow"})
 
 
 def calculate(text: str) -> dict[str, Any]:
@@ -45,11 +46,11 @@ def calculate(text: str) -> dict[str, Any]:
         evaluation.notes.add(f"The comma in {comma[0]} separates arguments.")
     try:
         with units.LOCK:
-            value = evaluation.of(expression)
+            value = evaluation.value_of(expression)
             if target:
                 value = evaluation.convert(value, target)
             elif not isinstance(value, Fraction):
-                value = evaluation.tidy(value)
+                value = evaluation.simplify(value)
             number = _magnitude(value)
             unit = "" if isinstance(value, Fraction) else units.symbol(value)
     except (decimal.Overflow, decimal.Underflow, OverflowError):
@@ -63,7 +64,7 @@ def calculate(text: str) -> dict[str, Any]:
     if target and target.kind == "name":
         unit = target.text
     reply: dict[str, Any] = {
-        "result": f"{numbers.in_digits(number, evaluation.exact)} {unit}".strip(),
+        "result": f"{numbers.format_number(number, evaluation.exact)} {unit}".strip(),
         "value": _as_json(number),
         "unit": unit,
         "read_as": str(expression),
@@ -81,9 +82,9 @@ class Evaluation:
         self.exact = True
         self.notes: set[str] = set()
 
-    def of(self, node: Node) -> Value:
-        parts = [self.of(part) for part in node.parts]
-        if node.kind in ("*", "beside"):
+    def value_of(self, node: Node) -> Value:
+        parts = [self.value_of(part) for part in node.parts]
+        if node.kind in ("*", "juxtaposed"):
             _check_product(node, parts)
         value = self._apply(node, parts)
         if isinstance(value, int):
@@ -91,11 +92,12 @@ class Evaluation:
         elif not isinstance(value, Fraction):
             _check_powers(value, Fraction(1))
         if numbers.bits(number := _magnitude(value)) > numbers.MAX_BITS:
-            value = _with_magnitude(value, self._noted(numbers.rounded(numbers.as_decimal(number))))
+            rounded = numbers.rounded(numbers.as_decimal(number))
+            value = _with_magnitude(value, self._track_exactness(rounded))
         return value
 
     def convert(self, value: Value, target: Node) -> Quantity:
-        value, unit = _as_quantity(value), _as_quantity(self.of(target))
+        value, unit = _as_quantity(value), _as_quantity(self.value_of(target))
         if unit.magnitude != 1:
             raise InvalidInput(f"After `to` comes a unit, which {target} is not.")
         if not value.is_compatible_with(unit) and not any(map(units.has_offset, (value, unit))):
@@ -110,11 +112,11 @@ class Evaluation:
             return converted * (2 * numbers.PI) ** turns
         return converted
 
-    def tidy(self, value: Quantity) -> Quantity:
+    def simplify(self, value: Quantity) -> Quantity:
         if units.means_molar_mass(value):
             self.notes.add("Da is read as g/mol.")
             value = units.as_molar_mass(value)
-        return units.tidy(value)
+        return units.simplify(value)
 
     def _apply(self, node: Node, parts: list[Value]) -> Value:
         match node.kind:
@@ -126,8 +128,8 @@ class Evaluation:
             case "name" if node.text in FUNCTIONS and node.text != "min":
                 raise InvalidInput(f"{node.text} is a function: write {node.text}(...).")
             case "name":
-                unit = units.one(node.text)
-                self.notes.update(filter(None, [units.reading(node.text)]))
+                unit = units.named(node.text)
+                self.notes.update(filter(None, [units.ambiguity_note(node.text)]))
                 return unit
             case "call":
                 return self._call(node.text, parts)
@@ -139,7 +141,7 @@ class Evaluation:
                 return -parts[0]
             case "^":
                 return self._power(*parts)
-            case "beside" if isinstance(parts[0], Fraction) and node.parts[1].kind == "name":
+            case "juxtaposed" if isinstance(parts[0], Fraction) and node.parts[1].kind == "name":
                 # Not a product: 37 °C is no multiple of 1 °C.
                 return _with_magnitude(parts[1], parts[0] * _magnitude(parts[1]))
         if node.kind in ("+", "-", "mod") and not all(isinstance(p, Fraction) for p in parts):
@@ -147,8 +149,8 @@ class Evaluation:
         return BINARY[node.kind](*parts)
 
     def _power(self, base: Value, exponent: Value) -> Value:
-        exponent = _plain(exponent)
-        number = self._noted(numbers.power(_magnitude(base), exponent))
+        exponent = _dimensionless(exponent)
+        number = self._track_exactness(numbers.power(_magnitude(base), exponent))
         if isinstance(base, Fraction):
             return number
         _check_powers(base, exponent)
@@ -157,8 +159,8 @@ class Evaluation:
         return _with_magnitude(_with_magnitude(base, Fraction(1)) ** exponent, number)
 
     def _call(self, name: str, arguments: list[Value]) -> Value:
-        if name in OF_QUANTITIES:
-            return OF_QUANTITIES[name](arguments)
+        if name in AGGREGATES:
+            return AGGREGATES[name](arguments)
         if name == "log" and len(arguments) == 1:
             self.notes.add("log is the natural logarithm; log10 and log2 are the others.")
         first, *others = arguments
@@ -168,26 +170,29 @@ class Evaluation:
             return self._power(first, ROOTS[name])
         if name == "pow" and len(others) == 1:
             return self._power(*arguments)
-        keeps_unit = name in numbers.KEEPING_UNITS
+        keeps_unit = name in numbers.UNIT_PRESERVING
         if keeps_unit and not isinstance(first, Fraction):
-            first = self.tidy(first)
-        plain = [_magnitude(first) if keeps_unit else _plain(first), *map(_plain, others)]
+            first = self.simplify(first)
+        inputs = [
+            _magnitude(first) if keeps_unit else _dimensionless(first),
+            *map(_dimensionless, others),
+        ]
         try:
-            number = self._noted((numbers.FUNCTIONS | numbers.KEEPING_UNITS)[name](*plain))
+            number = self._track_exactness(NUMBER_FUNCTIONS[name](*inputs))
         except (KeyError, TypeError):
-            raise InvalidInput(f"{name} does not take {len(plain)} arguments.") from None
+            raise InvalidInput(f"{name} does not take {len(inputs)} arguments.") from None
         except (ValueError, ZeroDivisionError):
-            given = ", ".join(numbers.in_digits(x, exact=False) for x in plain)
+            given = ", ".join(numbers.format_number(x, exact=False) for x in inputs)
             raise InvalidInput(f"{name}({given}) is not defined.") from None
         return _with_magnitude(first, number) if keeps_unit else number
 
-    def _noted(self, number: Fraction) -> Fraction:
+    def _track_exactness(self, number: Fraction) -> Fraction:
         self.exact = self.exact and not isinstance(number, numbers.Rounded)
         return Fraction(number)
 
 
 def _check_product(node: Node, values: list[Value]) -> None:
-    """Refuse the products that are often typed with another meaning than arithmetic's."""
+    """Refuse products that people often mean differently from how they would be evaluated."""
     for part, other in zip(node.parts, reversed(values), strict=True):
         if part.text == "h" and getattr(other, "dimensionality", {}).get("[time]") == -1:
             raise InvalidInput("h is the hour.", "Write planck_constant, or 1 h for an hour.")
@@ -205,7 +210,7 @@ def _is_unit(node: Node) -> bool:
         return _is_unit(node.parts[0])
     if node.kind != "name" or node.text in numbers.CONSTANTS:
         return False
-    return not units.is_constant(units.one(node.text))
+    return not units.is_constant(units.named(node.text))
 
 
 def _check_powers(quantity: Quantity, exponent: Fraction) -> None:
@@ -226,7 +231,7 @@ def _as_quantity(value: Value) -> Quantity:
     return units.registry().Quantity(value) if isinstance(value, Fraction) else value
 
 
-def _plain(value: Value) -> Fraction:
+def _dimensionless(value: Value) -> Fraction:
     return value if isinstance(value, Fraction) else Fraction(value.to("").magnitude)
 
 

@@ -13,8 +13,8 @@ MAX_BITS = int(MAX_DIGITS * math.log2(10))
 SHOWN_DIGITS = 15
 WORKING = decimal.Context(prec=50, Emax=MAX_DIGITS, Emin=-MAX_DIGITS)
 WORKING.traps[decimal.Underflow] = True
-# Fewer digits are kept than are worked with, so that log(1000, 10) is 3 and not a hair less.
-KEPT = decimal.Context(prec=40)
+# Fewer digits are kept than are worked with, so that log(1000, 10) is 3 and not 2.999....
+RESULT = decimal.Context(prec=40)
 
 PI = Fraction("3.1415926535897932384626433832795028841971693993751")
 CONSTANTS = {"pi": PI, "tau": 2 * PI, "e": Fraction(WORKING.exp(1))}
@@ -46,7 +46,7 @@ def as_decimal(x: Fraction) -> Decimal:
 
 
 def rounded(x: Decimal) -> Rounded:
-    return Rounded(KEPT.plus(x))
+    return Rounded(RESULT.plus(x))
 
 
 def power(base: Fraction, exponent: Fraction) -> Fraction:
@@ -78,7 +78,7 @@ def log(x: Fraction, base: Fraction | None = None) -> Fraction:
 
 
 def _ln(x: Fraction) -> Decimal:
-    # So near 1, the working digits would all be spent on the 1.
+    # This near 1, rounding x would lose its difference from 1, which is then its logarithm.
     return as_decimal(x - 1) if abs(x - 1) < Fraction(1, 10**25) else WORKING.ln(as_decimal(x))
 
 
@@ -95,33 +95,33 @@ def cos(x: Fraction) -> Fraction:
     return Rounded(0) if abs(x + PI / 2) < Fraction(1, 10**38) else sin(x + PI / 2)
 
 
-def whole(x: Fraction) -> int:
+def as_integer(x: Fraction) -> int:
     if x.denominator != 1:
         raise ValueError
     return x.numerator
 
 
-def _choices(count: Callable[[int, int], int]) -> Callable[[Fraction, Fraction], Fraction]:
+def _bounded_count(count: Callable[[int, int], int]) -> Callable[[Fraction, Fraction], Fraction]:
     def choose(n: Fraction, k: Fraction) -> Fraction:
         factors = min(k, n - k) if count is math.comb else k
         if k <= n and factors * bits(n) > 16 * MAX_BITS:
             raise too_large()
-        return Fraction(count(whole(n), whole(k)))
+        return Fraction(count(as_integer(n), as_integer(k)))
 
     return choose
 
 
-def _of_floats(function: Callable[..., float]) -> Callable[..., Fraction]:
+def _via_floats(function: Callable[..., float]) -> Callable[..., Fraction]:
     return lambda *arguments: Rounded(function(*arguments))
 
 
 def round_half_up(x: Fraction, places: Fraction = Fraction(0)) -> Fraction:
     """As at school and in a spreadsheet: 2.5 gives 3, where Python gives 2."""
-    scale = power(Fraction(10), Fraction(whole(places)))
+    scale = power(Fraction(10), Fraction(as_integer(places)))
     return (-1 if x < 0 else 1) * math.floor(abs(x) * scale + Fraction(1, 2)) / scale
 
 
-def in_digits(x: Fraction, exact: bool) -> str:
+def format_number(x: Fraction, exact: bool) -> str:
     if exact and x.denominator == 1 and (abs(x) < 10**21 or len(str(x).strip("-0")) > SHOWN_DIGITS):
         return str(x.numerator)
     context = decimal.Context(prec=40)
@@ -142,20 +142,20 @@ FUNCTIONS: dict[str, Callable[..., Fraction]] = {
     "cos": cos,
     "tan": lambda x: Rounded(sin(x) / cos(x)),
     **{
-        name: _of_floats(getattr(math, name))
+        name: _via_floats(getattr(math, name))
         for name in (
             *("asin", "acos", "atan", "atan2", "sinh", "cosh", "tanh", "asinh", "acosh", "atanh"),
             *("erf", "gamma", "lgamma", "degrees"),
         )
     },
     "radians": lambda x: Rounded(x * PI / 180),
-    "factorial": lambda n: _choices(math.perm)(n, n),
-    "comb": _choices(math.comb),
-    "perm": _choices(math.perm),
-    "gcd": lambda *numbers: Fraction(math.gcd(*map(whole, numbers))),
-    "lcm": lambda a, b: Fraction(math.lcm(whole(a), whole(b))),
+    "factorial": lambda n: _bounded_count(math.perm)(n, n),
+    "comb": _bounded_count(math.comb),
+    "perm": _bounded_count(math.perm),
+    "gcd": lambda *numbers: Fraction(math.gcd(*map(as_integer, numbers))),
+    "lcm": lambda a, b: Fraction(math.lcm(as_integer(a), as_integer(b))),
 }
-KEEPING_UNITS: dict[str, Callable[..., Fraction]] = {
+UNIT_PRESERVING: dict[str, Callable[..., Fraction]] = {
     "abs": abs,
     "round": round_half_up,
     "floor": lambda x: Fraction(math.floor(x)),

@@ -1,7 +1,7 @@
 """Expressions as scientists type them, parsed into a tree.
 
-From loosest to tightest: `to`; `+ -`; `* / // %`; a sign; two things side by side; `^`; `! %`.
-Side by side binds tighter than division, so that `5 mg / 2 mL` means what it says.
+From loosest to tightest: `to`; `+ -`; `* / // %`; a sign; juxtaposition; `^`; `! %`.
+Juxtaposition binds tighter than division, so that `5 mg / 2 mL` means what it says.
 """
 
 import re
@@ -26,8 +26,8 @@ TOKEN = re.compile(
     re.VERBOSE,
 )
 DEGREES = re.compile(r"(?:°|(?<![^\W\d])deg(?:rees?)?)\s*([CF])\b")
-TIMES = re.compile(r"(?<=[0-9)\s])(?<!(?<![\w.])0)x(?=\s*[0-9(])")
-# One number, also after a division. An exponent is matched only so as to be passed over.
+X_AS_TIMES = re.compile(r"(?<=[0-9)\s])(?<!(?<![\w.])0)x(?=\s*[0-9(])")
+# 3 × 10^5 is one number, also after a division. The first branch skips exponents: 2^3 × 10^5.
 SCIENTIFIC = re.compile(
     r"""(?:\^|\*\*)\s*[-+−–]?\s*[0-9.]+
     |(?<![\w.])(?<![0-9][eE][-+])(?P<digits>[0-9]*\.?[0-9]+)\s*[×·⋅]\s*10\s*\^\s*
@@ -48,7 +48,7 @@ SUMS, PRODUCTS = ("+", "-"), ("*", "/", "//", "mod")
 
 @dataclass(frozen=True)
 class Node:
-    """`kind` is number, name, call, negative, !, %, beside, or a binary operator."""
+    """`kind` is number, name, call, negative, !, %, juxtaposed, or a binary operator."""
 
     kind: str
     text: str = ""
@@ -65,7 +65,8 @@ class Node:
             return f"-{parts[0]}"
         if self.kind in ("!", "%"):
             return parts[0] + self.kind
-        return self.text or {"beside": " ", "^": "^"}.get(self.kind, f" {self.kind} ").join(parts)
+        separator = {"juxtaposed": " ", "^": "^"}.get(self.kind, f" {self.kind} ")
+        return self.text or separator.join(parts)
 
     def _brackets(self, index: int) -> bool:
         part = self.parts[index]
@@ -73,7 +74,7 @@ class Node:
             return False
         if part.kind == "^":
             return self.kind in ("^", "!", "%")
-        chains = (SUMS, PRODUCTS, ("beside",))
+        chains = (SUMS, PRODUCTS, ("juxtaposed",))
         return index > 0 or not any(self.kind in kinds and part.kind in kinds for kinds in chains)
 
 
@@ -86,7 +87,7 @@ def parse(text: str, functions: frozenset[str]) -> tuple[Node, Node | None]:
     text = SUPERSCRIPTS.sub(lambda power: f"^({unicodedata.normalize('NFKC', power[0])})", text)
     text = SCIENTIFIC.sub(
         lambda found: "{digits}e{power}".format_map(found) if found["digits"] else found[0],
-        TIMES.sub("×", text),
+        X_AS_TIMES.sub("×", text),
     )
     for typed, meant in SPELLINGS.items():
         text = text.replace(typed, meant)
@@ -162,7 +163,7 @@ class _Parser:
         else:
             node = self._power()
             while not exponent and self.next in ("name", "("):
-                node = Node("beside", parts=(node, self._power()))
+                node = Node("juxtaposed", parts=(node, self._power()))
         self._depth -= 1
         return node
 
@@ -195,7 +196,7 @@ class _Parser:
 def _is_percentage(node: Node) -> bool:
     if node.kind in (*SUMS, "negative"):
         return _is_percentage(node.parts[-1])
-    return node.kind == "%" or node.text == "1"  # Of 1, both readings agree.
+    return node.kind == "%" or node.text == "1"  # For 1 + 5%, both readings agree.
 
 
 def _token(match: re.Match[str]) -> tuple[str, str]:

@@ -11,7 +11,7 @@ from labrack_shared.errors import InvalidInput
 Quantity: TypeAlias = Any
 """A pint quantity whose magnitude is a Fraction."""
 
-# Left to itself, pint reads bp as a printer's point, kb as a kilobarn and nt as a nanotonne,
+# By default, pint reads bp as a printer's point, kb as a kilobarn and nt as a nanotonne,
 # and makes 60 rpm 6.28 Hz.
 LAB_UNITS = (
     "base_pair = [sequence_length] = basepair",
@@ -56,9 +56,9 @@ FAMILIAR = frozenset(
     """meter gram second mole molar liter dalton minute hour day kelvin degree_Celsius joule
     degree_Fahrenheit enzyme_unit hertz pascal volt calorie degree radian""".split()  # noqa: SIM905
 )
-"""What a symbol for one of these means needs no saying."""
+"""Units whose symbols need no note in the reply."""
 CONSTANT_ENDINGS = ("_constant", "_of_light", "_gravity", "_charge")
-TURNING = ("per_minute", "per_second", "hertz")
+ROTATION_UNITS = ("per_minute", "per_second", "hertz")
 SYMBOLS = {"μ": "µ", "Δ°": "delta_deg", "basepair": "bp", "nucleotide": "nt"}
 SYMBOLS |= {"per_minute": "rpm", "per_second": "rps"}
 PLAIN_UNITS = ("mol", "g", "L", "M", "g/L", "s", "m", "J", "N", "Pa", "W", "V", "A")
@@ -77,15 +77,15 @@ def registry() -> Any:
     return units
 
 
-def one(name: str) -> Quantity:
-    """One of the named unit. Physical constants are units too."""
+def named(name: str) -> Quantity:
+    """A quantity of 1 in this unit. Physical constants are units too."""
     import pint
 
     if name in MISLEADING:
         raise InvalidInput(MISLEADING[name])
     try:
         unit = registry().get_name(ALIASES.get(name, name))
-        prefix, stem = _parts(name)
+        prefix, stem = _prefix_and_stem(name)
         if prefix and stem not in PREFIXED:
             raise pint.UndefinedUnitError(name)
     except pint.PintError:
@@ -97,15 +97,15 @@ def one(name: str) -> Quantity:
     return registry().Quantity(Fraction(1), registry().UnitsContainer({unit: 1} if unit else {}))
 
 
-def reading(name: str) -> str | None:
+def ambiguity_note(name: str) -> str | None:
     """What a short symbol stands for, if it may have been meant otherwise: gr is a grain."""
-    prefix, stem = _parts(name)
+    prefix, stem = _prefix_and_stem(name)
     if name in ALIASES or len(name) > 2 or stem in (*FAMILIAR, "international_unit"):
         return None
     return f"{name} is read as {prefix}{stem}."
 
 
-def _parts(name: str) -> tuple[str, str]:
+def _prefix_and_stem(name: str) -> tuple[str, str]:
     readings = registry().parse_unit_name(ALIASES.get(name, name))
     return readings[0][:2] if readings else ("", "")
 
@@ -118,12 +118,12 @@ def turns_between(quantity: Quantity, unit: Quantity) -> Fraction:
 
 
 def _rotation(quantity: Quantity) -> tuple[Fraction, Fraction]:
-    turns = sum(power for name, power in quantity.unit_items() if name.endswith(TURNING))
+    turns = sum(power for name, power in quantity.unit_items() if name.endswith(ROTATION_UNITS))
     return Fraction(turns), Fraction(dict(quantity.to_root_units().unit_items()).get("radian", 0))
 
 
 def has_offset(quantity: Quantity) -> bool:
-    """Whether its zero is not nothing, as with °C."""
+    """Whether its scale has an arbitrary zero, as °C has."""
     return not quantity._is_multiplicative
 
 
@@ -133,7 +133,7 @@ def is_constant(quantity: Quantity) -> bool:
 
 def as_molar_mass(quantity: Quantity) -> Quantity:
     """With daltons read as g/mol, as in `1 mg / 66.5 kDa to nmol`."""
-    return quantity * (one("g") / one("mol") / one("Da")) ** _daltons(quantity)
+    return quantity * (named("g") / named("mol") / named("Da")) ** _daltons(quantity)
 
 
 def means_molar_mass(quantity: Quantity) -> bool:
@@ -148,7 +148,7 @@ def _daltons(quantity: Quantity) -> Fraction:
     return Fraction(sum(power for name, power in quantity.unit_items() if name.endswith("dalton")))
 
 
-def tidy(quantity: Quantity) -> Quantity:
+def simplify(quantity: Quantity) -> Quantity:
     """In units that a person would choose, when none was asked for."""
     if is_constant(quantity):
         quantity = quantity.to_base_units()

@@ -48,7 +48,7 @@ class Tools:
         def call(*unnamed: object, **arguments: object) -> Any:
             if unnamed:
                 raise TypeError(f"Give the arguments of {name} by name.")
-            return _ask(name, arguments)
+            return _call_tool(name, arguments)
 
         call.__name__ = call.__qualname__ = name
         return call
@@ -59,29 +59,29 @@ class Tools:
         return self[name]
 
     def __dir__(self) -> list[str]:
-        return list(_ask(None, {}))
+        return list(_call_tool(None, {}))
 
     def __repr__(self) -> str:
         return "<labrack's tools: dir(tools) lists them>"
 
 
-def _ask(tool: str | None, arguments: dict[str, object]) -> Any:
+def _call_tool(tool: str | None, arguments: dict[str, object]) -> Any:
     try:
-        question = json.dumps(
-            {"tool": tool, "arguments": arguments}, default=_plain, allow_nan=False
+        request = json.dumps(
+            {"tool": tool, "arguments": arguments}, default=_to_json_value, allow_nan=False
         )
     except ValueError as error:
         raise ValueError(f"The arguments of {tool} hold NaN, infinity or a cycle.") from error
-    if len(question) > MAX_ARGUMENT_BYTES:
+    if len(request) > MAX_ARGUMENT_BYTES:
         raise ValueError(f"The arguments of {tool} are over 4 MB. Put the data in a file.")
-    answer = importlib.import_module("labrack_channel").channel.ask(question)
-    if "failure" in answer:
-        raise ToolError(tool or "Listing the tools", answer["failure"])
-    return answer["result"]
+    reply = importlib.import_module("labrack_channel").channel.call_tool(request)
+    if "failure" in reply:
+        raise ToolError(tool or "Listing the tools", reply["failure"])
+    return reply["result"]
 
 
-def _plain(value: Any) -> object:
-    """What JSON lacks and scientists' variables hold."""
+def _to_json_value(value: Any) -> object:
+    """Convert the common types that `json` does not know."""
     if hasattr(value, "tolist"):  # numpy's arrays and numbers; pandas' columns and indexes.
         return value.tolist()
     if isinstance(value, os.PathLike):

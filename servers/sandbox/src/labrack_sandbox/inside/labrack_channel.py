@@ -16,45 +16,45 @@ class Channel:
         os.set_inheritable(requests, False)
         os.set_inheritable(replies, False)
         self._pid = os.getpid()
-        self._turn = threading.Lock()
+        self._lock = threading.Lock()
         self._is_running = False
-        self._questions = 0
+        self._tool_calls = 0
 
     def next_run(self, reply: dict[str, object]) -> dict[str, Any]:
         """Report on the last run, once no thread waits for a tool, and wait for the next."""
         self._is_running = False
-        with self._turn:
+        with self._lock:
             self._send(json.dumps(reply))
         request = self._receive("run")
         self._is_running = True
         return request
 
-    def ask(self, question: str) -> dict[str, Any]:
-        """The server's answer to a question, which is the JSON of a `tool` and `arguments`."""
+    def call_tool(self, request: str) -> dict[str, Any]:
+        """The server's reply to a request, which is the JSON of a `tool` and its `arguments`."""
         if os.getpid() != self._pid:
             raise RuntimeError("Tools can be called only from the interpreter's own process.")
-        with self._turn:
+        with self._lock:
             if not self._is_running:
                 raise RuntimeError("Tools can be called only while run_python is running.")
-            self._questions += 1
-            # Half a message would be the end of the interpreter.
+            self._tool_calls += 1
+            # The supervisor ends an interpreter that sends half a message.
             blocked = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT, signal.SIGALRM])
             try:
-                self._send(f'{{"type": "question", "number": {self._questions}, {question[1:]}')
+                self._send(f'{{"type": "tool_request", "number": {self._tool_calls}, {request[1:]}')
             finally:
                 signal.pthread_sigmask(signal.SIG_SETMASK, blocked)
-            return self._receive("answer", self._questions)
+            return self._receive("tool_reply", self._tool_calls)
 
     def _send(self, line: str) -> None:
         self._replies.write(line.encode() + b"\n")
         self._replies.flush()
 
-    def _receive(self, kind: str, number: int | None = None) -> dict[str, Any]:
-        """Skips what is left of the answers that interrupted code did not wait for."""
+    def _receive(self, wanted_type: str, number: int | None = None) -> dict[str, Any]:
+        """Skips what is left of the replies that interrupted code did not wait for."""
         while line := self._requests.readline():
             with suppress(ValueError, TypeError, KeyError):
                 message: dict[str, Any] = json.loads(line)
-                if message["type"] == kind and message.get("number") == number:
+                if message["type"] == wanted_type and message.get("number") == number:
                     return message
         raise EOFError("The sandbox's channel is closed.")
 

@@ -21,21 +21,21 @@ BLANK = (
     "The saved figure is blank. plt.show() and the end of a call close every figure: "
     "save it before that, or keep it in a variable and use figure.savefig()."
 )
-PLAIN_SAVEFIG = Figure.savefig
+ORIGINAL_SAVEFIG = Figure.savefig
 SAVED: weakref.WeakSet[Figure] = weakref.WeakSet()
 
 
-class Window(FigureManagerBase):
+class SavingFigureManager(FigureManagerBase):
     def show(self) -> None:
         save(self.canvas.figure)
 
 
 class FigureCanvas(FigureCanvasAgg):
-    manager_class = Window
+    manager_class = SavingFigureManager
 
 
-def adopt(figure: Figure) -> None:
-    """matplotlibrc names this, so that the module is imported after `matplotlib.use("Agg")` too."""
+def import_hook(figure: Figure) -> None:
+    """matplotlibrc names this, so that this module is loaded after `matplotlib.use("Agg")` too."""
 
 
 def is_blank(figure: Figure) -> bool:
@@ -47,7 +47,7 @@ def savefig(figure: Figure, fname: Any, **options: Any) -> None:
     """A figure that the code has saved as a PNG is in the reply already, and is not saved again."""
     if is_blank(figure):
         warnings.warn(BLANK, stacklevel=2)
-    PLAIN_SAVEFIG(figure, fname, **options)
+    ORIGINAL_SAVEFIG(figure, fname, **options)
     if isinstance(fname, (str, os.PathLike)):
         path = os.path.abspath(fname)
         if path.startswith(f"{SESSION}/") and path.lower().endswith(".png"):
@@ -77,8 +77,8 @@ def save(figure: Figure) -> None:
 
 def show(*_: object, **__: object) -> None:
     """Save and close every open figure, also those after one that cannot be drawn."""
-    with ExitStack() as last_first:
-        last_first.callback(Gcf.destroy_all)
+    with ExitStack() as stack:
+        stack.callback(Gcf.destroy_all)  # Callbacks run in reverse order.
         for window in sorted(Gcf.get_all_fig_managers(), key=lambda window: -int(window.num)):
             if not is_blank(window.canvas.figure):
-                last_first.callback(save, window.canvas.figure)
+                stack.callback(save, window.canvas.figure)

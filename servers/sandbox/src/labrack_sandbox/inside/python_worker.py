@@ -18,9 +18,9 @@ from contextlib import suppress
 
 MAX_VALUE_CHARACTERS = 20_000
 MAX_TRACEBACK_CHARACTERS = 4000
-RESERVE_BYTES = 8 << 20
+SPARE_BYTES = 8 << 20
 TOP_LEVEL_AWAIT = ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
-OURS = os.path.dirname(__file__)
+OWN_FOLDER = os.path.dirname(__file__)
 CO_COROUTINE = 0x80
 
 
@@ -48,12 +48,12 @@ def display(*values: object) -> None:
         print(describe(value))
 
 
-def failure(error: BaseException, cell: str) -> dict[str, object]:
+def error_report(error: BaseException, cell: str) -> dict[str, object]:
     report = traceback.TracebackException.from_exception(error)
-    link: traceback.TracebackException | None = report
-    while link:
-        link.stack[:] = [frame for frame in link.stack if not frame.filename.startswith(OURS)]
-        link = link.__cause__ or link.__context__
+    chained: traceback.TracebackException | None = report
+    while chained:
+        chained.stack[:] = [f for f in chained.stack if not f.filename.startswith(OWN_FOLDER)]
+        chained = chained.__cause__ or chained.__context__
     lines = [frame.lineno for frame in report.stack if frame.filename == cell]
     # The frames inside a library are many, and say little about the user's mistake.
     report.stack[:-1] = [frame for frame in report.stack[:-1] if "-packages/" not in frame.filename]
@@ -69,7 +69,7 @@ def failure(error: BaseException, cell: str) -> dict[str, object]:
     }
 
 
-def versions() -> dict[str, str]:
+def loaded_versions() -> dict[str, str]:
     found = {"python": sys.version.split()[0]}
     standard = getattr(sys, "stdlib_module_names", ())
     for name, module in list(sys.modules.items()):
@@ -86,7 +86,7 @@ def show_figures() -> None:
 
 
 def parse(lines: list[str], cell: str) -> ast.Module:
-    """`%matplotlib` is passed over: it is a habit from notebooks, for what happens here anyway."""
+    """Skips `%matplotlib` lines, which notebooks need and which would change nothing here."""
     while True:
         try:
             return ast.parse("".join(lines), cell)
@@ -97,18 +97,19 @@ def parse(lines: list[str], cell: str) -> ast.Module:
             lines[at] = "\n"
 
 
-def is_silenced(last: ast.stmt, lines: list[str]) -> bool:
+def is_hidden(last: ast.stmt, lines: list[str]) -> bool:
+    """As in a notebook, a semicolon after the last expression hides its value."""
     rest = lines[(last.end_lineno or 1) - 1].encode()[last.end_col_offset :]
     return rest.lstrip().startswith(b";")
 
 
-class Notebook:
+class CellRunner:
     def __init__(self) -> None:
         # A real __main__, so that pickle and multiprocessing find the user's functions.
         self.module = sys.modules["__main__"] = types.ModuleType("__main__")
         self.calls = 0
         self.running = False
-        self.reserve = b""
+        self.spare_memory = b""
 
     def interrupt(self, *_: object) -> None:
         if self.running:
@@ -119,7 +120,7 @@ class Notebook:
         cell = f"<call {self.calls}>"
         signal.signal(signal.SIGINT, self.interrupt)
         with suppress(MemoryError):
-            self.reserve = self.reserve or bytes(RESERVE_BYTES)
+            self.spare_memory = self.spare_memory or bytes(SPARE_BYTES)
         try:
             try:
                 self.running = True
@@ -127,17 +128,17 @@ class Notebook:
             finally:
                 self.running = False
         except BaseException as error:  # noqa: BLE001 - whatever the user's code raised
-            self.reserve = b""  # Room to report in, should the code have taken all the memory.
+            self.spare_memory = b""  # The report needs memory, and the code may have taken it all.
             if isinstance(error, SystemExit) and not error.code:
                 return {}
-            return {"error": failure(error, cell)}
+            return {"error": error_report(error, cell)}
 
     def evaluate(self, code: str, cell: str) -> str | None:
         lines = io.StringIO(code, newline=None).readlines()
         linecache.cache[cell] = (len(code), None, lines, cell)
         importlib.invalidate_caches()  # A module may have been uploaded since the last call.
         tree = parse(lines, cell)
-        last = tree.body[-1] if tree.body and not is_silenced(tree.body[-1], lines) else None
+        last = tree.body[-1] if tree.body and not is_hidden(tree.body[-1], lines) else None
         steps = []
         if isinstance(last, ast.Expr):
             tree.body.pop()
@@ -160,7 +161,7 @@ class Notebook:
             show_figures()
 
 
-def reap() -> None:
+def reap_children() -> None:
     """Collect the children that the supervisor killed, which count toward the limit until then."""
     with suppress(ChildProcessError):
         for _ in range(20):
@@ -176,22 +177,22 @@ def main() -> None:
     sys.path.append(os.getcwd())  # Last, so that a user's random.py does not break the libraries.
     vars(builtins).update(display=display, exit=sys.exit, quit=sys.exit)
     sys.stdout.reconfigure(line_buffering=True)  # type: ignore[union-attr]
-    notebook, pid, libc = Notebook(), os.getpid(), ctypes.CDLL(None)
+    runner, pid, libc = CellRunner(), os.getpid(), ctypes.CDLL(None)
     reply: dict[str, object] = {"type": "ready"}
     modules = 0
     while True:
         if modules != len(sys.modules):
-            modules, reply["versions"] = len(sys.modules), versions()
+            modules, reply["versions"] = len(sys.modules), loaded_versions()
         request = channel.next_run(reply)
         if request["reap"]:
-            reap()
-        reply = {"type": "done", **notebook.run(request["code"])}
+            reap_children()
+        reply = {"type": "done", **runner.run(request["code"])}
         with suppress(AttributeError, OSError, ValueError):
             sys.stdout.flush()
             sys.stderr.flush()
         libc.fflush(None)
         if os.getpid() != pid:
-            os._exit(0)  # A fork of the user's, which ran off the end of the code.
+            os._exit(0)  # This is a child that the code forked, and it has reached the code's end.
 
 
 if __name__ == "__main__":

@@ -5,7 +5,7 @@ local(envir = new.env(parent = baseenv()), {
   figures <- file.path(Sys.getenv("SESSION_DIR"), "figures")
   max_value_characters <- 20000
   calls <- 0
-  devices <- character()
+  devices <- character()  # The number of each PNG device that we opened, by its folder.
 
   # The channel is opened for each message, which lets it survive closeAllConnections().
   send <- function(message) send_text(jsonlite::toJSON(message, auto_unbox = TRUE, null = "null"))
@@ -22,7 +22,7 @@ local(envir = new.env(parent = baseenv()), {
     jsonlite::parse_json(readLines(connection, n = 1, encoding = "UTF-8"))
   }
 
-  as_text <- function(lines, limit) {
+  join_lines <- function(lines, limit) {
     text <- iconv(paste(lines, collapse = "\n"), "UTF-8", "UTF-8", sub = "byte")
     if (nchar(text) <= limit) return(text)
     paste0(substr(text, 1, limit), "\n[... ", nchar(text) - limit, " characters cut ...]")
@@ -38,7 +38,7 @@ local(envir = new.env(parent = baseenv()), {
   save_figures <- function() {
     on.exit(devices <<- character())
     for (pages in names(devices)) {
-      # The user may have closed ours, and opened a device of their own under its number.
+      # The user may have closed ours, and opened a device of their in_cell under its number.
       number <- as.integer(devices[[pages]])
       path <- attr(as.list(.Devices)[number][[1]], "filepath")
       if (!is.null(path) && dirname(path) == pages) grDevices::dev.off(number)
@@ -54,7 +54,7 @@ local(envir = new.env(parent = baseenv()), {
     }
   }
 
-  # Called from the global environment, print finds the user's own methods.
+  # Called from the global environment, print finds the user's in_cell methods.
   show <- function(value) eval(quote(base::print(value)), list(value = value), globalenv())
 
   describe <- function(value) {
@@ -65,10 +65,10 @@ local(envir = new.env(parent = baseenv()), {
     } else {
       utils::capture.output(show(value))
     }
-    if (length(lines)) as_text(lines, max_value_characters)
+    if (length(lines)) join_lines(lines, max_value_characters)
   }
 
-  frame_of <- function(source) {
+  traceback_line <- function(source) {
     file <- attr(source, "srcfile")$filename
     if (!is.null(file) && startsWith(file, "<call ")) {
       sprintf("%s, line %d: %s", file, source[1], trimws(as.character(source)[1]))
@@ -81,14 +81,14 @@ local(envir = new.env(parent = baseenv()), {
     current <- NULL
     stack <- list()
     remember_stack <- function(condition) stack <<- lapply(sys.calls(), attr, "srcref")
-    failure <- function(message) {
-      sources <- Filter(function(source) length(frame_of(source)), c(list(current), stack))
-      own <- Filter(function(source) attr(source, "srcfile")$filename == cell, sources)
-      frames <- utils::tail(unique(unlist(lapply(sources, frame_of))), 20)
+    error_report <- function(message) {
+      sources <- Filter(function(source) length(traceback_line(source)), c(list(current), stack))
+      in_cell <- Filter(function(source) attr(source, "srcfile")$filename == cell, sources)
+      frames <- utils::tail(unique(unlist(lapply(sources, traceback_line))), 20)
       list(error = list(
-        message = as_text(message, 500),
-        line = if (length(own)) own[[length(own)]][1],
-        traceback = as_text(c(frames, message), 4000)
+        message = join_lines(message, 500),
+        line = if (length(in_cell)) in_cell[[length(in_cell)]][1],
+        traceback = join_lines(c(frames, message), 4000)
       ))
     }
     evaluate <- function() {
@@ -115,8 +115,8 @@ local(envir = new.env(parent = baseenv()), {
           }
         }
       ),
-      error = function(condition) failure(paste("Error:", conditionMessage(condition))),
-      interrupt = function(condition) failure("Interrupted")
+      error = function(condition) error_report(paste("Error:", conditionMessage(condition))),
+      interrupt = function(condition) error_report("Interrupted")
     )
   }
 
@@ -126,7 +126,7 @@ local(envir = new.env(parent = baseenv()), {
     namespaces <<- loadedNamespaces()
     found <- sapply(utils::head(namespaces, 299), getNamespaceVersion, simplify = FALSE)
     version <- as.character(getRversion())
-    # R's own packages have its version, and jsonlite is the worker's.
+    # R's in_cell packages have its version, and jsonlite is the worker's.
     c(list(R = version), lapply(found[found != version & names(found) != "jsonlite"], unname))
   }
 

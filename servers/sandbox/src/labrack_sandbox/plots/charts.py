@@ -1,4 +1,4 @@
-"""Scatter, line, bar, histogram and box plots. Each returns the facts that the reply gives."""
+"""Scatter, line, bar, histogram and box plots. Each returns the fields that the reply gives."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
@@ -12,8 +12,8 @@ from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
 
 from labrack_sandbox.plots import style
-from labrack_sandbox.plots.columns import MAX_GROUPS, Table, is_numeric, is_time
-from labrack_sandbox.plots.spec import Spec
+from labrack_sandbox.plots.columns import MAX_GROUPS, PlotTable, is_numeric, is_time
+from labrack_sandbox.plots.spec import PlotSpec
 from labrack_shared.errors import InvalidInput
 
 MAX_CATEGORIES = 60
@@ -23,14 +23,14 @@ MAX_DOTS = 50
 MAX_LABELS = 40
 CLUSTER_WIDTH = 0.78
 
-Facts = dict[str, Any]
+ReplyFields = dict[str, Any]
 
 
-def scatter(axes: Axes, table: Table, spec: Spec) -> Facts:
+def scatter(axes: Axes, table: PlotTable, spec: PlotSpec) -> ReplyFields:
     shade = table.column(spec.group, "group") if spec.group else None
     if shade is not None and not (is_numeric(shade) and shade.nunique() > len(style.PALETTE)):
         shade = None
-    rows = _points(axes, table, spec if shade is None else replace(spec, group=None))
+    rows = _numeric_x_rows(axes, table, spec if shade is None else replace(spec, group=None))
     size, alpha = (42, 0.85) if len(rows) <= 200 else (14, 0.6) if len(rows) <= 5000 else (5, 0.4)
     dots: dict[str, Any] = {
         "s": size,
@@ -45,13 +45,13 @@ def scatter(axes: Axes, table: Table, spec: Spec) -> Facts:
     else:
         shades = shade.loc[rows.index].astype("float64")
         drawn = axes.scatter(rows.x, rows.y, c=shades, plotnonfinite=True, **dots)
-        drawn.set_cmap(drawn.get_cmap().with_extremes(bad=style.FAINT))
-        axes.figure.colorbar(drawn, label=style.clean(shade.name))
+        drawn.set_cmap(drawn.get_cmap().with_extremes(bad=style.GREY))
+        axes.figure.colorbar(drawn, label=style.one_line(shade.name))
     if spec.label:
         named = rows.assign(name=table.column(spec.label, "label").loc[rows.index])
         named = named.dropna(subset="name").nlargest(MAX_LABELS, "y")
         axes.margins(0.1)
-        style.finish(axes, spec)
+        style.label_axes(axes, spec)
         places = axes.xaxis.convert_units(named.x.to_numpy())  # type: ignore[no-untyped-call]
         count = style.label_points(axes, list(zip(places, named.y, named["name"], strict=True)))
         if count < len(rows):
@@ -59,48 +59,48 @@ def scatter(axes: Axes, table: Table, spec: Spec) -> Facts:
     return {"points": len(rows)}
 
 
-def line(axes: Axes, table: Table, spec: Spec) -> Facts:
-    rows = _points(axes, table, spec)
+def line(axes: Axes, table: PlotTable, spec: PlotSpec) -> ReplyFields:
+    rows = _numeric_x_rows(axes, table, spec)
     replicated = rows.duplicated(["group", "x"]).any()
     for _, colour, part in _groups(rows):
-        course = part.groupby("x").y.agg(["mean", "std"])
-        marker = "o" if len(course) <= 40 else ""
-        axes.plot(course.index, course["mean"], color=colour, marker=marker, lw=2.2, ms=5.5)
+        series = part.groupby("x").y.agg(["mean", "std"])
+        marker = "o" if len(series) <= 40 else ""
+        axes.plot(series.index, series["mean"], color=colour, marker=marker, lw=2.2, ms=5.5)
         if replicated:
-            low, high = course["mean"] - course["std"], course["mean"] + course["std"]
-            axes.fill_between(course.index, low, high, color=colour, alpha=0.18, lw=0)
+            low, high = series["mean"] - series["std"], series["mean"] + series["std"]
+            axes.fill_between(series.index, low, high, color=colour, alpha=0.18, lw=0)
     if replicated:
-        _say_averaged(axes, table)
+        _note_averaging(axes, table)
     _legend(axes, rows, spec, lambda colour: Line2D([], [], color=colour, lw=2.5))
     return {"points": len(rows)}
 
 
-def bar(axes: Axes, table: Table, spec: Spec) -> Facts:
+def bar(axes: Axes, table: PlotTable, spec: PlotSpec) -> ReplyFields:
     x = table.categories(table.column(spec.x, "x"), MAX_CATEGORIES)
-    rows = _rows(axes, table, spec, x)
+    rows = _prepare_rows(axes, table, spec, x)
     summary, replicated = [], False
     for place, width, colour, names, values in _clusters(axes, rows, spec):
         height = values.mean() if spec.y else len(values)
         axes.bar(place, height, width * 0.92, color=colour, alpha=0.8)
         summary.append({**names, "n": len(values)})
         if spec.y:
-            summary[-1] |= {"mean": _short(height), "sd": _short(values.std())}
+            summary[-1] |= {"mean": _rounded(height), "sd": _rounded(values.std())}
         if spec.y and len(values) > 1:
             replicated = True
-            axes.errorbar(place, height, values.std(), color=style.INK, capsize=4, lw=1.3)
-            _dots(axes, place, width, values)
+            axes.errorbar(place, height, values.std(), color=style.DARK, capsize=4, lw=1.3)
+            _draw_values(axes, place, width, values)
     if replicated:
-        _say_averaged(axes, table)
+        _note_averaging(axes, table)
     if not spec.y:
         _count_axis(axes, spec)
-    return _summarised(rows, summary)
+    return _reply_fields(rows, summary)
 
 
-def box(axes: Axes, table: Table, spec: Spec) -> Facts:
+def box(axes: Axes, table: PlotTable, spec: PlotSpec) -> ReplyFields:
     if not spec.y and spec.x:
         spec = replace(spec, x=None, y=[spec.x])
     x = table.categories(table.column(spec.x, "x"), MAX_CATEGORIES) if spec.x else None
-    rows = _rows(axes, table, spec, x, needs_y=True)
+    rows = _prepare_rows(axes, table, spec, x, needs_y=True)
     if x is None:
         rows = rows.assign(x=rows.group)
         axes.set_xlabel(spec.group or "")
@@ -113,29 +113,29 @@ def box(axes: Axes, table: Table, spec: Spec) -> Facts:
             manage_ticks=False,
             patch_artist=True,
             showfliers=len(values) > MAX_DOTS,
-            boxprops={"facecolor": (colour, 0.55), "edgecolor": style.INK},
-            medianprops={"color": style.INK, "lw": 2},
-            flierprops={"marker": ".", "mfc": style.INK, "mew": 0, "rasterized": True},
+            boxprops={"facecolor": (colour, 0.55), "edgecolor": style.DARK},
+            medianprops={"color": style.DARK, "lw": 2},
+            flierprops={"marker": ".", "mfc": style.DARK, "mew": 0, "rasterized": True},
         )
-        _dots(axes, place, width, values)
-        quartiles = map(_short, values.quantile([0.25, 0.5, 0.75]))
-        figures = dict(zip(("q1", "median", "q3"), quartiles, strict=True))
-        summary.append({**names, "n": len(values), **figures})
-    return _summarised(rows, summary)
+        _draw_values(axes, place, width, values)
+        quartiles = map(_rounded, values.quantile([0.25, 0.5, 0.75]))
+        statistics = dict(zip(("q1", "median", "q3"), quartiles, strict=True))
+        summary.append({**names, "n": len(values), **statistics})
+    return _reply_fields(rows, summary)
 
 
-def histogram(axes: Axes, table: Table, spec: Spec) -> Facts:
+def histogram(axes: Axes, table: PlotTable, spec: PlotSpec) -> ReplyFields:
     if spec.x and spec.y:
         raise InvalidInput(
             "A histogram counts the values of x.", "Give x alone, and maybe a group."
         )
     if not spec.y:
         spec = replace(spec, y=[str(table.numbers(spec.x, "x").name)])
-    rows = _long(table, spec, None)
+    rows = _long_form(table, spec, None)
     rows = table.drawable(rows, ("y",) if spec.log_x else ())
-    spread = np.log10(rows.y) if spec.log_x else rows.y
+    values = np.log10(rows.y) if spec.log_x else rows.y
     bins = spec.bins or int(np.clip(np.sqrt(len(rows)), 5, 50))
-    edges = np.histogram_bin_edges(spread, bins)
+    edges = np.histogram_bin_edges(values, bins)
     if not (spec.bins or spec.log_x) and (rows.y % 1 == 0).all() and np.ptp(rows.y) < 1e6:
         # Bins of unequal numbers of whole values would make false peaks.
         step = max(1, round(edges[1] - edges[0]))
@@ -158,7 +158,7 @@ def histogram(axes: Axes, table: Table, spec: Spec) -> Facts:
     return {"points": len(rows), "bins": len(edges) - 1}
 
 
-def _long(table: Table, spec: Spec, x: pd.Series | None) -> pd.DataFrame:
+def _long_form(table: PlotTable, spec: PlotSpec, x: pd.Series | None) -> pd.DataFrame:
     """A row for each point, with `x`, `y` and `group`. Several y columns are groups."""
     if len(spec.y) > 1 and spec.group:
         raise InvalidInput("Several y columns are groups already.", "Give one y, or no group.")
@@ -170,8 +170,8 @@ def _long(table: Table, spec: Spec, x: pd.Series | None) -> pd.DataFrame:
     return rows.assign(group=table.categories(groups, MAX_GROUPS).array)
 
 
-def _rows(
-    axes: Axes, table: Table, spec: Spec, x: pd.Series | None, needs_y: bool = False
+def _prepare_rows(
+    axes: Axes, table: PlotTable, spec: PlotSpec, x: pd.Series | None, needs_y: bool = False
 ) -> pd.DataFrame:
     if needs_y and not spec.y:
         table.column(None, "y")
@@ -182,9 +182,9 @@ def _rows(
     axes.set(xlabel="" if x is None else x.name, ylabel=spec.y[0] if len(spec.y) == 1 else "Value")
     axes.grid(axis="y")
     if spec.kind == "scatter" or not spec.log_y:
-        return table.drawable(_long(table, spec, x), logs)
+        return table.drawable(_long_form(table, spec, x), logs)
     # Without its zeros, a mean or a median would be too high.
-    rows = table.drawable(_long(table, spec, x), logs[:-1])
+    rows = table.drawable(_long_form(table, spec, x), logs[:-1])
     if (hidden := (rows.y <= 0).sum()) == len(rows):
         raise InvalidInput("No value is above 0, so a log axis can show none.", "Omit log_y.")
     if hidden:
@@ -195,15 +195,17 @@ def _rows(
     return rows
 
 
-def _points(axes: Axes, table: Table, spec: Spec) -> pd.DataFrame:
+def _numeric_x_rows(axes: Axes, table: PlotTable, spec: PlotSpec) -> pd.DataFrame:
     """Rows for an x axis of numbers, of dates, or of names at 0, 1, 2..."""
     x = table.column(spec.x, "x")
     if is_numeric(x) or is_time(x):
-        return _rows(axes, table, spec, x.astype("float64") if is_numeric(x) else x, needs_y=True)
+        return _prepare_rows(
+            axes, table, spec, x.astype("float64") if is_numeric(x) else x, needs_y=True
+        )
     if x.nunique() > MAX_CATEGORIES or pd.to_numeric(x, errors="coerce").notna().mean() > 0.5:
         table.numbers(spec.x, "x")  # Meant as numbers: say which cell is none.
-    rows = _rows(axes, table, spec, table.categories(x, MAX_CATEGORIES + 1), needs_y=True)
-    style.name_categories(axes, rows.x.cat.categories)
+    rows = _prepare_rows(axes, table, spec, table.categories(x, MAX_CATEGORIES + 1), needs_y=True)
+    style.label_categories(axes, rows.x.cat.categories)
     table.notes.append(f"{x.name!r} holds text, so it is spaced evenly, in the table's order.")
     return rows.assign(x=rows.x.cat.codes)
 
@@ -215,7 +217,7 @@ def _groups(rows: pd.DataFrame) -> Iterator[tuple[str, Any, pd.DataFrame]]:
 
 
 def _clusters(
-    axes: Axes, rows: pd.DataFrame, spec: Spec
+    axes: Axes, rows: pd.DataFrame, spec: PlotSpec
 ) -> Iterator[tuple[float, float, Any, dict[str, str], pd.Series]]:
     """The place, width, colour, names and values of each bar or box."""
     names = list(rows.x.cat.categories)
@@ -227,37 +229,37 @@ def _clusters(
         for name, values in part.groupby("x", observed=True).y:
             named = {"x": str(name), **({"group": group} if len(groups) > 1 else {})}
             yield names.index(name) + offset, width, colour, named, values
-    style.name_categories(axes, names)
+    style.label_categories(axes, names)
     axes.set_xlim(-0.6, len(names) - 0.4)
     if names != [group for group, _, _ in groups] or side_by_side:
         _legend(axes, rows, spec, lambda colour: Patch(color=colour, alpha=0.7))
 
 
-def _legend(axes: Axes, rows: pd.DataFrame, spec: Spec, swatch: Callable[[Any], Any]) -> None:
+def _legend(axes: Axes, rows: pd.DataFrame, spec: PlotSpec, swatch: Callable[[Any], Any]) -> None:
     if spec.group or len(spec.y) > 1:
         names, colours, _ = zip(*_groups(rows), strict=True)
         style.legend(axes, [swatch(colour) for colour in colours], names, spec.group)
 
 
-def _dots(axes: Axes, place: float, width: float, values: pd.Series) -> None:
+def _draw_values(axes: Axes, place: float, width: float, values: pd.Series) -> None:
     if len(values) <= MAX_DOTS:
         scattered = np.random.default_rng(0).permutation(np.linspace(-1, 1, len(values) + 2)[1:-1])
         places = place + scattered * min(width, 0.6) * 0.3
-        axes.scatter(places, values, s=16, color=style.INK, alpha=0.65, lw=0, zorder=3)
+        axes.scatter(places, values, s=16, color=style.DARK, alpha=0.65, lw=0, zorder=3)
 
 
-def _say_averaged(axes: Axes, table: Table) -> None:
+def _note_averaging(axes: Axes, table: PlotTable) -> None:
     axes.set_ylabel(f"{axes.get_ylabel()} (mean ± SD)")
     table.notes.append("Rows with the same x and group are drawn as their mean ± sample SD.")
 
 
-def _count_axis(axes: Axes, spec: Spec) -> None:
+def _count_axis(axes: Axes, spec: PlotSpec) -> None:
     axes.set_ylabel("Count")
     if not spec.log_y:
         axes.yaxis.set_major_locator(MaxNLocator("auto", integer=True, steps=[1, 2, 5, 10]))
 
 
-def _summarised(rows: pd.DataFrame, summary: list[Facts]) -> Facts:
+def _reply_fields(rows: pd.DataFrame, summary: list[ReplyFields]) -> ReplyFields:
     return {
         "points": len(rows),
         **({"summary": summary} if len(summary) <= MAX_SUMMARY_ROWS else {}),
@@ -268,7 +270,7 @@ def _scale(is_log: bool) -> str:
     return "log" if is_log else "linear"
 
 
-def _short(number: float) -> float | None:
+def _rounded(number: float) -> float | None:
     return None if np.isnan(number) else float(f"{number:.6g}")
 
 

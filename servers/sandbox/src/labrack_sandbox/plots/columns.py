@@ -1,4 +1,4 @@
-"""A table's columns, found by name and checked for the part that they play."""
+"""A table's columns, found by name and checked for their role in the plot."""
 
 import difflib
 import unicodedata
@@ -14,27 +14,27 @@ MAX_LISTED = 60
 MISSING = "(missing)"
 
 
-class Table:
+class PlotTable:
     def __init__(self, frame: pd.DataFrame, notes: list[str]) -> None:
         self.frame = frame
         self.notes = notes
         """What was left out or assumed. The reply shows them."""
 
     @property
-    def listing(self) -> str:
+    def column_hint(self) -> str:
         names = list(self.frame.columns)
         more = f" and {len(names) - MAX_LISTED} more" if len(names) > MAX_LISTED else ""
         return f"The columns are: {', '.join(names[:MAX_LISTED])}{more}."
 
     def column(self, name: str | None, role: str) -> pd.Series:
         if name is None:
-            raise InvalidInput(f"This kind of plot needs a column for {role}.", self.listing)
+            raise InvalidInput(f"This kind of plot needs a column for {role}.", self.column_hint)
         names = list(self.frame.columns)
         alike = [other for other in names if other.casefold() == name.strip().casefold()]
         if name not in names and len(alike) != 1:
             close = difflib.get_close_matches(name, names, 1)
             guess = f" Did you mean {close[0]!r}?" if close else ""
-            raise InvalidInput(f"There is no column {name!r}.{guess} {self.listing}")
+            raise InvalidInput(f"There is no column {name!r}.{guess} {self.column_hint}")
         return self.frame[name if name in names else alike[0]]
 
     def numbers(self, name: str | None, role: str) -> pd.Series:

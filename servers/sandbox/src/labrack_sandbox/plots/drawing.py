@@ -3,7 +3,7 @@
 import warnings
 from typing import Any
 
-from labrack_sandbox.plots.spec import Spec
+from labrack_sandbox.plots.spec import PlotSpec
 from labrack_shared.errors import InvalidInput, LabrackError, LimitExceeded
 from labrack_shared.tables.engine import Engine
 
@@ -17,7 +17,7 @@ def draw(request: dict[str, Any], spec: dict[str, Any], target: str) -> dict[str
     import matplotlib
 
     from labrack_sandbox.plots import charts, heatmap, style, volcano
-    from labrack_sandbox.plots.columns import Table
+    from labrack_sandbox.plots.columns import PlotTable
 
     engine = Engine(request)
     (name,) = engine.sources
@@ -26,22 +26,22 @@ def draw(request: dict[str, Any], spec: dict[str, Any], target: str) -> dict[str
         raise LimitExceeded(
             f"plot draws at most {MAX_ROWS:,} rows.", "Summarise or sample with table_query first."
         )
-    chosen, table = Spec(**spec), Table(frame, engine.notes)
+    chosen, table = PlotSpec(**spec), PlotTable(frame, engine.notes)
     kinds = {**charts.KINDS, "heatmap": heatmap.heatmap, "volcano": volcano.volcano}
     with matplotlib.rc_context(style.STYLE), warnings.catch_warnings(record=True) as caught:
         axes = style.new_axes()
         try:
             if frame.empty:
                 raise InvalidInput("The table has no rows.")
-            facts = kinds[chosen.kind](axes, table, chosen)
+            fields = kinds[chosen.kind](axes, table, chosen)
         except LabrackError as error:
             error.details.update({"notes": table.notes} if table.notes else {})
             raise
-        style.finish(axes, chosen)
+        style.label_axes(axes, chosen)
         figure = axes.get_figure(root=True)
         assert figure
         figure.savefig(PREVIEW, dpi=PREVIEW_DPI)
         figure.savefig(target, dpi=DPI)
     if any("missing from font" in str(warning.message) for warning in caught):
         table.notes.append("The font lacks some characters of the labels. An SVG keeps them.")
-    return {**facts, "notes": table.notes}
+    return {**fields, "notes": table.notes}

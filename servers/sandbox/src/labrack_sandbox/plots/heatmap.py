@@ -1,4 +1,4 @@
-"""Heat maps, of a matrix as it stands or of a long table's x, y and value."""
+"""Heat maps, of a table that is a matrix already or of a long table's x, y and value."""
 
 import math
 import re
@@ -11,8 +11,8 @@ from matplotlib.axes import Axes
 from matplotlib.colors import CenteredNorm, LogNorm, Normalize
 
 from labrack_sandbox.plots import style
-from labrack_sandbox.plots.columns import Table, as_text, holds_text, is_numeric
-from labrack_sandbox.plots.spec import Spec
+from labrack_sandbox.plots.columns import PlotTable, as_text, holds_text, is_numeric
+from labrack_sandbox.plots.spec import PlotSpec
 from labrack_shared.errors import InvalidInput, LimitExceeded
 
 MAX_SIDE = 2000
@@ -20,13 +20,13 @@ MAX_NAMED = 50
 MAX_WRITTEN_CELLS = (16, 12)
 
 
-def heatmap(axes: Axes, table: Table, spec: Spec) -> dict[str, Any]:
+def heatmap(axes: Axes, table: PlotTable, spec: PlotSpec) -> dict[str, Any]:
     if spec.group or spec.log_x:
         raise InvalidInput(
             "A heat map has no group or log_x.", "log_y makes its colours logarithmic."
         )
     is_long = spec.value or (len(spec.y) == 1 and holds_text(table.column(spec.y[0], "y")))
-    matrix, quantity = _pivoted(table, spec) if is_long else (_as_it_stands(table, spec), "")
+    matrix, quantity = _pivoted(table, spec) if is_long else (_wide_matrix(table, spec), "")
     if max(matrix.shape) > MAX_SIDE:
         raise LimitExceeded(
             f"A heat map has at most {MAX_SIDE} rows and columns.", "Select some with table_query."
@@ -39,48 +39,50 @@ def heatmap(axes: Axes, table: Table, spec: Spec) -> dict[str, Any]:
     if blank := cells.size - cells.count():
         why = "missing, or 0 or less" if spec.log_y else "missing"
         table.notes.append(f"{blank} of {cells.size} cells are grey: their value is {why}.")
-    # A blank-corrected plate has a few values just below 0, and is no more two-sided for that.
-    two_sided = cells.min() < 0 < cells.max() and -cells.min() > cells.max() / 10
-    norm = LogNorm() if spec.log_y else CenteredNorm() if two_sided else Normalize()
-    colours = matplotlib.colormaps["RdBu_r" if two_sided else "viridis"]
-    colours = colours.with_extremes(bad=style.FAINT)
+    # A blank-corrected plate has a few values just below 0, which need no diverging scale.
+    diverging = cells.min() < 0 < cells.max() and -cells.min() > cells.max() / 10
+    norm = LogNorm() if spec.log_y else CenteredNorm() if diverging else Normalize()
+    colours = matplotlib.colormaps["RdBu_r" if diverging else "viridis"]
+    colours = colours.with_extremes(bad=style.GREY)
     image = axes.imshow(cells, colours, norm, aspect="auto", interpolation="nearest")
-    scale = axes.figure.colorbar(image, label=style.clean(quantity))
+    scale = axes.figure.colorbar(image, label=style.one_line(quantity))
     if spec.log_y:
         style.log_ticks(scale.ax.yaxis)
-    _name_sides(axes, table, matrix)
+    _label_ticks(axes, table, matrix)
     if all(side <= most for side, most in zip(cells.shape, MAX_WRITTEN_CELLS, strict=True)):
         for row, column in np.argwhere(~np.ma.getmaskarray(cells)):
             number = cells[row, column]
             is_dark = np.dot(colours(norm(number))[:3], (0.3, 0.6, 0.1)) < 0.5
-            ink = "white" if is_dark else style.INK
-            axes.text(column, row, _brief(number), ha="center", va="center", size=9, color=ink)
+            colour = "white" if is_dark else style.DARK
+            axes.text(
+                column, row, _cell_text(number), ha="center", va="center", size=9, color=colour
+            )
     rows, columns = cells.shape
     return {"rows": rows, "columns": columns, "min": float(cells.min()), "max": float(cells.max())}
 
 
-def _brief(number: float) -> str:
+def _cell_text(number: float) -> str:
     """Short enough for a well of a plate: 8.2e6."""
     if 100 <= abs(number) < 1e5:
         return f"{number:.0f}"
     return re.sub(r"e\+?(-?)0?", r"e\1", f"{number:.{3 if 1 <= abs(number) < 100 else 2}g}")
 
 
-def _as_it_stands(table: Table, spec: Spec) -> pd.DataFrame:
+def _wide_matrix(table: PlotTable, spec: PlotSpec) -> pd.DataFrame:
     frame = table.frame
     texts = [name for name in frame.columns if holds_text(frame[name])]
     names = table.column(spec.x or texts[0], "x") if spec.x or texts else None
     others = [name for name in frame.columns if names is None or name != names.name]
     chosen = spec.y or [name for name in others if name not in texts]
     if not chosen:
-        raise InvalidInput("A heat map needs columns of numbers.", table.listing)
+        raise InvalidInput("A heat map needs columns of numbers.", table.column_hint)
     if not spec.y and (skipped := [name for name in others if name in texts]):
         table.notes.append(f"Left out the columns that hold text: {', '.join(skipped[:20])}.")
     matrix = pd.concat([table.numbers(name, "y") for name in chosen], axis=1)
     return matrix.set_axis(frame.index + 1 if names is None else pd.Index(names))
 
 
-def _pivoted(table: Table, spec: Spec) -> tuple[pd.DataFrame, str]:
+def _pivoted(table: PlotTable, spec: PlotSpec) -> tuple[pd.DataFrame, str]:
     x = table.categories(table.column(spec.x, "x"), MAX_SIDE)
     y = table.categories(table.column(spec.y[0] if len(spec.y) == 1 else None, "y"), MAX_SIDE)
     rest = table.frame.drop(columns=[x.name, y.name])
@@ -92,7 +94,7 @@ def _pivoted(table: Table, spec: Spec) -> tuple[pd.DataFrame, str]:
     return cells.mean().unstack(), str(values.name)
 
 
-def _name_sides(axes: Axes, table: Table, matrix: pd.DataFrame) -> None:
+def _label_ticks(axes: Axes, table: PlotTable, matrix: pd.DataFrame) -> None:
     axes.set(xlabel=matrix.columns.name or "", ylabel=matrix.index.name or "")
     axes.spines[:].set_visible(False)
     axes.tick_params(length=0)
@@ -102,9 +104,9 @@ def _name_sides(axes: Axes, table: Table, matrix: pd.DataFrame) -> None:
         table.notes.append(f"A side has room for {MAX_NAMED} names, so only some are written.")
     for axis, names in ((axes.yaxis, matrix.index), (axes.xaxis, matrix.columns)):
         step = math.ceil(len(names) / MAX_NAMED)
-        shown = [style.clean(as_text(name), 28) for name in names[::step]]
+        shown = [style.one_line(as_text(name), 28) for name in names[::step]]
         if axis is axes.xaxis:
-            style.name_categories(axes, shown, step)
+            style.label_categories(axes, shown, step)
         else:
             axis.set_ticks(
                 range(0, len(names), step), shown, size=min(13, 280 / min(len(shown), 33))

@@ -3,13 +3,13 @@
 from dataclasses import dataclass
 from typing import Literal
 
-Kind = Literal["scatter", "line", "bar", "histogram", "box", "heatmap", "volcano"]
+PlotKind = Literal["scatter", "line", "bar", "histogram", "box", "heatmap", "volcano"]
 FORMATS = ("png", "svg", "pdf")
 
 
 @dataclass(frozen=True)
-class Spec:
-    kind: Kind
+class PlotSpec:
+    kind: PlotKind
     x: str | None
     y: list[str]
     group: str | None

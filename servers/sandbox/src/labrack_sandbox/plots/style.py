@@ -14,11 +14,11 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 from matplotlib.transforms import Bbox
 
-from labrack_sandbox.plots.spec import Spec
+from labrack_sandbox.plots.spec import PlotSpec
 
 # The palette of Okabe and Ito.
 PALETTE = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#F0E442")
-INK, FAINT = "#222222", "#B8B8B8"
+DARK, GREY = "#222222", "#B8B8B8"
 RASTER_FROM = 5000
 """With more points than this, they are an image inside an SVG or a PDF."""
 SUPERSCRIPT = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
@@ -59,29 +59,29 @@ def colours(count: int) -> Sequence[Any]:
     return PALETTE if count <= len(PALETTE) else matplotlib.color_sequences["tab20"]
 
 
-def clean(text: object, width: int = 40) -> str:
+def one_line(text: object, width: int = 40) -> str:
     """Text on one line, without the control characters that no font or SVG can hold."""
     line = re.sub(r"[\x00-\x1f\x7f-\x9f\ufffe\uffff]+", " ", str(text))
     return line if len(line) <= width else line[: width - 1] + "…"
 
 
-def name_categories(axes: Axes, names: Sequence[str], step: int = 1) -> None:
-    shown = [clean(name, 28) for name in names]
+def label_categories(axes: Axes, names: Sequence[str], step: int = 1) -> None:
+    shown = [one_line(name, 28) for name in names]
     crowded = len(shown) * (max(map(len, shown)) + 1) > 54
-    turn: dict[str, Any] = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"}
+    rotation: dict[str, Any] = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"}
     size = min(13, 430 / len(shown))
     if len(shown) > 24:
-        turn |= {"rotation": 90, "va": "center"}
+        rotation |= {"rotation": 90, "va": "center"}
     places = range(0, step * len(shown), step)
-    axes.set_xticks(places, shown, size=size, **(turn if crowded else {}))
+    axes.set_xticks(places, shown, size=size, **(rotation if crowded else {}))
 
 
 def legend(axes: Axes, handles: Sequence[Artist], names: Sequence[str], title: str | None) -> None:
-    # Given outright, since matplotlib hides a label of its own finding that starts with "_".
+    # Labels are passed in, since matplotlib skips those starting with "_" if it collects them.
     axes.legend(
         handles,
-        [clean(name, 28) for name in names],
-        title=clean(title, 24) if title else None,
+        [one_line(name, 28) for name in names],
+        title=one_line(title, 24) if title else None,
         loc="upper left",
         bbox_to_anchor=(1.01, 1),
         borderaxespad=0,
@@ -100,7 +100,7 @@ def label_points(axes: Axes, points: Sequence[tuple[float, float, str]]) -> int:
         for dx, dy in ((5, 3), (-5, 3), (5, -11), (-5, -11)):
             side = "left" if dx > 0 else "right"
             text = axes.annotate(
-                clean(name, 20), (x, y), (dx, dy), textcoords="offset points", ha=side, size=10
+                one_line(name, 20), (x, y), (dx, dy), textcoords="offset points", ha=side, size=10
             )
             text.set_in_layout(False)
             box = text.get_window_extent().padded(1)
@@ -113,7 +113,7 @@ def label_points(axes: Axes, points: Sequence[tuple[float, float, str]]) -> int:
 
 
 def log_ticks(axis: Axis) -> None:
-    """Plain numbers, where matplotlib would write mathematics."""
+    """Plain numbers, where matplotlib would use mathtext."""
     low, high = sorted(axis.get_view_interval())
     if high / low < 100:
         axis.set_major_locator(LogLocator(subs=(1, 2, 5) if high / low > 5 else "all"))
@@ -127,7 +127,7 @@ def log_ticks(axis: Axis) -> None:
     axis.set_minor_formatter(NullFormatter())
 
 
-def finish(axes: Axes, spec: Spec) -> None:
+def label_axes(axes: Axes, spec: PlotSpec) -> None:
     axes.set_title(_wrapped(spec.title or "", 48))
     axes.set_xlabel(_wrapped(spec.x_label or axes.get_xlabel(), 60))
     axes.set_ylabel(_wrapped(spec.y_label or axes.get_ylabel(), 38))
@@ -137,4 +137,4 @@ def finish(axes: Axes, spec: Spec) -> None:
 
 
 def _wrapped(text: str, width: int) -> str:
-    return textwrap.fill(clean(text, 3 * width), width)
+    return textwrap.fill(one_line(text, 3 * width), width)

@@ -8,21 +8,21 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
 from labrack_sandbox.plots import style
-from labrack_sandbox.plots.columns import Table, holds_text
-from labrack_sandbox.plots.spec import Spec
+from labrack_sandbox.plots.columns import PlotTable, holds_text
+from labrack_sandbox.plots.spec import PlotSpec
 from labrack_shared.errors import InvalidInput
 
 # As DESeq2, edgeR, limma, Seurat and Scanpy name them; adjusted p-values first.
 FOLD_CHANGES = ("log2FoldChange", "logFC", "log2FC", "avg_log2FC", "logfoldchanges")
 P_VALUES = ("padj", "FDR", "adj.P.Val", "p_val_adj", "pvals_adj", "qvalue", "pvalue", "P.Value")
-LABELLED = 12
+MAX_LABELS = 12
 
 
-def volcano(axes: Axes, table: Table, spec: Spec) -> dict[str, Any]:
+def volcano(axes: Axes, table: PlotTable, spec: PlotSpec) -> dict[str, Any]:
     if spec.group or spec.log_x or len(spec.y) > 1:
         raise InvalidInput("A volcano plot takes one x and one y, with no group or log_x.")
-    fold = table.numbers(spec.x or _usual(table, FOLD_CHANGES), "x (log2 fold change)")
-    p = table.numbers(spec.y[0] if spec.y else _usual(table, P_VALUES), "y (p-value)")
+    fold = table.numbers(spec.x or _first_present(table, FOLD_CHANGES), "x (log2 fold change)")
+    p = table.numbers(spec.y[0] if spec.y else _first_present(table, P_VALUES), "y (p-value)")
     if p.min() < 0 or p.max() > 1:
         raise InvalidInput(
             f"y needs p-values, but {p.name!r} runs from {p.min():g} to {p.max():g}.",
@@ -42,7 +42,7 @@ def volcano(axes: Axes, table: Table, spec: Spec) -> dict[str, Any]:
     classes = (
         ("Up", up, style.PALETTE[1]),
         ("Down", down, style.PALETTE[0]),
-        ("Other", ~(up | down), style.FAINT),
+        ("Other", ~(up | down), style.GREY),
     )
     dots: dict[str, Any] = {
         "s": 26 if len(rows) <= 500 else 11,
@@ -65,13 +65,13 @@ def volcano(axes: Axes, table: Table, spec: Spec) -> dict[str, Any]:
     texts = [name for name in table.frame.columns if holds_text(table.frame[name])]
     if spec.label or texts:
         top = rows[significant].assign(name=table.column(spec.label or texts[0], "label"))
-        top = top.dropna().nsmallest(LABELLED, "y")
-        style.finish(axes, spec)
+        top = top.dropna().nsmallest(MAX_LABELS, "y")
+        style.label_axes(axes, spec)
         style.label_points(axes, list(zip(top.x, top.height, top["name"], strict=True)))
     criterion = f"{p.name} < {spec.p_cutoff:g} and |{fold.name}| >= {spec.log2_cutoff:g}"
     return {"points": len(rows), "up": int(up.sum()), "down": int(down.sum()), "where": criterion}
 
 
-def _usual(table: Table, names: tuple[str, ...]) -> str | None:
+def _first_present(table: PlotTable, names: tuple[str, ...]) -> str | None:
     present = {column.casefold(): str(column) for column in table.frame.columns}
     return next((present[name.casefold()] for name in names if name.casefold() in present), None)

@@ -1,14 +1,16 @@
 """Python and R that keep their state."""
 
 from collections.abc import AsyncIterator
+from contextlib import aclosing
 from functools import partial
 from typing import Any
 
-from labrack_sandbox.backends import Language, backend_for
-from labrack_sandbox.pool import Pool
-from labrack_sandbox.running import run_code
-from labrack_sandbox.selftest import problem_with
-from labrack_sandbox.tool_line import Gateways, ToolLine
+from labrack_sandbox.backends import backend_for
+from labrack_sandbox.cells.run import run_cell
+from labrack_sandbox.cells.tool_bridge import GatewayClient
+from labrack_sandbox.interpreters.launch import Language
+from labrack_sandbox.interpreters.pool import InterpreterPool
+from labrack_sandbox.interpreters.selftest import problem_with
 from labrack_shared.call import Call
 from labrack_shared.programs import Need
 from labrack_shared.settings import Settings
@@ -18,19 +20,16 @@ mcp = Toolset()
 
 
 @mcp.provide
-async def interpreters(settings: Settings) -> AsyncIterator[Pool]:
-    pool = Pool(backend_for(settings), settings)
+async def interpreters(settings: Settings) -> AsyncIterator[InterpreterPool]:
+    pool = InterpreterPool(backend_for(settings.sandbox), settings)
     async with pool.running():
         yield pool
 
 
 @mcp.provide
-async def gateway_connections(settings: Settings) -> AsyncIterator[Gateways]:
-    gateways = Gateways()
-    try:
-        yield gateways
-    finally:
-        await gateways.close()
+async def gateway_client(settings: Settings) -> AsyncIterator[GatewayClient]:
+    async with aclosing(GatewayClient()) as gateway:
+        yield gateway
 
 
 @mcp.tool(
@@ -39,7 +38,11 @@ async def gateway_connections(settings: Settings) -> AsyncIterator[Gateways]:
     needs=[Need("Python sandbox", partial(problem_with, "python"))],
 )
 async def run_python(
-    pool: Pool, gateways: Gateways, call: Call, code: str, timeout_seconds: float | None = None
+    pool: InterpreterPool,
+    gateway: GatewayClient,
+    call: Call,
+    code: str,
+    timeout_seconds: float | None = None,
 ) -> dict[str, Any]:
     """Run Python like a notebook cell: variables persist between calls. Has numpy, pandas, scipy,
     matplotlib and biopython; no network. The working folder holds the session's files. Returns
@@ -50,13 +53,16 @@ async def run_python(
         code: Python source.
         timeout_seconds: Interrupt after this long; variables are kept.
     """
-    line = ToolLine(gateways, call, "python")
-    return await run_code(pool, call, "python", code, timeout_seconds, line.answer)
+    return await run_cell(pool, gateway, call, "python", code, timeout_seconds)
 
 
 @mcp.tool(destructive=True, runs_code=True, needs=[Need("R sandbox", partial(problem_with, "r"))])
 async def run_r(
-    pool: Pool, gateways: Gateways, call: Call, code: str, timeout_seconds: float | None = None
+    pool: InterpreterPool,
+    gateway: GatewayClient,
+    call: Call,
+    code: str,
+    timeout_seconds: float | None = None,
 ) -> dict[str, Any]:
     """Run R like a notebook cell: variables persist between calls. Has ggplot2; no network. The
     working folder holds the session's files. Returns stdout, stderr, the last expression's value,
@@ -66,12 +72,13 @@ async def run_r(
         code: R source.
         timeout_seconds: Interrupt after this long; variables are kept.
     """
-    line = ToolLine(gateways, call, "r")
-    return await run_code(pool, call, "r", code, timeout_seconds, line.answer)
+    return await run_cell(pool, gateway, call, "r", code, timeout_seconds)
 
 
 @mcp.tool(destructive=True)
-async def sandbox_reset(pool: Pool, call: Call, language: Language | None = None) -> dict[str, Any]:
+async def sandbox_reset(
+    pool: InterpreterPool, call: Call, language: Language | None = None
+) -> dict[str, Any]:
     """Start Python and R afresh: running code stops and variables go. Files stay.
 
     Args:

@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal
 from pydantic import Field
 
 from labrack_sandbox.plots.drawing import PREVIEW, draw
-from labrack_sandbox.plots.spec import FORMATS, Kind, Spec
+from labrack_sandbox.plots.spec import FORMATS, PlotKind, PlotSpec
 from labrack_shared.call import Call
 from labrack_shared.errors import InvalidInput
 from labrack_shared.paths import normal_path
@@ -19,14 +19,14 @@ from labrack_shared.tools import Toolset
 
 mcp = Toolset()
 
-ONLY_FOR = {"label": ("scatter", "volcano"), "value": ("heatmap",), "bins": ("histogram",)}
+KINDS_BY_OPTION = {"label": ("scatter", "volcano"), "value": ("heatmap",), "bins": ("histogram",)}
 
 
 @mcp.tool(destructive=True)
 def plot(
     call: Call,
     path: str,
-    kind: Kind,
+    kind: PlotKind,
     x: str | None = None,
     y: str | list[str] | None = None,
     group: str | None = None,
@@ -59,17 +59,19 @@ def plot(
     if suffix not in FORMATS:
         raise InvalidInput(f"output must end in .png, .svg or .pdf, which {output!r} does not.")
     for name, given in (("label", label), ("value", value), ("bins", bins)):
-        if given is not None and kind not in ONLY_FOR[name]:
+        if given is not None and kind not in KINDS_BY_OPTION[name]:
             raise InvalidInput(
-                f"{name} is for {' and '.join(ONLY_FOR[name])}, not for {kind}.",
+                f"{name} is for {' and '.join(KINDS_BY_OPTION[name])}, not for {kind}.",
                 "Name the columns to draw with x, y and group.",
             )
     output = output and normal_path(output)
     columns = [y] if isinstance(y, str) else list(dict.fromkeys(y or []))
     texts, logs = (title, x_label, y_label), (log_x, log_y)
-    spec = Spec(kind, x, columns, group, label, value, *texts, *logs, bins, p_cutoff, log2_cutoff)
+    spec = PlotSpec(
+        kind, x, columns, group, label, value, *texts, *logs, bins, p_cutoff, log2_cutoff
+    )
     figure = call.scratch / f"figure.{suffix}"
-    facts = run_on_tables(
+    fields = run_on_tables(
         f"Plotting {path}",
         draw,
         call.files,
@@ -83,10 +85,10 @@ def plot(
     call.step.used("matplotlib", version("matplotlib"))
     saved = call.files.copy_in(figure, output or _free_name(call, path, kind))
     call.show((call.scratch / PREVIEW).read_bytes())
-    return {"path": saved, "files": [saved], **facts}
+    return {"path": saved, "files": [saved], **fields}
 
 
-def _free_name(call: Call, table: str, kind: Kind) -> str:
+def _free_name(call: Call, table: str, kind: PlotKind) -> str:
     stem = f"figures/{PurePosixPath(table).stem[:50]}-{kind}"
     names = (f"{stem}-{n}.png" if n > 1 else f"{stem}.png" for n in itertools.count(1))
     return next(name for name in names if not call.files.exists(name))

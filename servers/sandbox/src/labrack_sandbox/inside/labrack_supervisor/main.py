@@ -22,12 +22,12 @@ from contextlib import suppress
 
 from .opened import OpenedFiles
 from .system_calls import PR_SET_DUMPABLE, prctl, refuse_system_calls
-from .usage import figures_of, processes, unlinked_files
+from .usage import proc_total, processes, unlinked_files
 
 PIPE_BYTES = 1 << 16
 MAX_MESSAGE_BYTES = 16 << 20
-BUSY_WATCH_SECONDS, IDLE_WATCH_SECONDS = 0.05, 0.5
-OWN_TYPES = ("output", "unlinked", "ended")
+BUSY_CHECK_SECONDS, IDLE_CHECK_SECONDS = 0.05, 0.5
+SUPERVISOR_TYPES = ("output", "unlinked", "ended")
 
 
 def send(**message: object) -> None:
@@ -45,7 +45,6 @@ class Supervisor:
         self,
         folder: str,
         command: list[str],
-        environment: dict[str, str],
         rlimits: dict[str, int],
         max_memory: int,
         max_processes: int,
@@ -53,9 +52,9 @@ class Supervisor:
     ) -> None:
         self.max_output, self.printed = max_output, 0
         self.max_memory, self.max_processes = max_memory, max_processes
-        self.disk, self.tmp = os.stat(folder).st_dev, os.stat("/tmp").st_dev
+        self.disk_device, self.tmp_device = os.stat(folder).st_dev, os.stat("/tmp").st_dev
         self.busy = True
-        self.crowded = self.left_zombies = False
+        self.hit_process_limit = self.left_zombies = False
         self.unlinked = 0
         self.opened = OpenedFiles(folder)
         requests, self.requests = os.pipe()
@@ -66,7 +65,7 @@ class Supervisor:
             os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
             os.dup2(stdout[1], 1)
             os.dup2(stderr[1], 2)
-            self.become_worker(folder, command, environment, rlimits, (requests, replies))
+            self.exec_worker(folder, command, rlimits, (requests, replies))
         for descriptor in (requests, replies, stdout[1], stderr[1]):
             os.close(descriptor)
         os.set_blocking(self.requests, False)
@@ -74,22 +73,18 @@ class Supervisor:
         self.decoders = {
             fd: codecs.getincrementaldecoder("utf-8")("replace") for fd in self.outputs
         }
-        self.partial = {0: bytearray(), self.replies: bytearray()}
+        self.incoming = {0: bytearray(), self.replies: bytearray()}
         self.unsent = bytearray()
 
     @staticmethod
-    def become_worker(
-        folder: str,
-        command: list[str],
-        environment: dict[str, str],
-        rlimits: dict[str, int],
-        channel: tuple[int, int],
+    def exec_worker(
+        folder: str, command: list[str], rlimits: dict[str, int], channel: tuple[int, int]
     ) -> None:
         try:
             os.setsid()
-            os.nice(4)  # Users' code gives way to labrack's own processes.
+            os.nice(4)  # labrack's own processes get the CPU first.
             if not os.access(folder, os.X_OK):
-                os.chmod(folder, 0o755)  # Earlier code locked itself out.
+                os.chmod(folder, 0o755)  # Earlier code removed the folder's permissions.
             os.chdir(folder)
             for name, limit in rlimits.items():
                 hard = resource.getrlimit(getattr(resource, name))[1]
@@ -101,32 +96,32 @@ class Supervisor:
                 signal.signal(ignored_by_python, signal.SIG_DFL)
             for descriptor in channel:
                 os.set_inheritable(descriptor, True)
-            os.execvpe(command[0], [*command, *map(str, channel)], {**os.environ, **environment})
+            os.execvp(command[0], [*command, *map(str, channel)])
         except OSError as error:
             os.write(2, f"{command[0]}: {error.strerror}\n".encode())
         finally:
             os._exit(127)
 
     def serve(self) -> None:
-        watched = 0.0
+        last_check = 0.0
         while True:
-            pause = BUSY_WATCH_SECONDS if self.busy else IDLE_WATCH_SECONDS
+            pause = BUSY_CHECK_SECONDS if self.busy else IDLE_CHECK_SECONDS
             # Between calls, what background processes print waits in its pipe for the next reply.
-            sources = [*self.partial, *(self.outputs if self.busy else ())]
+            sources = [*self.incoming, *(self.outputs if self.busy else ())]
             sinks = [self.requests] if self.unsent else []
             readable, writable, _ = select.select(sources, sinks, [], pause)
             if writable:
                 with suppress(BrokenPipeError):
                     del self.unsent[: os.write(self.requests, self.unsent)]
-            for source in sorted(readable, key=self.partial.__contains__):
-                if source in self.partial:
+            for source in sorted(readable, key=self.incoming.__contains__):
+                if source in self.incoming:
                     self.read_messages(source)
                 else:
-                    self.pass_output(source)
-            if time.monotonic() - watched >= pause:
+                    self.forward_output(source)
+            if time.monotonic() - last_check >= pause:
                 self.reap()
-                self.watch()
-                watched = time.monotonic()
+                self.check_usage()
+                last_check = time.monotonic()
 
     def read_messages(self, source: int) -> None:
         data = os.read(source, PIPE_BYTES)
@@ -134,15 +129,15 @@ class Supervisor:
             os._exit(0)
         if not data:
             # The worker is exiting, or has closed its channel and is of no more use.
-            time.sleep(BUSY_WATCH_SECONDS)
+            time.sleep(BUSY_CHECK_SECONDS)
             self.reap()
             self.drain()
             end("channel")
-        self.partial[source] += data
-        if source != 0 and len(self.partial[source]) > MAX_MESSAGE_BYTES:
+        self.incoming[source] += data
+        if source != 0 and len(self.incoming[source]) > MAX_MESSAGE_BYTES:
             end("channel")
         if b"\n" in data:
-            *lines, self.partial[source] = self.partial[source].split(b"\n")
+            *lines, self.incoming[source] = self.incoming[source].split(b"\n")
             for line in lines:
                 (self.from_server if source == 0 else self.from_worker)(bytes(line))
 
@@ -158,26 +153,26 @@ class Supervisor:
         else:
             self.unsent += json.dumps(message).encode() + b"\n"
         if len(self.unsent) > self.max_memory // 4:
-            end("memory")  # Answers of tools, which the code does not read.
+            end("memory")  # Tools' replies have piled up, because the code does not read them.
 
     def from_worker(self, line: bytes) -> None:
         try:
             message = json.loads(line)
-            if message["type"] in OWN_TYPES or not self.busy:
+            if message["type"] in SUPERVISOR_TYPES or not self.busy:
                 end("channel")
         except (ValueError, TypeError, KeyError):
             end("channel")
         if message["type"] in ("ready", "done"):
             self.drain()
             self.busy, self.printed = False, 0
-            self.clear_crowd()
-            message.update(crowded=self.crowded, opened=self.opened.report())
-            self.crowded = False
+            self.enforce_process_limit()
+            message.update(hit_process_limit=self.hit_process_limit, opened=self.opened.report())
+            self.hit_process_limit = False
         send(**message)
 
-    def pass_output(self, source: int) -> None:
+    def forward_output(self, source: int) -> None:
         data = os.read(source, PIPE_BYTES)
-        # Past the limit, a flood is thrown away here rather than at the server's expense.
+        # Output past the limit is dropped here, so that the server need not parse it.
         if self.printed <= self.max_output and (text := self.decoders[source].decode(data)):
             self.printed += len(data)
             send(type="output", stream=self.outputs[source], text=text)
@@ -185,9 +180,9 @@ class Supervisor:
             del self.outputs[source]
 
     def drain(self) -> None:
-        """One read empties a pipe, and no more is owed to a process that goes on printing."""
+        """One read empties a pipe. A loop would never end if a process kept printing."""
         for source in select.select(list(self.outputs), [], [], 0)[0]:
-            self.pass_output(source)
+            self.forward_output(source)
 
     def reap(self) -> None:
         while True:
@@ -198,22 +193,24 @@ class Supervisor:
             if not pid:
                 return
 
-    def watch(self) -> None:
-        """Hold all the processes together to the limits that the kernel applies to each."""
+    def check_usage(self) -> None:
+        """Apply to the sum of all processes the limits that the kernel applies to each one."""
         pids = processes()
         unlinked = unlinked_files(pids)
-        on_disk = sum(size for (device, _), size in unlinked.items() if device == self.disk)
+        on_disk = sum(size for (device, _), size in unlinked.items() if device == self.disk_device)
         if on_disk != self.unlinked:
             self.unlinked = on_disk
             send(type="unlinked", size=on_disk)
         room = self.max_memory - sum(
-            size for (device, _), size in unlinked.items() if device not in (self.disk, self.tmp)
+            size
+            for (device, _), size in unlinked.items()
+            if device not in (self.disk_device, self.tmp_device)
         )
-        resident = {pid: figures_of(pid, "status", b"RssAnon:", b"RssShmem:") or 0 for pid in pids}
+        resident = {pid: proc_total(pid, "status", b"RssAnon:", b"RssShmem:") or 0 for pid in pids}
         if 1024 * sum(resident.values()) > room:
-            # Forked processes share pages. Apportioning them is slow, so it comes second.
+            # Forked processes share pages. Counting each once is slow, so it comes second.
             shares = (
-                figures_of(pid, "smaps_rollup", b"Pss_Anon:", b"Pss_Shmem:") or size
+                proc_total(pid, "smaps_rollup", b"Pss_Anon:", b"Pss_Shmem:") or size
                 for pid, size in resident.items()
             )
             if 1024 * sum(shares) > room:
@@ -221,22 +218,22 @@ class Supervisor:
         if self.busy:
             self.opened.collect()
         else:
-            self.clear_crowd()
+            self.enforce_process_limit()
 
-    def clear_crowd(self) -> None:
+    def enforce_process_limit(self) -> None:
         """If the process limit is all but used up, kill everything except the interpreter."""
         pids = processes()
-        tasks = sum(figures_of(pid, "status", b"Threads:") or 0 for pid in pids)
+        tasks = sum(proc_total(pid, "status", b"Threads:") or 0 for pid in pids)
         if tasks < self.max_processes - 4:
             return
-        if sum(bool(figures_of(pid, "status", b"VmRSS:")) for pid in pids) < 2:
-            return  # Only the interpreter's own threads, and the dead.
+        if sum(bool(proc_total(pid, "status", b"VmRSS:")) for pid in pids) < 2:
+            return  # There are only the interpreter's own threads, and zombies.
         # Stopped all at once, they cannot fork faster than they are killed.
         os.kill(-1, signal.SIGSTOP)
         for pid in map(int, processes()):
             with suppress(ProcessLookupError):
                 os.kill(pid, signal.SIGCONT if pid == self.worker else signal.SIGKILL)
-        self.crowded = self.left_zombies = True
+        self.hit_process_limit = self.left_zombies = True
 
 
 def main() -> None:

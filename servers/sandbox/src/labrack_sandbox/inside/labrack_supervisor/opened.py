@@ -41,18 +41,18 @@ class OpenedFiles:
         with suppress(OSError):
             events = os.read(self._queue, QUEUE_BYTES)
         while at < len(events):
-            watch, kind, _, size = EVENT.unpack_from(events, at)
+            watch, mask, _, size = EVENT.unpack_from(events, at)
             at += EVENT.size + size
-            if kind & IN_Q_OVERFLOW or len(self._first_use) >= MAX_FILES:
+            if mask & IN_Q_OVERFLOW or len(self._first_use) >= MAX_FILES:
                 self._complete = False
-            elif size and not kind & IN_ISDIR and watch in self._folders:
+            elif size and not mask & IN_ISDIR and watch in self._folders:
                 name = os.fsdecode(events[at - size : at].rstrip(b"\0"))
                 path = os.path.join(self._folders[watch], name)
                 if self._first_use.get(path, IN_OPEN) == IN_OPEN:
-                    self._first_use[path] = kind
+                    self._first_use[path] = mask
 
     def report(self) -> dict[str, object]:
         """A file that was written before it was read was only overwritten."""
         self.collect()
-        paths = [path for path, kind in self._first_use.items() if kind != IN_MODIFY]
+        paths = [path for path, mask in self._first_use.items() if mask != IN_MODIFY]
         return {"paths": paths, "complete": self._complete}

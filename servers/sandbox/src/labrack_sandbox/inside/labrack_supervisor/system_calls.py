@@ -29,16 +29,17 @@ def refuse_system_calls() -> None:
     if os.uname().machine not in REFUSED_CALLS:
         return
     architecture, *calls = REFUSED_CALLS[os.uname().machine]
-    load, if_equal, if_at_least, give = 0x20, 0x15, 0x35, 0x06
-    steps = [
+    load, if_equal, if_at_least, return_ = 0x20, 0x15, 0x35, 0x06
+    instructions = [
         (load, 0, 0, 4),
         (if_equal, 0, len(calls) + 3, architecture),
         (load, 0, 0, 0),
         (if_at_least, len(calls) + 1, 0, 0x40000000),  # The same calls by their x32 numbers.
         *((if_equal, len(calls) - index, 0, call) for index, call in enumerate(calls)),
-        (give, 0, 0, 0x7FFF0000),
-        (give, 0, 0, 0x00050000 | errno.EOPNOTSUPP),
+        (return_, 0, 0, 0x7FFF0000),
+        (return_, 0, 0, 0x00050000 | errno.EOPNOTSUPP),
     ]
-    program = ctypes.create_string_buffer(b"".join(struct.pack("HBBI", *step) for step in steps))
+    packed = b"".join(struct.pack("HBBI", *fields) for fields in instructions)
+    program = ctypes.create_string_buffer(packed)
     prctl(PR_SET_NO_NEW_PRIVS, 1)
-    prctl(PR_SET_SECCOMP, 2, struct.pack("HP", len(steps), ctypes.addressof(program)))
+    prctl(PR_SET_SECCOMP, 2, struct.pack("HP", len(instructions), ctypes.addressof(program)))

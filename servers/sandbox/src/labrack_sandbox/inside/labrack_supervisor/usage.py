@@ -5,28 +5,28 @@ from __future__ import annotations
 import os
 from contextlib import suppress
 
-GONE = (FileNotFoundError, ProcessLookupError, PermissionError)
+UNREADABLE = (FileNotFoundError, ProcessLookupError, PermissionError)
 
 
 def processes() -> list[str]:
     return [name for name in os.listdir("/proc") if name.isdigit() and name != "1"]
 
 
-def figures_of(pid: str, table: str, *names: bytes) -> int | None:
+def proc_total(pid: str, table: str, *names: bytes) -> int | None:
     """The sum of some rows of a table in /proc, or None if it has none of them."""
-    with suppress(*GONE), open(f"/proc/{pid}/{table}", "rb") as rows:
+    with suppress(*UNREADABLE), open(f"/proc/{pid}/{table}", "rb") as rows:
         found = [int(row.split()[1]) for row in rows if row.startswith(names)]
         return sum(found) if found else None
     return None
 
 
 def unlinked_files(pids: list[str]) -> dict[tuple[int, int], int]:
-    """The bytes of files that are open but have no name, which `du` cannot see."""
+    """The bytes of deleted files that are still open, which `du` cannot see."""
     found = {}
     for pid in pids:
-        with suppress(*GONE):
+        with suppress(*UNREADABLE):
             for descriptor in os.listdir(f"/proc/{pid}/fd"):
-                with suppress(*GONE):
+                with suppress(*UNREADABLE):
                     status = os.stat(f"/proc/{pid}/fd/{descriptor}")
                     if status.st_nlink == 0:
                         found[status.st_dev, status.st_ino] = 512 * status.st_blocks

@@ -9,15 +9,15 @@ from labrack_shared.errors import QuotaExceeded
 from labrack_shared.formatting import format_bytes
 from labrack_shared.storage.quota import REUSE_FACTOR, Quota
 
-FASTEST_WRITE = 4 * 10**9
+MAX_WRITE_RATE = 4 * 10**9
 """Bytes a second that code is assumed not to exceed."""
 REMEASURE_SECONDS = 10
 
 
-class Allowance:
-    """Asking the disk how full it is costs microseconds, and `du` far more.
+class QuotaMonitor:
+    """Reads the disk's free space, which is cheap, and runs `du` only when that gives cause.
 
-    A user cannot have passed their quota until the disk has lost as much room as they had left.
+    A user cannot have passed their quota until free space has fallen by as much as they had left.
     """
 
     def __init__(self, quota: Quota, disk: Path) -> None:
@@ -26,28 +26,28 @@ class Allowance:
         self._lock = asyncio.Lock()
         self._used = 0
         self._free = 0
-        self._lost = 0
+        self._written = 0
         self._stale_at = 0.0
 
     @property
     def safe_seconds(self) -> float:
-        """How long the room that is left will last at the least."""
-        return (self._quota.limit - self._used - self._lost) / FASTEST_WRITE
+        """The shortest time in which the user could reach their quota."""
+        return (self._quota.limit - self._used - self._written) / MAX_WRITE_RATE
 
-    async def excess(self, unlinked: int = 0, *, routine: bool = False) -> QuotaExceeded | None:
+    async def check(self, unlinked: int = 0, *, periodic: bool = False) -> QuotaExceeded | None:
         """The error to give if the user is past their quota.
 
         Args:
-            unlinked: Bytes in files that are open but have no name.
-            routine: Also measure if it is long since: one user's deleting hides another's writing.
+            unlinked: Bytes in deleted files that are still open.
+            periodic: Also renew an old measurement, as one user's deleting hides another's writes.
         """
-        if not routine and self._stale_at and not self._may_be_over(unlinked):
+        if not periodic and self._stale_at and not self._may_be_over(unlinked):
             return None
         async with self._lock:
             began = time.monotonic()
             if not self._may_be_over(unlinked) and began < self._stale_at:
                 return None
-            self._lost = 0
+            self._written = 0
             self._used = await asyncio.to_thread(self._quota.used, fresh=True)
             ended = time.monotonic()
             self._stale_at = ended + max(REMEASURE_SECONDS, REUSE_FACTOR * (ended - began))
@@ -60,6 +60,6 @@ class Allowance:
 
     def _may_be_over(self, unlinked: int) -> bool:
         free = shutil.disk_usage(self._disk).free
-        self._lost += max(0, self._free - free)
+        self._written += max(0, self._free - free)
         self._free = free
-        return self._used + self._lost + unlinked > self._quota.limit
+        return self._used + self._written + unlinked > self._quota.limit

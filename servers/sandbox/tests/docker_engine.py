@@ -1,7 +1,7 @@
 """A real Docker engine in its own network namespace, with the images of scripts/heavy/docker.sh.
 
 In a test, import the `docker_engine` fixture and mark it `heavy` and `xdist_group("docker")`.
-From a shell, as root: `python tests/docker_engine.py COMMAND...` runs a command beside the engine.
+From a shell, as root, `python docker_engine.py COMMAND...` runs a command beside the engine.
 """
 
 import fcntl
@@ -18,7 +18,7 @@ from pathlib import Path
 import docker
 import pytest
 
-STORE = Path(__file__).parent.parent / ".cache" / "docker"
+STORE = Path(__file__).parents[3] / ".cache" / "docker"
 BASE_IMAGE = "labrack-test/base"
 """Debian with Python, R and bubblewrap."""
 RUNTIME_IMAGE = "labrack-test/runtime"

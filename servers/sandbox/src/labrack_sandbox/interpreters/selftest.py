@@ -1,4 +1,4 @@
-"""Proof, on this machine and with these settings, that a backend confines code."""
+"""A test, on this machine and with these settings, that a backend confines code."""
 
 import asyncio
 import json
@@ -10,13 +10,15 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from labrack_sandbox.backends import Backend, Language, backend_for
-from labrack_sandbox.interpreter import NAMES, Interpreter
+from labrack_sandbox.backends import backend_for
+from labrack_sandbox.backends.contract import Backend
+from labrack_sandbox.interpreters.interpreter import Interpreter
+from labrack_sandbox.interpreters.launch import LANGUAGE_NAMES, Language
 from labrack_shared.errors import Cancelled, LabrackError, Unavailable
 from labrack_shared.settings import Settings
 from labrack_shared.storage.confine import remove_tree
 
-CANARY = "SANDBOX_SELF_TEST"
+MARKER_VARIABLE = "SANDBOX_SELF_TEST"
 PROBE = """
 import glob, json, os, resource, socket
 
@@ -52,7 +54,7 @@ print(*(name for name in ("numpy", "pandas", "scipy", "matplotlib", "Bio") if no
 }
 
 
-async def prove(backend: Backend, settings: Settings) -> None:
+async def verify_isolation(backend: Backend, settings: Settings) -> None:
     """Try from inside a sandbox what must not work. Raises `Unavailable` with the remedy."""
     try:
         faults = await _faults(backend, settings)
@@ -75,55 +77,56 @@ def problem_with(language: Language, settings: Settings) -> str | None:
     """For `labrack doctor`: what keeps this language from working in the sandbox."""
 
     async def missing_packages() -> str:
-        backend = backend_for(settings)
-        await prove(backend, settings)
-        with _trial_session(settings) as folder:
-            return await _output(backend, language, folder, settings, MISSING_PACKAGES[language])
+        backend = backend_for(settings.sandbox)
+        await verify_isolation(backend, settings)
+        with _test_folder(settings) as folder:
+            return await _stdout_of(backend, language, folder, settings, MISSING_PACKAGES[language])
 
     try:
         missing = asyncio.run(missing_packages()).split()
     except LabrackError as error:
         return str(error)
-    return f"Install in the sandbox's {NAMES[language]}: {', '.join(missing)}" if missing else None
+    advice = f"Install in the sandbox's {LANGUAGE_NAMES[language]}: {', '.join(missing)}"
+    return advice if missing else None
 
 
 async def _faults(backend: Backend, settings: Settings) -> list[str]:
-    token = os.environ.setdefault(CANARY, secrets.token_hex(8))
-    with _trial_session(settings) as folder, socket.create_server(("127.0.0.1", 0)) as listener:
+    token = os.environ.setdefault(MARKER_VARIABLE, secrets.token_hex(8))
+    with _test_folder(settings) as folder, socket.create_server(("127.0.0.1", 0)) as listener:
         secret = folder.with_name("secret")
         secret.write_text(token)
         probe = PROBE.format(secret=str(secret), port=listener.getsockname()[1], token=token)
-        found = json.loads(await _output(backend, "python", folder, settings, probe))
+        found = json.loads(await _stdout_of(backend, "python", folder, settings, probe))
         written = folder / "written"
         found["does not write to the session's folder"] = not written.exists()
         found["writes files as root"] = written.exists() and written.stat().st_uid == 0
     return [fault for fault, present in found.items() if present]
 
 
-async def _output(
+async def _stdout_of(
     backend: Backend, language: Language, folder: Path, settings: Settings, code: str
 ) -> str:
-    interpreter = await Interpreter.start(backend, language, folder, settings.sandbox)
+    interpreter = await Interpreter.start(backend, language, folder, settings)
     try:
         run = await interpreter.run(code, 60)
     finally:
         await interpreter.end(Cancelled("The self-test is over."))
-    if isinstance(run.stopped, Cancelled):
+    if isinstance(run.stop_reason, Cancelled):
         raise asyncio.CancelledError
-    if run.stopped:
-        raise Unavailable(run.stopped.message)
+    if run.stop_reason:
+        raise Unavailable(run.stop_reason.message)
     if run.done and run.done.error:
         raise Unavailable(run.done.error.message)
     return run.text("stdout")
 
 
 @contextmanager
-def _trial_session(settings: Settings) -> Iterator[Path]:
+def _test_folder(settings: Settings) -> Iterator[Path]:
     """A folder like a session's, in the data folder as they are."""
     settings.data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
     parent = Path(tempfile.mkdtemp(prefix="self-test-", dir=settings.data_dir)).resolve()
     try:
-        parent.chmod(0o755)  # Only the sandbox is to keep code out, not the permissions.
+        parent.chmod(0o755)  # So that the test is of the box, and not of file permissions.
         folder = parent / "session"
         folder.mkdir()
         if os.geteuid() == 0:

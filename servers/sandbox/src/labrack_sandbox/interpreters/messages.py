@@ -1,7 +1,7 @@
-"""What a sandbox can say. It is untrusted, so each message is checked and all are bounded.
+"""The messages that a box sends. It is untrusted, so each is checked and all are bounded.
 
-The server says `run` (with `code` and `folders`), `interrupt` and `answer`. The supervisor passes a
-type that it does not know on in either direction, so a new kind of message needs only its two ends.
+The server sends `run` (with `code` and `folders`), `interrupt` and `tool_reply`. The supervisor
+forwards types that it does not know, so a new one needs code only in the server and the worker.
 """
 
 import json
@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, Field, NonNegativeInt, TypeAdapter
 
-Word = Annotated[str, Field(max_length=100)]
+ShortText = Annotated[str, Field(max_length=100)]
 
 
 class Output(BaseModel):
@@ -18,13 +18,13 @@ class Output(BaseModel):
     text: str
 
 
-class Raised(BaseModel):
+class CodeError(BaseModel):
     message: str
     line: int | None = None
     traceback: str
 
 
-class Opened(BaseModel):
+class OpenedFiles(BaseModel):
     paths: list[str]
     complete: bool
 
@@ -32,24 +32,26 @@ class Opened(BaseModel):
 class Done(BaseModel):
     type: Literal["ready", "done"]
     value: str | None = None
-    error: Raised | None = None
-    versions: Annotated[dict[Word, Word], Field(max_length=300)] | None = None
+    error: CodeError | None = None
+    versions: Annotated[dict[ShortText, ShortText], Field(max_length=300)] | None = None
     """Sent when they have changed."""
-    opened: Opened
-    crowded: bool
+    opened: OpenedFiles
+    hit_process_limit: bool
     """The process limit was reached, and all but the interpreter were killed."""
 
 
-class Question(BaseModel):
-    """Code calls a tool or, with none named, asks for their names."""
+class ToolRequest(BaseModel):
+    """Code calls a tool or, if `tool` is None, asks for the names of the tools."""
 
-    type: Literal["question"]
+    type: Literal["tool_request"]
     number: NonNegativeInt
     tool: str | None
     arguments: dict[str, Any] = {}
 
 
-class Unlinked(BaseModel):
+class UnlinkedFiles(BaseModel):
+    """The disk space in deleted files that are still open."""
+
     type: Literal["unlinked"]
     size: NonNegativeInt
 
@@ -60,7 +62,7 @@ class Ended(BaseModel):
     status: int
 
 
-Message = Output | Done | Question | Unlinked | Ended
+Message = Output | Done | ToolRequest | UnlinkedFiles | Ended
 MESSAGE: TypeAdapter[Message] = TypeAdapter(Annotated[Message, Field(discriminator="type")])
 
 

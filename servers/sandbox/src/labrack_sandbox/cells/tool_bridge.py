@@ -9,8 +9,8 @@ from typing import Any
 
 import httpx2
 
-from labrack_sandbox.backends import Language
-from labrack_sandbox.messages import Question
+from labrack_sandbox.interpreters.launch import Language
+from labrack_sandbox.interpreters.messages import ToolRequest
 from labrack_shared.call import Call
 from labrack_shared.errors import Cancelled, LabrackError, NotFound, Unavailable, explain
 from labrack_shared.protocol.jobs import is_job_reference
@@ -26,8 +26,8 @@ CONNECT_SECONDS = 10
 PROGRESS_SECONDS = 1
 
 
-class Gateways:
-    """Connections to the gateways, which are made only once some code calls a tool."""
+class GatewayClient:
+    """The HTTP client takes time and memory to make, so it is made at the first tool call."""
 
     @cached_property
     def http(self) -> httpx2.AsyncClient:
@@ -38,30 +38,30 @@ class Gateways:
             trust_env=False,
         )
 
-    async def close(self) -> None:
+    async def aclose(self) -> None:
         if "http" in vars(self):
             await self.http.aclose()
 
 
-class ToolLine:
-    def __init__(self, gateways: Gateways, call: Call, language: Language) -> None:
-        self._gateways, self._call, self._language = gateways, call, language
+class ToolBridge:
+    def __init__(self, gateway: GatewayClient, call: Call, language: Language) -> None:
+        self._gateway, self._call, self._language = gateway, call, language
         self._schemas: Json | None = None
 
-    async def answer(self, question: Question) -> Json:
-        """A `result`, or an `error` with what stands beside it. Cancelling this stops the tool."""
+    async def handle(self, request: ToolRequest) -> Json:
+        """A dict with a `result` or a `failure`. Cancelling this stops the tool."""
         try:
-            if question.tool is None:
-                return {"result": sorted(await self._listed())}
-            return await self._outcome(question.tool, question.arguments)
+            if request.tool is None:
+                return {"result": sorted(await self._tool_schemas())}
+            return await self._call_tool(request.tool, request.arguments)
         except Exception as error:  # noqa: BLE001 - this is the edge
             return {"failure": explain(error).as_json()}
 
-    async def _outcome(self, tool: str, arguments: Json) -> Json:
+    async def _call_tool(self, tool: str, arguments: Json) -> Json:
         if self._language == "r":
-            arguments = _as_declared(arguments, (await self._listed()).get(tool))
+            arguments = _fit_to_schema(arguments, (await self._tool_schemas()).get(tool))
         body = {"name": tool, "arguments": arguments, "step": self._call.step.id}
-        reply = await self._ask("POST", "/call", json.dumps(body))
+        reply = await self._request("POST", "/call", json.dumps(body))
         value = _value_of(reply)
         if reply.get("isError"):
             return {"failure": _failure_of(value)}
@@ -95,12 +95,12 @@ class ToolLine:
                     job.request_cancel()
         return outcome
 
-    async def _listed(self) -> Json:
+    async def _tool_schemas(self) -> Json:
         if self._schemas is None:
-            self._schemas = await self._ask("GET", "/tools")
+            self._schemas = await self._request("GET", "/tools")
         return self._schemas
 
-    async def _ask(self, method: str, route: str, body: str | None = None) -> Json:
+    async def _request(self, method: str, route: str, body: str | None = None) -> Json:
         if (run := self._call.run_pass) is None:
             raise Unavailable(
                 "Calling tools from code needs the gateway, and this server runs alone.",
@@ -108,7 +108,7 @@ class ToolLine:
             )
         headers = {"authorization": f"Bearer {run.secret}"}
         try:
-            response = await self._gateways.http.request(
+            response = await self._gateway.http.request(
                 method, run.url + route, content=body, headers=headers
             )
             reply: Json = response.json()
@@ -145,7 +145,7 @@ def _failure_of(value: Any) -> Json:
     return {"error": {"code": "tool_error", "message": message, "next_step": ""}}
 
 
-def _as_declared(value: Any, schema: object) -> Any:
+def _fit_to_schema(value: Any, schema: object) -> Any:
     """R cannot tell one value from a vector of one, nor `[]` from `{}`. A tool's schema can."""
     if not isinstance(schema, Mapping) or value is None:
         return value
@@ -154,8 +154,8 @@ def _as_declared(value: Any, schema: object) -> Any:
         return value
     if declared.get("type") in ("array", ["array", "null"]):
         items = value if isinstance(value, list) else [value]
-        return [_as_declared(item, declared.get("items")) for item in items]
+        return [_fit_to_schema(item, declared.get("items")) for item in items]
     if declared.get("type") == "object" and (isinstance(value, dict) or value == []):
         inner = declared.get("properties", {})
-        return {key: _as_declared(item, inner.get(key)) for key, item in dict(value).items()}
+        return {key: _fit_to_schema(item, inner.get(key)) for key, item in dict(value).items()}
     return value

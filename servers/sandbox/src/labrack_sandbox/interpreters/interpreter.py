@@ -1,4 +1,4 @@
-"""One live interpreter in its sandbox, from the server's side of the channel."""
+"""One live interpreter in its box, from the server's side of the channel."""
 
 import asyncio
 import json
@@ -8,13 +8,19 @@ import time
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import cache
 from pathlib import Path
 from typing import Any, Self
 
-from labrack_sandbox.backends import Backend, Box, Language
-from labrack_sandbox.backends.contract import PROGRAMS
-from labrack_sandbox.messages import Done, Ended, Output, Question, Unlinked, parse
+from labrack_sandbox.backends.contract import Backend, Box
+from labrack_sandbox.interpreters.launch import LANGUAGE_NAMES, Language, plan_launch
+from labrack_sandbox.interpreters.messages import (
+    Done,
+    Ended,
+    Output,
+    ToolRequest,
+    UnlinkedFiles,
+    parse,
+)
 from labrack_shared.errors import (
     Cancelled,
     ExecutionFailed,
@@ -24,42 +30,36 @@ from labrack_shared.errors import (
     Unavailable,
 )
 from labrack_shared.formatting import format_bytes
-from labrack_shared.paths import SANDBOX_MOUNT
+from labrack_shared.settings import Settings
 from labrack_shared.settings.sandbox import Sandbox
 
-NAMES: dict[Language, str] = {"python": "Python", "r": "R"}
-WORKERS: dict[Language, tuple[str, ...]] = {
-    "python": ("-B", "-s", f"{PROGRAMS}/python_worker.py"),
-    "r": ("--vanilla", f"{PROGRAMS}/r_worker.R"),
-}
-THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
 START_SECONDS = 60
 TICK_SECONDS = 1.0
 
-Answerer = Callable[[Question], Awaitable[dict[str, Any]]]
+ToolCaller = Callable[[ToolRequest], Awaitable[dict[str, Any]]]
 
 
 @dataclass
-class Run:
-    """What became of one piece of code."""
+class CodeRun:
+    """The output and the outcome of one piece of code."""
 
     output: list[Output] = field(default_factory=list)
-    printed: int = 0
+    output_bytes: int = 0
     done: Done | None = None
     """None if the interpreter ended first."""
-    stopped: LabrackError | None = None
+    stop_reason: LabrackError | None = None
     """Why the code was not left to finish."""
     changed: asyncio.Event = field(default_factory=asyncio.Event)
-    answerer: Answerer | None = None
+    call_tool: ToolCaller | None = None
     """Makes the code's tool calls, until the code has to stop."""
-    answering: tuple[Question, asyncio.Task[None]] | None = None
+    tool_call: tuple[ToolRequest, asyncio.Task[None]] | None = None
 
     def text(self, stream: str) -> str:
         return "".join(piece.text for piece in self.output if piece.stream == stream)
 
     def stop(self, why: LabrackError) -> None:
-        if self.stopped is None:
-            self.stopped = why
+        if self.stop_reason is None:
+            self.stop_reason = why
             self.changed.set()
 
 
@@ -69,31 +69,35 @@ class Interpreter:
         self.language = language
         self.versions: dict[str, str] = {}
         """Of the language, and of the packages that are loaded."""
-        self.ending: LabrackError | None = None
-        """Why it ended, once it has."""
+        self.end_reason: LabrackError | None = None
+        """None while it lives."""
         self.unlinked_bytes = 0
-        """Disk that its processes hold in files without a name."""
+        """Disk space in deleted files that its processes hold open."""
         self._box = box
         self._limits = limits
-        self._run = Run()
+        self._run = CodeRun()
         self._destroying: asyncio.Future[None] | None = None
         self._listening = asyncio.create_task(self._listen())
 
     @classmethod
     async def start(
-        cls, backend: Backend, language: Language, folder: Path, limits: Sandbox
+        cls, backend: Backend, language: Language, folder: Path, settings: Settings
     ) -> Self:
-        self = cls(await backend.start(language, folder), language, limits)
+        launch = await asyncio.to_thread(plan_launch, backend, language, folder, settings)
+        self = cls(await backend.start(launch.spec), language, settings.sandbox)
         starting = self._run
         try:
-            self._send(_programs())
-            self._send(self._orders())
+            for line in launch.first_lines:
+                self._send(line)
             with suppress(TimeoutError):
                 await asyncio.wait_for(starting.changed.wait(), START_SECONDS)
             if starting.done is None:
-                said = " ".join(starting.text("stderr").split())[-600:]
-                why = said or (self.ending.message if self.ending else "It did not answer.")
-                raise Unavailable(f"{NAMES[language]} did not start in the sandbox: {why}")
+                stderr = " ".join(starting.text("stderr").split())[-600:]
+                why = stderr or (
+                    self.end_reason.message if self.end_reason else "It did not answer."
+                )
+                name = LANGUAGE_NAMES[language]
+                raise Unavailable(f"{name} did not start in the sandbox: {why}")
         except BaseException:
             await self.end(Cancelled("It did not start."))
             raise
@@ -104,20 +108,20 @@ class Interpreter:
         code: str,
         seconds: float,
         folders: Sequence[str] = (),
-        log: Callable[[Run], None] | None = None,
-        answerer: Answerer | None = None,
-    ) -> Run:
-        """Run code to its end. A cancel interrupts it, and is reported in `stopped`.
+        log: Callable[[CodeRun], None] | None = None,
+        call_tool: ToolCaller | None = None,
+    ) -> CodeRun:
+        """Run code to its end. A cancel interrupts it, and is reported in `stop_reason`.
 
         Args:
-            folders: Where in the session to note the files that the code reads.
+            folders: The folders of the session in which to record the files that the code reads.
             log: Called now and then while it runs.
         """
-        run = self._run = Run(answerer=answerer)
+        run = self._run = CodeRun(call_tool=call_tool)
         deadline = time.monotonic() + seconds
         self._send({"type": "run", "code": code, "folders": folders})
         try:
-            while not (run.done or run.stopped or self.ending):
+            while not (run.done or run.stop_reason or self.end_reason):
                 if (left := deadline - time.monotonic()) <= 0:
                     run.stop(
                         TimedOut(
@@ -130,61 +134,61 @@ class Interpreter:
                     log(run)
         except asyncio.CancelledError:
             if task := asyncio.current_task():
-                task.uncancel()  # Or the time-outs that follow would pass for cancels.
+                task.uncancel()  # Otherwise the time-outs below would be raised as cancels.
             run.stop(Cancelled("The call was cancelled."))
         try:
-            self._hang_up(run)
+            self._stop_tool_calls(run)
             await self._interrupt(run)
         finally:
             if run.done is None:
-                run.stop(self.ending or Cancelled("The call was cancelled."))
+                run.stop(self.end_reason or Cancelled("The call was cancelled."))
                 await self.end(ExecutionFailed("It did not stop when it was interrupted."))
         return run
 
     async def end(self, why: LabrackError) -> None:
-        await asyncio.shield(self._begin_ending(why))
+        await asyncio.shield(self._start_destroying(why))
         await asyncio.shield(self._listening)
 
-    def _begin_ending(self, why: LabrackError) -> asyncio.Future[None]:
+    def _start_destroying(self, why: LabrackError) -> asyncio.Future[None]:
         if self._destroying is None:
-            self.ending = why
+            self.end_reason = why
             self._run.changed.set()
             self._destroying = asyncio.ensure_future(self._box.destroy())
         return self._destroying
 
-    async def _interrupt(self, run: Run) -> None:
+    async def _interrupt(self, run: CodeRun) -> None:
         deadline = time.monotonic() + self._limits.interrupt_seconds
         # More than once: the first may come before the code has begun, or be caught by it.
-        while not (run.done or self.ending) and (left := deadline - time.monotonic()) > 0:
+        while not (run.done or self.end_reason) and (left := deadline - time.monotonic()) > 0:
             self._send({"type": "interrupt"})
             await self._wait(min(left, TICK_SECONDS))
 
-    def _take_question(self, question: Question) -> None:
+    def _start_tool_call(self, request: ToolRequest) -> None:
         run = self._run
 
-        async def answer(answerer: Answerer) -> None:
-            self._answer(question, await answerer(question))
+        async def call_and_reply(call_tool: ToolCaller) -> None:
+            self._reply(request, await call_tool(request))
 
-        if run.answering:
-            run.answering[1].cancel()  # There is one at a time, so the code has given that one up.
-        if run.answerer:
-            run.answering = question, asyncio.create_task(answer(run.answerer))
+        if run.tool_call:
+            run.tool_call[1].cancel()  # Code makes one call at a time, so it has abandoned this.
+        if run.call_tool:
+            run.tool_call = request, asyncio.create_task(call_and_reply(run.call_tool))
         else:
-            self._refuse(question)
+            self._refuse(request)
 
-    def _hang_up(self, run: Run) -> None:
-        """Cancel the tool that the code is waiting for, and take no more questions."""
-        run.answerer = None
-        if run.answering and run.answering[1].cancel() and not run.done:
+    def _stop_tool_calls(self, run: CodeRun) -> None:
+        """Cancel the tool that the code is waiting for, and refuse further requests."""
+        run.call_tool = None
+        if run.tool_call and run.tool_call[1].cancel() and not run.done:
             # The interrupt first, so that code which catches tools' errors does not carry on.
             self._send({"type": "interrupt"})
-            self._refuse(run.answering[0])
+            self._refuse(run.tool_call[0])
 
-    def _refuse(self, question: Question) -> None:
-        self._answer(question, {"failure": Cancelled("The code is being stopped.").as_json()})
+    def _refuse(self, request: ToolRequest) -> None:
+        self._reply(request, {"failure": Cancelled("The code is being stopped.").as_json()})
 
-    def _answer(self, question: Question, answer: dict[str, Any]) -> None:
-        self._send({"type": "answer", "number": question.number, **answer})
+    def _reply(self, request: ToolRequest, reply: dict[str, Any]) -> None:
+        self._send({"type": "tool_reply", "number": request.number, **reply})
 
     async def _wait(self, seconds: float) -> None:
         with suppress(TimeoutError):
@@ -201,34 +205,34 @@ class Interpreter:
             while line := await self._box.reader.readline():
                 if line.startswith(b"{"):
                     self._receive(line)
-                else:  # The backend's own complaint, or the supervisor's last words.
+                else:  # An error message of the backend's, or a traceback of the supervisor's.
                     text = line.decode(errors="replace")
-                    self._keep(Output(type="output", stream="stderr", text=text))
-        await self._begin_ending(ExecutionFailed("The sandbox ended unexpectedly."))
+                    self._add_output(Output(type="output", stream="stderr", text=text))
+        await self._start_destroying(ExecutionFailed("The sandbox ended unexpectedly."))
 
     def _receive(self, line: bytes) -> None:
         match message := parse(line):
             case Output():
-                self._keep(message)
+                self._add_output(message)
             case Done():
                 self.versions = message.versions or self.versions
                 self._run.done = message
                 self._run.changed.set()
-            case Question():
-                self._take_question(message)
-            case Unlinked():
+            case ToolRequest():
+                self._start_tool_call(message)
+            case UnlinkedFiles():
                 self.unlinked_bytes = message.size
             case Ended():
-                self._begin_ending(self._explain(message))
+                self._start_destroying(self._error_for(message))
 
-    def _keep(self, output: Output) -> None:
+    def _add_output(self, output: Output) -> None:
         run, limit = self._run, self._limits.max_output
-        room = limit - run.printed
-        run.printed += len(output.text.encode(errors="replace"))
+        room = limit - run.output_bytes
+        run.output_bytes += len(output.text.encode(errors="replace"))
         if room > 0:
             output.text = output.text[:room]
             run.output.append(output)
-        if run.printed > limit:
+        if run.output_bytes > limit:
             run.stop(
                 LimitExceeded(
                     f"The code was stopped at the output limit of {format_bytes(limit)}.",
@@ -236,7 +240,7 @@ class Interpreter:
                 )
             )
 
-    def _explain(self, ended: Ended) -> LabrackError:
+    def _error_for(self, ended: Ended) -> LabrackError:
         if ended.reason == "memory" or ended.status == -signal.SIGKILL:
             cause = "passed" if ended.reason == "memory" else "was killed, most likely for passing"
             return LimitExceeded(
@@ -254,40 +258,3 @@ class Interpreter:
         if ended.status < 0 and -ended.status in signal.valid_signals():
             return ExecutionFailed(f"The interpreter crashed: {signal.strsignal(-ended.status)}.")
         return ExecutionFailed(f"The interpreter exited with status {ended.status}.")
-
-    def _orders(self) -> dict[str, object]:
-        """The arguments of the supervisor."""
-        limits = self._limits
-        return {
-            "folder": SANDBOX_MOUNT,
-            "command": [self._box.program, *WORKERS[self.language]],
-            "environment": {
-                **dict.fromkeys(THREAD_VARIABLES, str(limits.cpus)),
-                "HOME": "/tmp",
-                "USER": "sandbox",
-                "LANG": "C.UTF-8",
-                "TZ": "UTC",
-                "NO_COLOR": "1",
-                "MPLBACKEND": "module://labrack_figures",
-                "MATPLOTLIBRC": PROGRAMS,
-                "SESSION_DIR": SANDBOX_MOUNT,
-            },
-            "rlimits": {
-                # Not RLIMIT_AS, which also counts what libraries reserve and never use.
-                "RLIMIT_DATA": limits.max_memory,
-                "RLIMIT_FSIZE": limits.max_file_size,
-                "RLIMIT_CORE": 0,
-                "RLIMIT_NOFILE": 4096,
-                **self._box.rlimits,
-            },
-            "max_memory": limits.max_memory,
-            "max_processes": limits.max_processes,
-            "max_output": limits.max_output,
-        }
-
-
-@cache
-def _programs() -> dict[str, str]:
-    inside = Path(__file__).with_name("inside")
-    sources = [*inside.rglob("*.py"), *inside.glob("*.R"), inside / "matplotlibrc"]
-    return {str(path.relative_to(inside)): path.read_text("utf-8") for path in sources}

@@ -12,7 +12,7 @@ def preview(file: BinaryIO) -> bytes | None:
     from PIL import Image, PngImagePlugin
 
     try:
-        # By its class: no other decoder is to see what sandboxed code wrote.
+        # Not Image.open, which would let untrusted code choose among all of Pillow's decoders.
         with PngImagePlugin.PngImageFile(file) as figure:
             if figure.width * figure.height > MAX_PIXELS:
                 return None

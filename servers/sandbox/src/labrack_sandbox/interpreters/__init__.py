@@ -1,0 +1,1 @@
+"""Python and R interpreters that keep their state, each in a box of its own."""

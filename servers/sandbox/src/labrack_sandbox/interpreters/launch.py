@@ -1,0 +1,125 @@
+"""What starts an interpreter: its `BoxSpec`, and the first two lines of the box's input.
+
+Process 1 is a Python that reads the files of `inside` from the first line, so a box needs nothing
+of labrack's installed. It then runs the supervisor, whose arguments are the second line.
+"""
+
+import json
+import os
+import subprocess
+import sys
+from functools import cache
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+from labrack_sandbox.backends.contract import Backend, BoxSpec, Mount, installation_mounts
+from labrack_shared.errors import Unavailable
+from labrack_shared.paths import SANDBOX_MOUNT
+from labrack_shared.programs import Program, find_program
+from labrack_shared.settings import Settings
+
+Language = Literal["python", "r"]
+
+LANGUAGE_NAMES: dict[Language, str] = {"python": "Python", "r": "R"}
+INSIDE = "/tmp/.labrack"
+WORKER_ARGUMENTS: dict[Language, tuple[str, ...]] = {
+    "python": ("-B", "-s", f"{INSIDE}/python_worker.py"),
+    "r": ("--vanilla", f"{INSIDE}/r_worker.R"),
+}
+BOOTSTRAP = f"""
+import json, os, sys
+os.makedirs("{INSIDE}/labrack_supervisor")
+for name, text in json.loads(sys.stdin.buffer.readline()).items():
+    with open("{INSIDE}/" + name, "w", encoding="utf-8") as file:
+        file.write(text)
+sys.path.append("{INSIDE}")
+from labrack_supervisor.main import main
+sys.path.pop()
+main()
+"""
+ENVIRONMENT = {
+    "HOME": "/tmp",
+    "USER": "sandbox",
+    "LANG": "C.UTF-8",
+    "TZ": "UTC",
+    "NO_COLOR": "1",
+    "MPLBACKEND": "module://labrack_figures",
+    "MATPLOTLIBRC": INSIDE,
+    "SESSION_DIR": SANDBOX_MOUNT,
+}
+THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
+PRINT_PATHS = "import json,sys; print(json.dumps([sys.executable, sys.prefix, sys.base_prefix]))"
+INSTALL_R = "apt install r-base-core r-cran-jsonlite r-cran-ggplot2, or set sandbox.rscript"
+
+
+class Launch(NamedTuple):
+    spec: BoxSpec
+    first_lines: list[object]
+
+
+def plan_launch(backend: Backend, language: Language, folder: Path, settings: Settings) -> Launch:
+    """How to start an interpreter whose working folder is `folder`. It may run a program."""
+    sandbox = settings.sandbox
+    python, rscript = sandbox.python or "python3", sandbox.rscript
+    environment = ENVIRONMENT | dict.fromkeys(THREAD_VARIABLES, str(sandbox.cpus))
+    mounts = [Mount(folder, Path(SANDBOX_MOUNT), writable=True)]
+    mounts += [Mount(path, path) for path in sandbox.read_only_paths]
+    if backend.runs_host_programs:
+        python, *prefixes = _python_paths(sandbox.python)
+        search_path = [os.path.dirname(python)]
+        if language == "r":
+            rscript = os.path.realpath(Program(rscript, INSTALL_R).path())
+            search_path.append(os.path.dirname(rscript))
+            prefixes.append(os.path.dirname(search_path[-1]))
+        environment["PATH"] = ":".join([*search_path, "/usr/local/bin:/usr/bin:/bin"])
+        mounts += installation_mounts(*map(Path, prefixes))
+    spec = BoxSpec(
+        name=folder.name,
+        program=[python, "-B", "-I", "-S", "-c", BOOTSTRAP],
+        environment=environment,
+        mounts=mounts,
+        hidden=settings.data_dir,
+        uid=settings.files.uid,
+        max_tmp=int(sandbox.max_tmp),
+        max_memory=sandbox.max_memory,
+        max_processes=sandbox.max_processes,
+        cpus=sandbox.cpus,
+    )
+    supervisor_arguments = {
+        "folder": SANDBOX_MOUNT,
+        "command": [python if language == "python" else rscript, *WORKER_ARGUMENTS[language]],
+        "rlimits": {
+            # Not RLIMIT_AS, which also counts what libraries reserve and never use.
+            "RLIMIT_DATA": sandbox.max_memory,
+            "RLIMIT_FSIZE": sandbox.max_file_size,
+            "RLIMIT_CORE": 0,
+            "RLIMIT_NOFILE": 4096,
+            **({"RLIMIT_NPROC": sandbox.max_processes} if backend.counts_processes_by_box else {}),
+        },
+        "max_memory": sandbox.max_memory,
+        "max_processes": sandbox.max_processes,
+        "max_output": sandbox.max_output,
+    }
+    return Launch(spec, [_inside_files(), supervisor_arguments])
+
+
+@cache
+def _python_paths(configured: str | None) -> list[str]:
+    """The executable, its environment, and the installation that the environment is from."""
+    if configured is None:
+        return [sys.executable, sys.prefix, sys.base_prefix]
+    python = os.path.abspath(find_program(configured) or configured)
+    try:
+        printed = subprocess.check_output([python, "-I", "-c", PRINT_PATHS], env={}, timeout=30)
+        return list(json.loads(printed))
+    except (OSError, ValueError, subprocess.SubprocessError):
+        raise Unavailable(
+            f"{python} is not a working Python.", "Correct the setting sandbox.python."
+        ) from None
+
+
+@cache
+def _inside_files() -> dict[str, str]:
+    inside = Path(__file__).parent.with_name("inside")
+    sources = [*inside.rglob("*.py"), *inside.glob("*.R"), inside / "matplotlibrc"]
+    return {str(path.relative_to(inside)): path.read_text("utf-8") for path in sources}

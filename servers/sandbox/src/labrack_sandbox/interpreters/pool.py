@@ -1,0 +1,217 @@
+"""The live interpreters: one for each session, team and language, while there is room for it."""
+
+import asyncio
+import logging
+import time
+from collections.abc import AsyncIterator, Hashable
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass, field
+
+from labrack_sandbox.backends.contract import Backend
+from labrack_sandbox.interpreters.interpreter import Interpreter
+from labrack_sandbox.interpreters.launch import Language
+from labrack_sandbox.interpreters.quota_monitor import QuotaMonitor
+from labrack_sandbox.interpreters.selftest import verify_isolation
+from labrack_shared.call import Call
+from labrack_shared.errors import Cancelled, LabrackError, QuotaExceeded, RateLimited, Unavailable
+from labrack_shared.settings import Settings
+from labrack_shared.workspace.sessions import Session
+
+log = logging.getLogger(__name__)
+
+CHECK_SECONDS = 0.5
+SHORTEST_PAUSE_SECONDS = 0.005
+
+
+def _key(call: Call, language: Language) -> Hashable:
+    return call.session.id, call.caller.multi_agent_session_id, language
+
+
+@dataclass
+class InterpreterSlot:
+    """Holds one interpreter, also after it has ended, so that the next call can say why it did."""
+
+    user: str
+    session: Session
+    generation: str | None = None
+    interpreter: Interpreter | None = None
+    starting: bool = False
+    callers: int = 0
+    lock: asyncio.Lock = field(default_factory=asyncio.Lock)
+    last_used: float = field(default_factory=time.monotonic)
+
+    @property
+    def live(self) -> bool:
+        return self.interpreter is not None and self.interpreter.end_reason is None
+
+    async def end(self, why: LabrackError) -> None:
+        if self.interpreter:
+            await self.interpreter.end(why)
+
+
+@dataclass(frozen=True)
+class Lease:
+    interpreter: Interpreter
+    is_new: bool
+    previous_end: LabrackError | None
+    """What ended the interpreter previous this one, if the user has not been told."""
+
+
+class InterpreterPool:
+    def __init__(self, backend: Backend, settings: Settings) -> None:
+        self._backend = backend
+        self._settings = settings
+        self._limits = settings.sandbox
+        self._slots: dict[Hashable, InterpreterSlot] = {}
+        self._monitors: dict[str, tuple[QuotaMonitor, asyncio.Task[None]]] = {}
+        self._self_test_task: asyncio.Task[Unavailable | None]
+
+    @asynccontextmanager
+    async def running(self) -> AsyncIterator[None]:
+        self._self_test_task = asyncio.create_task(self._self_test())
+        expiring = asyncio.create_task(self._expire_slots())
+        try:
+            yield
+        finally:
+            tasks = [expiring, *(task for _, task in self._monitors.values())]
+            for task in tasks:
+                task.cancel()
+            why = Unavailable("The sandbox server stopped.")
+            endings = [slot.end(why) for slot in self._slots.values()]
+            await asyncio.gather(self._self_test_task, *tasks, *endings, return_exceptions=True)
+
+    @asynccontextmanager
+    async def lease(self, call: Call, language: Language) -> AsyncIterator[Lease]:
+        """The caller's interpreter, for this call alone. Calls to one interpreter queue."""
+        await self._require_isolation()
+        empty = InterpreterSlot(call.caller.user_id, call.session)
+        slot = self._slots.setdefault(_key(call, language), empty)
+        slot.callers += 1
+        try:
+            async with slot.lock:
+                if slot.generation != (generation := call.session.generation()):
+                    await slot.end(Cancelled("The session was closed."))
+                    slot.interpreter, slot.generation = None, generation
+                if over_quota := await self.enforce_quota(call):
+                    raise over_quota
+                is_new, previous = not slot.live, slot.interpreter
+                if is_new:
+                    await self._start(slot, language)
+                assert slot.interpreter
+                try:
+                    yield Lease(slot.interpreter, is_new, previous.end_reason if previous else None)
+                finally:
+                    if ending := slot.interpreter.end_reason:
+                        await slot.end(ending)
+                        slot.interpreter = None  # This call reports the end, so the next must not.
+        finally:
+            slot.callers -= 1
+            slot.last_used = time.monotonic()
+
+    async def reset(self, call: Call, languages: list[Language]) -> list[Language]:
+        """End the caller's interpreters, and say which there were."""
+        ended = []
+        for language in languages:
+            if slot := self._slots.get(_key(call, language)):
+                if slot.live:
+                    ended.append(language)
+                await slot.end(Cancelled("sandbox_reset ended the interpreter."))
+                if not slot.callers:
+                    slot.interpreter = None
+        return ended
+
+    async def enforce_quota(self, call: Call) -> QuotaExceeded | None:
+        """If the caller is past their quota, end all their interpreters and return the error."""
+        user = call.caller.user_id
+        if user not in self._monitors:
+            monitor = QuotaMonitor(call.files.quota, self._settings.data_dir)
+            self._monitors[user] = monitor, asyncio.create_task(self._watch_quota(user, monitor))
+        return await self._enforce(user, self._monitors[user][0])
+
+    async def _enforce(
+        self, user: str, monitor: QuotaMonitor, periodic: bool = False
+    ) -> QuotaExceeded | None:
+        slots = [slot for slot in self._slots.values() if slot.user == user and slot.live]
+        unlinked = sum(slot.interpreter.unlinked_bytes for slot in slots if slot.interpreter)
+        if over_quota := await monitor.check(unlinked, periodic=periodic):
+            await asyncio.gather(*(slot.end(over_quota) for slot in slots))
+        return over_quota
+
+    async def _watch_quota(self, user: str, monitor: QuotaMonitor) -> None:
+        """Watch a user's quota while they have interpreters, which can write between calls too."""
+        try:
+            while any(s.user == user and (s.live or s.callers) for s in self._slots.values()):
+                pause = min(CHECK_SECONDS, monitor.safe_seconds)
+                await asyncio.sleep(max(SHORTEST_PAUSE_SECONDS, pause))
+                await self._enforce(user, monitor, periodic=True)
+        except Exception:
+            log.exception("A quota could not be measured")
+            why = Unavailable("The quota could not be measured.")
+            await asyncio.gather(*(s.end(why) for s in self._slots.values() if s.user == user))
+        finally:
+            del self._monitors[user]
+
+    async def _start(self, slot: InterpreterSlot, language: Language) -> None:
+        evicted = self._slot_to_evict(slot.user)
+        slot.starting = True
+        try:
+            if evicted:
+                await evicted.end(Cancelled("It was idle, and made room for another."))
+            slot.interpreter = await Interpreter.start(
+                self._backend, language, slot.session.files.root, self._settings
+            )
+        finally:
+            slot.starting = False
+
+    def _slot_to_evict(self, user: str) -> InterpreterSlot | None:
+        """The slot that must make room for one more of this user's, if any must."""
+        occupied = [slot for slot in self._slots.values() if slot.live or slot.starting]
+        own = [slot for slot in occupied if slot.user == user]
+        if len(own) >= self._limits.max_interpreters_per_user:
+            occupied, whose = own, "your"
+        elif len(occupied) >= self._limits.max_interpreters:
+            whose = "the server's"
+        else:
+            return None
+        idle = [slot for slot in occupied if not slot.callers]
+        if not idle:
+            raise RateLimited(
+                f"All {len(occupied)} of {whose} interpreters are busy.",
+                "Wait for running code to end, or stop some with job_cancel.",
+            )
+        # Evict from the user who has the most, so that their many sessions cost others nothing.
+        users = [slot.user for slot in occupied]
+        return min(idle, key=lambda slot: (-users.count(slot.user), slot.last_used))
+
+    async def _expire_slots(self) -> None:
+        while True:
+            await asyncio.sleep(CHECK_SECONDS)
+            for key, slot in list(self._slots.items()):
+                with suppress(OSError):
+                    await self._expire(key, slot)
+
+    async def _expire(self, key: Hashable, slot: InterpreterSlot) -> None:
+        idle = 0 if slot.callers else time.monotonic() - slot.last_used
+        if slot.live and slot.session.generation() != slot.generation:
+            await slot.end(Cancelled("The session was closed."))
+        elif slot.live and idle > self._limits.idle_seconds:
+            await slot.end(Cancelled(f"It was idle for {self._limits.idle_seconds:g} s."))
+        elif not slot.live and idle > self._settings.sessions.idle_seconds:
+            del self._slots[key]
+
+    async def _require_isolation(self) -> None:
+        if self._self_test_task.done() and (
+            self._self_test_task.exception() or self._self_test_task.result()
+        ):
+            # A failed test is run again, so that fixing the machine needs no restart.
+            self._self_test_task = asyncio.create_task(self._self_test())
+        if refusal := await asyncio.shield(self._self_test_task):
+            raise refusal
+
+    async def _self_test(self) -> Unavailable | None:
+        try:
+            await verify_isolation(self._backend, self._settings)
+        except Unavailable as refusal:
+            log.error("%s", refusal)
+            return refusal
+        return None

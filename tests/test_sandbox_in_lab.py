@@ -1,0 +1,42 @@
+"""The sandbox in a whole labrack, on every backend: its routes, its keys, and a server to kill."""
+
+import pytest
+from docker_engine import docker_engine  # noqa: F401 - a fixture
+from lab import Lab
+from sandbox_backends import BACKENDS, BackgroundProcess, python, sandbox_settings
+
+
+@pytest.fixture(scope="module", params=BACKENDS)
+def own_lab(request, tmp_path_factory):
+    backend = sandbox_settings(request, request.param)
+    with Lab(tmp_path_factory.mktemp("lab"), {"sandbox": backend}) as running:
+        yield running
+
+
+def test_no_route_follows_a_link_to_the_keys(own_lab):
+    keys = [path for path in (own_lab.data_dir / "keys").rglob("*") if path.is_file()]
+    before = {key: key.read_bytes() for key in keys}
+    user, key = own_lab.user(), keys[0]
+    reply = python(
+        user,
+        f"import os\nos.symlink('{key}', 'key')\nos.symlink('{key.parent}', 'keys')\n"
+        f"any(map(os.path.exists, {[*map(str, keys), str(own_lab.folder / 'labrack.yaml')]}))",
+    )
+    assert reply["value"] == "False"
+    for method, path in (
+        ("GET", "key"),
+        ("GET", f"keys/{key.name}"),
+        ("PUT", f"keys/{key.name}"),
+        ("DELETE", f"keys/{key.name}"),
+    ):
+        refusal = user.http.request(method, f"/v1/files/{path}")
+        assert refusal.json()["error"]["code"] == "outside_session"
+    for tool in ("file_download_link", "table_preview"):
+        assert user.fails(tool, path="key").code == "outside_session"
+    assert {key: key.read_bytes() for key in keys} == before
+
+
+def test_no_process_outlives_a_server_that_is_killed(own_lab):
+    background = BackgroundProcess().start(own_lab.user())
+    own_lab.servers()["sandbox"].kill()
+    background.wait_for_end()
