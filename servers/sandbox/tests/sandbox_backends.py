@@ -7,7 +7,6 @@ import pytest
 from docker_engine import RUNTIME_IMAGE
 
 from labrack_sandbox.server import server
-from labrack_shared.settings import Settings
 from labrack_shared.testing import Harness, eventually
 
 IN_DOCKER = (pytest.mark.heavy, pytest.mark.xdist_group("docker"))
@@ -25,8 +24,7 @@ def sandbox_settings(request, backend):
 
 
 def harness(folder, sandbox, **settings):
-    given = {"data_dir": folder / "data", "sandbox": sandbox, **settings}
-    return Harness(server, Settings.model_validate(given))
+    return Harness(server, data_dir=folder / "data", sandbox=sandbox, **settings)
 
 
 def new_user(running):

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from labrack_sandbox.backends import backend_for
 from labrack_sandbox.backends.contract import BoxSpec, Mount
-from labrack_shared.settings.sandbox import Sandbox
+from labrack_sandbox.settings import Sandbox
 
 UID = os.geteuid() or 12345
 SCRIPT = """

@@ -10,7 +10,7 @@ from sandbox_backends import python
 
 from labrack_sandbox.backends.bubblewrap import Bubblewrap
 from labrack_sandbox.server import server
-from labrack_shared.settings import Settings
+from labrack_sandbox.settings import SandboxSettings
 
 BUBBLEWRAP = {"backend": "bubblewrap"}
 
@@ -99,13 +99,13 @@ def test_another_environment_in_a_private_folder_with_the_data_inside(serve, tmp
         f"os.path.exists('{environment}/labrack.yaml')",
     )
     assert reply["value"] == "(42, [], False)"
-    problems = server.check(Settings.model_validate({"sandbox": sandbox, "data_dir": data}))
+    problems = server.check(SandboxSettings(sandbox=sandbox, data_dir=data))
     assert problems[0]["problem"].endswith("numpy, pandas, scipy, matplotlib, Bio")
 
 
 def test_doctor(tmp_path):
     def problems(**sandbox):
-        settings = Settings.model_validate({"data_dir": tmp_path, "sandbox": BUBBLEWRAP | sandbox})
+        settings = SandboxSettings(data_dir=tmp_path, sandbox=BUBBLEWRAP | sandbox)
         return {need["name"]: need["problem"] for need in server.check(settings)}
 
     assert problems() == {"Python sandbox": None, "R sandbox": None}

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from labrack_sandbox.calculator.evaluation import calculate
 from labrack_sandbox.server import server
-from labrack_shared.errors import LabrackError
+from labrack_shared import LabrackError
 
 
 def test_the_tool(serve):

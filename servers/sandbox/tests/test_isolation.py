@@ -7,10 +7,12 @@ import uuid
 import pytest
 from sandbox_backends import harness, new_user, python, r
 
+from labrack_shared import DataFolder
+
 
 def test_another_sessions_files_and_the_keys_are_out_of_reach(sandbox, alice, newcomer):
     newcomer.files.save("private.txt", "secret")
-    key = sandbox.settings.data_dir / "keys" / "test.pem"
+    key = DataFolder(sandbox.settings.data_dir).keys / "test.pem"
     key.parent.mkdir(exist_ok=True)
     key.write_text("secret")
     theirs = newcomer.files.root / "private.txt"

@@ -13,7 +13,7 @@ from sandbox_backends import harness
 from labrack_sandbox.plots import charts, heatmap, style, volcano
 from labrack_sandbox.plots.columns import PlotTable
 from labrack_sandbox.plots.spec import PlotSpec
-from labrack_shared.errors import LabrackError
+from labrack_shared import LabrackError
 
 GROWTH = pd.DataFrame(
     {

@@ -10,8 +10,7 @@ from PIL import Image
 from sandbox_backends import python
 
 from labrack_sandbox.cells.files import MAX_COMPARED_FILES
-from labrack_shared.workspace.sessions import Sessions
-from labrack_shared.workspace.steps import read_steps
+from labrack_shared.workspace.workspaces import Workspaces
 
 
 def test_state_output_and_value(newcomer):
@@ -136,7 +135,7 @@ def test_history_has_the_files_that_code_read(newcomer):
         "import numpy, os\nopen('overwritten.txt', 'w').write(open('read.txt').read() * 2)\n"
         "os.system('cat deep/by_child.txt')",
     )
-    step = list(read_steps(Sessions(newcomer.harness.settings).get(newcomer.caller)))[-1]
+    step = Workspaces(newcomer.harness.settings).open(newcomer.caller, "read").history.steps()[-1]
     assert {file.path for file in step.inputs} == {"read.txt", "deep/by_child.txt"}
     assert [file.path for file in step.outputs] == ["overwritten.txt"]
     assert step.code.complete

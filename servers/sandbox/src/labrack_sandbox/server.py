@@ -1,7 +1,7 @@
 """The sandbox server."""
 
 from labrack_sandbox import tools
-from labrack_shared.serving import ToolServer
+from labrack_shared import ToolServer
 
 server = ToolServer("sandbox", tools)
 main = server.main

@@ -4,7 +4,7 @@ import sys
 
 from labrack_sandbox.backends.bubblewrap import Bubblewrap
 from labrack_sandbox.backends.contract import Backend
-from labrack_shared.settings.sandbox import Sandbox
+from labrack_sandbox.settings import Sandbox
 
 
 def backend_for(settings: Sandbox) -> Backend:

@@ -16,7 +16,7 @@ from labrack_sandbox.backends.contract import (
     Mount,
     installation_mounts,
 )
-from labrack_shared.programs import Program
+from labrack_shared import Program
 
 BWRAP = Program("bwrap", "apt install bubblewrap")
 SETPRIV = Program("setpriv", "apt install util-linux")

@@ -12,7 +12,7 @@ from typing import Any
 from labrack_sandbox.calculator import numbers, units
 from labrack_sandbox.calculator.syntax import Node, parse
 from labrack_sandbox.calculator.units import Quantity
-from labrack_shared.errors import InvalidInput
+from labrack_shared import InvalidInput
 
 Value = Fraction | Quantity
 """pint is loaded only for an expression that names a unit."""

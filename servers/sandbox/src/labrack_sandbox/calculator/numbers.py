@@ -6,7 +6,7 @@ from collections.abc import Callable
 from decimal import Decimal
 from fractions import Fraction
 
-from labrack_shared.errors import InvalidInput, LimitExceeded
+from labrack_shared import InvalidInput, LimitExceeded
 
 MAX_DIGITS = 3000
 MAX_BITS = int(MAX_DIGITS * math.log2(10))

@@ -9,7 +9,7 @@ import unicodedata
 from dataclasses import dataclass
 from typing import NoReturn
 
-from labrack_shared.errors import InvalidInput, LimitExceeded
+from labrack_shared import InvalidInput, LimitExceeded
 
 MAX_CHARACTERS = 1000
 MAX_DEPTH = 40

@@ -6,7 +6,7 @@ from fractions import Fraction
 from functools import cache
 from typing import Any, TypeAlias
 
-from labrack_shared.errors import InvalidInput
+from labrack_shared import InvalidInput
 
 Quantity: TypeAlias = Any
 """A pint quantity whose magnitude is a Fraction."""

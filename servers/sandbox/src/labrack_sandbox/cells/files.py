@@ -6,9 +6,7 @@ from contextlib import suppress
 
 from labrack_sandbox.cells.previews import preview
 from labrack_sandbox.interpreters.interpreter import CodeRun, Interpreter
-from labrack_shared.call import Call
-from labrack_shared.errors import LabrackError
-from labrack_shared.files import Entry, SessionFiles
+from labrack_shared import Call, Entry, LabrackError, SessionFiles
 
 MAX_COMPARED_FILES = 20_000
 FEW_FILES = 50

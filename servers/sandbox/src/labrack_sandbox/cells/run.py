@@ -10,8 +10,8 @@ from labrack_sandbox.cells.tool_bridge import GatewayClient, ToolBridge
 from labrack_sandbox.interpreters.interpreter import CodeRun
 from labrack_sandbox.interpreters.launch import Language
 from labrack_sandbox.interpreters.pool import InterpreterPool
-from labrack_shared.call import Call
-from labrack_shared.errors import InvalidInput, LimitExceeded
+from labrack_sandbox.settings import Sandbox
+from labrack_shared import Call, InvalidInput, LimitExceeded
 
 MAX_CODE_CHARACTERS = 1_000_000
 
@@ -24,7 +24,7 @@ async def run_cell(
     code: str,
     seconds: float | None,
 ) -> dict[str, Any]:
-    limits = call.settings.sandbox
+    limits = call.settings[Sandbox]
     if len(code) > MAX_CODE_CHARACTERS:
         raise LimitExceeded(
             f"The code has more than {MAX_CODE_CHARACTERS:,} characters.",

@@ -11,16 +11,12 @@ import httpx2
 
 from labrack_sandbox.interpreters.launch import Language
 from labrack_sandbox.interpreters.messages import ToolRequest
-from labrack_shared.call import Call
-from labrack_shared.errors import Cancelled, LabrackError, NotFound, Unavailable, explain
-from labrack_shared.protocol.jobs import is_job_reference
+from labrack_shared import Call, Cancelled, Job, LabrackError, NotFound, Unavailable
+from labrack_shared.errors import explain
+from labrack_shared.protocol.jobs import Json, follow, is_job_reference, result_of
 from labrack_shared.replies import require_deliverable
-from labrack_shared.serving.dispatch import wait_for
-from labrack_shared.workspace.jobs import Job, find_job
 
 log = logging.getLogger(__name__)
-
-Json = dict[str, Any]
 
 CONNECT_SECONDS = 10
 PROGRESS_SECONDS = 1
@@ -65,35 +61,34 @@ class ToolBridge:
         value = _value_of(reply)
         if reply.get("isError"):
             return {"failure": _failure_of(value)}
-        while job := self._job_of(value):
-            outcome = await self._await_job(tool, job)
-            if outcome["state"] != "succeeded":
-                failure = outcome.get("failure") or Cancelled("The job was cancelled.").as_json()
-                return {"failure": failure | {"job_id": job.id}}
-            value = outcome["result"]
+        if job := self._job_of(value):
+            value = result_of(await self._follow(tool, job))
             require_deliverable(value, self._call.settings.limits.max_result)
         return {"result": value}
 
     def _job_of(self, value: Any) -> Job | None:
-        # An external tool's own idea of a job is just its result.
+        # An external tool may return a job_id of its own, which is then just its result.
         with suppress(NotFound):
             if is_job_reference(value):
-                return find_job(self._call.session, value["job_id"])
+                return self._call.session.jobs.find(value["job_id"])
         return None
 
-    async def _await_job(self, tool: str, job: Job) -> Json:
-        """By its folder and not by the job tools, as a run that is cancelled has lost its pass."""
+    async def _follow(self, tool: str, job: Job) -> Json:
+        """Reads the job directly, as a cancelled run's pass no longer lets it call `job_cancel`."""
+
+        async def status_of(job_id: str) -> Json:
+            self._call.progress(f"Waiting for {tool}, which is {job_id}")
+            await job.wait(PROGRESS_SECONDS)
+            if not job.exists:
+                raise Cancelled("The job's session was deleted.")
+            return job.status()
+
         try:
-            while not (outcome := job.outcome):
-                if not job.folder.exists():
-                    raise Cancelled("The job's session was deleted.")
-                self._call.progress(f"Waiting for {tool}, which is {job.id}")
-                await wait_for(job, PROGRESS_SECONDS)
+            return await follow(job.reference(), status_of)
         finally:
             with suppress(FileNotFoundError):
                 if not job.finished:
                     job.request_cancel()
-        return outcome
 
     async def _tool_schemas(self) -> Json:
         if self._schemas is None:

@@ -21,17 +21,17 @@ from labrack_sandbox.interpreters.messages import (
     UnlinkedFiles,
     parse,
 )
-from labrack_shared.errors import (
+from labrack_sandbox.settings import Sandbox
+from labrack_shared import (
     Cancelled,
     ExecutionFailed,
     LabrackError,
     LimitExceeded,
+    Settings,
     TimedOut,
     Unavailable,
+    format_bytes,
 )
-from labrack_shared.formatting import format_bytes
-from labrack_shared.settings import Settings
-from labrack_shared.settings.sandbox import Sandbox
 
 START_SECONDS = 60
 TICK_SECONDS = 1.0
@@ -84,7 +84,7 @@ class Interpreter:
         cls, backend: Backend, language: Language, folder: Path, settings: Settings
     ) -> Self:
         launch = await asyncio.to_thread(plan_launch, backend, language, folder, settings)
-        self = cls(await backend.start(launch.spec), language, settings.sandbox)
+        self = cls(await backend.start(launch.spec), language, settings[Sandbox])
         starting = self._run
         try:
             for line in launch.first_lines:

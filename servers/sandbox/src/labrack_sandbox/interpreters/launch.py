@@ -13,10 +13,9 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from labrack_sandbox.backends.contract import Backend, BoxSpec, Mount, installation_mounts
-from labrack_shared.errors import Unavailable
+from labrack_sandbox.settings import Sandbox
+from labrack_shared import Program, Settings, Unavailable, find_program
 from labrack_shared.paths import SANDBOX_MOUNT
-from labrack_shared.programs import Program, find_program
-from labrack_shared.settings import Settings
 
 Language = Literal["python", "r"]
 
@@ -59,7 +58,7 @@ class Launch(NamedTuple):
 
 def plan_launch(backend: Backend, language: Language, folder: Path, settings: Settings) -> Launch:
     """How to start an interpreter whose working folder is `folder`. It may run a program."""
-    sandbox = settings.sandbox
+    sandbox = settings[Sandbox]
     python, rscript = sandbox.python or "python3", sandbox.rscript
     environment = ENVIRONMENT | dict.fromkeys(THREAD_VARIABLES, str(sandbox.cpus))
     mounts = [Mount(folder, Path(SANDBOX_MOUNT), writable=True)]

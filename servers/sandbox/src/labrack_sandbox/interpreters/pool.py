@@ -12,10 +12,17 @@ from labrack_sandbox.interpreters.interpreter import Interpreter
 from labrack_sandbox.interpreters.launch import Language
 from labrack_sandbox.interpreters.quota_monitor import QuotaMonitor
 from labrack_sandbox.interpreters.selftest import verify_isolation
-from labrack_shared.call import Call
-from labrack_shared.errors import Cancelled, LabrackError, QuotaExceeded, RateLimited, Unavailable
-from labrack_shared.settings import Settings
-from labrack_shared.workspace.sessions import Session
+from labrack_sandbox.settings import Sandbox
+from labrack_shared import (
+    Call,
+    Cancelled,
+    LabrackError,
+    QuotaExceeded,
+    RateLimited,
+    Session,
+    Settings,
+    Unavailable,
+)
 
 log = logging.getLogger(__name__)
 
@@ -61,7 +68,7 @@ class InterpreterPool:
     def __init__(self, backend: Backend, settings: Settings) -> None:
         self._backend = backend
         self._settings = settings
-        self._limits = settings.sandbox
+        self._limits = settings[Sandbox]
         self._slots: dict[Hashable, InterpreterSlot] = {}
         self._monitors: dict[str, tuple[QuotaMonitor, asyncio.Task[None]]] = {}
         self._self_test_task: asyncio.Task[Unavailable | None]

@@ -5,13 +5,13 @@ import shutil
 import time
 from pathlib import Path
 
-from labrack_shared.errors import QuotaExceeded
-from labrack_shared.formatting import format_bytes
-from labrack_shared.storage.quota import REUSE_FACTOR, Quota
+from labrack_shared import Quota, QuotaExceeded, format_bytes
 
 MAX_WRITE_RATE = 4 * 10**9
 """Bytes a second that code is assumed not to exceed."""
 REMEASURE_SECONDS = 10
+REUSE_FACTOR = 10
+"""A slow measurement is reused for this many times as long as it took."""
 
 
 class QuotaMonitor:

@@ -5,7 +5,6 @@ import json
 import os
 import secrets
 import socket
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -14,9 +13,8 @@ from labrack_sandbox.backends import backend_for
 from labrack_sandbox.backends.contract import Backend
 from labrack_sandbox.interpreters.interpreter import Interpreter
 from labrack_sandbox.interpreters.launch import LANGUAGE_NAMES, Language
-from labrack_shared.errors import Cancelled, LabrackError, Unavailable
-from labrack_shared.settings import Settings
-from labrack_shared.storage.confine import remove_tree
+from labrack_sandbox.settings import Sandbox
+from labrack_shared import Cancelled, DataFolder, LabrackError, Settings, Unavailable, remove_tree
 
 MARKER_VARIABLE = "SANDBOX_SELF_TEST"
 PROBE = """
@@ -77,7 +75,7 @@ def problem_with(language: Language, settings: Settings) -> str | None:
     """For `labrack doctor`: what keeps this language from working in the sandbox."""
 
     async def missing_packages() -> str:
-        backend = backend_for(settings.sandbox)
+        backend = backend_for(settings[Sandbox])
         await verify_isolation(backend, settings)
         with _test_folder(settings) as folder:
             return await _stdout_of(backend, language, folder, settings, MISSING_PACKAGES[language])
@@ -123,8 +121,9 @@ async def _stdout_of(
 @contextmanager
 def _test_folder(settings: Settings) -> Iterator[Path]:
     """A folder like a session's, in the data folder as they are."""
-    settings.data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
-    parent = Path(tempfile.mkdtemp(prefix="self-test-", dir=settings.data_dir)).resolve()
+    data = DataFolder(settings.data_dir.resolve())
+    data.make()
+    parent = data.server_folder(f"self-test-{secrets.token_hex(4)}")
     try:
         parent.chmod(0o755)  # So that the test is of the box, and not of file permissions.
         folder = parent / "session"

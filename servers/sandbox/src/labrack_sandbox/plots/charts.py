@@ -14,7 +14,7 @@ from matplotlib.ticker import MaxNLocator
 from labrack_sandbox.plots import style
 from labrack_sandbox.plots.columns import MAX_GROUPS, PlotTable, is_numeric, is_time
 from labrack_sandbox.plots.spec import PlotSpec
-from labrack_shared.errors import InvalidInput
+from labrack_shared import InvalidInput
 
 MAX_CATEGORIES = 60
 MAX_SUMMARY_ROWS = 40

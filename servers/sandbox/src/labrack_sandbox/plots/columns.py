@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from labrack_shared.errors import InvalidInput, LimitExceeded
+from labrack_shared import InvalidInput, LimitExceeded
 
 MAX_GROUPS = 20
 MAX_LISTED = 60

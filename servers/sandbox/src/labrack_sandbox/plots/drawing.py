@@ -4,7 +4,7 @@ import warnings
 from typing import Any
 
 from labrack_sandbox.plots.spec import PlotSpec
-from labrack_shared.errors import InvalidInput, LabrackError, LimitExceeded
+from labrack_shared import InvalidInput, LabrackError, LimitExceeded
 from labrack_shared.tables.engine import Engine
 
 MAX_ROWS = 2_000_000

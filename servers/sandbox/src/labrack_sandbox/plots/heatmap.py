@@ -13,7 +13,7 @@ from matplotlib.colors import CenteredNorm, LogNorm, Normalize
 from labrack_sandbox.plots import style
 from labrack_sandbox.plots.columns import PlotTable, as_text, holds_text, is_numeric
 from labrack_sandbox.plots.spec import PlotSpec
-from labrack_shared.errors import InvalidInput, LimitExceeded
+from labrack_shared import InvalidInput, LimitExceeded
 
 MAX_SIDE = 2000
 MAX_NAMED = 50

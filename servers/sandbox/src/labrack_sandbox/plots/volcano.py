@@ -10,7 +10,7 @@ from matplotlib.lines import Line2D
 from labrack_sandbox.plots import style
 from labrack_sandbox.plots.columns import PlotTable, holds_text
 from labrack_sandbox.plots.spec import PlotSpec
-from labrack_shared.errors import InvalidInput
+from labrack_shared import InvalidInput
 
 # As DESeq2, edgeR, limma, Seurat and Scanpy name them; adjusted p-values first.
 FOLD_CHANGES = ("log2FoldChange", "logFC", "log2FC", "avg_log2FC", "logfoldchanges")

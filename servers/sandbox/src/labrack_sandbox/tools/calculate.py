@@ -3,7 +3,7 @@
 from typing import Any
 
 from labrack_sandbox.calculator import evaluation
-from labrack_shared.tools import Toolset
+from labrack_shared import Toolset
 
 mcp = Toolset()
 

@@ -11,17 +11,15 @@ from labrack_sandbox.cells.tool_bridge import GatewayClient
 from labrack_sandbox.interpreters.launch import Language
 from labrack_sandbox.interpreters.pool import InterpreterPool
 from labrack_sandbox.interpreters.selftest import problem_with
-from labrack_shared.call import Call
-from labrack_shared.programs import Need
-from labrack_shared.settings import Settings
-from labrack_shared.tools import Toolset
+from labrack_sandbox.settings import Sandbox
+from labrack_shared import Call, Need, Settings, Toolset
 
 mcp = Toolset()
 
 
 @mcp.provide
 async def interpreters(settings: Settings) -> AsyncIterator[InterpreterPool]:
-    pool = InterpreterPool(backend_for(settings.sandbox), settings)
+    pool = InterpreterPool(backend_for(settings[Sandbox]), settings)
     async with pool.running():
         yield pool
 

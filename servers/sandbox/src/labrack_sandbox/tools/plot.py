@@ -10,12 +10,9 @@ from pydantic import Field
 
 from labrack_sandbox.plots.drawing import PREVIEW, draw
 from labrack_sandbox.plots.spec import FORMATS, PlotKind, PlotSpec
-from labrack_shared.call import Call
-from labrack_shared.errors import InvalidInput
-from labrack_shared.paths import normal_path
+from labrack_shared import Call, InvalidInput, Toolset, normal_path
 from labrack_shared.tables import TableSelection
 from labrack_shared.tables.reading import run_on_tables
-from labrack_shared.tools import Toolset
 
 mcp = Toolset()
 
