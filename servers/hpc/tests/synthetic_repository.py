@@ -57,7 +57,7 @@ def make_repository(folder):
 
 
 @contextmanager
-def git_server(root, redirects=None):
+def git_server(root, redirects=None, host="127.0.0.1"):
     """Real `git http-backend` on loopback. Yields its URL and the paths that were asked for."""
     asked = []
 
@@ -98,9 +98,9 @@ def git_server(root, redirects=None):
         def log_message(self, *_):
             pass
 
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+    with ThreadingHTTPServer((host, 0), Handler) as server:
         threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
         try:
-            yield f"http://127.0.0.1:{server.server_port}", asked
+            yield f"http://{host}:{server.server_port}", asked
         finally:
             server.shutdown()

@@ -12,9 +12,9 @@ from toy_runs import REGISTERED, TOY
 
 from labrack_hpc.pipelines import parameters
 from labrack_hpc.pipelines.catalog import Pipeline
-from labrack_hpc.pipelines.inputs import Inputs
+from labrack_hpc.pipelines.inputs import RunInputs
 from labrack_hpc.pipelines.nextflow import Launch
-from labrack_hpc.pipelines.tasks import Tasks
+from labrack_hpc.pipelines.tasks import TaskTracker
 from labrack_hpc.server import server
 from labrack_shared.errors import LabrackError
 from labrack_shared.identity import LOCAL_ISSUER, Caller
@@ -38,7 +38,7 @@ def files(tmp_path):
 @pytest.fixture
 def staged(files, tmp_path):
     def stage(**given):
-        inputs = Inputs(files, tmp_path / "inputs")
+        inputs = RunInputs(files, tmp_path / "inputs")
         pipeline = Pipeline("toy", TOY, {"genome": "fixed by the administrator"})
         params = parameters.check(pipeline, {"input": "samples.csv", **given}, inputs)
         inputs.stage()
@@ -104,6 +104,15 @@ def test_values_get_their_declared_types(staged):
         "very fast",
     ]
     assert params["genome"] == "fixed by the administrator"
+
+
+@pytest.mark.parametrize(("word", "meaning"), [("yes", True), ("No", False), ("OFF", False)])
+def test_a_fixed_yes_or_no_is_a_boolean_unless_the_parameter_is_text(
+    files, tmp_path, word, meaning
+):
+    pipeline = Pipeline("toy", TOY, dict.fromkeys(("trim", "undeclared", "title"), word))
+    params = parameters.check(pipeline, {"input": "samples.csv"}, RunInputs(files, tmp_path / "in"))
+    assert (params["trim"], params["undeclared"], params["title"]) == (meaning, meaning, word)
 
 
 @pytest.mark.parametrize(
@@ -294,7 +303,7 @@ def test_a_sheet_is_checked_under_any_file_name(files, tmp_path, script, descrip
 
     def check(cell):
         files.save("sheet.txt", f"id;reads\ns1;{cell}\n")
-        inputs = Inputs(files, tmp_path / "inputs")
+        inputs = RunInputs(files, tmp_path / "inputs")
         given = {"input": "sheet.txt", "genome": "genome.txt"}
         params = parameters.check(Pipeline("own", tmp_path, {}), given, inputs)
         inputs.stage()
@@ -307,7 +316,7 @@ def test_a_sheet_is_checked_under_any_file_name(files, tmp_path, script, descrip
 
 def test_tasks_are_counted_once_and_only_from_whole_lines(tmp_path):
     launch = Launch(tmp_path, tmp_path)
-    tasks = Tasks(launch)
+    tasks = TaskTracker(launch)
     launch.console.write_text("[ab/000000] Submitted process > A (1)\n" * 3)
     launch.trace.write_text(
         "task_id\tstatus\texit\tname\n1\tCACHED\t0\tB\n2\tFAILED\t137\tA (1)\n3\tCOMPLETED\t0\tA"

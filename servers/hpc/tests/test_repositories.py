@@ -3,15 +3,18 @@ import json
 import os
 import shutil
 import socket
+import subprocess
 import tarfile
 import zipfile
 from pathlib import Path
 
 import pytest
+from labrack_shared.settings.hpc import Repositories
 from synthetic_repository import FILES, commit, git, git_server, make_repository
 
+from labrack_hpc.budget import RepositoryBudget
+from labrack_hpc.git import Git
 from labrack_hpc.server import server
-from labrack_shared import outbound
 
 LOOPBACK = {"allowed_hosts": ["127.0.0.1"]}
 
@@ -94,13 +97,14 @@ def test_urls_and_their_redirects_pass_the_guard(serve, origin):
     assert asked == []
 
 
-def test_git_connects_to_the_address_that_was_checked(alice, origin, monkeypatch):
-    # By itself git takes this name for 127.0.0.1, where the server is.
-    monkeypatch.setattr(outbound, "check_url", lambda *_: ["127.0.0.2"])
-    with git_server(origin.parent) as (url, asked):
-        source = url.replace("127.0.0.1", "localhost") + "/toy"
-        assert alice.fails("repo_analyze", source=source).code == "unavailable"
-    assert asked == []
+def test_git_connects_to_the_address_that_was_checked(origin, tmp_path):
+    # By itself git takes localhost for 127.0.0.1, where this server is not.
+    with git_server(origin.parent, host="127.0.0.2") as (url, _):
+        fetched = Git(tmp_path / "git", RepositoryBudget(Repositories()))
+        fetched.fetch(
+            url.replace("127.0.0.2", "localhost") + "/toy", "HEAD", lambda _: ["127.0.0.2"]
+        )
+    assert fetched.run("rev-parse", "HEAD").strip() == git(origin, "rev-parse", "HEAD")
 
 
 def test_a_silent_server_runs_into_the_time_cap(serve):
@@ -190,10 +194,26 @@ def test_a_tar_from_macos(alice, origin, tmp_path):
     assert_describes_the_toy(alice.call("repo_analyze", source="toy.tar.gz"))
 
 
-def test_a_history_too_long_to_hold_is_refused(alice, origin, monkeypatch):
-    monkeypatch.setattr("labrack_hpc.git.MAX_OUTPUT_BYTES", 400)
-    upload(alice, origin)
+def test_a_history_too_long_to_hold_is_refused(alice, origin):
+    """Five small trees that list 100,000 paths of 1 KB."""
+    folder = upload(alice, origin)
+    entry = f"100644 blob {git(folder, 'rev-parse', 'HEAD:LICENSE')}"
+    for _ in range(5):
+        listing = "".join(f"{entry}\t{digit * 200}\n" for digit in "0123456789")
+        tree = subprocess.check_output(["git", "mktree"], input=listing, cwd=folder, text=True)
+        entry = f"040000 tree {tree.strip()}"
+    git(folder, "update-ref", "HEAD", git(folder, "commit-tree", "-m", "Vast", tree.strip()))
     assert "too many" in alice.fails("repo_analyze", source="toy").message
+
+
+def test_yaml_is_read_as_text_and_as_people_write_it(alice):
+    environment = "name: a\nname: b\nx: &x {k: 1}\ny: {<<: *x}\ndependencies: [no, !!str z=1.10]\n"
+    alice.files.save("p/environment.yml", environment)
+    alice.files.save("p/CITATION.cff", "title: [")
+    report = alice.call("repo_analyze", source="p")
+    packages = report["dependencies"][0]["packages"]
+    assert [(p["name"], p["version"]) for p in packages] == [("no", ""), ("z", "=1.10")]
+    assert [problem["path"] for problem in report["problems"]] == ["CITATION.cff"]
 
 
 def test_each_kind_of_manifest(alice):

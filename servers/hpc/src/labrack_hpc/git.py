@@ -1,4 +1,4 @@
-"""Running git on repositories that nobody has vouched for.
+"""Running git on untrusted repositories.
 
 git only ever sees configuration that labrack wrote, so no hook, filter or helper can run.
 """
@@ -8,36 +8,28 @@ import re
 import signal
 import subprocess
 import tempfile
-import threading
-import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import urljoin, urlsplit
 
-from labrack_shared import outbound
-from labrack_shared.errors import (
-    Cancelled,
-    InvalidInput,
-    LimitExceeded,
-    NotFound,
-    TimedOut,
-    Unavailable,
-)
-from labrack_shared.formatting import format_bytes
+from labrack_hpc.budget import RepositoryBudget
+from labrack_shared.errors import InvalidInput, LimitExceeded, NotFound, Unavailable
 from labrack_shared.programs import Program, child_environment
-from labrack_shared.settings.hpc import Repositories
 from labrack_shared.storage.quota import disk_usage
 
 GIT = Program("git", "apt install git")
 # Older versions ignore http.curloptResolve, and would look the host up a second time.
 OLDEST_FOR_URLS = (2, 37)
 MAX_REDIRECTS = 5
-# It is read into the server's memory, and a tiny pack can list billions of files.
+# git's output is read into the server's memory, and a tiny pack can list billions of files.
 MAX_OUTPUT_BYTES = 50_000_000
 REVISION = re.compile(r"\w[\w./+-]*")
-FETCHED = "refs/heads/fetched"
+FETCHED_REF = "refs/heads/fetched"
+
+UrlGuard = Callable[[str], Sequence[str]]
+"""Refuses a URL, or returns the addresses that git may connect to for it."""
 
 
 class GitFailed(InvalidInput):
@@ -45,32 +37,11 @@ class GitFailed(InvalidInput):
 
 
 @dataclass(frozen=True)
-class Allowance:
-    """The size and time that work on one repository may take."""
-
-    limits: Repositories
-    cancelled: threading.Event = field(default_factory=threading.Event)
-    began: float = field(default_factory=time.monotonic)
-
-    def check(self, *, size: int = 0, files: int = 0) -> None:
-        limits = self.limits
-        smaller = "Give a part of it, or ask the administrator to raise the limit."
-        if self.cancelled.is_set():
-            raise Cancelled("The call was cancelled.")
-        if time.monotonic() - self.began > limits.timeout_seconds:
-            raise TimedOut(f"The repository took over {limits.timeout_seconds:g} s.", smaller)
-        if size > limits.max_size:
-            raise LimitExceeded(f"The repository is over {format_bytes(limits.max_size)}.", smaller)
-        if files > limits.max_files:
-            raise LimitExceeded(f"The repository has over {limits.max_files} files.", smaller)
-
-
-@dataclass(frozen=True)
 class Git:
-    """A git folder of labrack's own."""
+    """A bare repository that labrack created."""
 
     folder: Path
-    allowance: Allowance
+    budget: RepositoryBudget
 
     def create(self, *, sha256: bool = False) -> None:
         self.run("init", "--bare", "--template=", *(["--object-format=sha256"] if sha256 else []))
@@ -86,7 +57,7 @@ class Git:
             "GIT_CONFIG_NOSYSTEM": "1",
             "GIT_ALLOW_PROTOCOL": "http:https",
             "GIT_TERMINAL_PROMPT": "0",
-            "GIT_ALLOC_LIMIT": str(max(self.allowance.limits.max_size, 2**26)),
+            "GIT_ALLOC_LIMIT": str(max(self.budget.limits.max_size, 2**26)),
             **variables,
         }
         with tempfile.TemporaryFile() as out, tempfile.TemporaryFile() as err:
@@ -104,7 +75,7 @@ class Git:
                     with suppress(subprocess.TimeoutExpired):
                         process.wait(0.1)
                     fetched = disk_usage([self.folder]) if "fetch" in arguments else 0
-                    self.allowance.check(size=fetched)
+                    self.budget.check(size=fetched)
                     if sum(os.fstat(f.fileno()).st_size for f in (out, err)) > MAX_OUTPUT_BYTES:
                         raise LimitExceeded("The repository lists too many files or changes.")
             finally:
@@ -119,10 +90,8 @@ class Git:
             raise GitFailed(last.removeprefix("fatal: ")[:300])
         return text
 
-    def fetch(
-        self, url: str, revision: str, allowed_hosts: Sequence[str], *, history: bool = True
-    ) -> None:
-        """Make a revision of a URL this folder's HEAD. Every redirect passes the guard again."""
+    def fetch(self, url: str, revision: str, guard: UrlGuard, *, history: bool = True) -> None:
+        """Make a revision of a URL this folder's HEAD. Every redirect passes `guard` again."""
         if not REVISION.fullmatch(revision):
             raise InvalidInput(f"{revision[:80]!r} is not a branch, a tag or a commit.")
         self._require_recent_git()
@@ -132,7 +101,7 @@ class Git:
             trace.write_bytes(b"")
             try:
                 self.run(
-                    *_connecting_to(url, outbound.check_url(url, allowed_hosts)),
+                    *_connect_options(url, guard(url)),
                     *("fetch", "--quiet", "--keep", "--no-tags", "--no-auto-gc"),
                     *(() if history else ("--depth=1",)),
                     *("--", url, revision),
@@ -140,22 +109,22 @@ class Git:
                     GIT_TRACE_CURL_NO_DATA="1",
                 )
             except GitFailed as failure:
-                # git reports where a redirect leads nowhere but in its trace.
+                # Only git's trace says where a redirect leads.
                 moved = re.search(r"(?i)recv header: location: (\S+)", trace.read_text("latin-1"))
                 if not moved:
-                    raise _explain_fetch(failure, url, revision) from None
+                    raise _fetch_error(failure, url, revision) from None
                 url = urljoin(url, moved[1]).partition("/info/refs")[0]
             else:
-                self.run("update-ref", FETCHED, "FETCH_HEAD^{commit}")
-                self.run("symbolic-ref", "HEAD", FETCHED)
+                self.run("update-ref", FETCHED_REF, "FETCH_HEAD^{commit}")
+                self.run("symbolic-ref", "HEAD", FETCHED_REF)
                 return
         raise Unavailable(f"{url} redirects too often.", "Give the repository's final address.")
 
     def check_out(self, target: Path) -> None:
         """Write HEAD's files, once their sizes are known to fit: a tiny pack can hold terabytes."""
         listing = self.run("ls-tree", "-r", "--format=%(objectsize)", "HEAD")
-        self.allowance.check(files=listing.count("\n"))
-        self.allowance.check(size=sum(int(n) for n in listing.split() if n != "-"))
+        self.budget.check(files=listing.count("\n"))
+        self.budget.check(size=sum(int(n) for n in listing.split() if n != "-"))
         target.mkdir()
         self.run(f"--work-tree={target}", "read-tree", "--reset", "-u", "HEAD")
 
@@ -168,7 +137,7 @@ class Git:
             )
 
 
-def _connecting_to(url: str, addresses: Sequence[str]) -> list[str]:
+def _connect_options(url: str, addresses: Sequence[str]) -> list[str]:
     parts = urlsplit(url)
     if not parts.netloc.isascii():  # curl would convert it, and miss the entry below.
         raise InvalidInput("Write the URL's host in its xn-- form.")
@@ -177,7 +146,7 @@ def _connecting_to(url: str, addresses: Sequence[str]) -> list[str]:
     return ["-c", "http.followRedirects=false", "-c", f"http.curloptResolve=*:{port}:{listed}"]
 
 
-def _explain_fetch(failure: GitFailed, url: str, revision: str) -> NotFound | Unavailable:
+def _fetch_error(failure: GitFailed, url: str, revision: str) -> NotFound | Unavailable:
     if re.search("find remote ref|not our ref|unadvertised object", failure.message):
         return NotFound(f"{url} has no revision {revision!r}.", "Check the branch, tag or commit.")
     if re.search("not found|could not read Username|is this a git repo", failure.message):

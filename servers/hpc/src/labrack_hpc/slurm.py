@@ -15,10 +15,10 @@ from labrack_shared.programs import Need, Program, child_environment, find_progr
 from labrack_shared.settings import Settings
 
 INSTALL = "apt install slurm-client, with the cluster's slurm.conf"
-# The scheduler waits for these commands, with this server's other jobs.
-ASK_SECONDS = 5
+# Short, since the scheduler starts and follows no other job while it waits for Slurm.
+QUERY_SECONDS = 5
 SUBMIT_SECONDS = 20
-FRESH_SECONDS = 2
+QUEUE_CACHE_SECONDS = 2
 RETRY_SECONDS = 15
 # The shell outlasts a SIGTERM, so that the command can tidy up, and then ends what the command left
 # behind. Only a cluster that tracks processes by cgroup would do that by itself.
@@ -65,10 +65,10 @@ class SlurmBackend:
         return {"slurm_job_id": reply.strip()}
 
     def alive(self, job: Job) -> bool:
-        """One `squeue` answers for all jobs, for a while."""
+        """One cached `squeue` answers for all jobs."""
         if time.monotonic() >= self._stale_at:
             try:
-                self._listed, keep = set(_queue("%j")), FRESH_SECONDS
+                self._listed, keep = set(_queue("%j")), QUEUE_CACHE_SECONDS
             except Unavailable as error:
                 self._listed, keep = error, RETRY_SECONDS
             self._stale_at = time.monotonic() + keep
@@ -101,7 +101,7 @@ def _queue(columns: str) -> list[str]:
 
 
 def _run(
-    name: str, *arguments: str, env: Mapping[str, str] | None = None, seconds: float = ASK_SECONDS
+    name: str, *arguments: str, env: Mapping[str, str] | None = None, seconds: float = QUERY_SECONDS
 ) -> str:
     try:
         done = subprocess.run(

@@ -6,13 +6,17 @@ import tempfile
 import threading
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-from labrack_hpc.git import Allowance, Git
-from labrack_shared.errors import LabrackError, NotFound, Unavailable
-from labrack_shared.settings import Settings
 from labrack_shared.settings.hpc import PipelineSource
+
+from labrack_hpc.budget import RepositoryBudget
+from labrack_hpc.git import Git
+from labrack_shared.errors import LabrackError, NotFound, Unavailable
+from labrack_shared.outbound import check_url
+from labrack_shared.settings import Settings
 from labrack_shared.storage.records import read_record, write_record
 
 SHIPPED = Path(__file__).parents[1] / "shipped"
@@ -28,7 +32,7 @@ class Pipeline:
     commit: str | None = None
 
 
-class Catalog:
+class PipelineCatalog:
     """Fetches from git in the background, so that a slow host holds up no other pipeline."""
 
     def __init__(self, settings: Settings) -> None:
@@ -44,7 +48,7 @@ class Catalog:
         self._fetches: dict[str, Future[Path]] = {}
         for source in self._sources.values():
             if source.url:
-                self._fetching(source)
+                self._start_fetch(source)
 
     @property
     def names(self) -> list[str]:
@@ -60,7 +64,7 @@ class Catalog:
         if source.path:
             return Pipeline(name, source.path, source.params, source.profile)
         try:
-            fetched = self._fetching(source).result(max(0, wait_seconds))
+            fetched = self._start_fetch(source).result(max(0, wait_seconds))
         except TimeoutError:
             raise Unavailable(f"The pipeline {name} is still being fetched.") from None
         except LabrackError as error:
@@ -72,8 +76,8 @@ class Catalog:
         self._closing.set()
         self._pool.shutdown(cancel_futures=True)
 
-    def _fetching(self, source: PipelineSource) -> Future[Path]:
-        """The fetch that is under way or has succeeded, else a new one."""
+    def _start_fetch(self, source: PipelineSource) -> Future[Path]:
+        """The fetch that is running or has succeeded, else a new one."""
         with self._lock:
             fetch = self._fetches.get(source.name)
             if fetch is None or (fetch.done() and fetch.exception()):
@@ -88,8 +92,11 @@ class Catalog:
             return target
         store.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=store) as scratch:
-            git = Git(Path(scratch, "git"), Allowance(self._settings.repositories, self._closing))
-            git.fetch(url, revision, self._settings.outbound.allowed_hosts, history=False)
+            git = Git(
+                Path(scratch, "git"), RepositoryBudget(self._settings.repositories, self._closing)
+            )
+            guard = partial(check_url, allowed_hosts=self._settings.outbound.allowed_hosts)
+            git.fetch(url, revision, guard, history=False)
             draft = Path(scratch, "draft")
             draft.mkdir()
             git.check_out(draft / "tree")

@@ -18,7 +18,7 @@ BRACES = re.compile(r"\{([^{}]*)\}")
 
 
 def safe_name(path: str, keep: str = "") -> str:
-    """A path that is one harmless word in a shell. `urllib.parse.unquote` gives it back."""
+    """Percent-encode a path so that a shell reads it as one word. `unquote` reverses it."""
     safe = re.sub(
         rf"[^\w./+{re.escape(keep)}-]|(?<![^/])-",
         lambda match: "".join(f"%{byte:02X}" for byte in match[0].encode()),
@@ -29,8 +29,8 @@ def safe_name(path: str, keep: str = "") -> str:
     return safe
 
 
-class Inputs:
-    """The files that one run reads. Each method checks a user's path and returns the run's own.
+class RunInputs:
+    """The files that one run reads. `add` checks a user's path and returns the staged one.
 
     Nothing is written until `stage`, so a submission can be checked at no cost.
     """
@@ -41,33 +41,35 @@ class Inputs:
         self.entries: dict[str, Entry] = {}
         self._rewritten: dict[str, str] = {}
 
-    def add(self, path: str, form: str) -> str:
-        """`form` is the schema's `format`."""
-        if form == "file-path-pattern" and not self.files.exists(path):
-            return self._matching(normal_path(path))
-        entry = self._named(path)
-        if entry.kind != "folder" or form == "file-path":
-            if form == "directory-path":
+    def add(self, path: str, path_kind: str) -> str:
+        """`path_kind` is the schema's `format`."""
+        if path_kind == "file-path-pattern" and not self.files.exists(path):
+            return self._add_matches(normal_path(path))
+        entry = self._stat_visible(path)
+        if entry.kind != "folder" or path_kind == "file-path":
+            if path_kind == "directory-path":
                 raise InvalidInput(f"{path!r} is not a folder.")
-            return self._file(entry)
-        if form == "file-path-pattern":
-            self._all([e for e in self.files.entries(entry.path) if _is_visible_file(e)], path)
+            return self._add_file(entry)
+        if path_kind == "file-path-pattern":
+            self._add_files(
+                [e for e in self.files.entries(entry.path) if _is_visible_file(e)], path
+            )
             return f"{self.folder / safe_name(entry.path)}/*"
-        self._all([e for e in self.files.walk(entry.path) if e.kind != "folder"], path)
+        self._add_files([e for e in self.files.walk(entry.path) if e.kind != "folder"], path)
         return str(self.folder / safe_name(entry.path))
 
     def add_rewritten(self, path: str, content: str) -> str:
-        """The run gets what was checked, whatever becomes of the user's file."""
-        entry = self._named(path)
+        """Stage `content` in the file's place, so that later edits cannot bypass the checks."""
+        entry = self._stat_visible(path)
         self._rewritten[entry.path] = content
-        return self._file(entry)
+        return self._add_file(entry)
 
-    def as_shown(self, own: str) -> str:
-        """One of the run's paths, fit for a message."""
-        return own.replace(str(self.folder), SANDBOX_MOUNT)
+    def as_session_path(self, staged: str) -> str:
+        """A staged path as the user knows it, for messages."""
+        return staged.replace(str(self.folder), SANDBOX_MOUNT)
 
     def stage(self) -> None:
-        """Nextflow knows a file by its path, size and time, so all three are kept for a resume."""
+        """Nextflow's cache compares path, size and time, so all three are kept for a resume."""
         confine.remove_tree(self.folder)
         for path, entry in self.entries.items():
             target = self.folder / safe_name(path)
@@ -90,30 +92,30 @@ class Inputs:
                 newest[folder] = max(newest[folder], moment)
         return newest
 
-    def _named(self, path: str) -> Entry:
-        """Nextflow links an input into a task's folder, where .command.sh or .Rprofile is run."""
+    def _stat_visible(self, path: str) -> Entry:
+        """Refuse a dot file: linked into a task's folder, .command.sh or .Rprofile would run."""
         entry = self.files.stat(path)
         if _is_hidden(entry.path):
             raise InvalidInput(f"The name of {path!r} starts with a dot.", "Rename it.")
         return entry
 
-    def _file(self, entry: Entry) -> str:
-        self.files.open(entry.path).close()  # Says why, if it is a link, a pipe or a folder.
+    def _add_file(self, entry: Entry) -> str:
+        self.files.open(entry.path).close()  # Refuses a link, a pipe or a folder.
         self.entries[entry.path] = entry
         if len(self.entries) > MAX_FILES:
             raise LimitExceeded(f"A run reads at most {MAX_FILES} files.")
         return str(self.folder / safe_name(entry.path))
 
-    def _all(self, entries: list[Entry], asked: str) -> None:
+    def _add_files(self, entries: list[Entry], asked: str) -> None:
         if not entries:
             raise NotFound(
                 f"There is no file at {asked!r}.", "file_list shows the session's files."
             )
         for entry in entries:
-            self._file(entry)
+            self._add_file(entry)
 
-    def _matching(self, pattern: str) -> str:
-        alternatives = _without_braces(pattern)
+    def _add_matches(self, pattern: str) -> str:
+        alternatives = _expand_braces(pattern)
         # A shell may get the pattern. There `.?` can match `..`, `{Z..a}` spans a backquote, and
         # odd braces pair up differently.
         if ".." in pattern or any(re.search(r"(^|/)\.|[{}]", a) for a in alternatives):
@@ -127,16 +129,16 @@ class Inputs:
             for entry in self.files.walk(top)
             if _is_visible_file(entry) and any(_matches(entry.path, a) for a in alternatives)
         ]
-        self._all(found, pattern)
-        own = safe_name(pattern, keep="*?{,}" if "{" in pattern else "*?")
-        own_alternatives = _without_braces(own)
-        for entry in found:  # A character that became %XX is three, where `?` matches one.
-            if not any(_matches(safe_name(entry.path), a) for a in own_alternatives):
+        self._add_files(found, pattern)
+        staged = safe_name(pattern, keep="*?{,}" if "{" in pattern else "*?")
+        staged_alternatives = _expand_braces(staged)
+        for entry in found:  # `?` matches one character, and %XX is three.
+            if not any(_matches(safe_name(entry.path), a) for a in staged_alternatives):
                 raise InvalidInput(
                     f"A pipeline would miss {entry.path!r} with the pattern {pattern!r}.",
                     "Put * in the place of its unusual characters, or rename it.",
                 )
-        return str(self.folder / own)
+        return str(self.folder / staged)
 
 
 def _is_hidden(path: str) -> bool:
@@ -153,7 +155,7 @@ def _matches(path: str, pattern: str) -> bool:
     return same_depth and fnmatch.fnmatchcase(path, pattern.replace("[", "[[]"))
 
 
-def _without_braces(pattern: str) -> list[str]:
+def _expand_braces(pattern: str) -> list[str]:
     patterns = [""]
     for index, piece in enumerate(BRACES.split(pattern)):
         choices = piece.split(",") if index % 2 else [piece]

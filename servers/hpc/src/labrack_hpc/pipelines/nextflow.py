@@ -2,7 +2,6 @@
 
 import json
 import os
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -16,46 +15,26 @@ NEXTFLOW = Program("nextflow", "scripts/install-nextflow, or Nextflow's own inst
 TRACE_FIELDS = "task_id,hash,native_id,status,exit,process,submit,realtime,%cpu,peak_rss,name"
 
 
-@dataclass(frozen=True)
 class Launch:
-    """The folders of one start of Nextflow. Both are labrack's own, outside the user's files."""
+    """The files of one start of Nextflow. They are outside the user's files."""
 
-    run: Path
-    """Shared by a job and those that resume it: inputs, task folders and Nextflow's cache."""
-    attempt: Path
-    """This job's alone: parameters, configuration, trace and report."""
-
-    @property
-    def inputs(self) -> Path:
-        return self.run / "inputs"
-
-    @property
-    def work(self) -> Path:
-        return self.run / "work"
-
-    @property
-    def outputs(self) -> Path:
-        return self.run / "outputs"
-
-    @property
-    def trace(self) -> Path:
-        return self.attempt / "trace.tsv"
-
-    @property
-    def report(self) -> Path:
-        return self.attempt / "report.html"
-
-    @property
-    def console(self) -> Path:
-        return self.attempt / "console.txt"
+    def __init__(self, run: Path, attempt: Path) -> None:
+        """`run` is shared by a job and those that resume it. `attempt` is this job's alone."""
+        self.run, self.attempt = run, attempt
+        self.inputs = run / "inputs"
+        self.work = run / "work"
+        self.outputs = run / "outputs"
+        self.trace = attempt / "trace.tsv"
+        self.report = attempt / "report.html"
+        self.console = attempt / "console.txt"
 
     def prepare(self, pipeline: Pipeline, params: dict[str, Any], settings: Settings) -> list[str]:
         """Write the files that Nextflow reads, and return the command to run in `run`."""
         params_file, config = self.attempt / "params.json", self.attempt / "labrack.config"
         params_file.write_text(json.dumps({**params, "outdir": str(self.outputs)}))
         config.write_text(self._configuration(settings), "utf-8")
-        own = pipeline.folder / "nextflow.config"
-        configs = [own if own.exists() else None, config, settings.pipelines.config]
+        bundled = pipeline.folder / "nextflow.config"
+        configs = [bundled if bundled.exists() else None, config, settings.pipelines.config]
         return [
             NEXTFLOW.path(),
             *("-log", str(self.attempt / "nextflow.log")),
@@ -104,7 +83,7 @@ class Launch:
 
 def environment() -> dict[str, str]:
     # Java reads file names in the locale's encoding.
-    return child_environment() | {"LC_ALL": "C.UTF-8", "NXF_DISABLE_CHECK_LATEST": "true"}
+    return child_environment() | {"LC_ALL": "C.UTF-8"}
 
 
 def _usable_cpus() -> int | None:

@@ -4,73 +4,73 @@ import difflib
 from typing import Any
 
 from labrack_hpc.pipelines.catalog import Pipeline
-from labrack_hpc.pipelines.inputs import Inputs
+from labrack_hpc.pipelines.inputs import RunInputs
 from labrack_hpc.pipelines.schema import (
     OUTDIR,
     Json,
-    Schema,
+    PipelineSchema,
+    coerce,
     path_format,
-    require_plain,
+    require_shell_safe,
     row_schema,
-    typed,
     types_of,
     validate,
 )
-from labrack_hpc.pipelines.sheets import add_sheet, at, is_sheet
+from labrack_hpc.pipelines.sheets import add_sheet, error_location, is_sheet
 from labrack_shared.errors import InvalidInput
 from labrack_shared.paths import SANDBOX_MOUNT, normal_path
 
 
-def check(pipeline: Pipeline, given: Json, inputs: Inputs) -> Json:
-    """The parameters for Nextflow, but for `outdir`. The files that they name join `inputs`."""
-    schema = Schema(pipeline)
+def check(pipeline: Pipeline, given: Json, inputs: RunInputs) -> Json:
+    """Nextflow's parameters, except `outdir`. The files that they name are added to `inputs`."""
+    schema = PipelineSchema(pipeline)
     params = {}
     for name, value in given.items():
         if name not in schema.settable:
             raise _not_settable(name, schema, pipeline)
-        with at(name):
+        with error_location(name):
             if name == OUTDIR:
                 _check_outdir(value, inputs)
             else:
                 params[name] = _value(name, value, schema.settable[name], schema, inputs)
-    shown = {name: _as_shown(value, inputs) for name, value in params.items()}
-    # A default is the pipeline's own business, but one that is required counts as given.
+    shown = {name: _with_session_paths(value, inputs) for name, value in params.items()}
+    # Defaults are not validated, except that a required parameter may rely on its default.
     defaults = {name: schema.defaults[name] for name in schema.required_with_default}
     outdir = {OUTDIR: SANDBOX_MOUNT} if OUTDIR in schema.declared else {}
-    validate(defaults | shown | pipeline.fixed | outdir, schema.document)
-    return params | pipeline.fixed
+    validate(defaults | shown | schema.fixed | outdir, schema.document)
+    return params | schema.fixed
 
 
-def _value(name: str, value: Any, spec: Json, schema: Schema, inputs: Inputs) -> Any:
+def _value(name: str, value: Any, spec: Json, schema: PipelineSchema, inputs: RunInputs) -> Any:
     if isinstance(value, list) and "array" in types_of(spec):
         item = {**spec, "type": "string", **spec.get("items", {})}
         return [_value(name, each, item, schema, inputs) for each in value]
-    value = typed(value, spec)
-    form = path_format(spec) or ("file-path" if spec.get("schema") else None)
-    if not (form and isinstance(value, str)):
-        require_plain(value, spec)
+    value = coerce(value, spec)
+    path_kind = path_format(spec) or ("file-path" if spec.get("schema") else None)
+    if not (path_kind and isinstance(value, str)):
+        require_shell_safe(value, spec)
         return value
-    if form != "directory-path" and is_sheet(name, spec, value, schema):
+    if path_kind != "directory-path" and is_sheet(name, spec, value, schema):
         sheet_schema = schema.read(spec["schema"]) if spec.get("schema") else {}
         if inputs.files.stat(value).kind != "folder" or sheet_schema:
             return add_sheet(inputs, normal_path(value), row_schema(sheet_schema))
-    return inputs.add(value, form)
+    return inputs.add(value, path_kind)
 
 
-def _as_shown(value: Any, inputs: Inputs) -> Any:
+def _with_session_paths(value: Any, inputs: RunInputs) -> Any:
     if isinstance(value, list):
-        return [_as_shown(each, inputs) for each in value]
-    return inputs.as_shown(value) if isinstance(value, str) else value
+        return [_with_session_paths(each, inputs) for each in value]
+    return inputs.as_session_path(value) if isinstance(value, str) else value
 
 
-def _check_outdir(value: Any, inputs: Inputs) -> None:
+def _check_outdir(value: Any, inputs: RunInputs) -> None:
     if not isinstance(value, str):
         raise InvalidInput("it must be a folder's path.")
     if inputs.files.exists(value) and inputs.files.stat(value).kind != "folder":
         raise InvalidInput(f"{value!r} is not a folder.")
 
 
-def _not_settable(name: str, schema: Schema, pipeline: Pipeline) -> InvalidInput:
+def _not_settable(name: str, schema: PipelineSchema, pipeline: Pipeline) -> InvalidInput:
     if name in schema.declared:
         return InvalidInput(f"Only the administrator can set {name}.", "Leave it out.")
     near = "".join(

@@ -13,16 +13,16 @@ from typing import Any
 from labrack_hpc import slurm
 from labrack_hpc.pipelines import parameters
 from labrack_hpc.pipelines.catalog import Pipeline
-from labrack_hpc.pipelines.inputs import Inputs
+from labrack_hpc.pipelines.inputs import RunInputs
 from labrack_hpc.pipelines.nextflow import Launch, environment
 from labrack_hpc.pipelines.schema import OUTDIR
-from labrack_hpc.pipelines.tasks import Tasks
+from labrack_hpc.pipelines.tasks import TaskTracker
 from labrack_shared.call import Call
 from labrack_shared.errors import Conflict, ExecutionFailed, Unavailable
 from labrack_shared.files import SessionFiles
 from labrack_shared.jobs import find_job
 from labrack_shared.paths import normal_path
-from labrack_shared.replies import items_within, room_for
+from labrack_shared.results import Rows
 from labrack_shared.storage import confine
 
 POLL_SECONDS = 0.5
@@ -33,10 +33,10 @@ INFO_FOLDER = "pipeline_info"
 def run_pipeline(
     call: Call, pipeline: Pipeline, params: dict[str, Any], first_job: str | None
 ) -> dict[str, Any]:
-    """`first_job` is the one whose run this job resumes, at whatever remove."""
+    """When resuming, `first_job` is the job that began the run, and so holds its work folder."""
     assert call.job
-    home = find_job(call.session, first_job) if first_job else call.job
-    launch = Launch(home.workspace.resolve() / "run", call.job.workspace.resolve())
+    owner = find_job(call.session, first_job) if first_job else call.job
+    launch = Launch(owner.workspace.resolve() / "run", call.job.workspace.resolve())
     outdir = normal_path(params.get(OUTDIR, f"pipelines/{pipeline.name}/{call.job.id}"))
     result: dict[str, Any] = {"pipeline": pipeline.name}
     if pipeline.commit:
@@ -45,20 +45,20 @@ def run_pipeline(
     if first_job and not launch.is_resumable:
         result["note"] = "The earlier job left nothing to reuse, so every task ran."
 
-    with _sole_use_of(launch):
+    with _lock_run(launch):
         if first_job:
-            _cancel_cluster_jobs(launch)  # A job that was lost could not.
+            _cancel_cluster_jobs(launch)  # A lost job could not cancel its own.
         # Checked again, since the files may have changed while the job was queued.
-        inputs = Inputs(call.files, launch.inputs)
+        inputs = RunInputs(call.files, launch.inputs)
         checked = parameters.check(pipeline, params, inputs)
         inputs.stage()
         confine.remove_tree(launch.outputs)
-        tasks = Tasks(launch)
+        tasks = TaskTracker(launch)
         command = launch.prepare(pipeline, checked, call.settings)
         succeeded = _run_nextflow(call, command, launch, tasks, pipeline)
 
         result["tasks"] = tasks.counts()
-        outputs = list(_deliver(launch, call.files, outdir)) if succeeded else []
+        outputs = list(_publish_outputs(launch, call.files, outdir)) if succeeded else []
         for key, path in (("report", launch.report), ("trace", launch.trace)):
             if path.exists():
                 result[key] = call.files.move_in(
@@ -67,16 +67,16 @@ def run_pipeline(
     if not succeeded:
         raise _failure(tasks, launch, pipeline, call.job.id, result)
     if tasks.failed:
-        result["ignored_failures"] = items_within(tasks.failed, room_for(800))
+        result["ignored_failures"] = Rows(tasks.failed, max_bytes=800, when_cut=lambda _: {})
     return result | {
         "outdir": outdir,
         "output_count": len(outputs),
-        "outputs": items_within(outputs, room_for(2500)),
+        "outputs": Rows(outputs, max_bytes=2500, when_cut=lambda _: {}),
     }
 
 
 @contextmanager
-def _sole_use_of(launch: Launch) -> Iterator[None]:
+def _lock_run(launch: Launch) -> Iterator[None]:
     launch.run.mkdir(exist_ok=True)
     with (launch.run / ".in-use").open("a") as lock:
         try:
@@ -89,7 +89,7 @@ def _sole_use_of(launch: Launch) -> Iterator[None]:
 
 
 def _run_nextflow(
-    call: Call, command: list[str], launch: Launch, tasks: Tasks, pipeline: Pipeline
+    call: Call, command: list[str], launch: Launch, tasks: TaskTracker, pipeline: Pipeline
 ) -> bool:
     def report() -> None:
         call.log(launch.without_host_paths(tasks.update(), pipeline))
@@ -114,7 +114,7 @@ def _run_nextflow(
                 nextflow.wait(POLL_SECONDS)
     finally:
         if nextflow.returncode != 0:
-            # Given time, Nextflow ends its tasks and saves its cache. The rest is for the sweep.
+            # On SIGTERM, Nextflow ends its tasks and saves its cache.
             nextflow.terminate()
             with suppress(subprocess.TimeoutExpired):
                 nextflow.wait(call.settings.jobs.stop_seconds / 2)
@@ -132,15 +132,15 @@ def _cancel_cluster_jobs(launch: Launch) -> None:
             slurm.cancel_jobs_below(launch.work)
 
 
-def _deliver(launch: Launch, files: SessionFiles, outdir: str) -> Iterator[str]:
-    """Put what the pipeline published among the session's files, as files of their own."""
+def _publish_outputs(launch: Launch, files: SessionFiles, outdir: str) -> Iterator[str]:
+    """Move or copy what the pipeline published into the session, and yield the paths."""
     for folder, folders, names in os.walk(launch.outputs, followlinks=True):
         # publishDir makes links by default. One that leads out of the run is not the user's.
         folders[:] = sorted(n for n in folders if _is_in_run(Path(folder, n), launch))
         for path in (Path(folder, name) for name in sorted(names)):
             if path.is_file() and _is_in_run(path, launch):
                 target = posixpath.join(outdir, path.relative_to(launch.outputs))
-                # The user must not get to write to a file that a resume would trust.
+                # Copy a file that the work folder also holds, or the user could alter the cache.
                 shared = path.resolve() != path or path.stat().st_nlink > 1
                 yield (files.copy_in if shared else files.move_in)(path, target)
 
@@ -150,11 +150,11 @@ def _is_in_run(path: Path, launch: Launch) -> bool:
 
 
 def _failure(
-    tasks: Tasks, launch: Launch, pipeline: Pipeline, job_id: str, details: dict[str, Any]
+    tasks: TaskTracker, launch: Launch, pipeline: Pipeline, job_id: str, details: dict[str, Any]
 ) -> ExecutionFailed:
     next_step = f"Mend the cause, then call pipeline_run with resume={job_id!r}."
     reason = launch.without_host_paths(tasks.error(), pipeline)
-    task = tasks.culprit()
+    task = tasks.fatal_task()
     if task is None:
         return ExecutionFailed(f"Nextflow stopped: {reason}", next_step, details=details)
     stderr = launch.without_host_paths(tasks.stderr_of(task), pipeline)

@@ -23,11 +23,12 @@ PATH_FORMATS = ("file-path", "directory-path", "path", "file-path-pattern")
 RESERVED = re.compile(r"(^|_)(config|email|hook_url|methods_description)(_|$)")
 # Nextflow pastes values into shell scripts as they are. With no space, slash or leading dash, a
 # value is one word that is neither an option nor a path.
-PLAIN_WORD = re.compile(r"(?!.*\.\.)(?![-@])[\w.,:+@%=-]{1,500}")
+SHELL_SAFE_WORD = re.compile(r"(?!.*\.\.)(?![-@])[\w.,:+@%=-]{1,500}")
+SWITCHES = {"yes": True, "on": True, "no": False, "off": False}
 NUMBER = re.compile(r"(?=.{1,40}$)[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?")
 
 
-class Schema:
+class PipelineSchema:
     def __init__(self, pipeline: Pipeline) -> None:
         self._pipeline = pipeline
         if not (pipeline.folder / "main.nf").is_file():
@@ -37,6 +38,10 @@ class Schema:
         groups = [self.document, *groups.values(), *self.document.get("allOf", [])]
         self.declared: dict[str, Json] = {
             name: spec for group in groups for name, spec in group.get("properties", {}).items()
+        }
+        self.fixed = {
+            name: _fixed_value(value, self.declared.get(name, {}))
+            for name, value in pipeline.fixed.items()
         }
         self.defaults = {
             name: spec["default"] for name, spec in self.declared.items() if "default" in spec
@@ -91,24 +96,24 @@ def row_schema(sheet_schema: Json) -> Json:
     return {"properties": {}, **sheet_schema.get("items", sheet_schema)}
 
 
-def variants(spec: Json) -> Iterator[Json]:
+def alternatives(spec: Json) -> Iterator[Json]:
     """nf-core writes an optional column as `anyOf` a path and nothing."""
     yield spec
     for choice in (*spec.get("anyOf", []), *spec.get("oneOf", [])):
-        yield from variants(choice)
+        yield from alternatives(choice)
 
 
 def types_of(spec: Json) -> set[str]:
-    kinds = (variant.get("type", []) for variant in variants(spec))
+    kinds = (option.get("type", []) for option in alternatives(spec))
     return {name for kind in kinds for name in ([kind] if isinstance(kind, str) else kind)}
 
 
 def path_format(spec: Json) -> str | None:
-    formats = (variant.get("format") for variant in variants(spec))
+    formats = (option.get("format") for option in alternatives(spec))
     return next((name for name in formats if name in PATH_FORMATS), None)
 
 
-def typed(value: Any, spec: Json) -> Any:
+def coerce(value: Any, spec: Json) -> Any:
     """A sheet's cells are all text, and clients often send a number as text, or the reverse."""
     types = types_of(spec)
     if type(value) is int and types == {"string"}:
@@ -123,16 +128,23 @@ def typed(value: Any, spec: Json) -> Any:
     return value
 
 
-def require_plain(value: Any, spec: Json) -> None:
+def _fixed_value(value: Any, spec: Json) -> Any:
+    """YAML 1.2 reads a bare `no` in the settings as text, which Nextflow would take for true."""
+    types = types_of(spec)
+    may_be_boolean = "boolean" in types or not (types or "enum" in spec)
+    return SWITCHES.get(str(value).lower(), value) if may_be_boolean else value
+
+
+def require_shell_safe(value: Any, spec: Json) -> None:
     """Refuse a value that a shell could take for more than text."""
     if isinstance(value, int) or (isinstance(value, float) and math.isfinite(value)):
         return
     if not isinstance(value, str):
         raise InvalidInput("it must be a word, a finite number, true or false.")
     offered = (
-        v for variant in variants(spec) for v in (variant.get("default"), *variant.get("enum", []))
+        v for option in alternatives(spec) for v in (option.get("default"), *option.get("enum", []))
     )
-    if not (PLAIN_WORD.fullmatch(value) or NUMBER.fullmatch(value) or value in offered):
+    if not (SHELL_SAFE_WORD.fullmatch(value) or NUMBER.fullmatch(value) or value in offered):
         raise InvalidInput(
             f"{value[:80]!r} is not one plain word.",
             "Use letters, digits and _ . : + @ % = - with no space, slash or leading dash.",
@@ -140,7 +152,7 @@ def require_plain(value: Any, spec: Json) -> None:
 
 
 def validate(values: Json, schema: Json) -> None:
-    # With a registry of its own, the validator fetches no `$ref`.
+    # An empty registry keeps the validator from fetching a remote `$ref`.
     validator = validator_for(schema, Draft202012Validator)(schema, registry=Registry())
     problems = []
     for error in validator.iter_errors(values):

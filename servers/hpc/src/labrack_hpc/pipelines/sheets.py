@@ -1,4 +1,4 @@
-"""Sample sheets. A run gets a copy in which every cell is checked and every path is its own."""
+"""Sample sheets. A run gets a copy with every cell checked and every path staged."""
 
 import csv
 import io
@@ -9,13 +9,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from labrack_hpc.pipelines.inputs import Inputs
+from labrack_hpc.pipelines.inputs import RunInputs
 from labrack_hpc.pipelines.schema import (
     Json,
-    Schema,
+    PipelineSchema,
+    coerce,
     path_format,
-    require_plain,
-    typed,
+    require_shell_safe,
     types_of,
     validate,
 )
@@ -31,15 +31,15 @@ DESCRIBED_AS_SHEET = re.compile(
 
 
 @contextmanager
-def at(place: str) -> Iterator[None]:
-    """Put where a fault is before what it is."""
+def error_location(place: str) -> Iterator[None]:
+    """Start the message of any error inside with `place`."""
     try:
         yield
     except LabrackError as error:
         raise type(error)(f"{place}: {error.message}", error.next_step) from None
 
 
-def is_sheet(name: str, spec: Json, path: str, schema: Schema) -> bool:
+def is_sheet(name: str, spec: Json, path: str, schema: PipelineSchema) -> bool:
     """Pipelines often declare no schema for a sheet, so anything that may be one is checked.
 
     The file's suffix is only one more sign, since the user chooses it.
@@ -54,7 +54,7 @@ def is_sheet(name: str, spec: Json, path: str, schema: Schema) -> bool:
     )
 
 
-def add_sheet(inputs: Inputs, path: str, row_schema: Json) -> str:
+def add_sheet(inputs: RunInputs, path: str, row_schema: Json) -> str:
     suffix = posixpath.splitext(path)[1].lower()
     if suffix in (".json", ".yaml", ".yml", ".xlsx", ".xls", ".gz"):
         raise InvalidInput(f"{path} is not a plain CSV or TSV file.", "Save the sheet as CSV.")
@@ -64,7 +64,7 @@ def add_sheet(inputs: Inputs, path: str, row_schema: Json) -> str:
     line, header = rows.pop(0)
     declared = {column.lower(): column for column in row_schema["properties"]}
     header = [c if c in row_schema["properties"] else declared.get(c.lower(), c) for c in header]
-    with at(f"{path}, line {line} (the column names)"):
+    with error_location(f"{path}, line {line} (the column names)"):
         _check_header(header, row_schema)
 
     copy = io.StringIO()
@@ -73,16 +73,15 @@ def add_sheet(inputs: Inputs, path: str, row_schema: Json) -> str:
     writer.writerow(header)
     specs = [row_schema["properties"].get(column, {}) for column in header]
     for line, cells in rows:
-        with at(f"{path}, line {line}"):
+        with error_location(f"{path}, line {line}"):
             if len(cells) > len(header):
                 raise InvalidInput(f"it has {len(cells)} cells under {len(header)} column names.")
             written, values = [""] * len(header), {}
             for index, cell in enumerate(cells):
                 if cell:
-                    with at(header[index]):
-                        written[index], values[header[index]] = _cell(
-                            inputs, cell, specs[index], path
-                        )
+                    column = header[index]
+                    with error_location(column):
+                        written[index], values[column] = _cell(inputs, cell, specs[index], path)
             validate(values, row_schema)
         writer.writerow(written)
     return inputs.add_rewritten(path, copy.getvalue())
@@ -118,33 +117,33 @@ def _check_header(header: list[str], row_schema: Json) -> None:
     if len(set(header)) < len(header):
         raise InvalidInput("two columns have the same name.")
     for column in filter(None, header):
-        _require_plain_cell(column, {})
+        _require_safe_cell(column, {})
 
 
-def _cell(inputs: Inputs, cell: str, spec: Json, sheet: str) -> tuple[str, Any]:
-    """What the copy holds, and what the schema judges."""
-    form = path_format(spec)
-    may_be_path = not (form or "enum" in spec or types_of(spec) - {"string"})
+def _cell(inputs: RunInputs, cell: str, spec: Json, sheet: str) -> tuple[str, Any]:
+    """The cell's text for the copy, and its value for validation."""
+    path_kind = path_format(spec)
+    may_be_path = not (path_kind or "enum" in spec or types_of(spec) - {"string"})
     if may_be_path and ("/" in cell or (not spec and "." in cell)):
-        form = "path" if _find(inputs.files, cell, sheet) else None
-        if not form and "/" in cell:
+        path_kind = "path" if _find(inputs.files, cell, sheet) else None
+        if not path_kind and "/" in cell:
             raise NotFound(f"{cell[:80]!r} holds a slash, but is no file of this session.")
-    if form:
-        own = inputs.add(_find(inputs.files, cell, sheet) or cell, form)
-        return own, inputs.as_shown(own)
-    _require_plain_cell(cell, spec)
-    value = typed(cell, spec)
+    if path_kind:
+        staged = inputs.add(_find(inputs.files, cell, sheet) or cell, path_kind)
+        return staged, inputs.as_session_path(staged)
+    _require_safe_cell(cell, spec)
+    value = coerce(cell, spec)
     return json.dumps(value) if isinstance(value, int) else cell, value
 
 
 def _find(files: SessionFiles, path: str, sheet: str) -> str | None:
-    """A path is from the session's top, as everywhere, or else from the sheet's folder."""
+    """A path is relative to the session's root, or failing that to the sheet's folder."""
     beside = posixpath.join(posixpath.dirname(sheet), path)
     candidates = [beside] if path.startswith("../") else [path, beside]
     return next(filter(files.exists, candidates), None)
 
 
-def _require_plain_cell(cell: str, spec: Json) -> None:
-    require_plain(cell, spec)
+def _require_safe_cell(cell: str, spec: Json) -> None:
+    require_shell_safe(cell, spec)
     if "," in cell:  # It would need quotes, which Nextflow's splitCsv keeps by default.
         raise InvalidInput(f"{cell[:80]!r} holds a comma.", "Write decimals with a point.")

@@ -8,7 +8,7 @@ from typing import Any
 
 from labrack_hpc.pipelines import parameters
 from labrack_hpc.pipelines.catalog import Pipeline
-from labrack_hpc.pipelines.inputs import Inputs
+from labrack_hpc.pipelines.inputs import RunInputs
 from labrack_hpc.pipelines.nextflow import NEXTFLOW
 from labrack_hpc.pipelines.run import run_pipeline
 from labrack_shared.call import Call
@@ -28,15 +28,15 @@ def submit(
         params = earlier.spec.request.arguments["params"] | params
         first_job = earlier.spec.request.arguments["first_job"] or earlier.id
     params = {name: value for name, value in params.items() if value not in (None, "")}
-    inputs = Inputs(call.files, Path("/inputs"))
+    inputs = RunInputs(call.files, Path("/inputs"))
     parameters.check(pipeline, params, inputs)
     NEXTFLOW.path()
-    call.step.used("nextflow", "unknown")  # The job reads it off the run, which costs no JVM.
+    call.step.used("nextflow", "unknown")  # The job fills it in. Asking now would start a JVM.
 
     versions = {path: entry.version for path, entry in inputs.entries.items()}
     request = json.dumps([pipeline.name, pipeline.commit, params, resume, versions], sort_keys=True)
     key = hashlib.sha256(request.encode()).hexdigest()
-    if job := _just_succeeded(call, key):
+    if job := _recent_success(call, key):
         next_step = "The same run has just succeeded. Call job_status with this job_id."
         return {"job_id": job.id, "state": job.state, "next_step": next_step}
     arguments = {"pipeline": pipeline, "params": params, "first_job": first_job}
@@ -52,16 +52,16 @@ def _resumable(call: Call, job_id: str, pipeline: Pipeline) -> Job:
     return job
 
 
-def _just_succeeded(call: Call, key: str) -> Job | None:
+def _recent_success(call: Call, key: str) -> Job | None:
     """A short run can be over before its submission is retried."""
     for job in jobs_of(call.session):
         outcome = job.outcome if job.spec.request.key == key else None
         if outcome and "result" in outcome and time.time() - outcome["finished"] < RETRY_SECONDS:
             outputs = outcome["result"]["outputs"]
-            return job if all(_is_untouched(call, path, outcome) for path in outputs) else None
+            return job if all(_is_unchanged(call, path, outcome) for path in outputs) else None
     return None
 
 
-def _is_untouched(call: Call, path: str, outcome: dict[str, Any]) -> bool:
+def _is_unchanged(call: Call, path: str, outcome: dict[str, Any]) -> bool:
     files = call.files.unwatched()
     return files.exists(path) and files.stat(path).modified <= outcome["finished"]

@@ -18,7 +18,7 @@ TASK_HASH = re.compile(r"[0-9a-f]{2}/[0-9a-f]+")
 STDERR_BYTES = 1500
 
 
-class GrowingFile:
+class LogTail:
     def __init__(self, path: Path) -> None:
         self._path = path
         self._position = 0
@@ -43,12 +43,12 @@ class FailedTask:
     hash: str
 
 
-class Tasks:
-    """The trace has the tasks that have ended; only the console tells of those that began."""
+class TaskTracker:
+    """Reads ended tasks from the trace, and submitted ones from the console."""
 
     def __init__(self, launch: Launch) -> None:
         self._launch = launch
-        self._trace, self._console = GrowingFile(launch.trace), GrowingFile(launch.console)
+        self._trace, self._console = LogTail(launch.trace), LogTail(launch.console)
         self._columns: list[str] = []
         self._seen: set[tuple[str | None, str | None]] = set()
         self._submitted = 0
@@ -90,13 +90,13 @@ class Tasks:
         text = "".join(self._error or self._last_lines)
         return re.split(r"Command executed:| -- Check '", text)[0].strip()[-1500:]
 
-    def culprit(self) -> FailedTask | None:
+    def fatal_task(self) -> FailedTask | None:
         """The task that ended the run. Others may have failed and been ignored."""
         named = re.search(r"Error executing process > '(.*)'", "".join(self._error))
         return self.failed.get(named[1]) if named else None
 
     def stderr_of(self, task: FailedTask) -> str:
-        """Where the task never began, its launcher's or Slurm's words are in `.command.log`."""
+        """If the task never started, the launcher's or Slurm's error is in `.command.log`."""
         for name in (".command.err", ".command.log") if TASK_HASH.fullmatch(task.hash) else ():
             for path in self._launch.work.glob(f"{task.hash}*/{name}"):
                 with path.open("rb") as file:

@@ -9,7 +9,7 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import IO, BinaryIO
 
-from labrack_hpc.git import Allowance
+from labrack_hpc.budget import RepositoryBudget
 from labrack_shared.errors import InvalidInput, LimitExceeded, OutsideSession
 from labrack_shared.files import CHUNK_BYTES
 from labrack_shared.paths import split_path
@@ -18,26 +18,26 @@ from labrack_shared.paths import split_path
 DAMAGED = (tarfile.TarError, zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, RuntimeError)
 
 
-def unpack(archive: BinaryIO, name: str, target: Path, allowance: Allowance) -> None:
+def unpack(archive: BinaryIO, name: str, target: Path, budget: RepositoryBudget) -> None:
     target.mkdir()
     size = 0
     try:
         for count, (member, content) in enumerate(_members(archive, name), 1):
-            allowance.check(files=count)
+            budget.check(files=count)
             if content is None:
                 continue
             path = target.joinpath(*split_path(member))
             path.parent.mkdir(parents=True, exist_ok=True)
             with content, path.open("wb") as file:
                 while chunk := content.read(CHUNK_BYTES):
-                    allowance.check(size=(size := size + len(chunk)))
+                    budget.check(size=(size := size + len(chunk)))
                     file.write(chunk)
     except OutsideSession:
         raise InvalidInput(f"{name} holds a path that leaves it.", "Pack it again.") from None
     except (FileExistsError, IsADirectoryError, NotADirectoryError):
         raise InvalidInput(f"{name} uses one name for a file and a folder.") from None
     except (*DAMAGED, OSError) as error:
-        if getattr(error, "errno", None):  # The disk's fault; gzip's and bzip2's have no number.
+        if getattr(error, "errno", None):  # A disk error. Those of gzip and bzip2 have no errno.
             raise
         raise InvalidInput(f"{name} is damaged or encrypted.", "Pack it again.") from None
 
@@ -51,7 +51,7 @@ def _members(archive: BinaryIO, name: str) -> Iterator[tuple[str, IO[bytes] | No
 def _zip_members(archive: BinaryIO, name: str) -> Iterator[tuple[str, IO[bytes] | None]]:
     with zipfile.ZipFile(archive) as zipped:
         for item in zipped.infolist():
-            # Of the others, zipfile unpacks any amount at once.
+            # With other compressions, one read can unpack any amount.
             if item.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
                 raise InvalidInput(f"{name} has an unusual compression.", "Pack it as tar.gz.")
             path = item.filename.replace("\\", "/")  # As Windows PowerShell writes them.

@@ -72,8 +72,8 @@ def languages(tree: Tree) -> list[dict[str, Any]]:
     read = 0
     for path, size in tree.sizes.items():
         if language := language_of(path):
-            tree.allowance.check(size=(read := read + size))
-            with tree.reading(path):
+            tree.budget.check(size=(read := read + size))
+            with tree.noting_problems(path):
                 totals[language].update(files=1, lines=_lines(tree, path), bytes=size)
     ranked = sorted(totals.items(), key=lambda pair: -pair[1]["bytes"])
     return [{"language": language, **counts} for language, counts in ranked]
@@ -113,7 +113,7 @@ def notebooks(tree: Tree) -> list[dict[str, Any]]:
     for path in tree.matching(r"\.(ipynb|rmd|qmd)$"):
         notebook: dict[str, Any] = {"path": path, "kind": language_of(path)}
         found.append(notebook)
-        with tree.reading(path):
+        with tree.noting_problems(path):
             text = tree.text(path, MAX_NOTEBOOK_BYTES)
             if path.lower().endswith(".ipynb"):
                 content = json.loads(text)
@@ -137,8 +137,8 @@ def _known_languages() -> dict[str, str]:
 
 def _lines(tree: Tree, path: str) -> int:
     count, last = 0, b"\n"
-    with tree.files.open(tree.full(path)) as file:
+    with tree.files.open(tree.full_path(path)) as file:
         while chunk := file.read(CHUNK_BYTES):
-            tree.allowance.check()
+            tree.budget.check()
             count, last = count + chunk.count(b"\n"), chunk[-1:]
     return count + (last not in b"\n\0")

@@ -15,16 +15,18 @@ from packaging.requirements import InvalidRequirement, Requirement
 from labrack_hpc.repositories.tree import Tree, parse_yaml, scalar
 from labrack_shared.errors import InvalidInput
 
-Declared = Iterator[tuple[str, str, str]]
+Dependencies = Iterator[tuple[str, str, str]]
 """Each dependency's name, version constraint and group."""
 MAIN = "main"
+NPM_GROUPS = ("dependencies", "devDependencies", "peerDependencies")
+CARGO_GROUPS = ("dependencies", "dev-dependencies", "build-dependencies")
 
 
 def dependencies(tree: Tree) -> list[dict[str, Any]]:
     manifests = []
     for pattern, ecosystem, parse in MANIFESTS:
         for path in tree.matching(f"(^|/){pattern}$"):
-            with tree.reading(path):
+            with tree.noting_problems(path):
                 packages = [
                     {"name": name, "version": version, "group": group}
                     for name, version, group in dict.fromkeys(parse(tree.text(path)))
@@ -34,7 +36,7 @@ def dependencies(tree: Tree) -> list[dict[str, Any]]:
     return sorted(manifests, key=lambda manifest: str(manifest["path"]).count("/"))
 
 
-def _python(lines: Iterable[object], group: str = MAIN) -> Declared:
+def _python(lines: Iterable[object], group: str = MAIN) -> Dependencies:
     for line in lines:
         text = re.sub(r"(^|\s)(#|--hash).*|\\$", "", scalar(line)).strip()
         if not text or (text.startswith("-") and not text.startswith("-e")):
@@ -47,18 +49,23 @@ def _python(lines: Iterable[object], group: str = MAIN) -> Declared:
             yield requirement.name, requirement.url or str(requirement.specifier), group
 
 
-def _table(table: dict[str, Any], group: str) -> Declared:
+def _table(table: dict[str, Any], group: str) -> Dependencies:
     for name, value in table.items():
         yield name, scalar(value.get("version") if isinstance(value, dict) else value), group
 
 
-def _tables(document: dict[str, Any], *groups: str) -> Declared:
+def _tables(document: dict[str, Any], *groups: str) -> Dependencies:
     """The first group is the main one."""
     for group in groups:
         yield from _table(document.get(group, {}), MAIN if group == groups[0] else group)
 
 
-def _pyproject(text: str) -> Declared:
+def _sections(loads: Callable[[str], Any], *groups: str) -> Callable[[str], Dependencies]:
+    """A parser for a manifest that has one table of dependencies for each group."""
+    return lambda text: _tables(loads(text), *groups)
+
+
+def _pyproject(text: str) -> Dependencies:
     document = tomllib.loads(text)
     project, poetry = document.get("project", {}), document.get("tool", {}).get("poetry", {})
     yield from _python(project.get("dependencies", []))
@@ -70,7 +77,7 @@ def _pyproject(text: str) -> Declared:
         yield from _table(content.get("dependencies", {}), group)
 
 
-def _setup_py(text: str) -> Declared:
+def _setup_py(text: str) -> Dependencies:
     module = ast.parse(text)
     named = {
         node.targets[0].id: node.value
@@ -87,13 +94,13 @@ def _setup_py(text: str) -> Declared:
             yield from _python(lines.splitlines() if isinstance(lines, str) else lines)
 
 
-def _setup_cfg(text: str) -> Declared:
+def _setup_cfg(text: str) -> Dependencies:
     config = configparser.RawConfigParser()
     config.read_string(text)
     return _python(config.get("options", "install_requires", fallback="").splitlines())
 
 
-def _conda(text: str) -> Declared:
+def _conda(text: str) -> Dependencies:
     for item in parse_yaml(text).get("dependencies") or []:
         if isinstance(item, dict):
             yield from _python(item.get("pip") or [], "pip")
@@ -101,67 +108,51 @@ def _conda(text: str) -> Declared:
             yield match[1], match[2], MAIN
 
 
-def _description(text: str) -> Declared:
+def _description(text: str) -> Dependencies:
     fields = HeaderParser().parsestr(text)
     for group in ("Depends", "Imports", "LinkingTo", "Suggests"):
         for name, version in re.findall(r"([\w.]+)\s*(?:\(([^()]*)\))?", fields.get(group, "")):
             yield name, " ".join(version.split()), group
 
 
-def _maven(text: str) -> Declared:
+def _maven(text: str) -> Dependencies:
     for item in ElementTree.fromstring(text).iterfind("{*}dependencies/{*}dependency"):
         name = f"{item.findtext('{*}groupId')}:{item.findtext('{*}artifactId')}"
         yield name, item.findtext("{*}version", ""), item.findtext("{*}scope", MAIN)
 
 
-def _go(text: str) -> Declared:
+def _go(text: str) -> Dependencies:
     for name, version in re.findall(r"(?m)^(?:require)?[ \t]+(\S+) (v\S+)(?:$| //)", text):
         yield name, version, MAIN
 
 
-def _npm(text: str) -> Declared:
-    return _tables(json.loads(text), "dependencies", "devDependencies", "peerDependencies")
-
-
-def _cargo(text: str) -> Declared:
-    return _tables(tomllib.loads(text), "dependencies", "dev-dependencies", "build-dependencies")
-
-
-def _julia(text: str) -> Declared:
+def _julia(text: str) -> Dependencies:
     project = tomllib.loads(text)
     versions = project.get("compat", {})
     return _table({name: versions.get(name) for name in project.get("deps", {})}, MAIN)
 
 
-def _requirements(text: str) -> Declared:
-    return _python(text.splitlines())
-
-
-def _pipfile(text: str) -> Declared:
-    return _tables(tomllib.loads(text), "packages", "dev-packages")
-
-
-def _pixi(text: str) -> Declared:
-    return _tables(tomllib.loads(text), "dependencies", "pypi-dependencies")
-
-
-def _renv(text: str) -> Declared:
+def _renv(text: str) -> Dependencies:
     return _table({name: p["Version"] for name, p in json.loads(text)["Packages"].items()}, MAIN)
 
 
-MANIFESTS: list[tuple[str, str, Callable[[str], Declared]]] = [
+MANIFESTS: list[tuple[str, str, Callable[[str], Dependencies]]] = [
     (r"pyproject\.toml", "Python", _pyproject),
-    (r"([^/]*requirements[^/]*|requirements/[^/]+)\.txt", "Python", _requirements),
+    (
+        r"([^/]*requirements[^/]*|requirements/[^/]+)\.txt",
+        "Python",
+        lambda text: _python(text.splitlines()),
+    ),
     (r"setup\.py", "Python", _setup_py),
     (r"setup\.cfg", "Python", _setup_cfg),
-    (r"Pipfile", "Python", _pipfile),
+    (r"Pipfile", "Python", _sections(tomllib.loads, "packages", "dev-packages")),
     (r"(environment[^/]*|envs/[^/]+)\.ya?ml", "conda", _conda),
-    (r"pixi\.toml", "conda", _pixi),
+    (r"pixi\.toml", "conda", _sections(tomllib.loads, "dependencies", "pypi-dependencies")),
     (r"(?-i:DESCRIPTION)", "R", _description),
     (r"renv\.lock", "R", _renv),
     (r"(?-i:Project)\.toml", "Julia", _julia),
-    (r"package\.json", "npm", _npm),
-    (r"Cargo\.toml", "Rust", _cargo),
+    (r"package\.json", "npm", _sections(json.loads, *NPM_GROUPS)),
+    (r"Cargo\.toml", "Rust", _sections(tomllib.loads, *CARGO_GROUPS)),
     (r"go\.mod", "Go", _go),
     (r"pom\.xml", "Maven", _maven),
 ]

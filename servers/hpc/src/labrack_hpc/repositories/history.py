@@ -15,33 +15,33 @@ HASH = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
 MAX_PACKED_REFS_BYTES = 50_000_000
 
 
-def rebuild(tree: Tree, folder: Path) -> Git:
+def copy_git_folder(tree: Tree, folder: Path) -> Git:
     """A git folder with the objects and HEAD of the tree's `.git`, and nothing else of it.
 
     Its configuration and hooks could run programs, and its alternates name any folder of the host.
     """
-    if tree.files.stat(tree.full(".git")).kind != "folder":
+    if tree.files.stat(tree.full_path(".git")).kind != "folder":
         raise InvalidInput("It points to a history elsewhere, as in a worktree or a submodule.")
     head = _head(tree)
-    git = Git(folder, tree.allowance)
+    git = Git(folder, tree.budget)
     git.create(sha256=len(head) == 64)
-    objects = tree.full(".git/objects")
+    objects = tree.full_path(".git/objects")
     for entry in tree.files.walk(objects):
-        tree.allowance.check()
+        tree.budget.check()
         name = entry.path.removeprefix(f"{objects}/")
         if entry.kind == "file" and OBJECT.fullmatch(name):
             target = folder / "objects" / name
             target.parent.mkdir(exist_ok=True)
             tree.files.unwatched().pin(entry.path, target)
     (folder / "HEAD").write_text(f"{head}\n")
-    if tree.files.exists(tree.full(".git/shallow")):
-        cut = HASH.findall(tree.text(".git/shallow"))
-        (folder / "shallow").write_text("".join(f"{commit}\n" for commit in cut))
+    if tree.files.exists(tree.full_path(".git/shallow")):
+        boundary = HASH.findall(tree.text(".git/shallow"))
+        (folder / "shallow").write_text("".join(f"{commit}\n" for commit in boundary))
     return git
 
 
 def history(git: Git) -> dict[str, Any]:
-    limit = git.allowance.limits.max_commits
+    limit = git.budget.limits.max_commits
     log = git.run(
         *("log", "-z", f"--max-count={limit + 1}", "--name-only", "--no-renames"),
         *("--format=%x00%x00%H %at %aN", "HEAD", "--"),
@@ -80,9 +80,9 @@ def _head(tree: Tree) -> str:
 
 
 def _commit_of(tree: Tree, ref: str) -> str:
-    if tree.files.exists(tree.full(f".git/{ref}")):
+    if tree.files.exists(tree.full_path(f".git/{ref}")):
         return tree.text(f".git/{ref}").strip()
-    if tree.files.exists(tree.full(".git/packed-refs")):
+    if tree.files.exists(tree.full_path(".git/packed-refs")):
         for line in tree.text(".git/packed-refs", MAX_PACKED_REFS_BYTES).splitlines():
             commit, _, name = line.partition(" ")
             if name == ref:

@@ -4,24 +4,27 @@ import json
 import re
 from typing import Any
 
-from labrack_hpc.git import Allowance, Git, GitFailed
+from labrack_hpc.budget import RepositoryBudget
+from labrack_hpc.git import Git, GitFailed
 from labrack_hpc.repositories import contents
 from labrack_hpc.repositories.archives import unpack
-from labrack_hpc.repositories.credit import citations, licences
+from labrack_hpc.repositories.attribution import citations, licences
 from labrack_hpc.repositories.dependencies import dependencies
-from labrack_hpc.repositories.history import history, rebuild
+from labrack_hpc.repositories.history import copy_git_folder, history
 from labrack_hpc.repositories.tree import Tree, is_from_macos
 from labrack_shared.call import Call
 from labrack_shared.errors import InvalidInput, Unavailable
 from labrack_shared.files import SessionFiles
 from labrack_shared.formatting import to_json_value
+from labrack_shared.outbound import check_url
 from labrack_shared.paths import normal_path
-from labrack_shared.replies import BUDGET, RESULTS_FOLDER, size_of, wanted_whole
+from labrack_shared.replies import RESULTS_FOLDER
+from labrack_shared.results import Brief
 
 FORMAT = 1
 
 
-def analyze(call: Call, source: str, revision: str | None) -> dict[str, Any]:
+def analyze(call: Call, source: str, revision: str | None) -> Brief:
     """Save the report, and return as much of each of its lists as a reply holds."""
     tree, git = _open(call, source, revision)
     report: dict[str, Any] = {
@@ -41,8 +44,8 @@ def analyze(call: Call, source: str, revision: str | None) -> dict[str, Any]:
         "history": None,
     }
     if git or ".git" in tree.left_out:
-        with tree.reading(".git"):
-            report["history"] = history(git or rebuild(tree, call.scratch / "git"))
+        with tree.noting_problems(".git"):
+            report["history"] = history(git or copy_git_folder(tree, call.scratch / "git"))
     report["left_out"] = [path for path in tree.left_out if path != ".git"]
     report["problems"] = list({problem["path"]: problem for problem in tree.problems}.values())
     report = to_json_value(report)
@@ -52,55 +55,51 @@ def analyze(call: Call, source: str, revision: str | None) -> dict[str, Any]:
         f"{RESULTS_FOLDER}/repo-{name[-50:] or 'session'}.json",
         json.dumps({"format": FORMAT, **report}, ensure_ascii=False, indent=1),
     )
-    return _summary(report) | {"report": path}
+    report["report"] = path
+    return Brief(report, *(_shortened(report, most) for most in (30, 20, 12, 8, 5, 3, 2, 1)))
 
 
 def _open(call: Call, source: str, revision: str | None) -> tuple[Tree, Git | None]:
-    allowance = Allowance(call.settings.repositories, call.cancelled)
+    budget = RepositoryBudget(call.settings.repositories, call.cancelled)
     if re.match(r"\w[\w+]*://|[\w.-]+@[\w.-]+:", source):
         call.files.quota.require()
         call.progress(f"Fetching {source}")
-        git = Git(call.scratch / "git", allowance)
-        git.fetch(source, revision or "HEAD", call.settings.outbound.allowed_hosts)
+        allowed_hosts = call.settings.outbound.allowed_hosts
+        git = Git(call.scratch / "git", budget)
+        git.fetch(source, revision or "HEAD", lambda url: check_url(url, allowed_hosts))
         try:
             git.check_out(call.scratch / "tree")
         except GitFailed as failure:
             raise Unavailable(f"git could not read {source}: {failure.message}") from None
-        return Tree(_unpacked(call), "", allowance), git
+        return Tree(_unpacked_files(call), "", budget), git
     if revision:
         raise InvalidInput("A revision can only be given with a git URL.", "Leave it out.")
     if call.files.stat(source).kind == "folder":
-        return Tree(call.files, normal_path(source), allowance), None
-    allowance.check(size=call.files.stat(source).size)
+        return Tree(call.files, normal_path(source), budget), None
+    budget.check(size=call.files.stat(source).size)
     call.files.quota.require()
     with call.files.open(source) as archive:
-        unpack(archive, source, call.scratch / "tree", allowance)
-    files = _unpacked(call)
+        unpack(archive, source, call.scratch / "tree", budget)
+    files = _unpacked_files(call)
     top = [entry for entry in files.entries() if not is_from_macos(entry.path)]
     wrapped = len(top) == 1 and top[0].kind == "folder" and top[0].path != ".git"
-    return Tree(files, top[0].path if wrapped else "", allowance), None
+    return Tree(files, top[0].path if wrapped else "", budget), None
 
 
-def _unpacked(call: Call) -> SessionFiles:
+def _unpacked_files(call: Call) -> SessionFiles:
     """A checkout can hold links, so it is read as carefully as a session."""
     return SessionFiles(call.scratch / "tree", call.scratch, call.files.quota)
 
 
-def _summary(report: dict[str, Any]) -> dict[str, Any]:
-    if wanted_whole():
-        return report
-    for most in (30, 20, 12, 8, 5, 3, 2, 1):
-        short: dict[str, Any] = _first(report, most)
-        if size_of(short) < BUDGET - 300:
-            break
-    if short != report:
-        short["note"] = f"Lists show their first {most} items here; the report has them whole."
-    return short
+def _shortened(report: dict[str, Any], most: int) -> dict[str, Any]:
+    short: dict[str, Any] = _cut_lists(report, most)
+    note = f"Lists show their first {most} items here; the report has them whole."
+    return short if short == report else short | {"note": note}
 
 
-def _first(value: Any, most: int) -> Any:
+def _cut_lists(value: Any, most: int) -> Any:
     if isinstance(value, list):
-        return [_first(item, most) for item in value[:most]]
+        return [_cut_lists(item, most) for item in value[:most]]
     if isinstance(value, dict):
-        return {key: _first(item, most) for key, item in value.items()}
+        return {key: _cut_lists(item, most) for key, item in value.items()}
     return value

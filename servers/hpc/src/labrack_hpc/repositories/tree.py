@@ -8,21 +8,21 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
-import yaml
+from ruamel.yaml import YAML, YAMLError
 
-from labrack_hpc.git import Allowance
+from labrack_hpc.budget import RepositoryBudget
 from labrack_shared.errors import InvalidInput, NotFound, OutsideSession
 from labrack_shared.files import Entry, SessionFiles
 from labrack_shared.formatting import format_bytes
 
 MAX_PARSED_BYTES = 2_000_000
-# What parsers raise, and what follows from a document of another shape than its name promises.
+# What parsers raise, and what reading a document of an unexpected shape raises.
 MALFORMED = (
-    *(ValueError, SyntaxError, RecursionError, yaml.YAMLError, configparser.Error),
+    *(ValueError, SyntaxError, RecursionError, YAMLError, configparser.Error),
     *(AttributeError, LookupError, TypeError, OverflowError, MemoryError),
 )
-# What tools leave in a working copy, and what other people wrote.
-NOT_THE_PROJECT = {
+# Tools' caches and third-party code.
+IGNORED_NAMES = {
     *(".git", ".hg", ".svn", ".venv", "venv", ".tox", "node_modules", "__pycache__"),
     *(".ipynb_checkpoints", ".mypy_cache", ".pytest_cache", ".ruff_cache", ".Rproj.user"),
     *(".nextflow", ".snakemake"),
@@ -35,18 +35,18 @@ class Tree:
 
     files: SessionFiles
     top: str
-    allowance: Allowance
+    budget: RepositoryBudget
     sizes: dict[str, int] = field(default_factory=dict)
     left_out: list[str] = field(default_factory=list)
     problems: list[dict[str, str]] = field(default_factory=list)
 
     def __post_init__(self) -> None:
         for count, entry in enumerate(self._walk(self.top), 1):
-            self.allowance.check(files=count)
+            self.budget.check(files=count)
             if entry.kind == "file":
                 self.sizes[self._relative(entry)] = entry.size
 
-    def full(self, path: str) -> str:
+    def full_path(self, path: str) -> str:
         return posixpath.join(self.top, path)
 
     def matching(self, pattern: str) -> list[str]:
@@ -55,15 +55,15 @@ class Tree:
         return sorted(found, key=lambda path: (path.count("/"), path))
 
     def text(self, path: str, limit: int = MAX_PARSED_BYTES) -> str:
-        self.allowance.check()
-        with self.files.open_text(self.full(path)) as file:
+        self.budget.check()
+        with self.files.open_text(self.full_path(path)) as file:
             text = file.read(limit + 1)
         if len(text) > limit:
             raise InvalidInput(f"It is over {format_bytes(limit)}.")
         return text
 
     @contextmanager
-    def reading(self, path: str) -> Iterator[None]:
+    def noting_problems(self, path: str) -> Iterator[None]:
         """One unreadable file is reported, and does not cost the rest of the report."""
         try:
             yield
@@ -76,13 +76,13 @@ class Tree:
     def _walk(self, folder: str) -> Iterator[Entry]:
         for entry in self.files.entries(folder):
             name = posixpath.basename(entry.path)
-            foreign = name in NOT_THE_PROJECT or is_from_macos(name)
+            foreign = name in IGNORED_NAMES or is_from_macos(name)
             if foreign or entry.kind in ("link", "special"):
                 self.left_out.append(self._relative(entry))
                 continue
             yield entry
             if entry.kind == "folder":
-                with self.reading(self._relative(entry)):
+                with self.noting_problems(self._relative(entry)):
                     yield from self._walk(entry.path)
 
     def _relative(self, entry: Entry) -> str:
@@ -95,8 +95,10 @@ def is_from_macos(name: str) -> bool:
 
 
 def parse_yaml(text: str) -> Any:
-    """All as text, so that a version 1.10 stays one; and no merge keys, which can multiply."""
-    return yaml.load(text, yaml.BaseLoader)
+    """Every scalar is text, so 1.10 is not 1.1. Merge keys, which can explode, are not expanded."""
+    parser = YAML(typ="base", pure=True)
+    parser.allow_duplicate_keys = True
+    return parser.load(text)
 
 
 def scalar(value: object) -> str:

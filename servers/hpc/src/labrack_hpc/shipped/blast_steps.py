@@ -1,11 +1,11 @@
-"""The tasks of the `blast` pipeline, but for BLAST+ itself."""
+"""The tasks of the `blast` pipeline, other than BLAST+ itself."""
 
 from collections.abc import Iterator
 from itertools import count, groupby, islice
 from pathlib import Path
 from urllib.parse import unquote
 
-from labrack_hpc.shipped.sequence_files import read_sequences, run_step, table
+from labrack_hpc.shipped.sequence_files import read_sequences, run_step, tsv_writer
 from labrack_shared.errors import InvalidInput
 from labrack_shared.sequences import DATABASE_TYPES, PROGRAMS, Kind, KindTally, Record, for_blast
 
@@ -15,13 +15,13 @@ COLUMNS = (
 )
 MAX_CHUNKS = 10_000
 QUERY, DATABASE = 0, 1
-SPOKEN = {"nucleotide": "bases", "protein": "protein"}
+KIND_NAMES = {"nucleotide": "bases", "protein": "protein"}
 
 
 class Fasta:
-    """A user's file as BLAST reads it without surprise: plain, with names of labrack's own.
+    """A user's sequence file, to be rewritten as plain FASTA for BLAST.
 
-    BLAST rewrites names with bars in them, and fails on some characters. So it gets numbers.
+    BLAST rewrites names with bars in them, and fails on some characters. So records are numbered.
     """
 
     def __init__(self, path: str, program: str, role: int) -> None:
@@ -50,8 +50,8 @@ class Fasta:
             tally.add(record)
         if expected and tally.certain and tally.kind != expected:
             raise InvalidInput(
-                f"{self.name} holds {SPOKEN[tally.kind]}, "
-                f"where this program needs {SPOKEN[expected]}."
+                f"{self.name} holds {KIND_NAMES[tally.kind]}, "
+                f"where this program needs {KIND_NAMES[expected]}."
             )
         return expected or tally.kind
 
@@ -94,7 +94,7 @@ def merge(folder: str, names_file: str, titles_file: str, max_hits: str) -> None
     with open(titles_file, encoding="utf-8") as lines:
         titles = {f"s{n}": line.strip() for n, line in enumerate(lines) if f"s{n}" in wanted}
     without_hits = dict.fromkeys(names)
-    with table("hits.tsv") as write:
+    with tsv_writer("hits.tsv") as write:
         write(COLUMNS)
         for query, subject, *figures in _best_rows(folder, int(max_hits)):
             name, title = names[int(query[1:])], titles[subject]

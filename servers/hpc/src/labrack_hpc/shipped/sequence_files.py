@@ -16,14 +16,14 @@ from labrack_shared.text import read_text
 NOT_A_BASE = re.compile(r"[^A-Za-z*]")
 
 
-class Read(NamedTuple):
+class SequenceRecord(NamedTuple):
     header: str
     residues: str
     """In upper case, without gaps."""
     quality: bytes | None
 
 
-def read_sequences(path: str, name: str) -> Iterator[Read]:
+def read_sequences(path: str, name: str) -> Iterator[SequenceRecord]:
     """The records of a FASTA or FASTQ file, gzipped or not."""
     with Path(path).open("rb") as file, read_text(file, name) as text:
         start = text.tell()
@@ -32,7 +32,7 @@ def read_sequences(path: str, name: str) -> Iterator[Read]:
         text.seek(start)
         if line.lstrip().startswith(">"):
             for record in read_fasta(text, name, keep_empty=True):
-                yield Read(record.header, record.residues, None)
+                yield SequenceRecord(record.header, record.residues, None)
         elif line.startswith("@"):
             yield from _read_fastq(text, name)
         elif line:
@@ -40,7 +40,7 @@ def read_sequences(path: str, name: str) -> Iterator[Read]:
 
 
 @contextmanager
-def table(path: str) -> Iterator[Callable[[Iterable[object]], object]]:
+def tsv_writer(path: str) -> Iterator[Callable[[Iterable[object]], object]]:
     """Write a TSV file row by row. Text that a spreadsheet would run gets a leading quote."""
     with Path(path).open("w", encoding="utf-8", newline="") as file:
         writer = csv.writer(file, delimiter="\t", lineterminator="\n")
@@ -57,7 +57,7 @@ def run_step(steps: Sequence[Callable[..., None]]) -> None:
         sys.exit(error.message)
 
 
-def _read_fastq(text: TextIO, name: str) -> Iterator[Read]:
+def _read_fastq(text: TextIO, name: str) -> Iterator[SequenceRecord]:
     from Bio.SeqIO.QualityIO import FastqGeneralIterator  # Slower to import than most tasks run.
 
     try:
@@ -67,6 +67,6 @@ def _read_fastq(text: TextIO, name: str) -> Iterator[Read]:
                 letters = "".join(letters.split()).replace(".", "N").replace("-", "")
                 if odd := NOT_A_BASE.search(letters):
                     raise InvalidInput(f"{name}: the sequence {header[:60]!r} holds {odd[0]!r}.")
-            yield Read(header, letters.upper(), quality.encode("ascii"))
+            yield SequenceRecord(header, letters.upper(), quality.encode("ascii"))
     except ValueError as error:
         raise InvalidInput(f"{name} is not valid FASTQ: {error}") from None

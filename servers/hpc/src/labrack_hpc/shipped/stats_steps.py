@@ -9,7 +9,7 @@ from urllib.parse import unquote
 
 import numpy as np
 
-from labrack_hpc.shipped.sequence_files import read_sequences, run_step, table
+from labrack_hpc.shipped.sequence_files import read_sequences, run_step, tsv_writer
 from labrack_shared.errors import InvalidInput
 
 COLUMNS = (
@@ -57,7 +57,7 @@ def measure(path: str, label: str, quality_offset: str) -> None:
 
 def merge(folder: str) -> None:
     rows = [json.loads(path.read_bytes()) for path in Path(folder).iterdir()]
-    with table("sequence_stats.tsv") as write:
+    with tsv_writer("sequence_stats.tsv") as write:
         write(COLUMNS)
         for row in sorted(rows, key=lambda row: row["file"]):
             write(map(row.get, COLUMNS))

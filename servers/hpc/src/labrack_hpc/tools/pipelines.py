@@ -6,14 +6,14 @@ from collections.abc import AsyncIterator
 from typing import Any
 
 from labrack_hpc import slurm
-from labrack_hpc.pipelines.catalog import Catalog
+from labrack_hpc.pipelines.catalog import PipelineCatalog
 from labrack_hpc.pipelines.nextflow import NEXTFLOW
-from labrack_hpc.pipelines.schema import Schema
+from labrack_hpc.pipelines.schema import PipelineSchema
 from labrack_hpc.pipelines.submit import submit
 from labrack_shared.call import Call
 from labrack_shared.errors import Unavailable
 from labrack_shared.jobs import JobRequest
-from labrack_shared.replies import room_for, size_of
+from labrack_shared.results import Brief
 from labrack_shared.settings import Settings
 from labrack_shared.tools import Toolset
 
@@ -23,39 +23,41 @@ mcp = Toolset()
 
 
 @mcp.provide
-async def catalog(settings: Settings) -> AsyncIterator[Catalog]:
-    made = Catalog(settings)
+async def catalog(settings: Settings) -> AsyncIterator[PipelineCatalog]:
+    pipelines = PipelineCatalog(settings)
     try:
-        yield made
+        yield pipelines
     finally:
-        await asyncio.to_thread(made.close)
+        await asyncio.to_thread(pipelines.close)
 
 
 @mcp.tool(read_only=True)
-def pipeline_list(catalog: Catalog, pipeline: str | None = None) -> dict[str, Any]:
+def pipeline_list(catalog: PipelineCatalog, pipeline: str | None = None) -> Brief:
     """List the Nextflow pipelines that pipeline_run can run, with their parameters.
 
     Args:
         pipeline: Show only this one.
     """
     deadline = time.monotonic() + FETCH_WAIT_SECONDS
-    listed = []
+    listed: list[dict[str, Any]] = []
     for name in [pipeline] if pipeline else catalog.names:
         try:
-            listed.append(Schema(catalog.get(name, deadline - time.monotonic())).describe())
+            listed.append(PipelineSchema(catalog.get(name, deadline - time.monotonic())).describe())
         except Unavailable as error:
             listed.append({"name": name, "problem": error.message})
-    if pipeline or size_of(listed) < room_for() - 100:
-        return {"pipelines": listed}
-    for entry in listed:
-        entry["parameters"] = [p for p in entry.get("parameters", []) if p["required"]]
-    return {"pipelines": listed, "note": "Name one pipeline to see its optional parameters too."}
+    whole = {"pipelines": listed}
+    required_only = [
+        entry | {"parameters": [p for p in entry.get("parameters", []) if p["required"]]}
+        for entry in listed
+    ]
+    note = "Name one pipeline to see its optional parameters too."
+    return Brief(whole, whole, whole if pipeline else {"pipelines": required_only, "note": note})
 
 
 @mcp.tool(destructive=True, needs=[NEXTFLOW, slurm.needed_by("pipelines.executor")])
 def pipeline_run(
     call: Call,
-    catalog: Catalog,
+    catalog: PipelineCatalog,
     pipeline: str,
     params: dict[str, Any] | None = None,
     resume: str | None = None,

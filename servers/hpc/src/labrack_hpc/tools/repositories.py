@@ -1,16 +1,15 @@
 """The repository tool."""
 
-from typing import Any
-
 from labrack_hpc.git import GIT
 from labrack_shared.call import Call
+from labrack_shared.results import Brief
 from labrack_shared.tools import Toolset
 
 mcp = Toolset()
 
 
 @mcp.tool(read_only=True, open_world=True, needs=[GIT])
-def repo_analyze(call: Call, source: str, revision: str | None = None) -> dict[str, Any]:
+def repo_analyze(call: Call, source: str, revision: str | None = None) -> Brief:
     """Report on a code repository without running it: languages, layout, licence, dependencies,
     tests, CI, workflows, notebooks, citation and git history. Saves the full report.
 

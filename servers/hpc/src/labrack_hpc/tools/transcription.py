@@ -26,13 +26,13 @@ def video_transcribe(call: Call, path: str, language: str | None = None) -> JobR
     entry = call.files.stat(path)
     return as_job(
         transcribe,
-        {"path": entry.path, "language": (code := _code_of(language))},
+        {"path": entry.path, "language": (code := _language_code(language))},
         backend=call.settings.transcription.backend,
         key=repr((entry.path, entry.version, code)),
     )
 
 
-def _code_of(language: str | None) -> str | None:
+def _language_code(language: str | None) -> str | None:
     if language is None or language.strip().lower() == "auto":
         return None
     if code := re.fullmatch(r"([a-z]{2,3})([-_]\w+)*", language.strip().lower()):

@@ -49,7 +49,7 @@ class Recording:
         self._damaged_packets = 0
 
     def windows(self) -> Iterator[tuple[float, NDArray[np.float32]]]:
-        """Stretches of sound with their starts. Each ends at a pause, so that no word is cut."""
+        """SpeechSpans of sound with their starts. Each ends at a pause, so that no word is cut."""
         start, waiting = 0, bytearray()
         for block in self._blocks():
             waiting += block.tobytes()

@@ -1,4 +1,4 @@
-"""The job that transcribes. A server imports this module, so its libraries come in later."""
+"""The job that transcribes. It imports its libraries late, so that the server starts quickly."""
 
 from importlib.metadata import version
 from pathlib import Path
@@ -7,7 +7,8 @@ from typing import Any
 from labrack_hpc.transcription.formats import as_srt, as_text, as_vtt
 from labrack_shared.call import Call
 from labrack_shared.errors import InvalidInput
-from labrack_shared.replies import head_of, room_for
+from labrack_shared.replies import head_of
+from labrack_shared.results import Brief
 
 FOLDER = "transcripts"
 PREVIEW_BYTES = 3000
@@ -22,9 +23,9 @@ def transcribe(call: Call, path: str, language: str | None) -> dict[str, Any]:
     with call.files.open(path) as file:
         recording = Recording(file, path, settings.max_hours)
         call.progress("Loading the model, which is downloaded at its first use")
-        from labrack_hpc.transcription.speech import Listener
+        from labrack_hpc.transcription.speech import Transcriber
 
-        listener = Listener(settings, language)
+        transcriber = Transcriber(settings, language)
         call.step.used("faster-whisper", version("faster-whisper"))
         call.step.used("Whisper model", Path(settings.model).name)
         cues, heard_sound = [], False
@@ -33,15 +34,15 @@ def transcribe(call: Call, path: str, language: str | None) -> dict[str, Any]:
             call.progress("Transcribing (seconds)", round(start), total)
             if max(sound.max(), -sound.min()) >= SILENT_BELOW:
                 heard_sound = True
-                for cue in listener.cues(start, sound):
+                for cue in transcriber.cues(start, sound):
                     cues.append(cue)
                     call.progress("Transcribing (seconds)", round(cue.end), total)
     if not heard_sound:
         raise InvalidInput(f"{path} has no sound: it is silent.", "Give a recording with sound.")
 
-    result: dict[str, Any] = {"language": listener.language}
-    if listener.language_probability:
-        result["language_probability"] = round(listener.language_probability, 2)
+    result: dict[str, Any] = {"language": transcriber.language}
+    if transcriber.language_probability:
+        result["language_probability"] = round(transcriber.language_probability, 2)
     result |= {"duration_seconds": round(recording.seconds, 2), "segments": len(cues)}
     if warnings := recording.warnings():
         result["warnings"] = warnings
@@ -50,10 +51,10 @@ def transcribe(call: Call, path: str, language: str | None) -> dict[str, Any]:
     text = as_text(cues)
     contents = {"txt": text, "srt": as_srt(cues), "vtt": as_vtt(cues)}
     files = {kind: call.files.save(f"{FOLDER}/{path}.{kind}", c) for kind, c in contents.items()}
-    preview = head_of(text, room_for(PREVIEW_BYTES))
+    preview = head_of(text, PREVIEW_BYTES)
     return result | {
         "files": files,
-        "text": preview,
-        "text_is_whole": preview == text,
+        "text": Brief(text, preview),
+        "text_is_whole": Brief(True, preview == text),
         "next_step": "To search it, give the vtt file to document_index.",
     }

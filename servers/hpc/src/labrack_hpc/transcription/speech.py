@@ -7,12 +7,12 @@ import numpy as np
 from faster_whisper import WhisperModel
 from faster_whisper.transcribe import restore_speech_timestamps
 from faster_whisper.vad import get_speech_timestamps
+from labrack_shared.settings.hpc import Transcription
 from numpy.typing import NDArray
 
 from labrack_hpc.transcription.audio import RATE
 from labrack_hpc.transcription.formats import Cue
 from labrack_shared.errors import InvalidInput, Unavailable
-from labrack_shared.settings.hpc import Transcription
 
 log = logging.getLogger(__name__)
 
@@ -20,11 +20,11 @@ LONG_PAUSE_SECONDS = 10
 DETECTION_SECONDS = 30
 
 Sound = NDArray[np.float32]
-Stretches = list[dict[str, int]]
-"""The `start` and `end` of each stretch of speech, in samples."""
+SpeechSpans = list[dict[str, int]]
+"""The `start` and `end` of each span of speech, in samples."""
 
 
-class Listener:
+class Transcriber:
     """The language is that of the first speech, unless one is given."""
 
     def __init__(self, settings: Transcription, language: str | None) -> None:
@@ -41,11 +41,11 @@ class Listener:
 
     def cues(self, offset: float, sound: Sound) -> Iterator[Cue]:
         # Whisper invents sentences for silence, so it gets only the speech.
-        stretches = get_speech_timestamps(sound)
-        if stretches and not self.language:
-            opening = _joined(sound, stretches)[: DETECTION_SECONDS * RATE]
+        spans = get_speech_timestamps(sound)
+        if spans and not self.language:
+            opening = _joined(sound, spans)[: DETECTION_SECONDS * RATE]
             self.language, self.language_probability, _ = self._model.detect_language(opening)
-        for passage in _passages(stretches):
+        for passage in _passages(spans):
             segments, _ = self._model.transcribe(
                 _joined(sound, passage), language=self.language, beam_size=self._beam_size
             )
@@ -56,19 +56,19 @@ class Listener:
                 yield Cue(offset + start, offset + end, " ".join(segment.text.split()))
 
 
-def _passages(stretches: Stretches) -> list[Stretches]:
-    """Speech between long pauses. Heard as one, words after a pause get a time before it."""
-    passages: list[Stretches] = []
-    for stretch in stretches:
-        if passages and stretch["start"] - passages[-1][-1]["end"] < LONG_PAUSE_SECONDS * RATE:
-            passages[-1].append(stretch)
+def _passages(spans: SpeechSpans) -> list[SpeechSpans]:
+    """Split at long pauses. Otherwise Whisper dates the words after a pause before it."""
+    passages: list[SpeechSpans] = []
+    for span in spans:
+        if passages and span["start"] - passages[-1][-1]["end"] < LONG_PAUSE_SECONDS * RATE:
+            passages[-1].append(span)
         else:
-            passages.append([stretch])
+            passages.append([span])
     return passages
 
 
-def _joined(sound: Sound, stretches: Stretches) -> Sound:
-    return np.concatenate([sound[stretch["start"] : stretch["end"]] for stretch in stretches])
+def _joined(sound: Sound, spans: SpeechSpans) -> Sound:
+    return np.concatenate([sound[span["start"] : span["end"]] for span in spans])
 
 
 def _load(settings: Transcription) -> WhisperModel:

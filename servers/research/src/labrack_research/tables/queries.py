@@ -15,7 +15,7 @@ from labrack_shared.tables.values import identifier, literal
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection, DuckDBPyRelation
 
-MAX_ROWS_SHOWN = 1000
+OTHER_KEYS_BYTES = 1000
 MAX_CELL_SHOWN = 8000
 COLUMNS_PREVIEWED = 40
 JSON_TYPES = {"boolean", "tinyint", "smallint", "integer", "bigint", "hugeint", "float", "double"}
@@ -59,10 +59,8 @@ def preview(request: dict[str, Any], rows: int) -> dict[str, Any]:
     return {"table": name, **found, "notes": notes}
 
 
-def query(
-    request: dict[str, Any], sql: str, output: str, save: bool, room: int, whole: bool
-) -> dict[str, Any]:
-    """The result's first rows, within `room` bytes. It is written to `output` if cut or `save`."""
+def query(request: dict[str, Any], sql: str, output: str | None, max_bytes: int) -> dict[str, Any]:
+    """Write the result to `output`, and return the first rows that fit in `max_bytes`."""
     disk = request["limits"]["disk"]
     resource.setrlimit(resource.RLIMIT_FSIZE, (disk, disk))
     engine = Engine(request)
@@ -73,18 +71,15 @@ def query(
         database.sql(_one_select(database, sql)).create(result)
         (total,) = database.sql(f"SELECT count(*) FROM {result}").fetchall()[0]
         columns = database.table(result).columns
-        left, rows = room - len(json.dumps([columns, engine.notes])), []
-        # No more rows can fit than at 3 bytes a cell, and no cell that is longer than the room.
-        most = room // (3 * len(columns)) if whole else MAX_ROWS_SHOWN
-        longest = room if whole else MAX_CELL_SHOWN
-        for row in _first_rows(database.table(result), most, len(columns), longest):
+        left, rows = max_bytes - OTHER_KEYS_BYTES - len(json.dumps([columns, engine.notes])), []
+        # A cell takes at least 3 bytes of JSON, so no more rows than this can fit.
+        most = max_bytes // (3 * len(columns))
+        for row in _first_rows(database.table(result), most, len(columns), max_bytes):
             if (left := left - len(json.dumps(row)) - 2) < 0:
                 break
             rows.append(row)
-        notes = engine.notes
-        if save or len(rows) < total:
-            notes += _save(database, result, output)
-        return {"columns": columns, "rows": rows, "row_count": total, "notes": notes}
+        found = {"columns": columns, "rows": rows, "row_count": total, "notes": engine.notes}
+        return found | {"file_notes": _save(database, result, output) if output else []}
 
     return engine.run(answer, output)
 

@@ -14,7 +14,8 @@ from labrack_research.tables.naming import name_tables, table_name
 from labrack_shared.call import Call
 from labrack_shared.errors import InvalidInput, LimitExceeded
 from labrack_shared.paths import normal_path
-from labrack_shared.replies import BUDGET, RESULTS_FOLDER, whole_limit
+from labrack_shared.replies import BUDGET, RESULTS_FOLDER, wanted_whole, whole_limit
+from labrack_shared.results import Rows
 from labrack_shared.settings import Settings
 from labrack_shared.tables import TableSelection
 from labrack_shared.tables.reading import run_on_tables
@@ -91,32 +92,38 @@ def table_query(
     if target in (normal_path(selection.path) for selection in named.values()):
         raise InvalidInput(f"save_as would replace {target}, which the query reads.")
     output = call.scratch / f"result{suffix}"
-    limit = whole_limit.get()
-    options = {"sql": sql, "output": output.name, "save": bool(save_as)}
-    options |= {"room": (limit or BUDGET) - 1000, "whole": bool(limit)}
+    # A program gets all rows or an error, so it needs no file that it did not ask for.
+    needs_file = save_as or not wanted_whole()
+    options = {
+        "output": output.name if needs_file else None,
+        "max_bytes": whole_limit.get() or BUDGET,
+    }
     call.step.used("duckdb", version("duckdb"))
-    result = _in_worker(call, user_limit, "The query", queries.query, named, **options)
-    if limit and not save_as and len(result["rows"]) < result["row_count"]:
-        raise LimitExceeded(
-            f"The result's {result['row_count']:,} rows are too many to return.",
-            "Pass save_as, and read that file.",
-        )
-    if output.exists():
-        result["path"] = call.files.copy_in(output, target)
-    if len(result["rows"]) < result["row_count"]:
-        cut = f"rows: {len(result['rows'])} of {result['row_count']} items shown"
-        result["truncated"] = {"cut": [cut], "full_result": target}
-    return result
+    result = _in_worker(call, user_limit, "The query", queries.query, named, sql=sql, **options)
+    total, notes = result["row_count"], result["notes"] + result.pop("file_notes")
+
+    def save() -> dict[str, Any]:
+        return {"path": call.files.copy_in(output, target), "notes": notes}
+
+    def when_cut(shown: int) -> dict[str, Any]:
+        if not needs_file:
+            too_many = f"The result's {total:,} rows are too many to return."
+            raise LimitExceeded(too_many, "Pass save_as, and read that file.")
+        cut = {"cut": [f"rows: {shown} of {total} items shown"], "full_result": target}
+        return ({} if save_as else save()) | {"truncated": cut}
+
+    result["rows"] = Rows(result["rows"], total=total, when_cut=when_cut)
+    return result | (save() if save_as else {})
 
 
 def _in_worker(
     call: Call,
     user_limit: PerUserLimit,
-    doing: str,
+    activity: str,
     function: Callable[..., object],
     tables: Mapping[str, TableSelection],
     **arguments: Any,
 ) -> dict[str, Any]:
     place = (call.scratch, call.settings.tables, call.cancelled)
     with user_limit.slot(call):
-        return dict(run_on_tables(doing, function, call.files, tables, *place, **arguments))
+        return dict(run_on_tables(activity, function, call.files, tables, *place, **arguments))

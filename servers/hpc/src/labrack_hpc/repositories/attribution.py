@@ -39,13 +39,13 @@ def licences(tree: Tree, scratch: Path) -> list[dict[str, Any]]:
     found: list[dict[str, Any]] = []
     names = r"^((un)?licen[cs]e|copying)[^/]*$|^licen[cs]es/[^/]+$"
     for path in tree.matching(names)[:MAX_LICENCES]:
-        with tree.reading(path):
+        with tree.noting_problems(path):
             copy = scratch / "licence"
             copy.write_text(tree.text(path, MAX_LICENCE_BYTES), "utf-8")
             found.append({"path": path, "license": license_id(str(copy))})
     for path, declared in DECLARATIONS.items():
         if path in tree.sizes:
-            with tree.reading(path):
+            with tree.noting_problems(path):
                 if name := scalar(declared(tree.text(path))):
                     found.append({"path": path, "license": name})
     return found
@@ -56,13 +56,13 @@ def citations(tree: Tree) -> list[dict[str, Any]]:
     for path in tree.matching(
         r"^(inst/)?citations?(\.\w+)?$|^(codemeta|\.zenodo)\.json$|^readme[^/]*$"
     ):
-        with tree.reading(path):
+        with tree.noting_problems(path):
             text = tree.text(path)
             citation: dict[str, Any] = {"path": path}
             if path.lower().endswith(".cff"):
-                citation |= _work(parse_yaml(text))
+                citation |= _cited_work(parse_yaml(text))
             elif path.lower().endswith(".json"):
-                citation |= _work(json.loads(text))
+                citation |= _cited_work(json.loads(text))
             dois = (doi.rstrip(".;:/") for doi in DOI.findall(IMAGE.sub("", text)))
             citation["dois"] = list(dict.fromkeys(dois))
             if citation["dois"] or not path.lower().startswith("readme"):
@@ -70,7 +70,7 @@ def citations(tree: Tree) -> list[dict[str, Any]]:
     return found
 
 
-def _work(record: dict[str, Any]) -> dict[str, Any]:
+def _cited_work(record: dict[str, Any]) -> dict[str, Any]:
     """The Citation File Format, CodeMeta and Zenodo name the same things differently."""
     people = record.get("authors") or record.get("author") or record.get("creators") or []
     work: dict[str, Any] = {
@@ -81,7 +81,7 @@ def _work(record: dict[str, Any]) -> dict[str, Any]:
         "released": scalar(record.get("date-released") or record.get("datePublished")),
     }
     if preferred := record.get("preferred-citation"):
-        work["preferred"] = _work(preferred | {"preferred-citation": None})
+        work["preferred"] = _cited_work(preferred | {"preferred-citation": None})
     return {key: value for key, value in work.items() if value}
 
 
