@@ -12,7 +12,7 @@ from lab import Lab
 
 from labrack_hpc.pipelines import nextflow
 from labrack_hpc.pipelines.catalog import SHIPPED, Pipeline
-from labrack_shared.settings import Settings
+from labrack_hpc.settings import HpcSettings
 
 PAIRS = 3
 TASKS = 10_000
@@ -40,7 +40,7 @@ def bare_seconds(folder):
     (launch.inputs / "a.fa").write_text(FASTA)
     pipeline = Pipeline("sequence_stats", SHIPPED / "sequence_stats", {})
     params = {"input": str(launch.inputs / "a.fa"), "python": sys.executable}
-    command = launch.prepare(pipeline, params, Settings())
+    command = launch.prepare(pipeline, params, HpcSettings())
     began = time.monotonic()
     subprocess.run(command, cwd=folder, env=nextflow.environment(), check=True, capture_output=True)
     return time.monotonic() - began

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from labrack_shared.errors import InvalidInput, LimitExceeded, NotFound
-from labrack_shared.settings.documents import Tables
+from labrack_shared.settings import Tables
 from labrack_shared.tables import TableSelection
 from labrack_shared.tables.engine import Engine
 from labrack_shared.tables.source import Thresholds

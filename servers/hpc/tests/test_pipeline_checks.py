@@ -19,15 +19,15 @@ from labrack_hpc.server import server
 from labrack_shared.errors import LabrackError
 from labrack_shared.identity import LOCAL_ISSUER, Caller
 from labrack_shared.settings import Settings
-from labrack_shared.workspace.sessions import Sessions
+from labrack_shared.workspace.workspaces import Workspaces
 
 SHEET = "sample,reads,lane\ns1,data/a.txt,1\n"
 
 
 @pytest.fixture
 def files(tmp_path):
-    sessions = Sessions(Settings(data_dir=tmp_path / "data"))
-    files = sessions.open(Caller(LOCAL_ISSUER, "alice", "alice")).files
+    workspaces = Workspaces(Settings(data_dir=tmp_path / "data"))
+    files = workspaces.open(Caller(LOCAL_ISSUER, "alice", "alice"), "write").files
     for path, content in {"data/a.txt": "a", "data/b.txt": "b", "samples.csv": SHEET}.items():
         files.save(path, content)
     (tmp_path / "outside.txt").write_text("outside")

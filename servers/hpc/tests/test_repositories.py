@@ -9,12 +9,12 @@ import zipfile
 from pathlib import Path
 
 import pytest
-from labrack_shared.settings.hpc import Repositories
 from synthetic_repository import FILES, commit, git, git_server, make_repository
 
 from labrack_hpc.budget import RepositoryBudget
 from labrack_hpc.git import Git
 from labrack_hpc.server import server
+from labrack_hpc.settings import Repositories
 
 LOOPBACK = {"allowed_hosts": ["127.0.0.1"]}
 

@@ -2,9 +2,8 @@
 
 from pathlib import Path
 
-from job_contract import gone
-
 from labrack_shared.testing import eventually
+from labrack_shared.testing.job_contract import gone
 
 TOY = Path(__file__).parent / "toy_pipeline"
 REGISTERED = {"name": "toy", "path": TOY, "profile": "campus"}

@@ -4,10 +4,8 @@ import threading
 import time
 from dataclasses import dataclass, field
 
-from labrack_shared.settings.hpc import Repositories
-
-from labrack_shared.errors import Cancelled, LimitExceeded, TimedOut
-from labrack_shared.formatting import format_bytes
+from labrack_hpc.settings import Repositories
+from labrack_shared import Cancelled, LimitExceeded, TimedOut, format_bytes
 
 
 @dataclass(frozen=True)

@@ -5,19 +5,23 @@ git only ever sees configuration that labrack wrote, so no hook, filter or helpe
 
 import os
 import re
-import signal
-import subprocess
 import tempfile
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import urljoin, urlsplit
 
 from labrack_hpc.budget import RepositoryBudget
-from labrack_shared.errors import InvalidInput, LimitExceeded, NotFound, Unavailable
-from labrack_shared.programs import Program, child_environment
-from labrack_shared.storage.quota import disk_usage
+from labrack_shared import (
+    InvalidInput,
+    LimitExceeded,
+    NotFound,
+    Program,
+    Unavailable,
+    child_environment,
+    disk_usage,
+    run_watched,
+)
 
 GIT = Program("git", "apt install git")
 # Older versions ignore http.curloptResolve, and would look the host up a second time.
@@ -61,31 +65,18 @@ class Git:
             **variables,
         }
         with tempfile.TemporaryFile() as out, tempfile.TemporaryFile() as err:
-            process = subprocess.Popen(
-                [GIT.path(), *arguments],
-                stdin=subprocess.DEVNULL,
-                stdout=out,
-                stderr=err,
-                env=env,
-                cwd=self.folder.parent,
-                process_group=0,
-            )
-            try:
-                while process.returncode is None:
-                    with suppress(subprocess.TimeoutExpired):
-                        process.wait(0.1)
-                    fetched = disk_usage([self.folder]) if "fetch" in arguments else 0
-                    self.budget.check(size=fetched)
-                    if sum(os.fstat(f.fileno()).st_size for f in (out, err)) > MAX_OUTPUT_BYTES:
-                        raise LimitExceeded("The repository lists too many files or changes.")
-            finally:
-                if process.poll() is None:
-                    os.killpg(process.pid, signal.SIGKILL)
-                    process.wait()
-            stream = err if process.returncode else out
+
+            def check() -> None:
+                self.budget.check(size=disk_usage([self.folder]) if "fetch" in arguments else 0)
+                if sum(os.fstat(f.fileno()).st_size for f in (out, err)) > MAX_OUTPUT_BYTES:
+                    raise LimitExceeded("The repository lists too many files or changes.")
+
+            command, cwd = [GIT.path(), *arguments], self.folder.parent
+            failed = run_watched(command, check, stdout=out, stderr=err, env=env, cwd=cwd)
+            stream = err if failed else out
             stream.seek(0)
             text = stream.read().decode(errors="replace")
-        if process.returncode:
+        if failed:
             last = text.strip().rpartition("\n")[2].replace(str(self.folder), ".git")
             raise GitFailed(last.removeprefix("fatal: ")[:300])
         return text

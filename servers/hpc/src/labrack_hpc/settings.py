@@ -4,7 +4,8 @@ from typing import Literal, Self
 
 from pydantic import ByteSize, Field, model_validator
 
-from labrack_shared.settings import AbsolutePath, Section, Settings
+from labrack_shared import Section, Settings
+from labrack_shared.settings import AbsolutePath
 
 
 class PipelineSource(Section):

@@ -9,10 +9,16 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from labrack_shared.errors import Unavailable
-from labrack_shared.jobs import Job
-from labrack_shared.programs import Need, Program, child_environment, find_program
-from labrack_shared.settings import Settings
+from labrack_hpc.settings import Slurm
+from labrack_shared import (
+    Job,
+    Need,
+    Program,
+    Settings,
+    Unavailable,
+    child_environment,
+    find_program,
+)
 
 INSTALL = "apt install slurm-client, with the cluster's slurm.conf"
 # Short, since the scheduler starts and follows no other job while it waits for Slurm.
@@ -44,7 +50,7 @@ class SlurmBackend:
     """A batch job, found by its name: that is known before `sbatch` answers, and never reused."""
 
     def __init__(self, settings: Settings) -> None:
-        self._settings = settings.slurm
+        self._settings = settings[Slurm]
         self._listed: set[str] | Unavailable = set()
         self._stale_at = -math.inf
 

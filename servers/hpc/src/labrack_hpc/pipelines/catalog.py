@@ -10,14 +10,19 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from labrack_shared.settings.hpc import PipelineSource
-
 from labrack_hpc.budget import RepositoryBudget
 from labrack_hpc.git import Git
-from labrack_shared.errors import LabrackError, NotFound, Unavailable
+from labrack_hpc.settings import Pipelines, PipelineSource, Repositories
+from labrack_shared import (
+    DataFolder,
+    LabrackError,
+    NotFound,
+    Settings,
+    Unavailable,
+    read_record,
+    write_record,
+)
 from labrack_shared.outbound import check_url
-from labrack_shared.settings import Settings
-from labrack_shared.storage.records import read_record, write_record
 
 SHIPPED = Path(__file__).parents[1] / "shipped"
 
@@ -40,7 +45,7 @@ class PipelineCatalog:
             PipelineSource(name=name, path=SHIPPED / name, params={"python": sys.executable})
             for name in ("blast", "sequence_stats")
         ]
-        self._sources = {s.name: s for s in (*shipped, *settings.pipelines.registered)}
+        self._sources = {s.name: s for s in (*shipped, *settings[Pipelines].registered)}
         self._settings = settings
         self._closing = threading.Event()
         self._pool = ThreadPoolExecutor(thread_name_prefix="pipeline-fetch")
@@ -86,15 +91,13 @@ class PipelineCatalog:
         return fetch
 
     def _fetch(self, url: str, revision: str) -> Path:
-        store = self._settings.data_dir / "pipelines"
+        store = DataFolder(self._settings.data_dir).server_folder("pipelines")
         target = store / hashlib.sha256(f"{url} {revision}".encode()).hexdigest()[:16]
         if target.exists():
             return target
-        store.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=store) as scratch:
-            git = Git(
-                Path(scratch, "git"), RepositoryBudget(self._settings.repositories, self._closing)
-            )
+            budget = RepositoryBudget(self._settings[Repositories], self._closing)
+            git = Git(Path(scratch, "git"), budget)
             guard = partial(check_url, allowed_hosts=self._settings.outbound.allowed_hosts)
             git.fetch(url, revision, guard, history=False)
             draft = Path(scratch, "draft")

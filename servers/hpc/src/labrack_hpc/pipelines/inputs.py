@@ -6,10 +6,16 @@ import posixpath
 import re
 from pathlib import Path, PurePosixPath
 
-from labrack_shared.errors import InvalidInput, LimitExceeded, NotFound
-from labrack_shared.files import Entry, SessionFiles
-from labrack_shared.paths import MAX_NAME_BYTES, SANDBOX_MOUNT, normal_path
-from labrack_shared.storage import confine
+from labrack_shared import (
+    Entry,
+    InvalidInput,
+    LimitExceeded,
+    NotFound,
+    SessionFiles,
+    normal_path,
+    remove_tree,
+)
+from labrack_shared.paths import MAX_NAME_BYTES, SANDBOX_MOUNT
 
 MAX_FILES = 100_000
 MAX_ALTERNATIVES = 100
@@ -70,7 +76,7 @@ class RunInputs:
 
     def stage(self) -> None:
         """Nextflow's cache compares path, size and time, so all three are kept for a resume."""
-        confine.remove_tree(self.folder)
+        remove_tree(self.folder)
         for path, entry in self.entries.items():
             target = self.folder / safe_name(path)
             target.parent.mkdir(parents=True, exist_ok=True)

@@ -8,8 +8,8 @@ from typing import Any
 import psutil
 
 from labrack_hpc.pipelines.catalog import Pipeline
-from labrack_shared.programs import Program, child_environment
-from labrack_shared.settings import Settings
+from labrack_hpc.settings import Pipelines, Slurm
+from labrack_shared import Program, Settings, child_environment
 
 NEXTFLOW = Program("nextflow", "scripts/install-nextflow, or Nextflow's own installer")
 TRACE_FIELDS = "task_id,hash,native_id,status,exit,process,submit,realtime,%cpu,peak_rss,name"
@@ -34,7 +34,7 @@ class Launch:
         params_file.write_text(json.dumps({**params, "outdir": str(self.outputs)}))
         config.write_text(self._configuration(settings), "utf-8")
         bundled = pipeline.folder / "nextflow.config"
-        configs = [bundled if bundled.exists() else None, config, settings.pipelines.config]
+        configs = [bundled if bundled.exists() else None, config, settings[Pipelines].config]
         return [
             NEXTFLOW.path(),
             *("-log", str(self.attempt / "nextflow.log")),
@@ -56,7 +56,7 @@ class Launch:
         return text
 
     def _configuration(self, settings: Settings) -> str:
-        caps, slurm = settings.pipelines, settings.slurm
+        caps, slurm = settings[Pipelines], settings[Slurm]
         cpus, memory = caps.max_cpus, caps.max_memory and int(caps.max_memory)
         options: dict[str, object] = {"process.executor": caps.executor}
         if caps.executor == "slurm":

@@ -17,8 +17,8 @@ from labrack_hpc.pipelines.schema import (
     validate,
 )
 from labrack_hpc.pipelines.sheets import add_sheet, error_location, is_sheet
-from labrack_shared.errors import InvalidInput
-from labrack_shared.paths import SANDBOX_MOUNT, normal_path
+from labrack_shared import InvalidInput, normal_path
+from labrack_shared.paths import SANDBOX_MOUNT
 
 
 def check(pipeline: Pipeline, given: Json, inputs: RunInputs) -> Json:

@@ -3,8 +3,6 @@
 import fcntl
 import os
 import posixpath
-import subprocess
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -17,16 +15,19 @@ from labrack_hpc.pipelines.inputs import RunInputs
 from labrack_hpc.pipelines.nextflow import Launch, environment
 from labrack_hpc.pipelines.schema import OUTDIR
 from labrack_hpc.pipelines.tasks import TaskTracker
-from labrack_shared.call import Call
-from labrack_shared.errors import Conflict, ExecutionFailed, Unavailable
-from labrack_shared.files import SessionFiles
-from labrack_shared.jobs import find_job
-from labrack_shared.paths import normal_path
-from labrack_shared.results import Rows
-from labrack_shared.storage import confine
+from labrack_shared import (
+    Call,
+    Conflict,
+    ExecutionFailed,
+    Rows,
+    SessionFiles,
+    Unavailable,
+    normal_path,
+    remove_tree,
+    run_watched,
+)
 
 POLL_SECONDS = 0.5
-QUOTA_SECONDS = 2
 INFO_FOLDER = "pipeline_info"
 
 
@@ -35,8 +36,8 @@ def run_pipeline(
 ) -> dict[str, Any]:
     """When resuming, `first_job` is the job that began the run, and so holds its work folder."""
     assert call.job
-    owner = find_job(call.session, first_job) if first_job else call.job
-    launch = Launch(owner.workspace.resolve() / "run", call.job.workspace.resolve())
+    owner = call.session.jobs.find(first_job) if first_job else call.job
+    launch = Launch(owner.work_folder.resolve() / "run", call.job.work_folder.resolve())
     outdir = normal_path(params.get(OUTDIR, f"pipelines/{pipeline.name}/{call.job.id}"))
     result: dict[str, Any] = {"pipeline": pipeline.name}
     if pipeline.commit:
@@ -52,7 +53,7 @@ def run_pipeline(
         inputs = RunInputs(call.files, launch.inputs)
         checked = parameters.check(pipeline, params, inputs)
         inputs.stage()
-        confine.remove_tree(launch.outputs)
+        remove_tree(launch.outputs)
         tasks = TaskTracker(launch)
         command = launch.prepare(pipeline, checked, call.settings)
         succeeded = _run_nextflow(call, command, launch, tasks, pipeline)
@@ -99,29 +100,27 @@ def _run_nextflow(
             message = "Tasks: " + ", ".join(f"{n} {status}" for status, n in counts.items())
             call.progress(message, tasks=counts, processes=tasks.by_process())
 
-    with launch.console.open("wb") as console:
-        nextflow = subprocess.Popen(
-            command, cwd=launch.run, env=environment(), stdout=console, stderr=console
-        )
-    quota_due = time.monotonic() + QUOTA_SECONDS
+    def check() -> None:
+        report()
+        call.files.quota.require()
+
+    status = None
     try:
-        while nextflow.poll() is None:
-            report()
-            if time.monotonic() >= quota_due:
-                call.files.quota.require()
-                quota_due = time.monotonic() + QUOTA_SECONDS
-            with suppress(subprocess.TimeoutExpired):
-                nextflow.wait(POLL_SECONDS)
-    finally:
-        if nextflow.returncode != 0:
+        with launch.console.open("wb") as console:
+            options = {
+                "cwd": launch.run,
+                "env": environment(),
+                "stdout": console,
+                "stderr": console,
+            }
             # On SIGTERM, Nextflow ends its tasks and saves its cache.
-            nextflow.terminate()
-            with suppress(subprocess.TimeoutExpired):
-                nextflow.wait(call.settings.jobs.stop_seconds / 2)
-            nextflow.kill()
+            grace = call.settings.jobs.stop_seconds / 2
+            status = run_watched(command, check, every=POLL_SECONDS, stop_seconds=grace, **options)
+    finally:
+        if status != 0:
             _cancel_cluster_jobs(launch)
         report()
-    return nextflow.returncode == 0
+    return status == 0
 
 
 def _cancel_cluster_jobs(launch: Launch) -> None:

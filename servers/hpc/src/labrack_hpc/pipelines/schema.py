@@ -12,7 +12,7 @@ from jsonschema.validators import validator_for
 from referencing import Registry
 
 from labrack_hpc.pipelines.catalog import Pipeline
-from labrack_shared.errors import InvalidInput, Unavailable
+from labrack_shared import InvalidInput, Unavailable
 
 Json = dict[str, Any]
 

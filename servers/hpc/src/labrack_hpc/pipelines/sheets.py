@@ -19,8 +19,7 @@ from labrack_hpc.pipelines.schema import (
     types_of,
     validate,
 )
-from labrack_shared.errors import InvalidInput, LabrackError, LimitExceeded, NotFound
-from labrack_shared.files import SessionFiles
+from labrack_shared import InvalidInput, LabrackError, LimitExceeded, NotFound, SessionFiles
 from labrack_shared.tables.delimiters import EXCEL_HINT, guess_delimiter
 
 MAX_CHARACTERS = 10_000_000

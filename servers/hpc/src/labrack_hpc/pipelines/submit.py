@@ -11,10 +11,7 @@ from labrack_hpc.pipelines.catalog import Pipeline
 from labrack_hpc.pipelines.inputs import RunInputs
 from labrack_hpc.pipelines.nextflow import NEXTFLOW
 from labrack_hpc.pipelines.run import run_pipeline
-from labrack_shared.call import Call
-from labrack_shared.errors import Conflict, InvalidInput
-from labrack_shared.jobs import Job, JobRequest, as_job, find_job
-from labrack_shared.workspace.jobs import jobs_of
+from labrack_shared import Call, Conflict, InvalidInput, Job, JobRequest, as_job
 
 RETRY_SECONDS = 600
 
@@ -44,7 +41,7 @@ def submit(
 
 
 def _resumable(call: Call, job_id: str, pipeline: Pipeline) -> Job:
-    job = find_job(call.session, job_id.strip())
+    job = call.session.jobs.find(job_id.strip())
     if job.spec.request.arguments.get("pipeline", {}).get("name") != pipeline.name:
         raise InvalidInput(f"{job.id} is not a run of {pipeline.name}.", "job_list shows the jobs.")
     if not job.finished:
@@ -54,7 +51,7 @@ def _resumable(call: Call, job_id: str, pipeline: Pipeline) -> Job:
 
 def _recent_success(call: Call, key: str) -> Job | None:
     """A short run can be over before its submission is retried."""
-    for job in jobs_of(call.session):
+    for job in call.session.jobs.all():
         outcome = job.outcome if job.spec.request.key == key else None
         if outcome and "result" in outcome and time.time() - outcome["finished"] < RETRY_SECONDS:
             outputs = outcome["result"]["outputs"]

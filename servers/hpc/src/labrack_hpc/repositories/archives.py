@@ -10,9 +10,8 @@ from pathlib import Path
 from typing import IO, BinaryIO
 
 from labrack_hpc.budget import RepositoryBudget
-from labrack_shared.errors import InvalidInput, LimitExceeded, OutsideSession
+from labrack_shared import InvalidInput, LimitExceeded, OutsideSession, split_path
 from labrack_shared.files import CHUNK_BYTES
-from labrack_shared.paths import split_path
 
 # zipfile raises RuntimeError for a password or an unknown compression.
 DAMAGED = (tarfile.TarError, zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, RuntimeError)

@@ -13,7 +13,7 @@ from xml.etree import ElementTree
 from packaging.requirements import InvalidRequirement, Requirement
 
 from labrack_hpc.repositories.tree import Tree, parse_yaml, scalar
-from labrack_shared.errors import InvalidInput
+from labrack_shared import InvalidInput
 
 Dependencies = Iterator[tuple[str, str, str]]
 """Each dependency's name, version constraint and group."""

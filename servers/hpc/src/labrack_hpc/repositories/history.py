@@ -8,7 +8,7 @@ from typing import Any
 
 from labrack_hpc.git import Git
 from labrack_hpc.repositories.tree import Tree
-from labrack_shared.errors import InvalidInput
+from labrack_shared import InvalidInput
 
 OBJECT = re.compile(r"[0-9a-f]{2}/[0-9a-f]{38,62}|pack/[\w-]+\.(pack|idx)")
 HASH = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")

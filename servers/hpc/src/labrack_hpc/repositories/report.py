@@ -12,14 +12,18 @@ from labrack_hpc.repositories.attribution import citations, licences
 from labrack_hpc.repositories.dependencies import dependencies
 from labrack_hpc.repositories.history import copy_git_folder, history
 from labrack_hpc.repositories.tree import Tree, is_from_macos
-from labrack_shared.call import Call
-from labrack_shared.errors import InvalidInput, Unavailable
-from labrack_shared.files import SessionFiles
-from labrack_shared.formatting import to_json_value
+from labrack_hpc.settings import Repositories
+from labrack_shared import (
+    Brief,
+    Call,
+    InvalidInput,
+    SessionFiles,
+    Unavailable,
+    normal_path,
+    to_json_value,
+)
 from labrack_shared.outbound import check_url
-from labrack_shared.paths import normal_path
 from labrack_shared.replies import RESULTS_FOLDER
-from labrack_shared.results import Brief
 
 FORMAT = 1
 
@@ -60,7 +64,7 @@ def analyze(call: Call, source: str, revision: str | None) -> Brief:
 
 
 def _open(call: Call, source: str, revision: str | None) -> tuple[Tree, Git | None]:
-    budget = RepositoryBudget(call.settings.repositories, call.cancelled)
+    budget = RepositoryBudget(call.settings[Repositories], call.cancelled)
     if re.match(r"\w[\w+]*://|[\w.-]+@[\w.-]+:", source):
         call.files.quota.require()
         call.progress(f"Fetching {source}")

@@ -8,12 +8,11 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
-from ruamel.yaml import YAML, YAMLError
+from ruamel.yaml import YAML
+from ruamel.yaml.error import YAMLError
 
 from labrack_hpc.budget import RepositoryBudget
-from labrack_shared.errors import InvalidInput, NotFound, OutsideSession
-from labrack_shared.files import Entry, SessionFiles
-from labrack_shared.formatting import format_bytes
+from labrack_shared import Entry, InvalidInput, NotFound, OutsideSession, SessionFiles, format_bytes
 
 MAX_PARSED_BYTES = 2_000_000
 # What parsers raise, and what reading a document of an unexpected shape raises.

@@ -6,7 +6,7 @@ from pathlib import Path
 from urllib.parse import unquote
 
 from labrack_hpc.shipped.sequence_files import read_sequences, run_step, tsv_writer
-from labrack_shared.errors import InvalidInput
+from labrack_shared import InvalidInput
 from labrack_shared.sequences import DATABASE_TYPES, PROGRAMS, Kind, KindTally, Record, for_blast
 
 COLUMNS = (

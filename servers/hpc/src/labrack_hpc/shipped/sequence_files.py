@@ -8,9 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple, TextIO
 
-from labrack_shared.errors import InvalidInput, LabrackError
-from labrack_shared.sequences import read_fasta
-from labrack_shared.spreadsheets import defused
+from labrack_shared import InvalidInput, LabrackError, defused, read_fasta
 from labrack_shared.text import read_text
 
 NOT_A_BASE = re.compile(r"[^A-Za-z*]")

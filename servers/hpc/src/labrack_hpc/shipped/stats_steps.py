@@ -10,7 +10,7 @@ from urllib.parse import unquote
 import numpy as np
 
 from labrack_hpc.shipped.sequence_files import read_sequences, run_step, tsv_writer
-from labrack_shared.errors import InvalidInput
+from labrack_shared import InvalidInput
 
 COLUMNS = (
     *("file", "format", "type", "sequences", "total_length", "min_length", "mean_length"),

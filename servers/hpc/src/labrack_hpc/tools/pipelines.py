@@ -10,12 +10,7 @@ from labrack_hpc.pipelines.catalog import PipelineCatalog
 from labrack_hpc.pipelines.nextflow import NEXTFLOW
 from labrack_hpc.pipelines.schema import PipelineSchema
 from labrack_hpc.pipelines.submit import submit
-from labrack_shared.call import Call
-from labrack_shared.errors import Unavailable
-from labrack_shared.jobs import JobRequest
-from labrack_shared.results import Brief
-from labrack_shared.settings import Settings
-from labrack_shared.tools import Toolset
+from labrack_shared import Brief, Call, JobRequest, Settings, Toolset, Unavailable
 
 FETCH_WAIT_SECONDS = 5
 

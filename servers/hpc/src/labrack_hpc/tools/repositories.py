@@ -1,9 +1,7 @@
 """The repository tool."""
 
 from labrack_hpc.git import GIT
-from labrack_shared.call import Call
-from labrack_shared.results import Brief
-from labrack_shared.tools import Toolset
+from labrack_shared import Brief, Call, Toolset
 
 mcp = Toolset()
 

@@ -3,11 +3,9 @@
 import re
 
 from labrack_hpc import slurm
+from labrack_hpc.settings import Transcription
 from labrack_hpc.transcription.job import transcribe
-from labrack_shared.call import Call
-from labrack_shared.errors import InvalidInput
-from labrack_shared.jobs import JobRequest, as_job
-from labrack_shared.tools import Toolset
+from labrack_shared import Call, InvalidInput, JobRequest, Toolset, as_job
 
 mcp = Toolset()
 mcp.job_backends["slurm"] = slurm.SlurmBackend
@@ -27,7 +25,7 @@ def video_transcribe(call: Call, path: str, language: str | None = None) -> JobR
     return as_job(
         transcribe,
         {"path": entry.path, "language": (code := _language_code(language))},
-        backend=call.settings.transcription.backend,
+        backend=call.settings[Transcription].backend,
         key=repr((entry.path, entry.version, code)),
     )
 

@@ -7,7 +7,7 @@ import av
 import numpy as np
 from numpy.typing import NDArray
 
-from labrack_shared.errors import InvalidInput, LimitExceeded
+from labrack_shared import InvalidInput, LimitExceeded
 
 RATE = 16_000
 WINDOW_SECONDS = 300

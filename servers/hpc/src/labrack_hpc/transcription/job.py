@@ -4,11 +4,10 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+from labrack_hpc.settings import Transcription
 from labrack_hpc.transcription.formats import as_srt, as_text, as_vtt
-from labrack_shared.call import Call
-from labrack_shared.errors import InvalidInput
+from labrack_shared import Brief, Call, InvalidInput
 from labrack_shared.replies import head_of
-from labrack_shared.results import Brief
 
 FOLDER = "transcripts"
 PREVIEW_BYTES = 3000
@@ -19,7 +18,7 @@ SILENT_BELOW = 1e-3
 def transcribe(call: Call, path: str, language: str | None) -> dict[str, Any]:
     from labrack_hpc.transcription.audio import Recording
 
-    settings = call.settings.transcription
+    settings = call.settings[Transcription]
     with call.files.open(path) as file:
         recording = Recording(file, path, settings.max_hours)
         call.progress("Loading the model, which is downloaded at its first use")

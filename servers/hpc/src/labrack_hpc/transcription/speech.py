@@ -7,12 +7,12 @@ import numpy as np
 from faster_whisper import WhisperModel
 from faster_whisper.transcribe import restore_speech_timestamps
 from faster_whisper.vad import get_speech_timestamps
-from labrack_shared.settings.hpc import Transcription
 from numpy.typing import NDArray
 
+from labrack_hpc.settings import Transcription
 from labrack_hpc.transcription.audio import RATE
 from labrack_hpc.transcription.formats import Cue
-from labrack_shared.errors import InvalidInput, Unavailable
+from labrack_shared import InvalidInput, Unavailable
 
 log = logging.getLogger(__name__)
 

@@ -7,8 +7,7 @@ from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
-from labrack_shared.errors import InvalidInput, LimitExceeded
-from labrack_shared.paths import normal_path
+from labrack_shared import InvalidInput, LimitExceeded, normal_path
 from labrack_shared.tables import TableSelection
 
 MAX_TABLES = 100

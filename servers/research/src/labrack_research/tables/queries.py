@@ -7,8 +7,8 @@ from functools import partial
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any
 
-from labrack_shared.errors import Forbidden, InvalidInput
-from labrack_shared.spreadsheets import FORMULA, defused
+from labrack_shared import Forbidden, InvalidInput, defused
+from labrack_shared.spreadsheets import FORMULA
 from labrack_shared.tables.engine import Engine
 from labrack_shared.tables.values import identifier, literal
 

@@ -11,15 +11,19 @@ from pydantic import Field
 from labrack_research.per_user_limit import PerUserLimit
 from labrack_research.tables import queries
 from labrack_research.tables.naming import name_tables, table_name
-from labrack_shared.call import Call
-from labrack_shared.errors import InvalidInput, LimitExceeded
-from labrack_shared.paths import normal_path
-from labrack_shared.replies import BUDGET, RESULTS_FOLDER, wanted_whole, whole_limit
-from labrack_shared.results import Rows
-from labrack_shared.settings import Settings
+from labrack_shared import (
+    Call,
+    InvalidInput,
+    LimitExceeded,
+    Rows,
+    Settings,
+    Toolset,
+    normal_path,
+    wanted_whole,
+)
+from labrack_shared.replies import BUDGET, RESULTS_FOLDER, whole_limit
 from labrack_shared.tables import TableSelection
 from labrack_shared.tables.reading import run_on_tables
-from labrack_shared.tools import Toolset
 
 mcp = Toolset()
 
