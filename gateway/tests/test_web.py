@@ -7,25 +7,15 @@ import re
 import zipfile
 
 import pytest
+from denying_rules import RULES
 from page_reader import Reader
 
-from labrack_portal.access import ACTIONS
 from labrack_portal.page.routes import MODULES
 from labrack_shared.identity import LOCAL_ISSUER, Caller
 from labrack_shared.testing import eventually
 
 pytestmark = pytest.mark.xdist_group("web")
 MARKUP = '<i id="theirs">&amp; µ #?%'
-TOOLS = sorted({tool for tools in ACTIONS.values() for tool in tools})
-# Each of these groups may use every tool but the one that it is named for.
-GROUPS = [f"no-{tool}" for tool in TOOLS]
-RULES = [
-    {"server": "toy", "allowed_groups": ["scientists", *GROUPS]},
-    *(
-        {"tool": tool, "allowed_groups": ["scientists", *({*GROUPS} - {f"no-{tool}"})]}
-        for tool in TOOLS
-    ),
-]
 
 
 @pytest.fixture(scope="module")
@@ -198,27 +188,6 @@ def test_a_failed_job_shows_why(gateway, visit):
     job_id = gateway.user("jan").fails("start", mode="fail", wait=True).reply["job_id"]
     jan = visit("jan").open("/jobs/job", job=job_id)
     assert all(part in jan.text for part in ("start failed", "It broke.", '"stderr": "line 1"'))
-
-
-@pytest.mark.parametrize(
-    ("tool", "method", "route"),
-    [
-        ("session_list", "GET", "/sessions"),
-        ("session_export", "POST", "/sessions/export"),
-        ("session_close", "POST", "/sessions/close?delete_files=true"),
-        ("file_list", "GET", "/files"),
-        ("file_list", "GET", "/files/names"),
-        ("file_read", "GET", "/files/figure?path=a.png"),
-        ("file_download_link", "GET", "/files/download?path=a.png"),
-        ("file_delete", "POST", "/files/delete?path=a.png"),
-        ("job_list", "GET", "/jobs"),
-        ("job_status", "GET", "/jobs/job?job=job_0"),
-        ("job_cancel", "POST", "/jobs/cancel?job=job_0"),
-    ],
-)
-def test_the_page_refuses_what_the_acl_denies(visit, tool, method, route):
-    refusal = visit("kim", [f"no-{tool}"]).http.request(method, route)
-    assert (refusal.status_code, "Your groups may not" in refusal.text) == (403, True)
 
 
 def test_the_page_leaves_out_what_the_acl_denies(gateway, visit):

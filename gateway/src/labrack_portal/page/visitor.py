@@ -17,7 +17,7 @@ from labrack_portal.rendering import render
 from labrack_portal.services import Portal, PortalServices
 from labrack_shared.errors import LabrackError
 from labrack_shared.identity import SESSION_META
-from labrack_shared.protocol.code_runs import WHOLE_META
+from labrack_shared.protocol.code_runs import LOOK_ONLY_META, WHOLE_META
 from labrack_shared.workspace.sessions import Session
 from labrack_shared.workspace.workspaces import Workspace
 
@@ -50,12 +50,17 @@ class Visitor:
         access.require(self.gateway, self.user, action)
         return self.portal.workspaces.sessions_of(self.user.caller.user_id)
 
-    async def call(self, action: str, **arguments: Any) -> dict[str, Any]:
+    async def call(
+        self, action: str, *, look_only: bool = False, **arguments: Any
+    ) -> dict[str, Any]:
         """Call the action's tool as any client would: under the ACL, the limits and the audit."""
-        params = {"name": access.ACTIONS[action][0], "arguments": arguments}
         access.require(self.gateway, self.user, action)
-        incoming = ClientRequest(self.user, params, for_built_in={WHOLE_META: True})
-        result = await self.gateway.relay.call_tool(incoming)
+        (tool,) = access.ACTIONS[action]
+        meta = {WHOLE_META: True} | ({LOOK_ONLY_META: True} if look_only else {})
+        request = ClientRequest(
+            self.user, {"name": tool, "arguments": arguments}, for_built_in=meta
+        )
+        result = await self.gateway.relay.call_tool(request)
         body: dict[str, Any] = result["structuredContent"]
         if result.get("isError"):
             raise LabrackError.from_json(body)

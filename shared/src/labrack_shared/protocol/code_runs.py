@@ -7,6 +7,8 @@ RUNS_CODE_META = "io.labrack/runs_code"
 PASS_META = "io.labrack/run_pass"
 WHOLE_META = "io.labrack/whole"
 """In a call whose result no model reads, so that the reply budget does not apply."""
+LOOK_ONLY_META = "io.labrack/look_only"
+"""In a call that only fills a page: it opens no session, writes no file and records no step."""
 CALLED_BY_META = "io.labrack/called_by"
 """In a call that code makes: the id of that code's step in the history."""
 

@@ -19,6 +19,7 @@ from labrack_shared.monitoring.logs import current_caller
 from labrack_shared.protocol.assertions import Assertion
 from labrack_shared.protocol.code_runs import (
     CALLED_BY_META,
+    LOOK_ONLY_META,
     PASS_META,
     RUNS_CODE_META,
     WHOLE_META,
@@ -82,7 +83,7 @@ class McpTool(Tool):
             assertion = self._identify(context, arguments)
             current_caller.set(caller := assertion.caller)
             given = self._signature.parse(arguments)
-            workspace = runtime.workspaces.open(caller, "write", tool=self.name, arguments=given)
+            workspace = runtime.workspaces.open(caller, "read" if LOOK_ONLY_META in meta else "write", tool=self.name, arguments=given)
             call = Call(self.name, caller, workspace, runtime.settings, assertion.public_url)
             call.step.called_by = meta.get(CALLED_BY_META)
             call.run_pass = RunPass(**meta[PASS_META]) if PASS_META in meta else None
