@@ -46,17 +46,14 @@ def bare_seconds(folder):
     return time.monotonic() - began
 
 
-def labrack_seconds(user):
+def labrack_seconds(user, data_dir):
     """From the call to its result, and how much of that lay before and after Nextflow's run."""
     user.put("a.fa", FASTA)
     began = time.monotonic()
     user.result("pipeline_run", pipeline="sequence_stats", params={"input": "a.fa"})
     seconds = time.monotonic() - began
     started, ended = (
-        max(
-            path.stat().st_mtime
-            for path in user.lab.data_dir.glob(f"sessions/*/jobs/*/work/{name}")
-        )
+        max(path.stat().st_mtime for path in data_dir.glob(f"sessions/*/jobs/*/work/{name}"))
         for name in ("labrack.config", "nextflow.log")
     )
     return seconds, seconds - (ended - started)
@@ -89,7 +86,10 @@ def main(folder):
     config = {"pipelines": {"registered": [{"name": "many", "path": str(many)}]}}
     with Lab(folder / "lab", config, env={"NXF_OFFLINE": "true"}) as lab:
         alice = lab.user("alice")
-        pairs = [(bare_seconds(folder / f"bare{n}"), *labrack_seconds(alice)) for n in range(PAIRS)]
+        pairs = [
+            (bare_seconds(folder / f"bare{n}"), *labrack_seconds(alice, lab.data_dir))
+            for n in range(PAIRS)
+        ]
         bare, through, outside = (statistics.median(times) for times in zip(*pairs, strict=True))
         print(
             f"sequence_stats: bare {bare:.1f} s, through labrack {through:.1f} s: "

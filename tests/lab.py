@@ -15,17 +15,14 @@ import sys
 import time
 from contextlib import ExitStack
 from pathlib import Path
-from urllib.parse import quote
 
 import httpx2
 import psutil
 from anyio.from_thread import start_blocking_portal
-from mcp import Client
-from mcp.client.streamable_http import streamable_http_client
 
 from labrack_gateway.auth.local import LocalTokens
 from labrack_shared.identity import SESSION_HEADER, TEAM_HEADER
-from labrack_shared.testing import ToolUser
+from labrack_shared.testing import GatewayUser
 
 BIN = Path(sys.executable).parent
 # Nothing listens here, so a test that forgets to name a service reaches no real one.
@@ -115,7 +112,7 @@ class Lab:
             "authorization": f"Bearer {options.pop('token', '') or self.token(name, groups)}"
         }
         headers |= {k: v for k, v in ((SESSION_HEADER, session), (TEAM_HEADER, team)) if v}
-        return LabUser(self, headers, options)
+        return GatewayUser(self.url, headers, self.portal, self._stack, **options)
 
     def run(self, *arguments, **options):
         """Run a `labrack` command in the lab's folder."""
@@ -126,34 +123,6 @@ class Lab:
 
     def keep_open(self, context):
         return self._stack.enter_context(self.portal.wrap_async_context_manager(context))
-
-
-class LabUser(ToolUser):
-    """A real MCP client, and a plain HTTP one as `http`."""
-
-    def __init__(self, lab, headers, options):
-        # Plain HTTP on loopback: loading the CA certificates would only cost time.
-        shared = {"base_url": lab.url, "headers": headers, "timeout": 120, "verify": False}
-        self.lab = lab
-        self.http = lab._stack.enter_context(httpx2.Client(**shared))
-        transport = streamable_http_client(
-            f"{lab.url}/mcp",
-            http_client=lab.keep_open(httpx2.AsyncClient(**shared)),
-            keep_open_on_network_error=True,
-        )
-        self.client = lab.keep_open(Client(transport, cache=None, **options))
-
-    def raw(self, tool, /, **arguments):
-        return self.lab.portal.call(self.client.call_tool, tool, arguments)
-
-    def tools(self):
-        return {tool.name: tool for tool in self.lab.portal.call(self.client.list_tools).tools}
-
-    def put(self, path, content):
-        return self.http.put(f"/v1/files/{quote(path)}", content=content).raise_for_status()
-
-    def get(self, path):
-        return self.http.get(f"/v1/files/{quote(path)}").raise_for_status().content
 
 
 def free_port():

@@ -3,7 +3,10 @@
 import pytest
 from page_reader import Reader
 
+from labrack_shared.identity import LOCAL_ISSUER, Caller
+from labrack_shared.settings import Settings
 from labrack_shared.testing.workbooks import workbook
+from labrack_shared.workspace.workspaces import Workspaces
 
 pytestmark = pytest.mark.xdist_group("lab")
 
@@ -78,3 +81,17 @@ def test_history_leads_back_to_the_upload_and_tells_what_has_changed_since(visit
     assert inputs() == ["seed.txt (changed since)"]
     client.call("file_delete", path="seed.txt")
     assert inputs() == ["seed.txt (deleted since)"]
+
+
+def test_looking_adds_no_step_and_opens_no_session(lab, visit, request):
+    client, reader = visit
+    client.put("od.csv", b"well,od\nA1,0.25\n")
+    client.call("session_close")
+    caller = Caller(LOCAL_ISSUER, request.node.name)
+    session = Workspaces(Settings(data_dir=lab.data_dir)).open(caller, "read").session
+    before = session.last_used, list(session.history.steps())
+    assert reader.open("/files", path="od.csv").rows() == [["A1", "0.25"]]
+    for route in ("/files", "/files/download?path=od.csv", "/jobs"):
+        assert reader.open(route).status == 200
+    assert reader.open("/sessions").rows()[0][:2] == ["default", "closed"]
+    assert (session.last_used, list(session.history.steps())) == before

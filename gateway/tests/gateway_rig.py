@@ -9,13 +9,13 @@ import httpx2
 import toy_server
 import uvicorn
 from anyio.from_thread import start_blocking_portal
-from lab import LabUser
 
 from labrack_cli.application import build_gateway
 from labrack_gateway.auth.local import LocalTokens
 from labrack_gateway.settings import GatewaySettings
 from labrack_shared.protocol.listening import listen
 from labrack_shared.serving import ToolServer
+from labrack_shared.testing import GatewayUser
 
 
 class Rig:
@@ -114,7 +114,7 @@ class RunningGateway(Served):
 
     def user(self, name="alice", groups=("scientists",), *, token=None, headers=None, **options):
         bearer = {"authorization": f"Bearer {token or self.token(name, groups)}"}
-        return User(self, bearer | (headers or {}), options)
+        return User(self.url, bearer | (headers or {}), self.portal, self._stack, **options)
 
     def try_to_register(self, name, endpoint, *, replace=False, **fields):
         defaults = {"type": "mcp", "allowed_groups": ["scientists"]}
@@ -142,13 +142,13 @@ class RunningGateway(Served):
         return [json.loads(line) for file in files for line in file.read_text().splitlines()]
 
 
-class User(LabUser):
+class User(GatewayUser):
     def do(self, method, *arguments, **options):
         """Any method of the MCP client."""
-        return self.lab.portal.call(lambda: getattr(self.client, method)(*arguments, **options))
+        return self.portal.call(lambda: getattr(self.client, method)(*arguments, **options))
 
     def start(self, tool, /, **arguments):
-        return self.lab.portal.start_task_soon(self.client.call_tool, tool, arguments)
+        return self.portal.start_task_soon(self.client.call_tool, tool, arguments)
 
 
 def error_of(response):

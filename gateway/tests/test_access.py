@@ -81,7 +81,11 @@ def link(gateway, action, name, groups):
 
 def send(http, method, path, token=""):
     url = path.replace("{path:path}", "a.png").replace("{token}", token)
-    query = {"path": "a.png", "job": "job_0", "delete_files": True}
+    query = {
+        "path": "" if path == "/files/names" else "a.png",
+        "job": "job_0",
+        "delete_files": True,
+    }
     return http.request(method, url, params=query, content=b"new" if method == "PUT" else None)
 
 

@@ -15,7 +15,7 @@ ERAS = ("2026-07-28", "legacy")
 
 
 def ask(user, method, *arguments, **options):
-    return user.lab.portal.call(partial(getattr(user.client, method), *arguments, **options))
+    return user.portal.call(partial(getattr(user.client, method), *arguments, **options))
 
 
 def with_progress(user, tool, **arguments):

@@ -83,7 +83,12 @@ class McpTool(Tool):
             assertion = self._identify(context, arguments)
             current_caller.set(caller := assertion.caller)
             given = self._signature.parse(arguments)
-            workspace = runtime.workspaces.open(caller, "read" if LOOK_ONLY_META in meta else "write", tool=self.name, arguments=given)
+            workspace = runtime.workspaces.open(
+                caller,
+                "read" if LOOK_ONLY_META in meta else "write",
+                tool=self.name,
+                arguments=given,
+            )
             call = Call(self.name, caller, workspace, runtime.settings, assertion.public_url)
             call.step.called_by = meta.get(CALLED_BY_META)
             call.run_pass = RunPass(**meta[PASS_META]) if PASS_META in meta else None

@@ -1,3 +1,4 @@
+from .gateway_user import GatewayUser as GatewayUser
 from .harness import Harness as Harness
 from .harness import ToolFailed as ToolFailed
 from .harness import ToolUser as ToolUser
