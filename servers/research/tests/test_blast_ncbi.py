@@ -10,9 +10,10 @@ from synthetic_sequences import KINASE, PROTEINS, coding
 
 from labrack_research.blast import ncbi
 from labrack_research.blast.report import summarise
-from labrack_research.blast.search import Request, read_queries
+from labrack_research.blast.request import BlastRequest, read_queries
 from labrack_shared.call import Call
 from labrack_shared.errors import LabrackError
+from labrack_shared.results import make_reply
 from labrack_shared.testing import eventually
 from labrack_shared.workspace.sessions import Sessions
 
@@ -51,8 +52,9 @@ def call_of(user):
 
 def run_here(user, query=KINASE, database="nr", program=None):
     """What the job does, without the cost of its process."""
-    request = Request(query, database, program, None, None, 100)
-    return ncbi.search(call_of(user), request, read_queries(user.files, query, 10))
+    request = BlastRequest(query, database, program, None, None, 100)
+    call = call_of(user)
+    return make_reply(call, ncbi.search(call, request, read_queries(user.files, query, 10)))
 
 
 def test_a_two_hour_queue_is_a_job_that_survives_a_restart(scientist_with, ncbi_double):

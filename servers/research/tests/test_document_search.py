@@ -7,6 +7,7 @@ from contextlib import closing
 import pytest
 from document_pdfs import drawing, pdf
 
+from labrack_research.documents.search import FEW_FILES
 from labrack_research.server import server
 from labrack_shared.replies import BUDGET, size_of
 from labrack_shared.settings import Settings
@@ -157,13 +158,13 @@ def test_one_recording_in_two_formats_is_one_hit(alice):
     assert len(hits(alice, "zebrafish")) == 1
 
 
-@pytest.mark.parametrize("few_files", [0, 200])
-def test_changed_and_deleted_files_leave_no_stale_hits(alice, monkeypatch, few_files):
-    monkeypatch.setattr("labrack_research.documents.search.FEW_FILES", few_files)
-    alice = alice.in_session(f"stale-{few_files}")
+@pytest.mark.parametrize("others", [0, FEW_FILES])
+def test_changed_and_deleted_files_leave_no_stale_hits(alice, others):
+    alice = alice.in_session(f"stale-{others}")
+    index(alice, {f"others/{n}.txt": "filler" for n in range(others)})
     index(alice, {"a.txt": "mouse alpha", "b.txt": "mouse beta", "d/c.txt": "mouse gamma"})
     again = index(alice, {"a.txt": "mouse alpha"})
-    assert (again["indexed"], again["unchanged"]) == (0, 3)
+    assert (again["indexed"], again["unchanged"]) == (0, 3 + others)
     alice.files.save("b.txt", "horse beta")
     alice.files.delete("d")
     reply = alice.result("document_search", query="mouse")
@@ -172,7 +173,8 @@ def test_changed_and_deleted_files_leave_no_stale_hits(alice, monkeypatch, few_f
     assert found(alice, "horse") == ["b.txt"]
     alice.files.delete("a.txt")
     last = index(alice, {}, ["a.txt"])
-    assert (last["removed"], last["failed"], last["files"], last["passages"]) == (1, [], 1, 1)
+    assert (last["removed"], last["failed"]) == (1, [])
+    assert last["files"] == last["passages"] == 1 + others
 
 
 def test_bad_files_are_named_and_the_others_go_on(alice):

@@ -77,13 +77,13 @@ PACED = """
 import sys, threading
 from pathlib import Path
 from types import SimpleNamespace as Double
-from labrack_research.net.pace import Pace
+from labrack_research.net.rate_limit import ServiceRateLimit
 call = Double(settings=Double(data_dir=Path(sys.argv[1])), cancelled=threading.Event(),
               raise_if_cancelled=lambda: None)
 print(flush=True)
 input()
 for _ in range(5):
-    Pace(call, "Europe PMC", 0.1).wait()
+    ServiceRateLimit(call, "Europe PMC", 0.1).wait()
 """
 
 

@@ -57,7 +57,7 @@ def test_brave(scientist_with, replay):
 
 
 def test_ddgs_needs_no_key_and_tells_nothing_from_refusal(scientist_with, monkeypatch):
-    import ddgs.ddgs
+    from ddgs.engines import ENGINES
     from ddgs.results import TextResult
 
     class EngineDouble:
@@ -66,11 +66,14 @@ def test_ddgs_needs_no_key_and_tells_nothing_from_refusal(scientist_with, monkey
         name = provider = "double"
         refusing = False
 
+        def __init__(self, **_):
+            pass
+
         def search(self, query, **_):
             hit = TextResult(title="Title", href="https://example.org/a", body="Body")
             return None if self.refusing or query == "zzz" else [hit]
 
-    monkeypatch.setattr(ddgs.ddgs.DDGS, "_get_engines", lambda *_: [EngineDouble()])
+    monkeypatch.setitem(ENGINES, "text", {"double": EngineDouble})
     alice = scientist_with(searxng={"url": None})
     reply = alice.result("web_search", query="lysozyme")
     assert reply["results"] == [
@@ -101,6 +104,14 @@ def test_a_page_gives_its_main_text(scientist, replay, charset):
     assert (reply["title"], reply["url"]) == ("Lysozyme notes", f"{replay.url}/site/page")
     assert ARTICLE.strip() in reply["text"]
     assert not any(word in reply["text"] for word in ("Shop", "Cookie", "track"))
+
+
+@pytest.mark.parametrize("encoding", ["shift_jis", "utf-8"])
+def test_a_page_may_name_its_charset_itself(scientist, replay, encoding):
+    page = f'<html><head><meta charset="{encoding}"><title>酵素</title></head><p>{"酵素" * 200}</p>'
+    replay.on("/site/page", Reply(page.encode(encoding), 200, {"Content-Type": "text/html"}))
+    reply = scientist.result("web_read", url=f"{replay.url}/site/page")
+    assert (reply["title"], reply["text"]) == ("酵素", "酵素" * 200)
 
 
 def test_long_plain_empty_and_binary_pages(scientist, replay):

@@ -54,7 +54,7 @@ REFERENCE_STRAINS = {
 TAXON_ID = re.compile(r"(?:.*[(\[])?(?:taxid:? ?|txid|NCBITaxon:)?([1-9][0-9]{0,8})[)\]]?", re.I)
 
 
-def tidy(organism: str) -> str:
+def clean_name(organism: str) -> str:
     """A name that can stand between quotes in a service's query."""
     name = " ".join(re.sub(r'["\\]', " ", organism).split())
     if not name:
@@ -64,17 +64,17 @@ def tidy(organism: str) -> str:
 
 def known_taxon(organism: str) -> int | None:
     """The id that was typed, or that of a common lab organism."""
-    name = tidy(organism)
+    name = clean_name(organism)
     if typed := TAXON_ID.fullmatch(name):
         return int(typed[1])
     for taxon, (scientific, *common) in NAMES.items():
         abbreviated = re.sub(r"(?<=^.)\w+ ", " ", scientific)
         plurals = (f"{singular}s" for singular in common)
-        if letters(name) in map(letters, (scientific, abbreviated, *common, *plurals)):
+        if name_key(name) in map(name_key, (scientific, abbreviated, *common, *plurals)):
             return taxon
     return None
 
 
-def letters(name: str) -> str:
+def name_key(name: str) -> str:
     """What is left of a name without its case, blanks and punctuation."""
     return re.sub(r"[\W_]", "", name.casefold())

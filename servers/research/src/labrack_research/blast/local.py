@@ -12,10 +12,10 @@ from xml.etree.ElementTree import Element
 
 from labrack_research import organisms
 from labrack_research.blast.report import Subject, summarise
-from labrack_research.blast.search import (
+from labrack_research.blast.request import (
     EVALUE,
+    BlastRequest,
     Queries,
-    Request,
     choose_program,
     database_kind,
     fingerprint,
@@ -46,7 +46,7 @@ CHECK_QUOTA_FROM = 100_000_000
 BLOCK_BYTES = 1 << 20
 
 
-def search_file(call: Call, request: Request, queries: Queries) -> dict[str, Any]:
+def search_file(call: Call, request: BlastRequest, queries: Queries) -> dict[str, Any]:
     """Search a FASTA file of the session, indexing it unless that has been done."""
     folder, index, reused = _index(call, request.database, request.organism)
     program = choose_program(request.program, queries, index["kind"])
@@ -62,7 +62,7 @@ def search_file(call: Call, request: Request, queries: Queries) -> dict[str, Any
             return summarise(call, report, queries, request.max_hits, about, subject_of)
 
 
-def search_configured(call: Call, request: Request, queries: Queries) -> dict[str, Any]:
+def search_configured(call: Call, request: BlastRequest, queries: Queries) -> dict[str, Any]:
     path, taxon = call.settings.blast.databases[request.database], request.taxon
     kinds: list[Kind] = [
         kind
@@ -94,7 +94,7 @@ def search_configured(call: Call, request: Request, queries: Queries) -> dict[st
 
 def _blast(
     call: Call,
-    request: Request,
+    request: BlastRequest,
     queries: Queries,
     program: ProgramName,
     database: Path,
@@ -169,9 +169,9 @@ def _build(call: Call, path: str, organism: str | None, folder: Path) -> dict[st
         )
     with (folder / "clean.fa").open("r+b") as fasta:
         while block := fasta.read(BLOCK_BYTES).decode():
-            if (mended := for_blast(block, tally.kind)) != block:
+            if (accepted := for_blast(block, tally.kind)) != block:
                 fasta.seek(-len(block), os.SEEK_CUR)
-                fasta.write(mended.encode())
+                fasta.write(accepted.encode())
     # Given a path, makeblastdb guesses the format, and refuses FASTA that is rich in X or *.
     command = ["makeblastdb", "-title", "db", "-dbtype", DATABASE_TYPES[tally.kind], "-out", "db"]
     with (folder / "clean.fa").open("rb") as source:
@@ -183,7 +183,9 @@ def _build(call: Call, path: str, organism: str | None, folder: Path) -> dict[st
 def _is_from(record: Record, organism: str, taxon: int | None) -> bool:
     if {f"OX={taxon}", f"TaxID={taxon}"} & set(record.header.split()):
         return True
-    organism = organisms.NAMES[taxon][0] if taxon in organisms.NAMES else organisms.tidy(organism)
+    organism = (
+        organisms.NAMES[taxon][0] if taxon in organisms.NAMES else organisms.clean_name(organism)
+    )
     subject = Subject.of_header(record.header)
     # GenBank's nucleotide titles start with the organism.
     named = subject.organism or subject.description.removeprefix("PREDICTED: ")
@@ -211,5 +213,7 @@ def _run(call: Call, command: list[str], folder: Path, stdin: int = subprocess.D
             process.kill()
         if process.returncode:
             errors.seek(0)
-            said = re.sub(r"/\S+/", "", errors.read().decode(errors="replace"))[-500:].strip()
-            raise ExecutionFailed(f"{program.name} failed with status {process.returncode}: {said}")
+            message = re.sub(r"/\S+/", "", errors.read().decode(errors="replace"))[-500:].strip()
+            raise ExecutionFailed(
+                f"{program.name} failed with status {process.returncode}: {message}"
+            )

@@ -1,4 +1,4 @@
-"""BLAST at NCBI: one submission, and then polls at the pace that NCBI asks for."""
+"""BLAST at NCBI: one submission, and then polls as seldom as NCBI asks for."""
 
 import io
 import re
@@ -8,17 +8,17 @@ from pathlib import Path
 from typing import Any
 
 from labrack_research.blast.report import summarise
-from labrack_research.blast.search import (
+from labrack_research.blast.request import (
     EVALUE,
+    BlastRequest,
     Queries,
-    Request,
     choose_program,
     database_kind,
     fingerprint,
 )
 from labrack_research.markup import plain_text
-from labrack_research.net.pace import Pace, pause
-from labrack_research.net.service import MISREAD, Service, connect
+from labrack_research.net.rate_limit import ServiceRateLimit, pause
+from labrack_research.net.service import PARSE_ERRORS, Service, connect
 from labrack_shared.call import Call
 from labrack_shared.errors import (
     ExecutionFailed,
@@ -30,6 +30,7 @@ from labrack_shared.errors import (
 )
 from labrack_shared.formatting import timestamp, without_empty
 from labrack_shared.sequences import Kind, ProgramName
+from labrack_shared.settings.services import Endpoint
 from labrack_shared.storage.records import read_record, write_record
 
 NAME = "NCBI BLAST"
@@ -49,7 +50,7 @@ MAX_RESIDUES: dict[Kind, int] = {"protein": 100_000, "nucleotide": 1_000_000}
 SHORT_EVALUE = 1000.0
 # NCBI keeps a result for 36 hours.
 RID_SECONDS = 24 * 3600
-STRANGE_PAGES = 5
+MAX_UNREADABLE_PAGES = 5
 INFO_BLOCK = re.compile(r"QBlastInfoBegin(.*?)QBlastInfoEnd", re.DOTALL)
 INFO_LINE = re.compile(r"(\w+)[ \t]*=[ \t]*(\S*)")
 ERROR = re.compile(r"Message ID#\d+[^<]*|(?<=class=\"error\">)[^<]+")
@@ -60,7 +61,7 @@ def database_named(name: str) -> str | None:
     return spellings.get(name.casefold().removeprefix("ncbi:").replace("swiss-prot", "swissprot"))
 
 
-def submission(request: Request, queries: Queries) -> tuple[ProgramName, dict[str, str]]:
+def search_form(request: BlastRequest, queries: Queries) -> tuple[ProgramName, dict[str, str]]:
     """The program, and the form that starts the search."""
     if queries.residues > MAX_RESIDUES[queries.kind]:
         raise LimitExceeded(
@@ -87,83 +88,84 @@ def submission(request: Request, queries: Queries) -> tuple[ProgramName, dict[st
     return program, form
 
 
-def search(call: Call, request: Request, queries: Queries) -> dict[str, Any]:
-    program, form = submission(request, queries)
-    # It outlasts the job, so that a search that was lost or cancelled is taken up, not sent again.
-    ticket_file = call.session.state / "ncbi_blast" / f"{fingerprint(form)}.json"
-    ticket = _ticket(call, form, ticket_file)
+def search(call: Call, request: BlastRequest, queries: Queries) -> dict[str, Any]:
+    program, form = search_form(request, queries)
+    # The file outlasts the job, so that a lost or cancelled search is resumed, not sent again.
+    record_file = call.session.state / "ncbi_blast" / f"{fingerprint(form)}.json"
+    submission = _submit_once(call, form, record_file)
     with _ncbi(call) as service:
         try:
-            report = _wait_for_report(service, ticket, ticket_file)
-            about = {"program": program, "database": request.database, "rid": ticket["rid"]}
+            report = _wait_for_report(service, submission, record_file)
+            about = {"program": program, "database": request.database, "rid": submission["rid"]}
             about |= {"max_evalue": float(form["EXPECT"]), **service.provenance()}
             about |= without_empty({"entrez_query": form.get("ENTREZ_QUERY")})
             return summarise(call, io.BytesIO(report), queries, request.max_hits, about)
         except ExecutionFailed:
-            ticket_file.unlink(missing_ok=True)
+            record_file.unlink(missing_ok=True)
             raise
 
 
 def _ncbi(call: Call) -> AbstractContextManager[Service]:
     """Nothing is retried: a submission that seems to fail may have started, and polls recur."""
-    where = call.settings.blast
-    return connect(call, NAME, where.url, where.request_seconds, cached=False, repeatable=False)
+    settings = call.settings.blast
+    endpoint = Endpoint(url=settings.url, requests_per_second=1 / settings.request_seconds)
+    return connect(call, NAME, endpoint, cached=False, repeatable=False)
 
 
-def _ticket(call: Call, form: dict[str, str], file: Path) -> dict[str, Any]:
-    ticket = read_record(file)
-    if ticket and time.time() - ticket["submitted"] < RID_SECONDS:
-        return ticket
+def _submit_once(call: Call, form: dict[str, str], file: Path) -> dict[str, Any]:
+    submission = read_record(file)
+    if submission and time.time() - submission["submitted"] < RID_SECONDS:
+        return submission
     call.progress("Waiting for a turn to submit to NCBI")
     with _ncbi(call) as service:
-        page = service.request("", data=form | _signature(call)).text
+        page = service.request("", data=form | _contact(call)).text
         info = _info(page)
         if not info.get("RID") and (reason := _error(page)):
             raise InvalidInput(f"{NAME} refused the search: {reason}")
         if not re.fullmatch(r"[\w-]+", info["RID"]):
             raise ValueError("No RID")
-        ticket = {"rid": info["RID"], "estimate": int(info["RTOE"]), "submitted": time.time()}
+        submission = {"rid": info["RID"], "estimate": int(info["RTOE"]), "submitted": time.time()}
     file.parent.mkdir(exist_ok=True)
-    write_record(file, ticket)
-    return ticket
+    write_record(file, submission)
+    return submission
 
 
-def _wait_for_report(service: Service, ticket: dict[str, Any], file: Path) -> bytes:
-    call, rid, estimate = service.call, ticket["rid"], ticket["estimate"]
+def _wait_for_report(service: Service, submission: dict[str, Any], file: Path) -> bytes:
+    call, rid, estimate = service.call, submission["rid"], submission["estimate"]
     limits = call.settings.blast
     deadline = time.time() + limits.give_up_seconds
-    expected = timestamp(ticket["submitted"] + estimate)
+    expected = timestamp(submission["submitted"] + estimate)
     details = {"rid": rid, "estimated_seconds": estimate, "expected_at": expected}
-    spoken = f"{estimate} s" if estimate < 120 else f"{estimate / 60:.0f} minutes"
-    call.progress(queued := f"Queued at NCBI, which estimated {spoken}", **details)
-    polls = Pace(call, NAME, limits.poll_seconds, file.with_suffix(".poll"))
+    duration = f"{estimate} s" if estimate < 120 else f"{estimate / 60:.0f} minutes"
+    call.progress(queued := f"Queued at NCBI, which estimated {duration}", **details)
+    polls = ServiceRateLimit(call, NAME, limits.poll_seconds, file.with_suffix(".poll"))
     # The estimate is often far too long, so it only ever brings the first poll forward.
-    pause(call, max(0, ticket["submitted"] + min(estimate, limits.poll_seconds) - time.time()))
-    trouble, strange = "", 0
+    pause(call, max(0, submission["submitted"] + min(estimate, limits.poll_seconds) - time.time()))
+    failure, unreadable = "", 0
     while time.time() < deadline:
         polls.wait()
         try:
             if report := _poll(service, rid):
                 return report
-            trouble, strange = "", 0
-        except MISREAD:
-            # One such page is maintenance. Several in a row are a change that waiting won't mend.
-            if (strange := strange + 1) == STRANGE_PAGES:
+            failure, unreadable = "", 0
+        except PARSE_ERRORS:
+            # One unreadable page is maintenance. Several in a row mean that the format has changed.
+            if (unreadable := unreadable + 1) == MAX_UNREADABLE_PAGES:
                 raise
         except (Unavailable, TimedOut, RateLimited) as error:
             # The search goes on at NCBI whether or not this poll got through.
-            trouble = f" The last poll failed: {error.message}"
+            failure = f" The last poll failed: {error.message}"
         finally:
-            polls.hold(limits.poll_seconds)  # From now, since it may have queued for its turn.
-        call.progress(f"{queued}.{trouble}", **details)
+            polls.block_for(limits.poll_seconds)  # Counted from now: the poll may have waited.
+        call.progress(f"{queued}.{failure}", **details)
     raise TimedOut(
-        f"{NAME} had not finished search {rid} when labrack stopped waiting.{trouble}",
+        f"{NAME} had not finished search {rid} when labrack stopped waiting.{failure}",
         "Try again later, or search a local database.",
     )
 
 
 def _poll(service: Service, rid: str) -> bytes | None:
-    asked = {"CMD": "Get", "RID": rid, **_signature(service.call)}
+    asked = {"CMD": "Get", "RID": rid, **_contact(service.call)}
     page = service.request("", params=asked | {"FORMAT_OBJECT": "SearchInfo"}).text
     status = _info(page)["Status"]
     if status == "READY":
@@ -184,7 +186,7 @@ def _poll(service: Service, rid: str) -> bytes | None:
     raise ValueError(f"Status {status}")
 
 
-def _signature(call: Call) -> dict[str, str]:
+def _contact(call: Call) -> dict[str, str]:
     return without_empty({"tool": "labrack", "email": call.settings.services.email})
 
 

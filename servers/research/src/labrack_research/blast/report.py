@@ -4,15 +4,21 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from itertools import chain, zip_longest
+from operator import itemgetter
 from typing import IO, Any
 from xml.etree.ElementTree import Element, iterparse
 
-from labrack_research.blast.search import Queries
-from labrack_research.results import result_file, room_beside
+from labrack_research.blast.request import Queries
 from labrack_shared.call import Call
 from labrack_shared.errors import ExecutionFailed
 from labrack_shared.formatting import shorten, without_empty
-from labrack_shared.replies import items_within, wanted_whole
+from labrack_shared.replies import wanted_whole
+from labrack_shared.results import (
+    Brief,
+    Rows,
+    result_file,
+)
 
 POSITIONS = ("query_start", "query_end", "subject_start", "subject_end")
 SCORES = ("percent_identity", "evalue", "bit_score", "alignment_length", *POSITIONS)
@@ -83,8 +89,8 @@ def summarise(
         result_file(call, "blast_hits.tsv") as hits,
         result_file(call, "blast_alignments.tsv") as alignments,
     ):
-        hits.row(HIT_COLUMNS)
-        alignments.row(ALIGNMENT_COLUMNS)
+        hits.rows([HIT_COLUMNS])
+        alignments.rows([ALIGNMENT_COLUMNS])
         for name, search in zip(names, _searches(report), strict=True):
             rows, length = [], int(_text(search, "Iteration_query-len"))
             accession = Subject.of_header(name).accession
@@ -92,13 +98,12 @@ def summarise(
                 subject = subject_of(hit)
                 ids = {"query": name, "subject": subject.name}
                 parts = [ids | _alignment(hsp) for hsp in hit.iter("Hsp")]
-                for part in parts:
-                    alignments.row(part[column] for column in ALIGNMENT_COLUMNS)
+                alignments.rows(map(itemgetter(*ALIGNMENT_COLUMNS), parts))
                 rows.append(_hit(hit, subject, parts, length) | {"query_accession": accession})
             rows.sort(key=_rank)
-            for row in rows:
-                hits.row(row[column] for column in HIT_COLUMNS)
+            hits.rows(map(itemgetter(*HIT_COLUMNS), rows))
             counts.append(len(rows))
+            # There can be millions of hits, so only those that may be returned stay in memory.
             if wanted_whole():
                 best.append(rows)
             elif rows and len(best) < MOST_IN_REPLY:
@@ -122,10 +127,18 @@ def summarise(
     if missed:
         named = missed if wanted_whole() else [shorten(name, 60) for name in missed[:10]]
         reply["without_hits"] = {"count": len(missed), "queries": named}
-    shown = _fair_share(best, room_beside(reply))
-    if len(shown) < sum(counts):
-        reply["shown"] = f"The best {len(shown)} of {sum(counts)} hits; hits_file has them all."
-    return {**reply, "hits": shown}
+    return {**reply, "hits": Brief(list(chain(*best)), _best_of_each(best, sum(counts)))}
+
+
+def _best_of_each(by_query: list[list[dict[str, Any]]], total: int) -> Rows:
+    """Every query's best hit is shown before any query's second, in the order of the queries."""
+    positions = {rows[0]["query"]: number for number, rows in enumerate(by_query) if rows}
+    return Rows(
+        (row for same_rank in zip_longest(*by_query) for row in same_rank if row),
+        total=total,
+        sort_key=lambda row: positions[row["query"]],
+        when_cut=lambda n: {"shown": f"The best {n} of {total} hits; hits_file has them all."},
+    )
 
 
 def _searches(report: IO[bytes]) -> Iterator[Element]:
@@ -179,13 +192,6 @@ def _rank(row: dict[str, Any]) -> tuple[float, float]:
 
 def _brief(row: dict[str, Any]) -> dict[str, Any]:
     return {key: shorten(row[key], 200) if key in NAMES else row[key] for key in IN_REPLY}
-
-
-def _fair_share(by_query: list[list[dict[str, Any]]], room: int) -> list[dict[str, Any]]:
-    """Every query's best hit before any query's second, then in the order of the queries."""
-    places = sorted((rank, n) for n, rows in enumerate(by_query) for rank in range(len(rows)))
-    fitting = len(items_within((by_query[n][rank] for rank, n in places), room))
-    return [by_query[n][rank] for n, rank in sorted((n, rank) for rank, n in places[:fitting])]
 
 
 def _distinct(names: list[str]) -> list[str]:

@@ -4,18 +4,18 @@ from dataclasses import replace
 from typing import Any
 
 from labrack_research.blast import local, ncbi
-from labrack_research.blast.search import Request, fingerprint, read_queries
+from labrack_research.blast.request import BlastRequest, fingerprint, read_queries
 from labrack_research.databases import uniprot
 from labrack_shared.call import Call
 from labrack_shared.errors import Forbidden, NotFound
 from labrack_shared.jobs import JobRequest, as_job
 
-# Past either, a search is worth a process that waits its turn and survives a restart.
+# Past either, a search runs as a job, which is queued and survives a restart.
 QUICK_RESIDUES = 5_000
 QUICK_FILE_BYTES = 50 * 10**6
 
 
-def start(call: Call, request: Request) -> dict[str, Any] | JobRequest:
+def start(call: Call, request: BlastRequest) -> dict[str, Any] | JobRequest:
     settings = call.settings.blast
     if request.database in settings.databases:
         read_queries(call.files, request.query, settings.max_queries)
@@ -47,26 +47,27 @@ def start(call: Call, request: Request) -> dict[str, Any] | JobRequest:
     # The job gets the sequences as they are now, whatever becomes of their file.
     text = "".join(f">{record.header}\n{record.residues}\n" for record in queries.records)
     request = replace(request, query=text, database=name)
-    ncbi.submission(request, queries)
+    ncbi.search_form(request, queries)  # Refuses a wrong search now, rather than in the job.
     request = _with_taxon(call, request)
     return as_job(at_ncbi, {"request": request}, key=fingerprint(request))
 
 
-def in_file(call: Call, request: Request) -> dict[str, Any]:
+# Stored job records name these three functions and their argument.
+def in_file(call: Call, request: BlastRequest) -> dict[str, Any]:
     queries = read_queries(call.files, request.query, call.settings.blast.max_queries)
     return local.search_file(call, request, queries)
 
 
-def in_configured(call: Call, request: Request) -> dict[str, Any]:
+def in_configured(call: Call, request: BlastRequest) -> dict[str, Any]:
     queries = read_queries(call.files, request.query, call.settings.blast.max_queries)
     return local.search_configured(call, request, queries)
 
 
-def at_ncbi(call: Call, request: Request) -> dict[str, Any]:
+def at_ncbi(call: Call, request: BlastRequest) -> dict[str, Any]:
     return ncbi.search(call, request, read_queries(call.files, request.query, ncbi.MAX_QUERIES))
 
 
-def _with_taxon(call: Call, request: Request) -> Request:
+def _with_taxon(call: Call, request: BlastRequest) -> BlastRequest:
     if request.organism is None:
         return request
     return replace(request, taxon=uniprot.taxon_of(call, request.organism))

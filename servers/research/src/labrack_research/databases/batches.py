@@ -1,13 +1,9 @@
-"""Lists of ids: reading them as people give them, and reporting failures id by id."""
+"""Looking up many ids, so that the failure of one does not cost the others their answer."""
 
-import csv
-import re
-from collections.abc import Callable, Iterator, Sequence
-from itertools import chain
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, TypeVar
 
 from labrack_research.net.service import Service
-from labrack_research.results import save_table
 from labrack_shared.errors import (
     Forbidden,
     InvalidInput,
@@ -18,110 +14,89 @@ from labrack_shared.errors import (
     TimedOut,
     Unavailable,
 )
-from labrack_shared.files import SessionFiles
-from labrack_shared.formatting import shorten
-from labrack_shared.replies import items_within, room_for
+from labrack_shared.results import Rows, save_table
 
+Id = TypeVar("Id")
 T = TypeVar("T")
 
-MAX_IDS = 1000
-ID_FILE = re.compile(r".+\.(txt|csv|tsv|list)(\.gz)?", re.IGNORECASE)
-SEPARATORS = re.compile(r"[\s,;\u200b]+")
 OUTAGES = (Unavailable, TimedOut, RateLimited)
 OUTAGES_IN_A_ROW = 2
 FAILURES_BYTES = 2000
-
-
-def read_ids(
-    files: SessionFiles, given: Sequence[str], columns: Sequence[str], limit: int = MAX_IDS
-) -> list[str]:
-    """The distinct ids, in order. An item is an id, several pasted together, or a file of them.
-
-    A table gives the first of `columns` that its header has.
-    """
-    ids: dict[str, None] = {}
-    for item in given:
-        is_file = ID_FILE.fullmatch(item.strip())
-        for word in _in_file(files, item.strip(), columns) if is_file else _words(item):
-            ids[shorten(word, 200)] = None
-            if len(ids) > limit:
-                raise LimitExceeded(f"One call takes at most {limit:,} ids.", "Split the list.")
-    if not ids:
-        raise InvalidInput("No id was given.")
-    return list(ids)
 
 
 def in_batches(items: Sequence[T], size: int) -> Iterator[Sequence[T]]:
     return (items[start : start + size] for start in range(0, len(items), size))
 
 
-class Failures:
-    """What went wrong with which id, so that the others still get their answer."""
+class Lookup:
+    """One call's requests for a list of ids, and what went wrong with which."""
 
     def __init__(self, service: Service) -> None:
         self._service = service
-        self._rows: list[dict[str, str]] = []
+        self._failures: list[dict[str, str]] = []
         self._outage: LabrackError | None = None
-        self._in_a_row = 0
+        self._outages_in_a_row = 0
 
-    def add(self, identifier: object, error: LabrackError) -> None:
-        self._rows.append({"id": str(identifier), "code": error.code, "message": error.message})
+    def parse(self, given: Iterable[str], parse: Callable[[str], Id | None], hint: str) -> list[Id]:
+        """The distinct valid ids. A text that `parse` gives None for fails with `hint`."""
+        parsed = {text: parse(text) for text in given}
+        self.fail([text for text, valid in parsed.items() if valid is None], InvalidInput(hint))
+        return list(dict.fromkeys(valid for valid in parsed.values() if valid is not None))
+
+    def batches(self, ids: Sequence[Id], size: int) -> Iterator[Sequence[Id]]:
+        for number, batch in enumerate(in_batches(ids, size)):
+            self._service.call.progress(f"Reading {self._service.name}", number * size, len(ids))
+            yield batch
+
+    def fetch(
+        self,
+        ids: Sequence[Id],
+        size: int,
+        fetch_batch: Callable[[Service, Sequence[Id]], Mapping[Id, T]],
+        missing: str,
+    ) -> list[T]:
+        """Each id's record, in order. An id that its batch lacks fails with `missing`."""
+        records = []
+        for batch in self.batches(ids, size):
+            if (found := self.attempt(batch, fetch_batch, self._service, batch)) is not None:
+                records += [found[each] for each in batch if each in found]
+                self.fail([each for each in batch if each not in found], NotFound(missing))
+        return records
 
     def attempt(self, ids: Sequence[object], work: Callable[..., T], *arguments: Any) -> T | None:
         """The result of `work`, or None with its error noted against `ids`."""
         error = self._outage
         # Hundreds of ids must not each wait for a service that is down.
-        if error is None or self._in_a_row < OUTAGES_IN_A_ROW:
+        if error is None or self._outages_in_a_row < OUTAGES_IN_A_ROW:
             try:
-                with self._service.reading():
+                with self._service.parsing():
                     result = work(*arguments)
             except OUTAGES as outage:
                 error = self._outage = outage
-                self._in_a_row += 1
+                self._outages_in_a_row += 1
             except (NotFound, InvalidInput, LimitExceeded, Forbidden) as refusal:
-                error, self._in_a_row = refusal, 0
+                error, self._outages_in_a_row = refusal, 0
             else:
-                self._in_a_row = 0
+                self._outages_in_a_row = 0
                 return result
-        for identifier in ids:
-            self.add(identifier, error)
+        self.fail(ids, error)
         return None
 
-    def raise_if_only_outage(self, found: int) -> None:
+    def fail(self, ids: Iterable[object], error: LabrackError) -> None:
+        self._failures += [
+            {"id": str(i), "code": error.code, "message": error.message} for i in ids
+        ]
+
+    def report(self, found: int) -> dict[str, Any]:
+        """The keys that every lookup's result has. With nothing found, an outage is raised."""
         if self._outage and not found:
             raise self._outage
+        return {"found": found, "failures": self.failures(), **self._service.provenance()}
 
-    def report(self) -> dict[str, Any]:
-        shown = items_within(self._rows, room_for(FAILURES_BYTES))
-        if len(shown) == len(self._rows):
-            return {"failures": shown}
-        path = save_table(self._service.call, "failures.tsv", ("id", "code", "message"), self._rows)
-        return {"failures": shown, "failed": len(self._rows), "failures_file": path}
+    def failures(self) -> Rows:
+        def save(_: int) -> dict[str, Any]:
+            columns = ("id", "code", "message")
+            path = save_table(self._service.call, "failures.tsv", columns, self._failures)
+            return {"failed": len(self._failures), "failures_file": path}
 
-
-def _words(text: str) -> list[str]:
-    return [word for part in SEPARATORS.split(text) if (word := part.strip("\"'“”‘’"))]
-
-
-def _in_file(files: SessionFiles, path: str, columns: Sequence[str]) -> Iterator[str]:
-    with files.open_text(path) as lines:
-        first = lines.readline()
-        delimiter = max("\t,;", key=first.count)
-        header = [name.strip().strip('"').casefold() for name in first.split(delimiter)]
-        if column := next((name for name in columns if name in header), None):
-            try:
-                for row in csv.reader(filter(str.strip, lines), delimiter=delimiter):
-                    if len(row) != len(header):
-                        raise csv.Error("a row has more or fewer cells than the header")
-                    yield from _words(row[header.index(column)])
-            except csv.Error as error:
-                raise InvalidInput(f"{path} cannot be read as a table: {error}.") from None
-            return
-        for number, line in enumerate(chain([first], lines), 1):
-            words = [] if line.startswith("#") else _words(line)
-            if len(words) > 1:
-                raise InvalidInput(
-                    f"Line {number} of {path} holds more than an id.",
-                    f"Give one id on each line, or a table whose first line names {columns[0]}.",
-                )
-            yield from words
+        return Rows(self._failures, max_bytes=FAILURES_BYTES, when_cut=save)

@@ -6,11 +6,13 @@ from urllib.parse import unquote
 
 from labrack_research.markup import plain_text
 from labrack_research.net.service import connect
-from labrack_research.results import room_beside, save_table, with_rows
 from labrack_shared.call import Call
 from labrack_shared.errors import InvalidInput
 from labrack_shared.formatting import shorten, without_empty
-from labrack_shared.replies import head_of, items_within, size_of, wanted_whole
+from labrack_shared.results import (
+    Excerpt,
+    Rows,
+)
 
 Order = Literal["relevance", "cited", "newest"]
 
@@ -33,16 +35,13 @@ PUBMED_TAG = re.compile(r"(?i)\[(?:au|author|ti|title|tiab|title/abstract|mh|mes
 def search(call: Call, query: str, order: Order, limit: int) -> dict[str, Any]:
     asked = {"query": _as_query(query), "format": "json", "resultType": "core", "cursorMark": "*"}
     asked |= {"pageSize": str(min(limit, PAGE)), **without_empty({"sort": SORTS.get(order)})}
-    where = call.settings.europepmc
     rows: list[dict[str, Any]] = []
-    with connect(
-        call, "Europe PMC", where.url, 1 / where.requests_per_second, complaint=_complaint
-    ) as service:
+    with connect(call, "Europe PMC", call.settings.europepmc, error_text=_error_text) as service:
         while True:
             body = service.json("/search", params=asked)
             if "errCode" in body or "errMsg" in body:
-                service.forget_last()
-                raise InvalidInput(f"Europe PMC refused the query: {_complaint(body)}")
+                service.uncache_last()
+                raise InvalidInput(f"Europe PMC refused the query: {_error_text(body)}")
             total, page = int(body["hitCount"]), body["resultList"]["result"]
             rows += map(_row, page[: limit - len(rows)])
             cursor = body.get("nextCursorMark", asked["cursorMark"])
@@ -53,12 +52,7 @@ def search(call: Call, query: str, order: Order, limit: int) -> dict[str, Any]:
         reply = {"total": total, "returned": len(rows), **service.provenance()}
         if asked["query"] != query:
             reply["query"] = shorten(asked["query"], 300)
-    if rows:
-        reply["table_file"] = save_table(call, "literature.tsv", COLUMNS, rows)
-    shown = rows if wanted_whole() else _fitted(rows, room_beside(reply) - 100)
-    if any(a.get("abstract", "") != b["abstract"] for a, b in zip(shown, rows, strict=True)):
-        reply["note"] = "Abstracts that end in … are whole in table_file."
-    return with_rows(reply, "results", shown, "table_file")
+    return {"results": Rows(rows, COLUMNS, "literature.tsv", brief=_brief), **reply}
 
 
 def _as_query(query: str) -> str:
@@ -103,28 +97,16 @@ def _row(paper: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-def _fitted(rows: list[dict[str, Any]], room: int) -> list[dict[str, Any]]:
-    """The papers that fit share what room is left among their abstracts."""
-    briefs = []
-    for row in rows:
-        brief = {key: value for key, value in row.items() if value is not False}
-        first, comma, _ = row["authors"].partition(",")
-        brief["authors"] = f"{shorten(first, 80)} et al." if comma else shorten(first, 80)
-        brief["url"] = None if row["doi"] or row["pmid"] else row["url"]
-        briefs.append(
-            without_empty(brief | {"abstract": shorten(row["abstract"], SHORTEST_ABSTRACT)})
-        )
-    fitting = items_within(briefs, room)
-    spare = room - size_of(fitting)
-    by_length = sorted(range(len(fitting)), key=lambda n: len(rows[n]["abstract"]))
-    for done, n in enumerate(by_length):
-        if whole := rows[n]["abstract"]:
-            before = size_of(briefs[n]["abstract"])
-            head = head_of(whole, before + spare // (len(fitting) - done) - 6)
-            briefs[n]["abstract"] = whole if head == whole else f"{head}…"
-            spare -= size_of(briefs[n]["abstract"]) - before
-    return briefs
+def _brief(row: dict[str, Any]) -> dict[str, Any]:
+    brief = {key: value for key, value in row.items() if value is not False}
+    first, comma, _ = row["authors"].partition(",")
+    brief["authors"] = f"{shorten(first, 80)} et al." if comma else shorten(first, 80)
+    brief["url"] = None if row["doi"] or row["pmid"] else row["url"]
+    if row["abstract"]:
+        note = "Abstracts that end in … are whole in table_file."
+        brief["abstract"] = Excerpt(row["abstract"], SHORTEST_ABSTRACT, note=note)
+    return without_empty(brief)
 
 
-def _complaint(body: Any) -> str:
+def _error_text(body: Any) -> str:
     return shorten(str(body["errMsg"]), 400)

@@ -3,17 +3,23 @@
 import re
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
+from operator import itemgetter
 from typing import Any, Literal
 
-from labrack_research.databases.batches import Failures, in_batches
+from labrack_research.databases.batches import Lookup, in_batches
 from labrack_research.databases.uniprot import ACCESSION, normal_accession, taxon_of
 from labrack_research.net.service import Service, connect
-from labrack_research.results import save_json, save_table, with_rows
 from labrack_shared.call import Call
-from labrack_shared.errors import InvalidInput, NotFound, Unavailable
+from labrack_shared.errors import InvalidInput, Unavailable
 from labrack_shared.formatting import shorten, without_empty
-from labrack_shared.replies import RESULTS_FOLDER, items_within, wanted_whole
+from labrack_shared.replies import RESULTS_FOLDER
+from labrack_shared.results import (
+    Excerpt,
+    Rows,
+    save_json,
+)
 from labrack_shared.sequences import read_fasta
+from labrack_shared.settings.services import Endpoint
 
 Method = Literal["xray", "em", "nmr"]
 
@@ -31,6 +37,8 @@ IN_BLOCKS = re.compile(r"(?:ORIGIN)?[\d\s]*(?:[AC-IK-NP-Y]{10}[\d\s]+){2,}[A-Z]{
 SHORTEST_SEQUENCE = 25
 UNIPROT = "rcsb_polymer_entity_container_identifiers.reference_sequence_identifiers"
 BATCH = 100
+MAX_DETAILED = 4
+MAX_LISTED = 20
 ENTRIES = """
 query ($ids: [String!]!) {
   entries(entry_ids: $ids) {
@@ -64,7 +72,7 @@ def search(
     max_resolution: float | None,
     limit: int,
 ) -> dict[str, Any]:
-    readings = _readings(query)
+    interpretations = _interpretations(query)
     filters = []
     if organism:
         lineage = "rcsb_entity_source_organism.taxonomy_lineage.id"
@@ -75,9 +83,9 @@ def search(
         resolution = "rcsb_entry_info.resolution_combined"
         filters.append(_attribute(resolution, "less_or_equal", max_resolution))
     with _rcsb(call, call.settings.rcsb.search_url) as service:
-        for reading, node in readings.items():
+        for interpretation, node in interpretations.items():
             total, ids = _matches(service, [node, *filters], limit)
-            reply = {"total": total, "searched_as": reading, **service.provenance()}
+            reply = {"total": total, "searched_as": interpretation, **service.provenance()}
             if ids:
                 break
     rows = []
@@ -85,48 +93,34 @@ def search(
         for batch in in_batches(ids, BATCH):
             found = _entries(service, batch)
             rows += [found.get(entry_id, {"id": entry_id}) for entry_id in batch]
-    if rows:
-        reply["table_file"] = save_table(call, "pdb_search.tsv", COLUMNS[:-1], rows)
-    return with_rows(reply, "results", [_brief(row) for row in rows], "table_file")
+    return {"results": Rows(rows, COLUMNS[:-1], "pdb_search.tsv", brief=BRIEF), **reply}
 
 
 def get(call: Call, given: Sequence[str], coordinates: bool) -> dict[str, Any]:
-    rows: list[dict[str, Any]] = []
     with _rcsb(call, call.settings.rcsb.data_url) as service:
-        failures = Failures(service)
-        ids: dict[str, None] = {}
-        for text in given:
-            if known := ID.fullmatch(text.upper()):
-                ids[known[1]] = None
-            else:
-                failures.add(text, InvalidInput("Not a PDB id such as 4HHB. Try pdb_search."))
-        for batch in in_batches(list(ids), BATCH):
-            call.progress("Reading the PDB", len(rows), len(ids))
-            if (found := failures.attempt(batch, _entries, service, batch)) is not None:
-                rows += [found[entry_id] for entry_id in batch if entry_id in found]
-                for entry_id in (entry_id for entry_id in batch if entry_id not in found):
-                    failures.add(
-                        entry_id, NotFound("No such entry, or an obsolete or unreleased one.")
-                    )
-        failures.raise_if_only_outage(len(rows))
+        lookup = Lookup(service)
+        ids = lookup.parse(given, _entry_id, "Not a PDB id such as 4HHB. Try pdb_search.")
+        missing = "No such entry, or an obsolete or unreleased one."
+        rows = lookup.fetch(ids, BATCH, _entries, missing)
         if coordinates:
             with _rcsb(call, call.settings.rcsb.files_url, cached=False) as files:
                 for row in rows:
                     call.progress(f"Downloading {row['id']}")
-                    row["structure_file"] = failures.attempt([row["id"]], _save, files, row["id"])
-        reply = {"found": len(rows), **failures.report(), **service.provenance()}
+                    row["structure_file"] = lookup.attempt([row["id"]], _save, files, row["id"])
+        result = lookup.report(len(rows))
     if rows:
-        reply["table_file"] = save_table(call, "pdb.tsv", COLUMNS, rows)
-        reply["entries_file"] = save_json(call, "pdb_entries.json", rows)
-    shown = [_detailed(row, len(rows)) if len(rows) <= 4 else _brief(row) for row in rows]
-    return with_rows(reply, "entries", rows if wanted_whole() else shown, "table_file")
+        result["entries_file"] = save_json(call, "pdb_entries.json", rows)
+    brief = _detailed if len(rows) <= MAX_DETAILED else BRIEF
+    return {"entries": Rows(rows, COLUMNS, "pdb.tsv", brief=brief), **result}
 
 
 def _rcsb(call: Call, url: str, cached: bool = True) -> AbstractContextManager[Service]:
-    gap = 1 / call.settings.rcsb.requests_per_second
-    return connect(
-        call, "RCSB PDB", url, gap, complaint=lambda body: body["message"], cached=cached
-    )
+    endpoint = Endpoint(url=url, requests_per_second=call.settings.rcsb.requests_per_second)
+    return connect(call, "RCSB PDB", endpoint, error_text=itemgetter("message"), cached=cached)
+
+
+def _entry_id(text: str) -> str | None:
+    return match[1] if (match := ID.fullmatch(text.upper())) else None
 
 
 def _matches(service: Service, nodes: list[dict[str, Any]], limit: int) -> tuple[int, list[str]]:
@@ -136,14 +130,14 @@ def _matches(service: Service, nodes: list[dict[str, Any]], limit: int) -> tuple
         "return_type": "entry",
         "request_options": {"paginate": {"start": 0, "rows": limit}},
     }
-    response = service.request("/rcsbsearch/v2/query", json=request, also=[204])
+    response = service.request("/rcsbsearch/v2/query", json=request, accept=[204])
     if response.status_code == 204:
         return 0, []
     body = response.json()
     return body["total_count"], [hit["identifier"] for hit in body["result_set"]][:limit]
 
 
-def _readings(query: str) -> dict[str, dict[str, Any]]:
+def _interpretations(query: str) -> dict[str, dict[str, Any]]:
     """The searches that a query may mean, to be tried in order until one finds something."""
     text, upper = {"text": _terminal("full_text", value=query)}, query.upper()
     if "\n" not in query and ACCESSION.fullmatch(accession := normal_accession(query)):
@@ -177,7 +171,7 @@ def _attribute(attribute: str, operator: str, value: object) -> dict[str, Any]:
 def _entries(service: Service, ids: Sequence[str]) -> dict[str, dict[str, Any]]:
     body = service.json("/graphql", json={"query": ENTRIES, "variables": {"ids": list(ids)}})
     if body.get("errors"):
-        service.forget_last()
+        service.uncache_last()
         raise Unavailable(f"RCSB PDB reported: {shorten(body['errors'][0]['message'], 300)}")
     rows = map(_row, filter(None, body["data"]["entries"]))
     return {row["id"]: row for row in rows}
@@ -229,17 +223,13 @@ def _save(files: Service, entry_id: str) -> str:
     return files.call.files.save(f"{RESULTS_FOLDER}/pdb/{entry_id}.cif", content)
 
 
-def _brief(row: dict[str, Any]) -> dict[str, Any]:
-    return row if wanted_whole() else without_empty({key: row.get(key) for key in BRIEF})
-
-
-def _detailed(row: dict[str, Any], among: int) -> dict[str, Any]:
-    molecules = (without_empty(m | {"sequence": None, "organisms": None}) for m in row["molecules"])
+def _detailed(row: dict[str, Any]) -> dict[str, Any]:
+    molecules = [without_empty(m | {"sequence": None, "organisms": None}) for m in row["molecules"]]
     short = {
-        "molecule_count": len(row["molecules"]),
-        "molecules": items_within(molecules, 3000 // among),
+        "molecule_count": len(molecules),
+        "molecules": molecules and Excerpt(molecules[:MAX_LISTED]),
         "ligand_count": len(row["ligands"]),
-        "ligands": items_within(row["ligands"], 1000 // among),
+        "ligands": row["ligands"] and Excerpt(row["ligands"][:MAX_LISTED]),
         "uniprot": None,
     }
     return without_empty(row | short)

@@ -6,14 +6,16 @@ from contextlib import AbstractContextManager
 from typing import Any, Literal
 from urllib.parse import quote
 
-from labrack_research.databases.batches import Failures, in_batches
-from labrack_research.net.pace import pause
+from labrack_research.databases.batches import Lookup, in_batches
+from labrack_research.net.rate_limit import pause
 from labrack_research.net.service import Service, connect
-from labrack_research.results import save_table, with_rows
 from labrack_shared.call import Call
 from labrack_shared.errors import InvalidInput, NotFound, TimedOut
 from labrack_shared.formatting import shorten, without_empty
-from labrack_shared.replies import wanted_whole
+from labrack_shared.results import (
+    Rows,
+    save_table,
+)
 
 QueryKind = Literal["name", "cas", "smiles", "inchi", "inchikey", "formula", "cid"]
 
@@ -38,6 +40,7 @@ PROPERTIES = {
 FORMER_NAMES = {"SMILES": "IsomericSMILES", "ConnectivitySMILES": "CanonicalSMILES"}
 BRIEF = ("cid", "name", "formula", "molecular_weight", "smiles", "inchikey", "matched_as")
 BATCH = 100
+MAX_DETAILED = 5
 MAX_POLLS = 60
 THROTTLE_SECONDS = {"Yellow": 1, "Red": 5, "Black": 300}
 
@@ -48,7 +51,7 @@ INCHIKEY = re.compile(r"[A-Z]{14}-[A-Z]{10}-[A-Z]")
 FORMULA = re.compile(r"(?=.*[0-9])C[0-9]*H[0-9]*(?:(?:[A-Z][a-z]|[BFIKNOPS])[0-9]{0,3})*")
 ATOM = r"\[[^\]\s]+\]|Cl|Br|[BCNOPSFIbcnops*]"
 SMILES = re.compile(rf"(?:{ATOM})(?:{ATOM}|[0-9%()=#$:/\\.-])*")
-# Word processors and journals set these in CAS numbers, names and formulas.
+# Word processors and journals print these in CAS numbers, names and formulas.
 TYPESET = str.maketrans("‐‑‒–—−′’₀₁₂₃₄₅₆₇₈₉", "------''0123456789")
 # Labels, and the zeros with which safety data sheets pad a CAS number.
 PREFIX = re.compile(
@@ -80,50 +83,36 @@ def search(
         # PubChem stops these searches at the limit, and does not count the rest.
         if len(matches) >= limit and (similarity or "formula" in matches.values()):
             reply["total_is_minimum"] = True
-    if rows:
-        columns = ("cid", *PROPERTIES, "matched_as")
-        reply["table_file"] = save_table(call, "pubchem_search.tsv", columns, rows)
-    shown = rows if wanted_whole() else [_brief(row) for row in rows]
-    return with_rows(reply, "results", shown, "table_file")
+    columns = ("cid", *PROPERTIES, "matched_as")
+    return {"results": Rows(rows, columns, "pubchem_search.tsv", brief=BRIEF), **reply}
 
 
 def get(call: Call, given: Sequence[str]) -> dict[str, Any]:
-    rows: list[dict[str, Any]] = []
     with _pubchem(call) as service:
-        failures = Failures(service)
-        cids: dict[int, None] = {}
-        for text in given:
-            if number := CID.fullmatch(text):
-                cids[int(number[1])] = None
-            elif text.upper() not in ("CID", "CID:"):
-                failures.add(text, InvalidInput("Not a CID. pubchem_search finds one by name."))
-        for batch in in_batches(list(cids), BATCH):
-            call.progress("Reading PubChem", len(rows), len(cids))
-            if (found := failures.attempt(batch, _compounds, service, batch)) is not None:
-                rows += [found[cid] for cid in batch if cid in found]
-                for cid in (cid for cid in batch if cid not in found):
-                    failures.add(cid, NotFound("PubChem has no such compound."))
-        failures.raise_if_only_outage(len(rows))
-        reply = {"found": len(rows), **failures.report(), **service.provenance()}
+        lookup = Lookup(service)
+        unlabelled = (text for text in given if text.upper() not in ("CID", "CID:"))
+        cids = lookup.parse(unlabelled, _cid, "Not a CID. pubchem_search finds one by name.")
+        rows = lookup.fetch(cids, BATCH, _compounds, "PubChem has no such compound.")
+        result = lookup.report(len(rows))
     if rows:
-        reply["table_file"] = save_table(call, "pubchem.tsv", ("cid", *PROPERTIES, "cas"), rows)
         names = ({"cid": row["cid"], "synonym": name} for row in rows for name in row["synonyms"])
-        reply["synonyms_file"] = save_table(call, "pubchem_synonyms.tsv", ("cid", "synonym"), names)
-    shown = [
-        without_empty(row | {"synonyms": [shorten(name, 80) for name in row["synonyms"][:10]]})
-        if len(rows) <= 5
-        else _brief(row)
-        for row in rows
-    ]
-    return with_rows(reply, "compounds", rows if wanted_whole() else shown, "table_file")
+        result["synonyms_file"] = save_table(
+            call, "pubchem_synonyms.tsv", ("cid", "synonym"), names
+        )
+    brief = _detailed if len(rows) <= MAX_DETAILED else BRIEF
+    compounds = Rows(rows, ("cid", *PROPERTIES, "cas"), "pubchem.tsv", brief=brief)
+    return {"compounds": compounds, **result}
 
 
 def _pubchem(call: Call) -> AbstractContextManager[Service]:
-    where = call.settings.pubchem
-    return connect(call, "PubChem", where.url, 1 / where.requests_per_second, complaint=_fault)
+    return connect(call, "PubChem", call.settings.pubchem, error_text=_error_text)
 
 
-def _readings(query: str) -> list[QueryKind]:
+def _cid(text: str) -> int | None:
+    return int(match[1]) if (match := CID.fullmatch(text)) else None
+
+
+def _interpretations(query: str) -> list[QueryKind]:
     if CID.fullmatch(query):
         return ["cid"]
     if CAS.fullmatch(query):
@@ -143,16 +132,16 @@ def _readings(query: str) -> list[QueryKind]:
 
 def _find(service: Service, query: str, kind: QueryKind | None, limit: int) -> dict[int, str]:
     """The matching CIDs, best first, each with how the query was read to find it."""
-    readings = [kind] if kind else _readings(query)
+    kinds = [kind] if kind else _interpretations(query)
     matches: dict[int, str] = {}
-    for reading in readings:
+    for tried in kinds:
         try:
-            for cid in _look_up(service, query, reading, limit):
-                matches.setdefault(cid, reading)
+            for cid in _look_up(service, query, tried, limit):
+                matches.setdefault(cid, tried)
         except InvalidInput:
-            if reading == readings[0]:
+            if tried == kinds[0]:
                 raise
-    if matches or readings[0] != "name":
+    if matches or kinds[0] != "name":
         return matches
     partial = _cids(service, "name", data={"name": query}, params={"name_type": "word"})
     return dict.fromkeys(partial, "part of a name")
@@ -160,9 +149,9 @@ def _find(service: Service, query: str, kind: QueryKind | None, limit: int) -> d
 
 def _look_up(service: Service, query: str, kind: QueryKind, limit: int) -> list[int]:
     if kind == "cid":
-        if not (number := CID.fullmatch(query)):
+        if not (cid := _cid(query)):
             raise InvalidInput("A CID is a whole number.")
-        return list(_properties(service, [int(number[1])]))
+        return list(_properties(service, [cid]))
     if kind == "cas":
         if not _is_cas(query):
             raise InvalidInput(f"{query} is not a CAS number: its form or check digit is wrong.")
@@ -186,19 +175,15 @@ def _similar(
     limit: int,
 ) -> dict[int, str]:
     options = {"Threshold": threshold, "MaxRecords": limit}
-    readings = set(matches.values())
-    if (
-        len(readings) > 1
-        or "part of a name" in readings
-        or (len(matches) > 1 and "formula" in readings)
-    ):
+    kinds = set(matches.values())
+    if len(kinds) > 1 or "part of a name" in kinds or (len(matches) > 1 and "formula" in kinds):
         choices = ", ".join(f"CID {cid} as {how}" for cid, how in list(matches.items())[:5])
         raise InvalidInput(f"{query} is not one compound ({choices}).", "Search with one CID.")
     if matches:
         cid = next(iter(matches))
         found = _cids(service, f"fastsimilarity_2d/cid/{cid}", params=options)
         return dict.fromkeys(found, f"similar to CID {cid}")
-    if (kind or _readings(query)[-1]) != "smiles":
+    if (kind or _interpretations(query)[-1]) != "smiles":
         raise NotFound(f"PubChem has no compound {query} to compare with.", "Give its SMILES.")
     found = _cids(service, "fastsimilarity_2d/smiles", data={"smiles": query}, params=options)
     return dict.fromkeys(found, "similar to the SMILES")
@@ -212,10 +197,10 @@ def _cids(service: Service, source: str, **options: Any) -> list[int]:
         if "Waiting" not in body:
             # A structure that is valid but not in PubChem comes back as CID 0.
             return [int(cid) for cid in body["IdentifierList"]["CID"] if cid]
-        service.forget_last()
+        service.uncache_last()
         pause(service.call, service.call.settings.services.backoff_seconds)
         key = quote(str(body["Waiting"]["ListKey"]), safe="")
-        body = _ask(service, f"/compound/listkey/{key}/cids/JSON", fresh=True)
+        body = _ask(service, f"/compound/listkey/{key}/cids/JSON", uncached=True)
     raise TimedOut("PubChem did not finish the search.", "Try a narrower one.")
 
 
@@ -257,9 +242,9 @@ def _ask(service: Service, path: str, **options: Any) -> Any:
         if not getattr(response, "from_cache", False):
             load = response.headers.get("X-Throttling-Control", "")
             waits = (seconds for colour, seconds in THROTTLE_SECONDS.items() if colour in load)
-            service.pace.hold(max(waits, default=0))
+            service.rate_limit.block_for(max(waits, default=0))
 
-    response = service.request(path, also=[202, 404], hooks={"response": slow_down}, **options)
+    response = service.request(path, accept=[202, 404], hooks={"response": slow_down}, **options)
     body = response.json()
     if response.status_code == 404 and body["Fault"]["Code"] == "PUGREST.NotFound":
         return None
@@ -273,9 +258,9 @@ def _is_cas(text: str) -> bool:
     return sum(place * digit for place, digit in enumerate(digits, 1)) % 10 == check
 
 
-def _brief(row: dict[str, Any]) -> dict[str, Any]:
-    return without_empty({key: row.get(key) for key in BRIEF})
+def _detailed(row: dict[str, Any]) -> dict[str, Any]:
+    return without_empty(row | {"synonyms": [shorten(name, 80) for name in row["synonyms"][:10]]})
 
 
-def _fault(body: Any) -> str:
+def _error_text(body: Any) -> str:
     return ". ".join([body["Fault"]["Message"], *body["Fault"].get("Details", [])])

@@ -5,7 +5,7 @@ import re
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager
-from itertools import chain, islice
+from itertools import chain
 from typing import Any
 from urllib.parse import quote
 
@@ -13,16 +13,20 @@ from requests import Response
 
 from labrack_research import organisms
 from labrack_research.databases import uniprot_entry as entries
-from labrack_research.databases.batches import Failures, in_batches
-from labrack_research.databases.uniprot_entry import Entry
-from labrack_research.net.pace import pause
+from labrack_research.databases.batches import Lookup
+from labrack_research.databases.uniprot_entry import EntryJson
+from labrack_research.net.rate_limit import pause
 from labrack_research.net.service import Service, connect
-from labrack_research.results import result_file, save_table, save_text, with_rows
 from labrack_shared.call import Call
 from labrack_shared.errors import InvalidInput, NotFound, TimedOut, Unavailable
 from labrack_shared.formatting import without_empty
-from labrack_shared.replies import wanted_whole
-from labrack_shared.settings.services import UniProt
+from labrack_shared.results import (
+    Brief,
+    Rows,
+    result_file,
+    save_table,
+    save_text,
+)
 
 ACCESSION = re.compile(
     r"(?:[OPQ][0-9][A-Z0-9]{3}[0-9]|[A-NR-Z][0-9](?:[A-Z][A-Z0-9]{2}[0-9]){1,2})(?:-[0-9]{1,3})?"
@@ -31,7 +35,6 @@ ENTRY_NAME = re.compile(r"[A-Z0-9]{1,10}_[A-Z0-9]{1,5}")
 SEARCH_FIELDS = (
     "accession,id,reviewed,protein_name,gene_names,organism_name,organism_id,length,mass,sequence"
 )
-PUBLIC_URL = UniProt().url
 PAGE = 500
 # Whole entries reach 800 KB.
 BATCH = 50
@@ -44,9 +47,8 @@ MAPPING_DATABASES = (
 )
 
 
-def uniprot(call: Call) -> AbstractContextManager[Service]:
-    where = call.settings.uniprot
-    return connect(call, "UniProt", where.url, 1 / where.requests_per_second, complaint=_complaint)
+def _uniprot(call: Call) -> AbstractContextManager[Service]:
+    return connect(call, "UniProt", call.settings.uniprot, error_text=_error_text)
 
 
 def normal_accession(given: str) -> str:
@@ -59,38 +61,37 @@ def normal_accession(given: str) -> str:
 def search(
     call: Call, query: str, organism: str | None, reviewed: bool | None, limit: int
 ) -> dict[str, Any]:
-    with uniprot(call) as service:
+    with _uniprot(call) as service:
         filters = [] if reviewed is None else [f"reviewed:{str(reviewed).lower()}"]
         if organism:
-            taxon = find_taxon(service, organism)
+            taxon = _find_taxon(service, organism)
             # By lineage, since `organism_id` would miss the strains of a species.
-            named = f'taxonomy_name:"{organisms.tidy(organism)}"'
+            named = f'taxonomy_name:"{organisms.clean_name(organism)}"'
             filters.insert(0, f"taxonomy_id:{taxon}" if taxon else named)
         sent = " AND ".join([f"({query})", *filters]) if filters else query
         asked = {"query": sent, "format": "json", "fields": SEARCH_FIELDS, "size": min(limit, PAGE)}
-        found: list[Entry] = []
+        found: list[EntryJson] = []
         for page in _pages(service, "/uniprotkb/search", params=asked):
             found += page.json()["results"][: limit - len(found)]
             total = int(page.headers.get("X-Total-Results", len(found)))
             call.progress("Reading UniProt", len(found), min(total, limit))
             if len(found) == limit:
                 break
-        rows = [entries.row(entry) for entry in found]
+        rows = [without_empty(entries.row(entry)) for entry in found]
         fasta = "".join(map(entries.fasta, found))
         reply = {"total": total, "returned": len(rows), "query": sent, **service.provenance()}
-        if bare := sum(not entries.sequence(entry) for entry in found):
-            reply["note"] = f"{bare} of these came without a sequence, so fasta_file lacks them."
+        if lacking := sum(not entries.sequence(entry) for entry in found):
+            reply["note"] = f"{lacking} of these came without a sequence, so fasta_file lacks them."
     if rows:
-        reply["table_file"] = save_table(call, "uniprot_search.tsv", entries.ROW_COLUMNS, rows)
         reply["fasta_file"] = save_text(call, "uniprot_search.fasta", fasta)
-    return with_rows(reply, "results", [without_empty(row) for row in rows], "table_file")
+    return {"results": Rows(rows, entries.ROW_COLUMNS, "uniprot_search.tsv"), **reply}
 
 
-def find_taxon(service: Service, organism: str) -> int | None:
+def _find_taxon(service: Service, organism: str) -> int | None:
     """The one taxon of this name; None where the name is only a part of others."""
     if taxon := organisms.known_taxon(organism):
         return taxon
-    name = organisms.tidy(organism)
+    name = organisms.clean_name(organism)
     asked = {"query": f'"{name}"', "format": "json", "size": 100}
     candidates = service.json("/taxonomy/search", params=asked)["results"]
     if not candidates:
@@ -113,29 +114,25 @@ def find_taxon(service: Service, organism: str) -> int | None:
 
 def get(call: Call, given: Sequence[str]) -> dict[str, Any]:
     wanted = list(dict.fromkeys(map(normal_accession, given)))
-    summaries = []
-    with uniprot(call) as service:
-        failures = Failures(service)
-        found = _entries(service, wanted, failures)
-        first = list(islice(found, 1))
-        failures.raise_if_only_outage(len(first))
-        if not first:
-            return {"entries": [], "found": 0, **failures.report(), **service.provenance()}
+    rows, summaries = [], []
+    with _uniprot(call) as service:
+        lookup = Lookup(service)
+        found = _entries(service, wanted, lookup)
+        if (first := next(found, None)) is None:
+            return {"entries": [], **lookup.report(0)}
+        # Written as they come: a thousand whole entries would not fit in memory.
         with (
             result_file(call, "uniprot.fasta") as fasta,
-            result_file(call, "uniprot.tsv") as table,
             result_file(call, "uniprot_features.tsv") as features,
             result_file(call, "uniprot_cross_references.tsv") as references,
             result_file(call, "uniprot_entries.json") as whole,
         ):
-            table.row(entries.TABLE_COLUMNS)
-            features.row(entries.FEATURE_COLUMNS)
-            references.row(entries.REFERENCE_COLUMNS)
+            features.rows([entries.FEATURE_COLUMNS])
+            references.rows([entries.REFERENCE_COLUMNS])
             written: set[str] = set()
-            for asked, entry in chain(first, found):
-                described = entries.described(entry) | {"requested": asked}
-                table.row(described[column] for column in entries.TABLE_COLUMNS)
-                summaries.append(entries.summary(entry, described, len(wanted)))
+            for asked, entry in chain([first], found):
+                rows.append(row := entries.full_row(entry) | {"requested": asked})
+                summaries.append(entries.summary(entry, row, len(wanted)))
                 if entry["primaryAccession"] not in written:
                     whole.text.write((",\n" if written else "[") + json.dumps(entry))
                     written.add(entry["primaryAccession"])
@@ -143,20 +140,17 @@ def get(call: Call, given: Sequence[str]) -> dict[str, Any]:
                     features.rows(entries.features(entry))
                     references.rows(entries.cross_references(entry))
             whole.text.write("]\n")
-        reply = {
-            "found": len(summaries),
-            **failures.report(),
-            "note": "The entries here are cut short. The files have their whole texts and lists.",
+        note = "The entries here are cut short. The files have their whole texts and lists."
+        return {
+            "entries": Brief(rows, Rows(summaries)),
+            **lookup.report(len(rows)),
+            "note": Brief(None, note),
             "fasta_file": fasta.path,
-            "table_file": table.path,
+            "table_file": save_table(call, "uniprot.tsv", entries.TABLE_COLUMNS, rows),
             "features_file": features.path,
             "cross_references_file": references.path,
             "entries_file": whole.path,
-            **service.provenance(),
         }
-    if wanted_whole():
-        del reply["note"]
-    return with_rows(reply, "entries", summaries, "table_file")
 
 
 def map_ids(
@@ -166,7 +160,7 @@ def map_ids(
     reply: dict[str, Any] = {"from_db": form["from"], "to_db": form["to"]}
     if form["from"] == "UniProtKB_AC-ID":
         ids = list(dict.fromkeys(map(normal_accession, ids)))
-    with uniprot(call) as service:
+    with _uniprot(call) as service:
         if organism:
             if form["from"] != "Gene_Name":
                 raise InvalidInput("UniProt takes an organism only when mapping from Gene_Name.")
@@ -177,35 +171,34 @@ def map_ids(
                 if not organisms.TAXON_ID.fullmatch(organism):
                     form["taxId"] = str(strain)
             reply["taxon_id"] = int(form["taxId"])
-        run = service.json("/idmapping/run", data={**form, "ids": ",".join(ids)}, fresh=True)
+        run = service.json("/idmapping/run", data={**form, "ids": ",".join(ids)}, uncached=True)
         job = quote(run["jobId"], safe="")
         _wait_for_mapping(service, job)
         # The status redirects to whole entries. This address gives the bare pairs.
         asked = {"format": "json", "size": PAGE}
         pairs = [
             {"from": pair["from"], "to": _mapped_id(pair["to"])}
-            for page in _pages(service, f"/idmapping/results/{job}", params=asked, fresh=True)
+            for page in _pages(service, f"/idmapping/results/{job}", params=asked, uncached=True)
             for pair in page.json()["results"]
         ]
         mapped = {pair["from"].casefold() for pair in pairs}
         unmapped = [given for given in ids if given.casefold() not in mapped]
-        failures = Failures(service)
-        for given in unmapped:
-            failures.add(given, NotFound(f"No match in {form['to']}."))
-        reply |= {"mapped": len(ids) - len(unmapped), "pairs": len(pairs), **failures.report()}
-        reply |= service.provenance()
+        lookup = Lookup(service)
+        lookup.fail(unmapped, NotFound(f"No match in {form['to']}."))
+        reply |= {"mapped": len(ids) - len(unmapped), "pairs": len(pairs)}
+        reply |= {"failures": lookup.failures(), **service.provenance()}
     if form["from"] == "Gene_Name" and not organism:
         reply["note"] = "Without `organism`, a gene's name matches in every species."
     reply["table_file"] = save_table(call, "uniprot_mapping.tsv", ("from", "to"), pairs)
-    return with_rows(reply, "results", pairs, "table_file")
+    return {"results": Rows(pairs), **reply}
 
 
 def taxon_of(call: Call, organism: str) -> int:
     """The id to filter by, since other services answer a misspelt name with "no hits"."""
     if taxon := organisms.known_taxon(organism):
         return taxon
-    with uniprot(call) as service:
-        if taxon := find_taxon(service, organism):
+    with _uniprot(call) as service:
+        if taxon := _find_taxon(service, organism):
             return taxon
     raise InvalidInput(
         f"{organism!r} is not the whole name of an organism.",
@@ -218,56 +211,57 @@ def _is_called(names: str | list[str], name: str) -> bool:
 
 
 def _entries(
-    service: Service, wanted: Sequence[str], failures: Failures
-) -> Iterator[tuple[str, Entry]]:
-    for number, batch in enumerate(in_batches(wanted, BATCH)):
-        service.call.progress("Reading UniProt", number * BATCH, len(wanted))
+    service: Service, wanted: Sequence[str], lookup: Lookup
+) -> Iterator[tuple[str, EntryJson]]:
+    for batch in lookup.batches(wanted, BATCH):
         accessions = [asked for asked in batch if ACCESSION.fullmatch(asked)]
         together = len(accessions) > 1
-        found = failures.attempt(accessions, _several, service, accessions) if together else {}
+        found = lookup.attempt(accessions, _several, service, accessions) if together else {}
         for asked in batch:
             if found is None and asked in accessions:
                 continue
             # A batch leaves out what was merged or deleted, and only a single request says why.
-            if entry := (found or {}).get(asked) or failures.attempt([asked], _one, service, asked):
+            if entry := (found or {}).get(asked) or lookup.attempt([asked], _one, service, asked):
                 yield asked, entry
 
 
-def _several(service: Service, accessions: Sequence[str]) -> dict[str, Entry]:
+def _several(service: Service, accessions: Sequence[str]) -> dict[str, EntryJson]:
     asked = {"accessions": ",".join(accessions), "format": "json"}
     pages = _pages(service, "/uniprotkb/accessions", params=asked)
     found = (entry for page in pages for entry in page.json()["results"])
-    return {entry["primaryAccession"]: entry for entry in found if not entries.retired(entry)}
+    return {entry["primaryAccession"]: entry for entry in found if not entries.why_inactive(entry)}
 
 
-def _one(service: Service, asked: str) -> Entry:
+def _one(service: Service, asked: str) -> EntryJson:
     if not (ACCESSION.fullmatch(asked) or ENTRY_NAME.fullmatch(asked)):
         raise InvalidInput("Not a UniProt accession. uniprot_map_ids converts other ids.")
     # The redirect of a merged entry drops the ".json".
     response = _request(
-        service, f"/uniprotkb/{asked}.json", also=[404], headers={"Accept": "application/json"}
+        service, f"/uniprotkb/{asked}.json", accept=[404], headers={"Accept": "application/json"}
     )
     if response.status_code == 404:
         # A 404 without UniProt's own messages is a wrong base URL, not a missing entry.
-        raise NotFound(f"UniProt has no such entry: {_complaint(response.json())}")
-    entry: Entry = response.json()
-    if reason := entries.retired(entry):
+        raise NotFound(f"UniProt has no such entry: {_error_text(response.json())}")
+    entry: EntryJson = response.json()
+    if reason := entries.why_inactive(entry):
         raise NotFound(reason)
-    entries.described(entry)  # If it cannot be read, that is this id's failure alone.
+    entries.full_row(entry)  # If it cannot be read, that is this id's failure alone.
     return entry
 
 
-def _pages(service: Service, path: str, fresh: bool = False, **options: Any) -> Iterator[Response]:
+def _pages(
+    service: Service, path: str, uncached: bool = False, **options: Any
+) -> Iterator[Response]:
     seen = set()
     while True:
-        yield (page := _request(service, path, fresh=fresh, **options))
+        yield (page := _request(service, path, uncached=uncached, **options))
         link = re.search(r'<([^>]+)>; *rel="next"', page.headers.get("Link", ""))
         if link is None:
             return
         if link[1] in seen:
-            raise ValueError("The pages go round in a circle")
+            raise ValueError("A page links to an earlier one")
         seen.add(link[1])
-        path, options = service.local(link[1], PUBLIC_URL), {}
+        path, options = link[1], {}
 
 
 def _request(service: Service, path: str, **options: Any) -> Response:
@@ -280,7 +274,7 @@ def _wait_for_mapping(service: Service, job: str) -> None:
     deadline, delay = time.monotonic() + MAPPING_SECONDS, 0.25
     while time.monotonic() < deadline:
         path = f"/idmapping/status/{job}"
-        response = service.request(path, also=[303], allow_redirects=False, fresh=True)
+        response = service.request(path, accept=[303], allow_redirects=False, uncached=True)
         status = "FINISHED" if response.status_code == 303 else response.json()["jobStatus"]
         if status == "FINISHED":
             return
@@ -291,18 +285,18 @@ def _wait_for_mapping(service: Service, job: str) -> None:
     raise TimedOut("UniProt had not finished the mapping after an hour.", "Try fewer ids.")
 
 
-def _mapped_id(target: str | Entry) -> str:
+def _mapped_id(target: str | EntryJson) -> str:
     return target if isinstance(target, str) else str(target["primaryAccession"])
 
 
 def _database(name: str, uniprot_itself: str) -> str:
     """UniProt's spelling of a database. It has one name as a source and another as a target."""
-    spellings = {organisms.letters(known): known for known in MAPPING_DATABASES}
+    spellings = {organisms.name_key(known): known for known in MAPPING_DATABASES}
     spellings |= dict.fromkeys(("uniprot", "uniprotkb", "uniprotkbacid"), uniprot_itself)
     spellings |= dict.fromkeys(("gene", "symbol", "genesymbol"), "Gene_Name")
     spellings |= {"entrez": "GeneID"}
-    return spellings.get(organisms.letters(name), name.strip())
+    return spellings.get(organisms.name_key(name), name.strip())
 
 
-def _complaint(body: Any) -> str:
+def _error_text(body: Any) -> str:
     return " ".join(body.get("messages") or [error["message"] for error in body["errors"]])

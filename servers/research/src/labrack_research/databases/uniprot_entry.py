@@ -3,12 +3,13 @@
 import re
 from collections import Counter
 from collections.abc import Iterator
+from itertools import islice
 from typing import Any
 
 from labrack_shared.formatting import shorten, without_empty
-from labrack_shared.replies import items_within, wanted_whole
+from labrack_shared.results import Excerpt
 
-Entry = dict[str, Any]
+EntryJson = dict[str, Any]
 
 ROW_COLUMNS = (
     *("accession", "entry_name", "protein", "gene", "organism", "taxon_id", "reviewed", "length"),
@@ -22,9 +23,12 @@ MAIN_DATABASES = ("PDB", "AlphaFoldDB", "Ensembl", "RefSeq", "GeneID", "Pfam", "
 MAIN_FEATURES = ("Domain", "Active site", "Signal", "Transmembrane", "DNA binding", "Binding site")
 CITATIONS = re.compile(r" \((?:PubMed:\d+|Ref\.\d+)(?:, (?:PubMed:\d+|Ref\.\d+))*\)")
 FASTA_WIDTH = 60
+# What a reply shows: the items of a list, and the residues of all its sequences.
+MAX_LISTED = 12
+MAX_RESIDUES = 1300
 
 
-def retired(entry: Entry) -> str | None:
+def why_inactive(entry: EntryJson) -> str | None:
     """Why an entry is inactive. UniProt sends those with status 200."""
     if entry["entryType"] != "Inactive":
         return None
@@ -40,8 +44,8 @@ def retired(entry: Entry) -> str | None:
     return f"{accession} was deleted from UniProtKB: {why}.{kept}"
 
 
-def row(entry: Entry) -> dict[str, Any]:
-    if reason := retired(entry):
+def row(entry: EntryJson) -> dict[str, Any]:
+    if reason := why_inactive(entry):
         return {"accession": entry["primaryAccession"], "inactive": reason}
     names = entry.get("proteinDescription", {})
     name = names.get("recommendedName") or next(iter(names.get("submissionNames", [])), None)
@@ -60,11 +64,11 @@ def row(entry: Entry) -> dict[str, Any]:
     }
 
 
-def described(entry: Entry) -> dict[str, Any]:
+def full_row(entry: EntryJson) -> dict[str, Any]:
     """Everything that the table holds."""
     return row(entry) | {
         "function": " ".join(
-            f"{_about(comment)}{text['value'].rstrip('.')}."
+            f"{_molecule_label(comment)}{text['value'].rstrip('.')}."
             for comment in _comments(entry, "FUNCTION")
             for text in comment["texts"]
         ),
@@ -72,7 +76,7 @@ def described(entry: Entry) -> dict[str, Any]:
             comment["reaction"]["name"] for comment in _comments(entry, "CATALYTIC ACTIVITY")
         ],
         "subcellular_location": [
-            _about(comment) + " / ".join(place["location"]["value"] for place in places)
+            _molecule_label(comment) + " / ".join(place["location"]["value"] for place in places)
             for comment in _comments(entry, "SUBCELLULAR LOCATION")
             if (places := comment.get("subcellularLocations"))
         ],
@@ -93,28 +97,26 @@ def described(entry: Entry) -> dict[str, Any]:
     }
 
 
-def summary(entry: Entry, full: dict[str, Any], among: int) -> dict[str, Any]:
-    """What the reply shows of an entry: the fewer entries, the more of each."""
-    if wanted_whole():
-        return full
+def summary(entry: EntryJson, full: dict[str, Any], count: int) -> dict[str, Any]:
+    """What a model gets of one of `count` entries: the fewer there are, the more of each."""
     short = {key: full.get(key) for key in ROW_COLUMNS}
     if full["requested"] != full["accession"]:
         short["requested"] = full["requested"]
     if not full["sequence"]:
         short["note"] = "UniProt sent no sequence, so fasta_file lacks this entry."
-    if among <= 12:
-        short["function"] = shorten(CITATIONS.sub("", full["function"]), max(1500 // among, 200))
-    if among <= 3:
-        short |= {key: items_within(full[key], 400 // among) for key in ANNOTATIONS[1:]}
-        short["sequence"] = full["sequence"] if full["length"] <= 1300 // among else None
-    if among == 1:
+    if count <= 12 and full["function"]:
+        short["function"] = Excerpt(shorten(CITATIONS.sub("", full["function"]), 1500), 200)
+    if count <= 3:
+        short |= {key: Excerpt(full[key][:MAX_LISTED]) for key in ANNOTATIONS[1:] if full[key]}
+        short["sequence"] = full["sequence"] if count * full["length"] <= MAX_RESIDUES else None
+    if count == 1:
         main = (
             shorten(f"{kind} {start}-{end} {description}".strip(), 80)
             for wanted in MAIN_FEATURES
             for _, kind, start, end, description, _, _, isoform in features(entry)
             if kind == wanted and not isoform
         )
-        short["main_features"] = items_within(main, 600)
+        short["main_features"] = list(islice(main, MAX_LISTED))
         short["feature_counts"] = Counter(feature["type"] for feature in entry.get("features", []))
         short["cross_references"] = {
             database: {"count": len(ids), "first": ids[:3]}
@@ -124,11 +126,11 @@ def summary(entry: Entry, full: dict[str, Any], among: int) -> dict[str, Any]:
     return without_empty(short)
 
 
-def sequence(entry: Entry) -> str:
+def sequence(entry: EntryJson) -> str:
     return str(entry.get("sequence", {}).get("value", ""))
 
 
-def fasta(entry: Entry) -> str:
+def fasta(entry: EntryJson) -> str:
     """Nothing, for an entry that came without its sequence."""
     if not (residues := sequence(entry)):
         return ""
@@ -142,7 +144,7 @@ def fasta(entry: Entry) -> str:
     return "\n".join([header + gene, *lines, ""])
 
 
-def features(entry: Entry) -> Iterator[tuple[Any, ...]]:
+def features(entry: EntryJson) -> Iterator[tuple[Any, ...]]:
     for feature in entry.get("features", []):
         location, change = feature["location"], ""
         if (variant := feature.get("alternativeSequence")) is not None:
@@ -161,27 +163,27 @@ def features(entry: Entry) -> Iterator[tuple[Any, ...]]:
         )
 
 
-def cross_references(entry: Entry) -> Iterator[tuple[Any, ...]]:
+def cross_references(entry: EntryJson) -> Iterator[tuple[Any, ...]]:
     for link in entry.get("uniProtKBCrossReferences", []):
         pairs = (pair for pair in link.get("properties", []) if pair.get("value", "-") != "-")
         details = [f"{pair['key']}={pair['value']}" for pair in pairs]
         yield entry["primaryAccession"], link["database"], link["id"], details
 
 
-def _comments(entry: Entry, kind: str) -> list[Entry]:
+def _comments(entry: EntryJson, kind: str) -> list[EntryJson]:
     return [comment for comment in entry.get("comments", []) if comment["commentType"] == kind]
 
 
-def _about(comment: Entry) -> str:
+def _molecule_label(comment: EntryJson) -> str:
     """A comment can be true of one isoform or cleavage product alone."""
     return f"[{comment['molecule']}] " if comment.get("molecule") else ""
 
 
-def _ids_in(entry: Entry, database: str) -> list[str]:
+def _ids_in(entry: EntryJson, database: str) -> list[str]:
     links = entry.get("uniProtKBCrossReferences", [])
     return [link["id"] for link in links if link["database"] == database]
 
 
-def _gene_name(gene: Entry) -> str | None:
+def _gene_name(gene: EntryJson) -> str | None:
     names = [gene.get("geneName"), *gene.get("orderedLocusNames", []), *gene.get("orfNames", [])]
     return next((name["value"] for name in names if name), None)

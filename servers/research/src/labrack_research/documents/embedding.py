@@ -5,8 +5,8 @@ import os
 import secrets
 from typing import Any
 
-from labrack_research.documents.model import Model, model_name, why_no_model
-from labrack_research.documents.store import Store, index_file, open_store
+from labrack_research.documents.index import DocumentIndex, index_file, open_index
+from labrack_research.documents.model import EmbeddingModel, model_name, why_no_model
 from labrack_shared.call import Call
 from labrack_shared.errors import LabrackError, Unavailable
 from labrack_shared.jobs import as_job
@@ -18,16 +18,16 @@ BATCH = 32
 NICENESS = 10
 
 
-def start_embedding(call: Call, scheduler: Scheduler, store: Store) -> dict[str, Any]:
-    """Have the passages that lack vectors embedded, and say how that stands."""
+def start_embedding(call: Call, scheduler: Scheduler, index: DocumentIndex) -> dict[str, Any]:
+    """Have the passages that lack vectors embedded, and report the state of that job."""
     settings = call.settings.documents
     if problem := why_no_model(call.settings):
         return {"state": "unavailable", "note": f"{problem} Search is by keyword alone."}
-    store.use_model(model_name(settings))
-    if not (pending := store.count("pending")):
+    index.use_model(model_name(settings))
+    if not (pending := index.count("pending")):
         return {"state": "ready"}
-    # A job that has seen its last passage starts a new round, so it is not reused for these.
-    request = as_job(embed_pending, {}, wait=False, key=store.fact("round"))
+    # A job changes "round" when it runs out of passages, so a job about to end is not reused.
+    request = as_job(embed_pending, {}, wait=False, key=index.meta("round"))
     try:
         job = scheduler.submit(call, request)
     except LabrackError as error:
@@ -37,34 +37,34 @@ def start_embedding(call: Call, scheduler: Scheduler, store: Store) -> dict[str,
 
 
 def embed_pending(call: Call) -> dict[str, Any]:
-    """What it has embedded stays, so a job that was cancelled or lost is resumed by the next."""
+    """Each batch is committed, so the next job resumes one that was cancelled or lost."""
     os.nice(NICENESS)
     settings = call.settings.documents
-    with open_store(index_file(call.session)) as store:
+    with open_index(index_file(call.session)) as index:
         call.progress("Loading the embedding model")
         try:
-            model = Model(settings, threads=settings.threads, download=True)
+            model = EmbeddingModel(settings, threads=settings.threads, download=True)
         except Unavailable as error:
             log.exception("The embedding model did not load")
-            store.set_fact("problem", error.message)
+            index.set_meta("problem", error.message)
             raise
-        store.set_fact("problem", "")
+        index.set_meta("problem", "")
         done = 0
-        while batch := _next_batch(store):
-            call.progress("Embedding passages", done, done + store.count("pending"))
+        while batch := _next_batch(index):
+            call.progress("Embedding passages", done, done + index.count("pending"))
             vectors = [(passage, model.passage(text)) for passage, text in batch]
             call.files.quota.require()
-            with store.writing():
-                if store.fact("model") != model_name(settings):
+            with index.writing():
+                if index.meta("model") != model_name(settings):
                     break  # The server was restarted with another model.
                 for passage, windows in vectors:
-                    store.add_vectors(passage, windows)
+                    index.add_vectors(passage, windows)
             done += len(batch)
     return {"embedded": done}
 
 
-def _next_batch(store: Store) -> list[tuple[int, str]]:
-    with store.writing():
-        if not (batch := store.pending(BATCH)):
-            store.set_fact("round", secrets.token_hex(8))
+def _next_batch(index: DocumentIndex) -> list[tuple[int, str]]:
+    with index.writing():
+        if not (batch := index.pending(BATCH)):
+            index.set_meta("round", secrets.token_hex(8))
     return batch

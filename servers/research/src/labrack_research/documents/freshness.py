@@ -1,14 +1,14 @@
-"""Keeping an index true to files that any tool may change or delete."""
+"""Noticing that an indexed file has changed or is gone, since any tool may do that."""
 
 import hashlib
 import io
 from typing import BinaryIO, cast
 
-from labrack_research.documents.store import IndexedFile, Store
+from labrack_research.documents.index import DocumentIndex, IndexedFile
 from labrack_shared.errors import InvalidInput, NotFound, OutsideSession
 from labrack_shared.files import Entry, SessionFiles
 
-GONE = (NotFound, InvalidInput, OutsideSession)
+MISSING_FILE = (NotFound, InvalidInput, OutsideSession)
 
 
 def version_of(entry: Entry) -> str:
@@ -22,24 +22,24 @@ def digest_of(content: BinaryIO) -> str:
 def current_entry(files: SessionFiles, path: str) -> Entry | None:
     try:
         entry = files.stat(path)
-    except GONE:
+    except MISSING_FILE:
         return None
     return entry if entry.kind == "file" else None
 
 
-def refresh(store: Store, files: SessionFiles, known: IndexedFile) -> bool:
+def check_unchanged(index: DocumentIndex, files: SessionFiles, known: IndexedFile) -> bool:
     """Whether a file is as it was indexed. If not, its passages are dropped."""
     entry = current_entry(files, known.path)
     if entry and known.digest and version_of(entry) == known.version:
         return True
     if entry and _has_same_content(files, entry, known):
-        store.set_version(known._replace(version=version_of(entry)))
+        index.set_version(known._replace(version=version_of(entry)))
         return True
-    with store.writing():
+    with index.writing():
         if not entry:
-            store.remove(known.path)
-        elif store.holds(known):  # Unless another call has just indexed it.
-            store.put(known._replace(digest=None))
+            index.remove(known.path)
+        elif index.holds(known):  # Unless another call has just indexed it.
+            index.put(known._replace(digest=None))
     return False
 
 
@@ -51,5 +51,5 @@ def _has_same_content(files: SessionFiles, entry: Entry, known: IndexedFile) -> 
     try:
         with files.open(entry.path) as content:
             return digest_of(content) == known.digest
-    except GONE:
+    except MISSING_FILE:
         return False

@@ -5,9 +5,15 @@ import time
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from labrack_research.documents.freshness import GONE, current_entry, digest_of, refresh, version_of
+from labrack_research.documents.freshness import (
+    MISSING_FILE,
+    check_unchanged,
+    current_entry,
+    digest_of,
+    version_of,
+)
+from labrack_research.documents.index import DocumentIndex, IndexedFile
 from labrack_research.documents.readers import READERS, read_document, suffix_of
-from labrack_research.documents.store import IndexedFile, Store
 from labrack_shared.call import Call
 from labrack_shared.errors import Cancelled, LabrackError, LimitExceeded
 from labrack_shared.files import Entry
@@ -20,12 +26,12 @@ COMMIT_SECONDS = 1
 SKIPPED_SHOWN = 10
 
 
-class Indexing:
+class Indexer:
     """One call's work. What it has read is committed every second, and so outlasts a cancel."""
 
-    def __init__(self, call: Call, store: Store) -> None:
-        self._call, self._store, self._limits = call, store, call.settings.documents
-        self._room = 0
+    def __init__(self, call: Call, index: DocumentIndex) -> None:
+        self._call, self._index, self._limits = call, index, call.settings.documents
+        self._passages_left = 0
         self._read: list[tuple[IndexedFile, list[Any]]] = []
         self._counts = {"indexed": 0, "unchanged": 0, "removed": 0}
         self._failed: list[dict[str, Any]] = []
@@ -33,10 +39,10 @@ class Indexing:
         self._skipped: list[str] = []
 
     def run(self, paths: Sequence[str]) -> dict[str, Any]:
-        call, store, limits = self._call, self._store, self._limits
-        known, unwatched = store.files(), call.files.unwatched()
-        fresh = {path for path, file in known.items() if refresh(store, unwatched, file)}
-        left = store.files()
+        call, index, limits = self._call, self._index, self._limits
+        known, unwatched = index.files(), call.files.unwatched()
+        fresh = {path for path, file in known.items() if check_unchanged(index, unwatched, file)}
+        left = index.files()
         removed = known.keys() - left.keys()
         self._counts["removed"] = len(removed)
         entries = {entry.path: entry for path in paths for entry in self._find(path, removed)}
@@ -46,12 +52,12 @@ class Indexing:
                 entries[path] = entry
         self._counts["unchanged"] = len(entries.keys() & fresh)
         to_read = [entry for entry in entries.values() if entry.path not in fresh]
-        self._room = limits.max_passages - store.count("passages")
+        self._passages_left = limits.max_passages - index.count("passages")
         with Worker(call.scratch, limits.seconds, limits.memory, call.cancelled) as worker:
             commit_at = time.monotonic() + COMMIT_SECONDS
             for done, entry in enumerate(to_read):
                 call.raise_if_cancelled()
-                self._try(worker, entry)
+                self._read_or_fail(worker, entry)
                 if time.monotonic() > commit_at:
                     self._commit()
                     call.progress("Reading documents", done + 1, len(to_read))
@@ -70,24 +76,24 @@ class Indexing:
                 below = inner.path.removeprefix(entry.path).lstrip("/")
                 if inner.kind == "folder" or "/." in f"/{below}":
                     continue  # Hidden: .git, and the ._ files of macOS.
-                if inner.kind == "file" and suffix_of(inner.path) in READERS and _is_named(inner):
+                if _is_readable(inner):
                     yield inner
                 else:
                     self._skipped.append(inner.path)
-        except GONE as error:
+        except MISSING_FILE as error:
             # Naming a deleted file is a way to take it out of the index.
             folder = f"{posixpath.normpath(path)}/"
             if not any(f"{gone}/".startswith(folder) for gone in removed):
                 self._fail(path, error)
 
-    def _try(self, worker: Worker, entry: Entry) -> None:
+    def _read_or_fail(self, worker: Worker, entry: Entry) -> None:
         try:
             self._read_file(worker, entry)
         except Cancelled:
             raise
         except LabrackError as error:
             self._fail(entry.path, error)
-            self._store.remove(entry.path)
+            self._index.remove(entry.path)
 
     def _read_file(self, worker: Worker, entry: Entry) -> None:
         path, limits = entry.path, self._limits
@@ -97,7 +103,7 @@ class Indexing:
             )
         pinned = self._call.files.pin(path, self._call.scratch / "document")
         try:
-            # The version first: a write during the reading then shows as a change.
+            # The version is taken first, so that a write during the reading shows as a change.
             version = version_of(Entry.of(path, pinned.stat()))
             with confine.naming(path), pinned.open("rb") as content:
                 file = IndexedFile(path, version, digest_of(content))
@@ -105,24 +111,24 @@ class Indexing:
             document = worker.run(f"Reading {path}", read_document, **arguments)
         finally:
             pinned.unlink(missing_ok=True)
-        if len(document["passages"]) > self._room:
+        if len(document["passages"]) > self._passages_left:
             raise LimitExceeded(
                 f"With {path} the index would pass {limits.max_passages} passages, the limit.",
                 "Index it in another session.",
             )
-        self._room -= len(document["passages"])
+        self._passages_left -= len(document["passages"])
         self._read.append((file, document["passages"]))
         self._warnings += [{"path": path, "message": text} for text in document["warnings"]]
 
     def _commit(self) -> None:
-        self._store.require_present()
+        self._index.require_present()
         if not self._read:
             return
         size = sum(len(text) for _, passages in self._read for text, *_ in passages)
         self._call.files.quota.charge(3 * size)  # The text, its words, and their index.
-        with self._store.writing():
+        with self._index.writing():
             for file, passages in self._read:
-                self._store.put(file, passages)
+                self._index.put(file, passages)
         self._counts["indexed"] += len(self._read)
         self._read = []
 
@@ -140,13 +146,12 @@ class Indexing:
                 "paths": self._skipped[:SKIPPED_SHOWN],
                 "note": f"From a folder, only these are read: {' '.join(READERS)}.",
             }
-        return report | {name: self._store.count(name) for name in ("files", "passages")}
+        return report | {name: self._index.count(name) for name in ("files", "passages")}
 
 
-def _is_named(entry: Entry) -> bool:
-    """Sandboxed code can make names that no path may hold."""
+def _is_readable(entry: Entry) -> bool:
     try:
-        split_path(entry.path)
-    except GONE:
+        split_path(entry.path)  # Sandboxed code can make names that no path may hold.
+    except MISSING_FILE:
         return False
-    return True
+    return entry.kind == "file" and suffix_of(entry.path) in READERS

@@ -57,7 +57,7 @@ def _in_folder(folder: Path) -> tuple[Path, Path]:
     return folder / TOKENIZER, beside if beside.is_file() else folder / WEIGHTS
 
 
-class Model:
+class EmbeddingModel:
     def __init__(self, settings: Documents, *, threads: int, download: bool) -> None:
         import onnxruntime
         from tokenizers import Tokenizer
@@ -84,7 +84,7 @@ class Model:
         return self._embed(self._tokenizer.encode(text).ids)
 
     def passage(self, text: str) -> list[tuple[int, bytes]]:
-        """A vector for each stretch that the model can read at once, with its offset."""
+        """A vector for each window that the model can read at once, with its offset."""
         first = self._tokenizer.encode(text)
         rest = [window for window in first.overflowing if len(window) >= MIN_WINDOW_TOKENS]
         starts = [0, *(window.offsets[1][0] for window in rest)]

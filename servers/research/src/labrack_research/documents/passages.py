@@ -26,13 +26,13 @@ class Passage(NamedTuple):
     """Other spellings of its words, which are searched but not shown."""
 
 
-def tidy(text: str) -> str:
+def clean_text(text: str) -> str:
     """Without ligatures, soft hyphens and control characters."""
     text = re.sub("\xad(?=[ \t]*\n)", "-", text.translate(LIGATURES))
     return re.sub("[\x00-\x08\x0e-\x1f\xad\u200b\ufeff\ud800-\udfff]", "", text)
 
 
-def pieces(text: str) -> Iterator[tuple[int, str]]:
+def split_text(text: str) -> Iterator[tuple[int, str]]:
     """Parts of similar length, cut at the best break nearby, each with its offset."""
     start = 0
     while (left := len(text) - start) > PASSAGE_CHARACTERS:
@@ -46,7 +46,7 @@ def pieces(text: str) -> Iterator[tuple[int, str]]:
     yield start, text[start:]
 
 
-def rejoined(text: str, vocabulary: set[str]) -> tuple[str, str]:
+def dehyphenate(text: str, vocabulary: set[str]) -> tuple[str, str]:
     """Text with the words that line ends broke put together, and their other spellings.
 
     `con-sists` loses its hyphen and `domain-specific` keeps it. Only the document's own words tell
@@ -54,7 +54,7 @@ def rejoined(text: str, vocabulary: set[str]) -> tuple[str, str]:
     """
     variants = []
 
-    def mend(match: re.Match[str]) -> str:
+    def join(match: re.Match[str]) -> str:
         first, second = match.groups()
         closed, hyphenated = first + second, f"{first}-{second}"
         are_words = {first.lower(), second.lower()} <= vocabulary or not second.islower()
@@ -62,36 +62,39 @@ def rejoined(text: str, vocabulary: set[str]) -> tuple[str, str]:
         variants.append(closed if keep_hyphen else hyphenated)
         return hyphenated if keep_hyphen else closed
 
-    return BROKEN_WORD.sub(mend, text), " ".join(variants)
+    return BROKEN_WORD.sub(join, text), " ".join(variants)
 
 
 def vocabulary_of(text: str) -> set[str]:
     return set(words_of(BROKEN_WORD.sub(" ", text)))
 
 
-def excerpt(text: str, terms: Sequence[str], size: int, fallback: int = 0) -> str:
-    """The sentences with the most of the terms, or else those from the offset `fallback`."""
-    if len(text) <= size:
-        return text
-    spans = [match.span() for match in SENTENCE.finditer(text)]
-    wanted = {_stems(term.split()) for term in terms}
-    held = []
-    for start, end in spans:
-        stems = f" {_stems(words_of(text[start:end]))} "
-        held.append({term for term in wanted if f" {term} " in stems})
-    counts = Counter(term for found in held for term in found)
-    runs = []
-    for first, (start, _) in enumerate(spans):
-        last = first
-        while last + 1 < len(spans) and spans[last + 1][1] - start <= size:
-            last += 1
-        found = set().union(*held[first : last + 1])
-        score = sum(1 / math.sqrt(counts[term]) for term in sorted(found))
-        runs.append((score, bool(held[first]), -abs(start - fallback), start, spans[last][1]))
-    *_, start, end = max(runs)
-    # A run at the end of the passage has room for what comes before it.
-    start = min([start, *(earlier for earlier, _ in spans if end - earlier <= size)])
-    return f"{'… ' if start else ''}{text[start:end]}{' …' if end < len(text) else ''}"
+class ExcerptFinder:
+    """Finds the sentences with the most of the terms, or else those from the offset `fallback`."""
+
+    def __init__(self, text: str, terms: Sequence[str], fallback: int) -> None:
+        self._text, self._fallback = text, fallback
+        self._spans = [match.span() for match in SENTENCE.finditer(text)]
+        wanted = {_stems(term.split()) for term in terms}
+        sentences = (f" {_stems(words_of(text[start:end]))} " for start, end in self._spans)
+        self._terms = [{term for term in wanted if f" {term} " in stems} for stems in sentences]
+
+    def of_length(self, size: int) -> str:
+        text, spans, terms = self._text, self._spans, self._terms
+        counts = Counter(term for found in terms for term in found)
+        runs = []
+        for first, (start, _) in enumerate(spans):
+            last = first
+            while last + 1 < len(spans) and spans[last + 1][1] - start <= size:
+                last += 1
+            found = set().union(*terms[first : last + 1])
+            score = sum(1 / math.sqrt(counts[term]) for term in sorted(found))
+            nearness = -abs(start - self._fallback)
+            runs.append((score, bool(terms[first]), nearness, start, spans[last][1]))
+        *_, start, end = max(runs)
+        # A run at the end of the passage has room for what comes before it.
+        start = min([start, *(earlier for earlier, _ in spans if end - earlier <= size)])
+        return f"{'… ' if start else ''}{text[start:end]}{' …' if end < len(text) else ''}"
 
 
 def _stems(words: Sequence[str]) -> str:

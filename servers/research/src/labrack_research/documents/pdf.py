@@ -38,7 +38,7 @@ def page_texts(file: BinaryIO, name: str) -> tuple[list[str], list[str]]:
 
 
 def _text_of(page: Any) -> str:
-    """Typesetters also part words by spacing all letters and kerning the others back together.
+    """Typesetters also separate words by spacing all letters and kerning the others back together.
 
     pypdf sees only the kerning, so the spacing is moved there.
     """

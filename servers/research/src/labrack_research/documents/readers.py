@@ -6,7 +6,13 @@ from pathlib import Path
 from typing import Any
 
 from labrack_research.documents import transcripts
-from labrack_research.documents.passages import Passage, pieces, rejoined, tidy, vocabulary_of
+from labrack_research.documents.passages import (
+    Passage,
+    clean_text,
+    dehyphenate,
+    split_text,
+    vocabulary_of,
+)
 from labrack_research.documents.pdf import page_texts
 from labrack_research.documents.words import searchable
 from labrack_shared.errors import InvalidInput, LimitExceeded
@@ -49,12 +55,12 @@ def _pdf(file: Path, name: str, warnings: list[str]) -> Iterator[Passage]:
     with file.open("rb") as content:
         texts, problems = page_texts(content, name)
     warnings += problems
-    texts = list(map(tidy, texts))
+    texts = list(map(clean_text, texts))
     vocabulary = vocabulary_of("\n".join(texts))
     for page, text in enumerate(texts, 1):
-        for _, piece in pieces(text):
-            mended, variants = rejoined(piece, vocabulary)
-            yield Passage(" ".join(mended.split()), {"page": page}, variants)
+        for _, piece in split_text(text):
+            joined, variants = dehyphenate(piece, vocabulary)
+            yield Passage(" ".join(joined.split()), {"page": page}, variants)
 
 
 def _prose(file: Path, name: str, warnings: list[str]) -> Iterator[Passage]:
@@ -63,10 +69,10 @@ def _prose(file: Path, name: str, warnings: list[str]) -> Iterator[Passage]:
         yield from transcripts.transcript_passages(cues)
         return
     vocabulary, line = vocabulary_of(text), 1
-    for _, piece in pieces(text):
-        mended, variants = rejoined(piece, vocabulary)
+    for _, piece in split_text(text):
+        joined, variants = dehyphenate(piece, vocabulary)
         blank_lines = piece[: len(piece) - len(piece.lstrip())].count("\n")
-        yield Passage(mended, {"line": line + blank_lines}, variants)
+        yield Passage(joined, {"line": line + blank_lines}, variants)
         line += piece.count("\n")
 
 
@@ -106,7 +112,7 @@ def _table(rows: Sequence[Row], place: dict[str, Any]) -> Iterator[Passage]:
             f"{n}: {cell}" if n else cell for n, cell in zip(names, row.cells, strict=False) if cell
         )
         where = place | ({"row": number} if number else {}) | {"line": row.line}
-        for _, piece in pieces(tidy("; ".join(cells))):
+        for _, piece in split_text(clean_text("; ".join(cells))):
             yield Passage(piece, where)
 
 
@@ -115,7 +121,7 @@ def _text(file: Path, name: str) -> str:
         whole = text.read(MAX_CHARACTERS + 1)
     if len(whole) > MAX_CHARACTERS:
         raise _too_long(name)
-    return tidy(whole)
+    return clean_text(whole)
 
 
 def _too_long(name: str) -> LimitExceeded:

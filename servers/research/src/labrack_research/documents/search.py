@@ -5,15 +5,15 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any, Literal
 
-from labrack_research.documents.freshness import refresh
+from labrack_research.documents.freshness import check_unchanged
+from labrack_research.documents.index import DocumentIndex
 from labrack_research.documents.model import model_name, why_no_model
-from labrack_research.documents.neighbours import Neighbours
-from labrack_research.documents.passages import excerpt
-from labrack_research.documents.store import Store
+from labrack_research.documents.passages import ExcerptFinder
+from labrack_research.documents.vector_search import VectorSearch
 from labrack_research.documents.words import query_terms
 from labrack_shared.call import Call
 from labrack_shared.errors import Unavailable
-from labrack_shared.replies import room_for, size_of
+from labrack_shared.results import Brief, Excerpt, Rows
 
 Mode = Literal["hybrid", "keyword", "semantic"]
 
@@ -25,35 +25,39 @@ RANK_OFFSET = 60
 # Up to here every file is checked at each search. Beyond, only when a hit proves stale.
 FEW_FILES = 200
 MIN_EXCERPT = 300
-NOTES_BYTES = 900
 
 
 def search(
-    call: Call, store: Store, neighbours: Neighbours, query: str, limit: int, mode: Mode
+    call: Call,
+    index: DocumentIndex,
+    vector_search: VectorSearch,
+    query: str,
+    limit: int,
+    mode: Mode,
 ) -> dict[str, Any]:
     terms = query_terms(query)
-    swept = store.count("files") <= FEW_FILES
+    checked_all = index.count("files") <= FEW_FILES
     while True:
-        if swept:
-            for file in store.files().values():
-                refresh(store, call.files.unwatched(), file)
+        if checked_all:
+            for file in index.files().values():
+                check_unchanged(index, call.files.unwatched(), file)
         notes: list[str] = []
-        near = {} if mode == "keyword" else _by_meaning(call, store, neighbours, query, notes)
+        near = {} if mode == "keyword" else _by_meaning(call, index, vector_search, query, notes)
         rankings = {"semantic": list(near)} if near else {}
         if mode != "semantic" or not near:
-            rankings = {"keyword": store.matching(terms, CANDIDATES), **rankings}
-        hits, met_stale = _hits(call, store, rankings, limit)
-        if swept or not met_stale:
+            rankings = {"keyword": index.matching(terms, CANDIDATES), **rankings}
+        hits, found_stale = _hits(call, index, rankings, limit)
+        if checked_all or not found_stale:
             break
-        swept = True
-    _shorten(hits, terms, near)
-    if changed := store.changed_paths():
+        checked_all = True
+    if changed := index.changed_paths():
         notes.append(
             f"Left out, as changed since they were indexed ({len(changed)}): "
             f"{', '.join(changed[:3])[:300]}. document_index reads them again."
         )
     used = "hybrid" if len(rankings) > 1 else next(iter(rankings))
-    return {"hits": list(hits.values()), "mode": used, "notes": notes}
+    briefs = (_with_excerpt(hit, terms, near.get(passage, 0)) for passage, hit in hits.items())
+    return {"hits": Brief(list(hits.values()), Rows(briefs)), "mode": used, "notes": notes}
 
 
 def fuse(rankings: Sequence[Sequence[int]]) -> list[int]:
@@ -66,16 +70,16 @@ def fuse(rankings: Sequence[Sequence[int]]) -> list[int]:
 
 
 def _by_meaning(
-    call: Call, store: Store, neighbours: Neighbours, query: str, notes: list[str]
+    call: Call, index: DocumentIndex, vector_search: VectorSearch, query: str, notes: list[str]
 ) -> dict[int, int]:
     """The nearest passages, each with the offset of its nearest part."""
     settings = call.settings.documents
-    pending, total = store.count("pending"), store.count("passages")
+    pending, total = index.count("pending"), index.count("passages")
     problem = why_no_model(call.settings)
-    if not problem and store.fact("model") != model_name(settings):
+    if not problem and index.meta("model") != model_name(settings):
         problem = "The passages have no vectors of the present model; document_index adds them."
     if not problem and pending:
-        progress = store.fact("problem") or (
+        progress = index.meta("problem") or (
             f"{total - pending} of {total} passages have vectors so far; "
             "if no job is adding the rest, document_index starts one."
         )
@@ -86,7 +90,7 @@ def _by_meaning(
     near: dict[int, int] = {}
     if total and not problem:
         try:
-            for passage, start in neighbours.search(store, query, VECTOR_CANDIDATES):
+            for passage, start in vector_search.search(index, query, VECTOR_CANDIDATES):
                 if len(near) < CANDIDATES:
                     near.setdefault(passage, start)
         except Unavailable as error:
@@ -97,35 +101,30 @@ def _by_meaning(
 
 
 def _hits(
-    call: Call, store: Store, rankings: dict[str, list[int]], limit: int
+    call: Call, index: DocumentIndex, rankings: dict[str, list[int]], limit: int
 ) -> tuple[dict[int, dict[str, Any]], bool]:
     """The best passages of files that are still as indexed, and whether any was not."""
     hits: dict[int, dict[str, Any]] = {}
-    spoken, met_stale = set(), False
+    seen_cues, found_stale = set(), False
     for passage in fuse(list(rankings.values())):
-        found = store.passage(passage)
-        if not found or not refresh(store, call.files, found[0]):
-            met_stale = True
+        found = index.passage(passage)
+        if not found or not check_unchanged(index, call.files, found[0]):
+            found_stale = True
             continue
         file, place, text = found
         if "start" in place:
             # A recording's .srt, .vtt and .txt say the same.
-            if (said := (posixpath.splitext(file.path)[0], text)) in spoken:
+            if (cue := (posixpath.splitext(file.path)[0], text)) in seen_cues:
                 continue
-            spoken.add(said)
+            seen_cues.add(cue)
         ways = [way for way, ranking in rankings.items() if passage in ranking]
         match = "both" if len(ways) > 1 else ways[0]
         hits[passage] = {"path": file.path, "page": None, **place, "match": match, "text": text}
         if len(hits) == limit:
             break
-    return hits, met_stale
+    return hits, found_stale
 
 
-def _shorten(hits: dict[int, dict[str, Any]], terms: list[str], near: dict[int, int]) -> None:
-    """Share the reply's room among the hits."""
-    room = room_for() - NOTES_BYTES - size_of([hit | {"text": ""} for hit in hits.values()])
-    for done, (passage, hit) in enumerate(sorted(hits.items(), key=lambda h: len(h[1]["text"]))):
-        text = hit["text"]
-        characters = room // (len(hits) - done) * len(text) // size_of(text)
-        hit["text"] = excerpt(text, terms, max(characters, MIN_EXCERPT), near.get(passage, 0))
-        room -= size_of(hit["text"])
+def _with_excerpt(hit: dict[str, Any], terms: list[str], nearest_offset: int) -> dict[str, Any]:
+    finder = ExcerptFinder(hit["text"], terms, nearest_offset)
+    return hit | {"text": Excerpt(hit["text"], MIN_EXCERPT, finder.of_length)}

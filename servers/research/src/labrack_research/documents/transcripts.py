@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from labrack_research.documents.passages import Passage, pieces
+from labrack_research.documents.passages import Passage, split_text
 
 TIME = r"(?:\d+:)?\d{1,2}:\d{2}(?:[.,]\d{1,3})?"
 TIMING = re.compile(rf"\s*({TIME})\s*-->\s*({TIME})")
@@ -57,7 +57,7 @@ def transcript_passages(cues: Iterable[Cue]) -> Iterator[Passage]:
             groups.append([cue])
     for group in groups:
         said = " ".join(word for cue in group for word in cue.text.split())
-        for _, piece in pieces(said):
+        for _, piece in split_text(said):
             yield Passage(piece, {"start": group[0].start, "end": group[-1].end})
 
 

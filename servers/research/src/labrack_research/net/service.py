@@ -1,4 +1,4 @@
-"""One call's conversation with one service: its cache, its errors and where its facts came from."""
+"""The client of a public service, for one call: its cache, its errors and its provenance."""
 
 import json
 import logging
@@ -11,16 +11,22 @@ from xml.etree.ElementTree import ParseError
 
 from requests import Response
 
-from labrack_research.net.pace import Pace
-from labrack_research.net.transport import Peer, Transport, raise_for_outage, reaching
+from labrack_research.net.rate_limit import ServiceRateLimit
+from labrack_research.net.transport import (
+    Destination,
+    Transport,
+    explain_network_errors,
+    raise_for_outage,
+)
 from labrack_shared.call import Call
 from labrack_shared.errors import InvalidInput, Unavailable
 from labrack_shared.formatting import shorten, timestamp
+from labrack_shared.settings.services import Endpoint
 
 log = logging.getLogger(__name__)
 
 # What reading a reply of another shape than the documented one raises.
-MISREAD = (LookupError, TypeError, ValueError, AttributeError, ArithmeticError, ParseError)
+PARSE_ERRORS = (LookupError, TypeError, ValueError, AttributeError, ArithmeticError, ParseError)
 
 
 class Service:
@@ -30,20 +36,19 @@ class Service:
         self,
         call: Call,
         name: str,
-        url: str,
-        gap: float,
+        endpoint: Endpoint,
         *,
-        complaint: Callable[[Any], str] | None = None,
+        error_text: Callable[[Any], str] | None = None,
         cached: bool = True,
         repeatable: bool = True,
     ) -> None:
-        """`complaint` finds the reason in the JSON of a 400."""
+        """`error_text` finds the reason in the JSON of a 400."""
         from requests_cache import CachedSession
 
-        self.call, self.name, self.url = call, name, url
-        self.pace = Pace(call, name, gap)
+        self.call, self.name, self._endpoint = call, name, endpoint
+        self.rate_limit = ServiceRateLimit(call, name, 1 / endpoint.requests_per_second)
         self.release: str | None = None
-        self._complaint = complaint
+        self._error_text = error_text
         self._oldest = math.inf
         self._last_key: str | None = None
         seconds = call.settings.services.cache_seconds
@@ -56,27 +61,35 @@ class Service:
             allowable_methods=("GET", "POST"),
             busy_timeout=30_000,
         )
-        Transport(call, Peer(name, url, self.pace, repeatable)).serve(self._session)
+        destination = Destination(name, endpoint.url, self.rate_limit, repeatable)
+        Transport(call, destination).mount_on(self._session)
 
     def request(
-        self, path: str, *, also: Collection[int] = (), fresh: bool = False, **options: Any
+        self, path: str, *, accept: Collection[int] = (), uncached: bool = False, **options: Any
     ) -> Response:
-        """A reply with status 200 or one of `also`. With `data` or `json` it is a POST."""
-        url = path if path.startswith(("http://", "https://")) else self.url + path
+        """A reply with status 200 or one of `accept`. With `data` or `json` it is a POST.
+
+        `path` may be a link from an earlier reply. One to the public service goes to the
+        configured mirror instead.
+        """
+        public_url = type(self._endpoint).model_fields["url"].default
+        if path.startswith(f"{public_url}/"):
+            path = path.removeprefix(public_url)
+        url = path if path.startswith(("http://", "https://")) else self._endpoint.url + path
         method = "POST" if options.keys() & {"data", "json"} else "GET"
-        self._session.settings.disabled = fresh or not self._cached
-        with reaching(self.name):
+        self._session.settings.disabled = uncached or not self._cached
+        with explain_network_errors(self.name):
             response = self._session.request(method, url, **options)
         self._last_key = response.cache_key
-        if self._cached and not fresh:
+        if self._cached and not uncached:
             self._oldest = min(self._oldest, response.created_at.timestamp())
-        if response.status_code == 200 or response.status_code in also:
+        if response.status_code == 200 or response.status_code in accept:
             return response
         raise_for_outage(response, self.name)
-        if response.status_code in (400, 422) and self._complaint:
+        if response.status_code in (400, 422) and self._error_text:
             try:
-                reason = self._complaint(json.loads(response.content))
-            except MISREAD:
+                reason = self._error_text(json.loads(response.content))
+            except PARSE_ERRORS:
                 reason = response.text
             raise InvalidInput(f"{self.name} refused the request: {shorten(reason, 500)}")
         raise Unavailable(f"{self.name} answered HTTP {response.status_code}.")
@@ -84,28 +97,24 @@ class Service:
     def json(self, path: str, **options: Any) -> Any:
         return self.request(path, **options).json()
 
-    def local(self, link: str, public_url: str) -> str:
-        """A link in a reply, kept on the configured mirror where it names the public service."""
-        on_public = link.startswith(f"{public_url}/")
-        return self.url + link.removeprefix(public_url) if on_public else link
-
     def provenance(self) -> dict[str, Any]:
         release = {"release": self.release} if self.release else {}
         fetched = timestamp(min(self._oldest, time.time()))
         return {"source": self.name, "fetched_at": fetched, **release}
 
-    def forget_last(self) -> None:
+    def uncache_last(self) -> None:
         """Keep the last reply out of the cache: it had status 200, but it was no answer."""
         if self._last_key:
             self._session.cache.delete(self._last_key)
 
     @contextmanager
-    def reading(self) -> Iterator[None]:
+    def parsing(self) -> Iterator[None]:
+        """Report a reply of an unexpected shape as the service's failure."""
         try:
             yield
-        except MISREAD as error:
+        except PARSE_ERRORS as error:
             log.error("Unexpected reply from %s", self.name, exc_info=error)
-            self.forget_last()
+            self.uncache_last()
             raise Unavailable(
                 f"{self.name} sent a reply in a form that labrack does not know.",
                 "Try again later; if it persists, the service has changed: tell the administrator.",
@@ -116,10 +125,10 @@ class Service:
 
 
 @contextmanager
-def connect(call: Call, name: str, url: str, gap: float, **options: Any) -> Iterator[Service]:
-    service = Service(call, name, url, gap, **options)
+def connect(call: Call, name: str, endpoint: Endpoint, **options: Any) -> Iterator[Service]:
+    service = Service(call, name, endpoint, **options)
     try:
-        with service.reading():
+        with service.parsing():
             yield service
     finally:
         service.close()

@@ -5,7 +5,12 @@ from contextlib import contextmanager
 
 import requests
 
-from labrack_research.net.transport import Peer, Transport, raise_for_outage, reaching
+from labrack_research.net.transport import (
+    Destination,
+    Transport,
+    explain_network_errors,
+    raise_for_outage,
+)
 from labrack_shared import outbound
 from labrack_shared.call import Call
 from labrack_shared.errors import Forbidden, InvalidInput, NotFound, Unavailable
@@ -21,8 +26,8 @@ def open_url(
         requests.Request("GET", url).prepare()
     except requests.RequestException:
         raise InvalidInput("That is not a valid URL.") from None
-    with requests.Session() as session, reaching(host):
-        Transport(call, Peer(host)).serve(session)
+    with requests.Session() as session, explain_network_errors(host):
+        Transport(call, Destination(host)).mount_on(session)
         with session.get(url, headers=headers, stream=True) as response:
             raise_for_outage(response, host)
             answer = f"{host} answered HTTP {response.status_code}"

@@ -1,4 +1,4 @@
-"""What happens to every request, on every hop: the guard, the rate limit, retries and size caps."""
+"""What every request and redirect passes: the outbound guard, rate limit, retries and size cap."""
 
 import logging
 import time
@@ -15,7 +15,7 @@ from requests import PreparedRequest, Response
 from requests.adapters import HTTPAdapter
 from urllib3.exceptions import InvalidHeader, ReadTimeoutError
 
-from labrack_research.net.pace import LONGEST_WAIT, Pace, pause
+from labrack_research.net.rate_limit import LONGEST_WAIT, ServiceRateLimit, pause
 from labrack_shared import outbound
 from labrack_shared.call import Call
 from labrack_shared.errors import LimitExceeded, RateLimited, TimedOut, Unavailable
@@ -24,8 +24,8 @@ from labrack_shared.version import VERSION
 
 log = logging.getLogger(__name__)
 
-PASSING = (429, 500, 502, 503, 504)
-BROKEN = (requests.RequestException, urllib3.exceptions.HTTPError)
+RETRIED_STATUSES = (429, 500, 502, 503, 504)
+NETWORK_ERRORS = (requests.RequestException, urllib3.exceptions.HTTPError)
 CONNECT_SECONDS = 10
 REPLY_SECONDS = 600
 MAX_REDIRECTS = 10
@@ -33,37 +33,40 @@ CHUNK_BYTES = 1 << 18
 
 
 @dataclass(frozen=True)
-class Peer:
+class Destination:
     name: str
     """What errors call it."""
     base_url: str | None = None
     """The administrator's address for it, which alone is exempt from the outbound guard."""
-    pace: Pace | None = None
+    rate_limit: ServiceRateLimit | None = None
     repeatable: bool = True
 
 
 class Transport(HTTPAdapter):
     """Reads a reply whole, within `services.max_reply`, unless it is asked to stream."""
 
-    def __init__(self, call: Call, peer: Peer) -> None:
+    def __init__(self, call: Call, destination: Destination) -> None:
         super().__init__()
-        self._call, self._peer = call, peer
+        self._call, self._destination = call, destination
         self._limits = call.settings.services
         self._address: str | None = None
 
-    def serve(self, session: requests.Session) -> None:
+    def mount_on(self, session: requests.Session) -> None:
         # `_send` takes proxies and certificates from the environment, but never ~/.netrc.
         session.trust_env = False
         session.max_redirects = MAX_REDIRECTS
         contact = f" (mailto:{self._limits.email})" if self._limits.email else ""
-        session.headers["User-Agent"] = f"labrack/{VERSION}{contact if self._peer.base_url else ''}"
+        session.headers["User-Agent"] = (
+            f"labrack/{VERSION}{contact if self._destination.base_url else ''}"
+        )
         for scheme in ("http://", "https://"):
             session.mount(scheme, self)
 
     def send(self, request: PreparedRequest, stream: bool = False, *_: Any, **__: Any) -> Response:
-        repeats = self._limits.retries if self._peer.repeatable else 0
+        repeats = self._limits.retries if self._destination.repeatable else 0
         retrying = tenacity.Retrying(
-            retry=tenacity.retry_if_exception(_may_mend) | tenacity.retry_if_result(_may_pass),
+            retry=tenacity.retry_if_exception(_is_retried_error)
+            | tenacity.retry_if_result(_is_retried_reply),
             stop=tenacity.stop_after_attempt(repeats + 1),
             wait=self._delay,
             sleep=lambda seconds: pause(self._call, seconds),
@@ -75,11 +78,11 @@ class Transport(HTTPAdapter):
         self, request: PreparedRequest, verify: Any, cert: Any = None
     ) -> Any:
         """Connect to the address that the guard checked, and expect the name's certificate."""
-        place, options = super().build_connection_pool_key_attributes(request, verify, cert)
+        pool_key, options = super().build_connection_pool_key_attributes(request, verify, cert)
         if self._address is None:
-            return place, options
-        named = {"server_hostname": place["host"]} if place["scheme"] == "https" else {}
-        return {**place, "host": self._address}, {**options, **named}
+            return pool_key, options
+        named = {"server_hostname": pool_key["host"]} if pool_key["scheme"] == "https" else {}
+        return {**pool_key, "host": self._address}, {**options, **named}
 
     def request_url(self, request: PreparedRequest, proxies: Any) -> str:
         """A proxy, too, is told the checked address."""
@@ -92,40 +95,40 @@ class Transport(HTTPAdapter):
 
     def _attempt(self, request: PreparedRequest, stream: bool) -> Response:
         self._call.raise_if_cancelled()
-        url, pace = str(request.url), self._peer.pace
+        url, rate_limit = str(request.url), self._destination.rate_limit
         addresses: list[str | None] = [None]
-        if urlsplit(url.lower())[:2] != urlsplit((self._peer.base_url or "").lower())[:2]:
+        if urlsplit(url.lower())[:2] != urlsplit((self._destination.base_url or "").lower())[:2]:
             addresses = [*outbound.check_url(url, self._call.settings.outbound.allowed_hosts)]
-        if pace:
-            pace.wait()
+        if rate_limit:
+            rate_limit.wait()
         response = self._send(request, addresses)
-        if pace and response.status_code in PASSING:
-            pace.hold(retry_after(response))
+        if rate_limit and response.status_code in RETRIED_STATUSES:
+            rate_limit.block_for(retry_after(response))
         if response.is_redirect or (stream and not response.ok):
             # requests would read all of it, however long.
             response.close()
             response._content = b""
         elif not stream:
-            body = chunks(self._call, response, self._peer.name, self._limits.max_reply)
+            body = read_chunks(self._call, response, self._destination.name, self._limits.max_reply)
             response._content = b"".join(body)
         return response
 
     def _send(self, request: PreparedRequest, addresses: list[str | None]) -> Response:
         url = str(request.url)
-        with requests.Session() as plain:
-            found: Any = plain.merge_environment_settings(url, {}, True, None, None)
-        silence = self._limits.timeout_seconds
-        timeout = (min(CONNECT_SECONDS, silence), silence)
+        with requests.Session() as session:
+            environment: Any = session.merge_environment_settings(url, {}, True, None, None)
+        seconds = self._limits.timeout_seconds
+        timeout = (min(CONNECT_SECONDS, seconds), seconds)
         named = request.copy()
         named.headers["Host"] = urlsplit(url).netloc.rpartition("@")[2]
         self._address, *others = addresses
         try:
-            response = super().send(named, timeout=timeout, **found)
+            response = super().send(named, timeout=timeout, **environment)
         except requests.ConnectionError:
             if not others:
                 raise
             return self._send(request, others)
-        response.request = request  # A redirect must not inherit this hop's Host.
+        response.request = request  # A redirect must not inherit this request's Host.
         return response
 
     def _delay(self, state: tenacity.RetryCallState) -> float:
@@ -134,7 +137,7 @@ class Transport(HTTPAdapter):
         return asked or float(self._limits.backoff_seconds * 2 ** (state.attempt_number - 1))
 
 
-def chunks(
+def read_chunks(
     call: Call,
     response: Response,
     name: str,
@@ -174,11 +177,11 @@ def raise_for_outage(response: Response, name: str) -> None:
 
 
 @contextmanager
-def reaching(name: str) -> Iterator[None]:
+def explain_network_errors(name: str) -> Iterator[None]:
     """Say in the user's terms what went wrong on the way to `name`."""
     try:
         yield
-    except BROKEN as error:
+    except NETWORK_ERRORS as error:
         log.warning("Request to %s failed: %s", name, type(error).__name__)
         if isinstance(error, requests.Timeout | ReadTimeoutError):
             raise TimedOut(f"{name} did not answer in time.", "Try again later.") from None
@@ -192,9 +195,9 @@ def reaching(name: str) -> Iterator[None]:
         raise Unavailable(f"{name} {cause or 'broke off or garbled its reply'}.") from None
 
 
-def _may_mend(error: BaseException) -> bool:
-    return isinstance(error, BROKEN) and not isinstance(error, requests.exceptions.SSLError)
+def _is_retried_error(error: BaseException) -> bool:
+    return isinstance(error, NETWORK_ERRORS) and not isinstance(error, requests.exceptions.SSLError)
 
 
-def _may_pass(response: Response) -> bool:
-    return response.status_code in PASSING and retry_after(response) <= LONGEST_WAIT
+def _is_retried_reply(response: Response) -> bool:
+    return response.status_code in RETRIED_STATUSES and retry_after(response) <= LONGEST_WAIT

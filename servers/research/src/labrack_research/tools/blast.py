@@ -4,9 +4,9 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from labrack_research.arguments import Filter
 from labrack_research.blast import local, routing
-from labrack_research.blast.search import Request
+from labrack_research.blast.request import BlastRequest
+from labrack_research.tools.arguments import OptionalText
 from labrack_shared.call import Call
 from labrack_shared.jobs import JobRequest
 from labrack_shared.sequences import ProgramName
@@ -21,7 +21,7 @@ def blast_search(
     query: str,
     database: Annotated[str, Field(min_length=1)],
     program: ProgramName | None = None,
-    organism: Filter = None,
+    organism: OptionalText = None,
     evalue: Annotated[float | None, Field(gt=0)] = None,
     max_hits: Annotated[int, Field(ge=1, le=5000)] = 100,
 ) -> dict[str, Any] | JobRequest:
@@ -36,5 +36,5 @@ def blast_search(
         organism: Name or taxon id.
         evalue: Default 0.05; higher for short queries.
     """
-    request = Request(query, database.strip(), program, organism, evalue, max_hits)
+    request = BlastRequest(query, database.strip(), program, organism, evalue, max_hits)
     return routing.start(call, request)

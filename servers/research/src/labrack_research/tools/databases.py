@@ -4,25 +4,24 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from labrack_research.arguments import Filter, Query
 from labrack_research.databases import alphafold, europepmc, pdb, pubchem, uniprot
-from labrack_research.databases.batches import read_ids
+from labrack_research.databases.ids import read_ids
+from labrack_research.tools.arguments import OptionalText, Query
 from labrack_shared.call import Call
 from labrack_shared.tools import Toolset
 
 mcp = Toolset()
-# As these tools' own tables, and the sites' downloads, head a column of ids.
+# The headers of id columns, in these tools' own tables and in the sites' downloads.
 ACCESSIONS = ("accession", "entry", "uniprot", "to")
 CIDS = ("cid", "compound_cid")
 PDB_IDS = ("pdb", "pdb id", "entry id", "id", "to")
-looks_up = mcp.tool(read_only=True, open_world=True)
 
 
-@looks_up
+@mcp.tool(read_only=True, open_world=True)
 def uniprot_search(
     call: Call,
     query: Query,
-    organism: Filter = None,
+    organism: OptionalText = None,
     reviewed: bool | None = None,
     limit: Annotated[int, Field(ge=1, le=25_000)] = 25,
 ) -> dict[str, Any]:
@@ -36,7 +35,7 @@ def uniprot_search(
     return uniprot.search(call, query, organism, reviewed, limit)
 
 
-@looks_up
+@mcp.tool(read_only=True, open_world=True)
 def uniprot_get(call: Call, accessions: list[str]) -> dict[str, Any]:
     """UniProt entries: function, features, cross-references, sequence. Saves FASTA and tables.
 
@@ -46,9 +45,9 @@ def uniprot_get(call: Call, accessions: list[str]) -> dict[str, Any]:
     return uniprot.get(call, read_ids(call.files, accessions, ACCESSIONS))
 
 
-@looks_up
+@mcp.tool(read_only=True, open_world=True)
 def uniprot_map_ids(
-    call: Call, ids: list[str], from_db: str, to_db: str, organism: Filter = None
+    call: Call, ids: list[str], from_db: str, to_db: str, organism: OptionalText = None
 ) -> dict[str, Any]:
     """Convert ids to or from UniProt accessions. Saves a table.
 
@@ -63,7 +62,7 @@ def uniprot_map_ids(
     return uniprot.map_ids(call, given, from_db, to_db, organism)
 
 
-@looks_up
+@mcp.tool(read_only=True, open_world=True)
 def pubchem_search(
     call: Call,
     query: Query,
@@ -80,7 +79,7 @@ def pubchem_search(
     return pubchem.search(call, query, kind, similarity, limit)
 
 
-@looks_up
+@mcp.tool(read_only=True, open_world=True)
 def pubchem_get(call: Call, cids: list[int | str]) -> dict[str, Any]:
     """Properties, SMILES, CAS numbers and synonyms of PubChem compounds. Saves tables.
 
@@ -90,7 +89,7 @@ def pubchem_get(call: Call, cids: list[int | str]) -> dict[str, Any]:
     return pubchem.get(call, read_ids(call.files, list(map(str, cids)), CIDS))
 
 
-@looks_up
+@mcp.tool(read_only=True, open_world=True)
 def alphafold_get(
     call: Call, accessions: list[str], file_format: alphafold.FileFormat = "cif", pae: bool = False
 ) -> dict[str, Any]:
@@ -103,11 +102,11 @@ def alphafold_get(
     return alphafold.get(call, read_ids(call.files, accessions, ACCESSIONS), file_format, pae)
 
 
-@looks_up
+@mcp.tool(read_only=True, open_world=True)
 def pdb_search(
     call: Call,
     query: Query,
-    organism: Filter = None,
+    organism: OptionalText = None,
     method: pdb.Method | None = None,
     max_resolution: Annotated[float | None, Field(gt=0)] = None,
     limit: Annotated[int, Field(ge=1, le=1000)] = 20,
@@ -122,7 +121,7 @@ def pdb_search(
     return pdb.search(call, query, organism, method, max_resolution, limit)
 
 
-@looks_up
+@mcp.tool(read_only=True, open_world=True)
 def pdb_get(call: Call, ids: list[str], coordinates: bool = False) -> dict[str, Any]:
     """PDB entries: method, resolution, chains, ligands, citation.
 
@@ -133,7 +132,7 @@ def pdb_get(call: Call, ids: list[str], coordinates: bool = False) -> dict[str, 
     return pdb.get(call, read_ids(call.files, ids, PDB_IDS), coordinates)
 
 
-@looks_up
+@mcp.tool(read_only=True, open_world=True)
 def literature_search(
     call: Call,
     query: Query,

@@ -7,11 +7,11 @@ from typing import Annotated, Any
 from pydantic import Field
 
 from labrack_research.documents.embedding import start_embedding
-from labrack_research.documents.indexing import Indexing
+from labrack_research.documents.index import index_file, open_index
+from labrack_research.documents.indexing import Indexer
 from labrack_research.documents.model import folder_problem
-from labrack_research.documents.neighbours import Neighbours
 from labrack_research.documents.search import Mode, search
-from labrack_research.documents.store import index_file, open_store
+from labrack_research.documents.vector_search import VectorSearch
 from labrack_research.per_user_limit import PerUserLimit
 from labrack_shared.call import Call
 from labrack_shared.errors import InvalidInput, LimitExceeded, NotFound
@@ -24,7 +24,7 @@ mcp = Toolset()
 
 MODEL = Need("embedding model", folder_problem)
 READERS_PER_USER = 2
-TEND_SECONDS = 2
+MAINTAIN_SECONDS = 2
 MAX_QUERY = 2000
 MAX_PATHS = 10_000
 
@@ -39,27 +39,27 @@ async def reader_limit(settings: Settings) -> AsyncIterator[ReaderLimit]:
 
 
 @mcp.provide
-async def nearest_neighbours(settings: Settings) -> AsyncIterator[Neighbours]:
-    neighbours = Neighbours(settings.documents)
+async def vector_search(settings: Settings) -> AsyncIterator[VectorSearch]:
+    vector_search = VectorSearch(settings.documents)
 
-    async def tend() -> None:
+    async def maintain() -> None:
         while True:
-            await asyncio.sleep(TEND_SECONDS)
-            await asyncio.to_thread(neighbours.tend)
+            await asyncio.sleep(MAINTAIN_SECONDS)
+            await asyncio.to_thread(vector_search.maintain)
 
-    tending = asyncio.create_task(tend())
+    maintaining = asyncio.create_task(maintain())
     try:
-        yield neighbours
+        yield vector_search
     finally:
-        tending.cancel()
-        neighbours.close()
+        maintaining.cancel()
+        vector_search.close()
 
 
 @mcp.tool(needs=[MODEL])
 def document_index(
     call: Call,
     scheduler: Scheduler,
-    neighbours: Neighbours,
+    vector_search: VectorSearch,
     user_limit: ReaderLimit,
     paths: list[str],
 ) -> dict[str, Any]:
@@ -75,19 +75,19 @@ def document_index(
         raise LimitExceeded(f"A call takes at most {MAX_PATHS} paths.", "Name their folder.")
     with (
         user_limit.slot(call),
-        open_store(index_file(call.session), create=True) as store,
+        open_index(index_file(call.session), create=True) as index,
     ):
-        report = Indexing(call, store).run(paths)
-        vectors = start_embedding(call, scheduler, store)
+        report = Indexer(call, index).run(paths)
+        vectors = start_embedding(call, scheduler, index)
         if "job_id" in vectors:
-            neighbours.follow(store)
+            vector_search.follow(index)
     return report | {"vectors": vectors}
 
 
 @mcp.tool(read_only=True, needs=[MODEL])
 def document_search(
     call: Call,
-    neighbours: Neighbours,
+    vector_search: VectorSearch,
     query: str,
     limit: Annotated[int, Field(ge=1, le=100)] = 5,
     mode: Mode = "hybrid",
@@ -104,5 +104,5 @@ def document_search(
     file = index_file(call.session)
     if not file.exists():
         raise NotFound("Nothing is indexed in this session.", "Call document_index first.")
-    with open_store(file) as store:
-        return search(call, store, neighbours, query, limit, mode)
+    with open_index(file) as index:
+        return search(call, index, vector_search, query, limit, mode)

@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from labrack_research.arguments import Filter, Query
+from labrack_research.tools.arguments import OptionalText, Query
 from labrack_research.web import downloads, pages, search
 from labrack_shared.call import Call
 from labrack_shared.tools import Toolset
@@ -34,7 +34,7 @@ def web_read(call: Call, url: str) -> dict[str, Any]:
 
 
 @mcp.tool(destructive=True, open_world=True)
-def file_fetch(call: Call, url: str, path: Filter = None) -> dict[str, Any]:
+def file_fetch(call: Call, url: str, path: OptionalText = None) -> dict[str, Any]:
     """Download an http(s) URL into the session.
 
     Args:

@@ -7,7 +7,7 @@ from typing import Any
 from urllib.parse import unquote, urlsplit
 
 from labrack_research.net.sites import open_url
-from labrack_research.net.transport import chunks
+from labrack_research.net.transport import read_chunks
 from labrack_shared import outbound
 from labrack_shared.call import Call
 from labrack_shared.errors import InvalidInput
@@ -27,16 +27,16 @@ def fetch(call: Call, url: str, path: str | None) -> dict[str, Any]:
     ):
         expected = response.raw.length_remaining
         call.files.quota.require(min(expected or 0, limits.files.max_upload))
-        # Some servers label a .gz file as compressed for the journey. It should stay a .gz file.
+        # Some servers send a .gz file with Content-Encoding: gzip. It should stay compressed.
         decode = not path.endswith((".gz", ".tgz", ".bgz"))
-        told = time.monotonic()
-        for chunk in chunks(
+        reported = time.monotonic()
+        for chunk in read_chunks(
             call, response, host, limits.files.max_upload, limits.web.fetch_seconds, decode
         ):
             draft.write(chunk)
             digest.update(chunk)
-            if time.monotonic() > told + 1:
-                told = time.monotonic()
+            if time.monotonic() > reported + 1:
+                reported = time.monotonic()
                 call.progress(f"Downloading {path}", draft.size, expected)
         draft.commit()
     kind = response.headers.get("Content-Type", "").partition(";")[0].strip()

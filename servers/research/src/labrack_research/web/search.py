@@ -2,16 +2,19 @@
 
 import logging
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from typing import Any, Literal
 
 from labrack_research.markup import plain_text
-from labrack_research.net.pace import Pace
-from labrack_research.net.service import connect
-from labrack_research.results import save_table, with_rows
+from labrack_research.net.rate_limit import ServiceRateLimit
+from labrack_research.net.service import Service, connect
 from labrack_shared.call import Call
 from labrack_shared.errors import ConfigError, InvalidInput, Unavailable
 from labrack_shared.formatting import shorten, timestamp
-from labrack_shared.replies import wanted_whole
+from labrack_shared.results import (
+    Rows,
+)
+from labrack_shared.settings.services import Endpoint
 
 log = logging.getLogger(__name__)
 
@@ -20,7 +23,8 @@ Hit = tuple[str, str, str]
 COLUMNS = ("title", "url", "snippet")
 SEARXNG_PAGES = 3
 BRAVE_CHARACTERS, BRAVE_WORDS = 400, 50
-# ddgs says this both when engines find nothing and when they all turn it away.
+# ddgs says this both when engines find nothing and when they all refuse the request.
+# A query that always has hits tells the two apart.
 DDGS_NOTHING = "No results found."
 DDGS_CONTROL = "protein structure"
 
@@ -35,11 +39,12 @@ def search(call: Call, query: str, period: Period | None, limit: int) -> dict[st
     source, engine = ENGINES[choice]
     hits = {url: (title, url, text) for title, url, text in engine(call, query, period, limit)}
     rows = [dict(zip(COLUMNS, hit, strict=True)) for hit in hits.values()][:limit]
-    reply = {"returned": len(rows), "source": source, "fetched_at": timestamp()}
-    if rows:
-        reply["table_file"] = save_table(call, "web_search.tsv", COLUMNS, rows)
-    shown = [row | {"snippet": shorten(row["snippet"], 400)} for row in rows]
-    return with_rows(reply, "results", rows if wanted_whole() else shown, "table_file")
+    results = Rows(rows, COLUMNS, "web_search.tsv", brief=_brief)
+    return {"results": results, "returned": len(rows), "source": source, "fetched_at": timestamp()}
+
+
+def _brief(row: dict[str, str]) -> dict[str, str]:
+    return row | {"snippet": shorten(row["snippet"], 400)}
 
 
 def _ddgs(call: Call, query: str, period: Period | None, limit: int) -> list[Hit]:
@@ -47,7 +52,7 @@ def _ddgs(call: Call, query: str, period: Period | None, limit: int) -> list[Hit
     from ddgs.exceptions import DDGSException
 
     def ask(text: str, **options: Any) -> list[Hit]:
-        Pace(call, "ddgs", _gap(call)).wait()
+        ServiceRateLimit(call, "ddgs", 1 / call.settings.web.searches_per_second).wait()
         try:
             return [
                 (hit["title"], hit["href"], hit["body"]) for hit in DDGS().text(text, **options)
@@ -72,12 +77,10 @@ def _searxng(call: Call, query: str, period: Period | None, limit: int) -> list[
     if not (url := call.settings.searxng.url):
         raise ConfigError("web.search is searxng, but searxng.url is not set.")
     hits: list[Hit] = []
-    with connect(
-        call, "SearXNG", url, _gap(call), cached=False, complaint=lambda b: b["error"]
-    ) as service:
+    with _connect(call, "SearXNG", url, error_text=lambda body: body["error"]) as service:
         for page in range(1, SEARXNG_PAGES + 1):
             asked = {"q": query, "format": "json", "pageno": page, "time_range": period}
-            response = service.request("/search", params=asked, also=[403])
+            response = service.request("/search", params=asked, accept=[403])
             if response.status_code == 403:
                 raise Unavailable(
                     "SearXNG refuses to answer in JSON.",
@@ -103,14 +106,13 @@ def _brave(call: Call, query: str, period: Period | None, limit: int) -> list[Hi
         raise InvalidInput(f"Brave takes {BRAVE_CHARACTERS} characters in {BRAVE_WORDS} words.")
     asked = {"q": query, "count": limit, "freshness": period and f"p{period[0]}"}
     headers = {"X-Subscription-Token": brave.api_key.get_secret_value()}
-    # Not cached, since Brave's plans can forbid that. Not redirected, since the key would follow.
-    with connect(call, "Brave Search", brave.url, _gap(call), cached=False) as service:
+    with _connect(call, "Brave Search", brave.url) as service:
         response = service.request(
             "",
             params=asked,
             headers=headers | {"Accept": "application/json"},
-            allow_redirects=False,
-            also=[401, 403, 422],
+            allow_redirects=False,  # The key would follow.
+            accept=[401, 403, 422],
         )
         if response.status_code != 200:
             raise Unavailable(
@@ -126,8 +128,10 @@ def _brave(call: Call, query: str, period: Period | None, limit: int) -> list[Hi
         ]
 
 
-def _gap(call: Call) -> float:
-    return 1 / call.settings.web.searches_per_second
+def _connect(call: Call, name: str, url: str, **options: Any) -> AbstractContextManager[Service]:
+    """Searches are not cached: their results change, and Brave's plans can forbid it."""
+    endpoint = Endpoint(url=url, requests_per_second=call.settings.web.searches_per_second)
+    return connect(call, name, endpoint, cached=False, **options)
 
 
 ENGINES: dict[str, tuple[str, Callable[[Call, str, Period | None, int], list[Hit]]]] = {

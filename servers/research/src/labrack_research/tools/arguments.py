@@ -19,4 +19,4 @@ def _unless_blank(text: str | None) -> str | None:
 
 
 Query = Annotated[str, AfterValidator(_query)]
-Filter = Annotated[str | None, AfterValidator(_unless_blank)]
+OptionalText = Annotated[str | None, AfterValidator(_unless_blank)]

@@ -1,4 +1,4 @@
-"""What is searched for, and by which program."""
+"""A BLAST request: its queries, and the program that suits them."""
 
 import hashlib
 import re
@@ -26,7 +26,7 @@ LOOKS_LIKE_AN_ACCESSION = re.compile(r"[A-Za-z]{1,6}_?\d[A-Za-z\d]{3,}([.-]\d+)?
 
 
 @dataclass(frozen=True)
-class Request:
+class BlastRequest:
     """The arguments of `blast_search`."""
 
     query: str
@@ -79,13 +79,13 @@ def choose_program(asked: ProgramName | None, queries: Queries, database: Kind) 
     if database_kind != database or (query_kind != queries.kind and queries.certain):
         raise InvalidInput(
             f"{asked} compares a {query_kind} query with a {database_kind} database, but the query "
-            f"is {_spoken(queries.kind)} and the database is {_spoken(database)}.",
+            f"is {_kind_name(queries.kind)} and the database is {_kind_name(database)}.",
             f"Use {fitting[0]}, or leave `program` out.",
         )
     return asked
 
 
-def database_kind(request: Request, queries: Queries, kinds: Collection[Kind]) -> Kind:
+def database_kind(request: BlastRequest, queries: Queries, kinds: Collection[Kind]) -> Kind:
     """Which is meant, where one name stands for a protein and a nucleotide database."""
     wanted = PROGRAMS[request.program][1] if request.program else queries.kind
     return wanted if wanted in kinds else next(iter(kinds))
@@ -95,7 +95,7 @@ def fingerprint(value: object) -> str:
     return hashlib.sha256(repr(value).encode()).hexdigest()[:24]
 
 
-def _spoken(kind: Kind) -> str:
+def _kind_name(kind: Kind) -> str:
     return "nucleotide (DNA or RNA)" if kind == "nucleotide" else kind
 
 

@@ -14,8 +14,8 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
-from labrack_research.documents.model import Model
-from labrack_research.documents.store import Store, open_store
+from labrack_research.documents.index import DocumentIndex, open_index
+from labrack_research.documents.model import EmbeddingModel
 from labrack_shared.errors import Conflict, Unavailable
 from labrack_shared.settings.documents import Documents
 from labrack_shared.storage.confine import remove_tree
@@ -26,50 +26,50 @@ IDLE_SECONDS = 120
 MAX_OPEN = 8
 BATCH = 1000
 HNSW = {"space": "cosine", "ef_construction": 200, "ef_search": 400}
-# Two threads that import these libraries at once can see one half made.
+# Two threads that import these libraries at once can see a half-initialised module.
 LOADING = threading.Lock()
 
 
 class Collection:
-    """Hold `lock` to use it."""
+    """One session's vectors in Chroma. Hold `lock` to use it."""
 
-    def __init__(self, index: Path, name: str) -> None:
-        self.index, self.name = index, name
-        self.folder = index.parent / f"chroma-{name}"
+    def __init__(self, index_file: Path, name: str) -> None:
+        self.index_file, self.name = index_file, name
+        self.folder = index_file.parent / f"chroma-{name}"
         self.lock = threading.Lock()
         self.used = time.monotonic()
-        self.retired = False
+        self.evicted = False
         self._resources = ExitStack()
         self._chroma: Any = None
-        self._held: set[int] = set()
-        self._stamp = (0, 0)
+        self._ids: set[int] = set()
+        self._version = (0, 0)
 
-    def catch_up(self, store: Store) -> None:
-        """Make it hold the store's vectors, and no others."""
-        if (stamp := store.vectors_stamp()) == self._stamp:
+    def sync(self, index: DocumentIndex) -> None:
+        """Make it hold the index's vectors, and no others."""
+        if (version := index.vectors_version()) == self._version:
             return
         self._open()
         import numpy as np
 
-        wanted = store.vector_ids()
-        for batch in _batches(self._held - wanted):
+        wanted = index.vector_ids()
+        for batch in _batches(self._ids - wanted):
             self._chroma.delete(ids=list(map(str, batch)))
-            self._held.difference_update(batch)
-        for batch in _batches(wanted - self._held):
-            if rows := store.vectors(batch):
+            self._ids.difference_update(batch)
+        for batch in _batches(wanted - self._ids):
+            if rows := index.vectors(batch):
                 vectors = np.stack([np.frombuffer(vector, "<f4") for _, vector in rows])
                 self._chroma.upsert(ids=[str(number) for number, _ in rows], embeddings=vectors)
-                self._held.update(number for number, _ in rows)
-        self._stamp, self.used = stamp, time.monotonic()
+                self._ids.update(number for number, _ in rows)
+        self._version, self.used = version, time.monotonic()
 
     def nearest(self, vector: Any, count: int) -> list[int]:
-        if not self._held:
+        if not self._ids:
             return []
         found = self._chroma.query(query_embeddings=[vector], n_results=count, include=[])
         return list(map(int, found["ids"][0]))
 
     def close(self) -> None:
-        self._chroma, self._held, self._stamp = None, set(), (0, 0)
+        self._chroma, self._ids, self._version = None, set(), (0, 0)
         self._resources.close()
 
     def _open(self) -> None:
@@ -79,8 +79,8 @@ class Collection:
             import chromadb
             from chromadb.config import Settings
 
-        self._claim()
-        for other in set(self.index.parent.glob("chroma-*")) - {self.folder}:
+        self._lock_folder()
+        for other in set(self.index_file.parent.glob("chroma-*")) - {self.folder}:
             remove_tree(other)  # Damaged, or of an earlier model.
         client: Any = chromadb.PersistentClient(self.folder, Settings(anonymized_telemetry=False))
         self._resources.callback(client.close)
@@ -88,15 +88,15 @@ class Collection:
             "passages", embedding_function=None, configuration={"hnsw": HNSW}
         )
         for offset in range(0, chroma.count(), 10 * BATCH):
-            self._held.update(
+            self._ids.update(
                 map(int, chroma.get(include=[], limit=10 * BATCH, offset=offset)["ids"])
             )
         self._chroma = chroma
 
-    def _claim(self) -> None:
-        claim = self._resources.enter_context((self.index.parent / "chroma.lock").open("a"))
+    def _lock_folder(self) -> None:
+        lock_file = self._resources.enter_context(self.folder.with_name("chroma.lock").open("a"))
         try:
-            fcntl.flock(claim, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            fcntl.flock(lock_file, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
             self.close()
             raise Unavailable(
@@ -105,64 +105,64 @@ class Collection:
             ) from None
 
 
-class Neighbours:
+class VectorSearch:
     """One for the server. Nothing is imported or loaded until a session has vectors."""
 
     def __init__(self, settings: Documents) -> None:
         self._settings = settings
         self._lock = threading.Lock()
-        self._model: Model | None = None
+        self._model: EmbeddingModel | None = None
         self._collections: dict[str, Collection] = {}
 
-    def search(self, store: Store, query: str, count: int) -> list[tuple[int, int]]:
+    def search(self, index: DocumentIndex, query: str, count: int) -> list[tuple[int, int]]:
         """The passages and offsets of the nearest vectors, nearest first."""
         with LOADING:
-            self._model = self._model or Model(self._settings, threads=1, download=False)
+            self._model = self._model or EmbeddingModel(self._settings, threads=1, download=False)
         vector = self._model.query(query)
         try:
-            return self._nearest(store, vector, count)
+            return self._nearest(index, vector, count)
         except Unavailable:
             raise
         except Exception:  # On a damaged file Chroma raises even AttributeError.
             log.exception("Rebuilding a damaged Chroma collection")
-            with self._using(store) as collection:
-                self._retire(collection)
+            with self._locked_collection(index) as collection:
+                self._evict(collection)
                 # Chroma remembers a path that failed, so the new copy gets another.
-                store.set_fact("collection", secrets.token_hex(8))
-            return self._nearest(store, vector, count)
+                index.set_meta("collection", secrets.token_hex(8))
+            return self._nearest(index, vector, count)
 
-    def follow(self, store: Store) -> None:
+    def follow(self, index: DocumentIndex) -> None:
         """Copy a job's vectors as they come, so that the first search need not."""
-        self._collection(store)
+        self._collection(index)
 
-    def tend(self) -> None:
-        """Catch up with running jobs, and close what is idle or deleted."""
+    def maintain(self) -> None:
+        """Copy the vectors of running jobs, and close what is idle or deleted."""
         with self._lock:
             latest_first = sorted(self._collections.values(), key=lambda c: c.used, reverse=True)
         for rank, collection in enumerate(latest_first):
             if collection.lock.acquire(blocking=False):
                 try:
                     idle = time.monotonic() - collection.used > IDLE_SECONDS
-                    if idle or rank >= MAX_OPEN or not self._keep_up(collection):
-                        self._retire(collection)
+                    if idle or rank >= MAX_OPEN or not self._sync_if_current(collection):
+                        self._evict(collection)
                 finally:
                     collection.lock.release()
 
     def close(self) -> None:
         for collection in list(self._collections.values()):
             with collection.lock:
-                self._retire(collection)
+                self._evict(collection)
 
-    def _nearest(self, store: Store, vector: Any, count: int) -> list[tuple[int, int]]:
-        with self._using(store) as collection:
-            collection.catch_up(store)
-            return store.windows(collection.nearest(vector, count))
+    def _nearest(self, index: DocumentIndex, vector: Any, count: int) -> list[tuple[int, int]]:
+        with self._locked_collection(index) as collection:
+            collection.sync(index)
+            return index.windows(collection.nearest(vector, count))
 
-    def _keep_up(self, collection: Collection) -> bool:
+    def _sync_if_current(self, collection: Collection) -> bool:
         try:
-            with open_store(collection.index) as store:
-                if is_current := store.fact("collection") == collection.name:
-                    collection.catch_up(store)
+            with open_index(collection.index_file) as index:
+                if is_current := index.meta("collection") == collection.name:
+                    collection.sync(index)
                 return is_current
         except (Conflict, Unavailable):
             return False
@@ -170,28 +170,28 @@ class Neighbours:
             log.exception("Copying vectors to Chroma failed; the next search tries again")
             return False
 
-    def _retire(self, collection: Collection) -> None:
+    def _evict(self, collection: Collection) -> None:
         collection.close()
-        collection.retired = True
+        collection.evicted = True
         with self._lock:
             self._collections.pop(collection.name, None)
-        if not collection.index.exists():
+        if not collection.index_file.exists():
             # Chroma makes its folders again if it writes while its session is being deleted.
             remove_tree(collection.folder)
 
-    def _collection(self, store: Store) -> Collection:
-        name = store.fact("collection")
+    def _collection(self, index: DocumentIndex) -> Collection:
+        name = index.meta("collection")
         with self._lock:
-            collection = self._collections.setdefault(name, Collection(store.file, name))
+            collection = self._collections.setdefault(name, Collection(index.file, name))
             collection.used = time.monotonic()
         return collection
 
     @contextmanager
-    def _using(self, store: Store) -> Iterator[Collection]:
+    def _locked_collection(self, index: DocumentIndex) -> Iterator[Collection]:
         while True:
-            collection = self._collection(store)
+            collection = self._collection(index)
             with collection.lock:
-                if not collection.retired:
+                if not collection.evicted:
                     yield collection
                     return
 

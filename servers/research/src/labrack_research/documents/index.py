@@ -57,21 +57,21 @@ def index_file(session: Session) -> Path:
 
 
 @contextmanager
-def open_store(file: Path, create: bool = False) -> Iterator["Store"]:
-    """The index, for one thread. It never brings back the folder of a deleted session."""
+def open_index(file: Path, create: bool = False) -> Iterator["DocumentIndex"]:
+    """The index, for one thread. It never makes a deleted session's folder again."""
     try:
         if create:
             file.parent.mkdir(exist_ok=True)
         address = f"{file.as_uri()}?mode={'rwc' if create else 'rw'}"
         with closing(sqlite3.connect(address, BUSY_SECONDS, uri=True, isolation_level=None)) as db:
-            yield Store(db, file)
+            yield DocumentIndex(db, file)
     except (sqlite3.OperationalError, FileNotFoundError):
         if file.exists():
             raise
         raise Conflict("The session was deleted during the call.", "Start again.") from None
 
 
-class Store:
+class DocumentIndex:
     def __init__(self, database: sqlite3.Connection, file: Path) -> None:
         self._db, self.file = database, file
         database.executescript("PRAGMA foreign_keys = ON; PRAGMA synchronous = NORMAL")
@@ -91,10 +91,11 @@ class Store:
         """SQLite goes on writing to a file that has been deleted."""
         self.file.stat()
 
-    def fact(self, name: str) -> str:
+    def meta(self, name: str) -> str:
+        """One of `model`, `collection`, `round` and `problem`; empty if unset."""
         return self._one("SELECT value FROM facts WHERE name = ?", name) or ""
 
-    def set_fact(self, name: str, value: str) -> None:
+    def set_meta(self, name: str, value: str) -> None:
         self._db.execute("REPLACE INTO facts VALUES (?, ?)", (name, value))
 
     def count(self, table: str) -> int:
@@ -140,12 +141,12 @@ class Store:
     def use_model(self, model: str) -> None:
         """Vectors of two models cannot be compared, so another model starts afresh."""
         with self.writing():
-            if self.fact("model") != model:
+            if self.meta("model") != model:
                 self._db.execute("DELETE FROM vectors")
                 self._db.execute("INSERT OR IGNORE INTO pending SELECT id FROM passages")
-                self.set_fact("model", model)
-                self.set_fact("collection", secrets.token_hex(8))
-                self.set_fact("round", secrets.token_hex(8))
+                self.set_meta("model", model)
+                self.set_meta("collection", secrets.token_hex(8))
+                self.set_meta("round", secrets.token_hex(8))
 
     def pending(self, limit: int) -> list[tuple[int, str]]:
         sql = "SELECT id, text FROM pending JOIN passages ON id = passage ORDER BY passage LIMIT ?"
@@ -157,7 +158,7 @@ class Store:
             rows = ((passage, *vector) for vector in vectors)
             self._db.executemany("INSERT INTO vectors VALUES (NULL, ?, ?, ?)", rows)
 
-    def vectors_stamp(self) -> tuple[int, int]:
+    def vectors_version(self) -> tuple[int, int]:
         """A value that changes whenever the vectors do."""
         return self.count("vectors"), self._one("SELECT max(id) FROM vectors") or 0
 

@@ -10,7 +10,7 @@ from labrack_shared.storage.records import locked, read_record, write_record
 
 LONGEST_WAIT = 120
 """Seconds. A service that asks for a longer pause is reported, not waited for."""
-LONGEST_PAUSE = 3600
+LONGEST_BLOCK = 3600
 
 
 def pause(call: Call, seconds: float) -> None:
@@ -19,41 +19,41 @@ def pause(call: Call, seconds: float) -> None:
     call.raise_if_cancelled()
 
 
-class Pace:
-    """Keeps requests `gap` seconds apart, by a file that holds the time of the next."""
+class ServiceRateLimit:
+    """Keeps requests `interval` seconds apart, by a file that holds the time of the next."""
 
-    def __init__(self, call: Call, service: str, gap: float, file: Path | None = None) -> None:
-        self._call, self._service, self._gap = call, service, gap
+    def __init__(self, call: Call, service: str, interval: float, file: Path | None = None) -> None:
+        self._call, self._service, self._interval = call, service, interval
         self._file = file or call.settings.data_dir / "rate_limits" / service.replace(" ", "_")
         self._file.parent.mkdir(mode=0o700, exist_ok=True)
         self._lock = self._file.with_suffix(".lock")
 
     def wait(self) -> None:
-        """Return when it is this caller's turn."""
+        """Return when the next request may be sent."""
         while True:
             with locked(self._lock):
-                left = self._left()
+                left = self._seconds_left()
                 if left <= 0:
-                    self._set(self._gap)
+                    self._next_in(self._interval)
                     return
-            if left > max(LONGEST_WAIT, self._gap):
+            if left > max(LONGEST_WAIT, self._interval):
                 raise RateLimited(
                     f"{self._service} has asked labrack to pause.",
                     f"Try again in {math.ceil(left / 60)} minutes.",
                 )
             pause(self._call, left)
 
-    def hold(self, seconds: float) -> None:
-        """Keep everyone away for a while, because the service has asked for that."""
+    def block_for(self, seconds: float) -> None:
+        """Let nobody send a request for that long."""
         with locked(self._lock):
-            if seconds > max(self._left(), 0):
-                self._set(min(seconds, LONGEST_PAUSE))
+            if seconds > max(self._seconds_left(), 0):
+                self._next_in(min(seconds, LONGEST_BLOCK))
 
-    def _left(self) -> float:
+    def _seconds_left(self) -> float:
         record = read_record(self._file) or {"from": 0, "seconds": 0}
         elapsed = time.time() - record["from"]
         # A clock that was set back must not stop the service for that long.
         return float(record["seconds"] - elapsed) if elapsed >= 0 else 0
 
-    def _set(self, seconds: float) -> None:
+    def _next_in(self, seconds: float) -> None:
         write_record(self._file, {"from": time.time(), "seconds": seconds})

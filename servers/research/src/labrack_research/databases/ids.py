@@ -1,0 +1,64 @@
+"""Lists of ids as people give them: one by one, pasted together, or in a file."""
+
+import csv
+import re
+from collections.abc import Iterator, Sequence
+from itertools import chain, islice
+
+from labrack_shared.errors import InvalidInput, LimitExceeded
+from labrack_shared.files import SessionFiles
+from labrack_shared.formatting import shorten
+from labrack_shared.tables.delimiters import guess_delimiter
+
+MAX_IDS = 1000
+ID_FILE = re.compile(r".+\.(txt|csv|tsv|list)(\.gz)?", re.IGNORECASE)
+SEPARATORS = re.compile(r"[\s,;\u200b]+")
+
+
+def read_ids(
+    files: SessionFiles, given: Sequence[str], columns: Sequence[str], limit: int = MAX_IDS
+) -> list[str]:
+    """The distinct ids, in order. An item is an id, several pasted together, or a file of them.
+
+    A table gives the first of `columns` that its header has.
+    """
+    ids: dict[str, None] = {}
+    for item in given:
+        is_file = ID_FILE.fullmatch(item.strip())
+        for word in _in_file(files, item.strip(), columns) if is_file else _words(item):
+            ids[shorten(word, 200)] = None
+            if len(ids) > limit:
+                raise LimitExceeded(f"One call takes at most {limit:,} ids.", "Split the list.")
+    if not ids:
+        raise InvalidInput("No id was given.")
+    return list(ids)
+
+
+def _words(text: str) -> list[str]:
+    return [word for part in SEPARATORS.split(text) if (word := part.strip("\"'“”‘’"))]
+
+
+def _in_file(files: SessionFiles, path: str, columns: Sequence[str]) -> Iterator[str]:
+    with files.open_text(path) as file:
+        head = list(islice(file, 100))
+        delimiter = guess_delimiter(head, "\t,;", header_first=True)
+        lines = chain(head, file)
+        first = next(lines, "")
+        header = [name.strip().strip('"').casefold() for name in first.split(delimiter)]
+        if column := next((name for name in columns if name in header), None):
+            try:
+                for row in csv.reader(filter(str.strip, lines), delimiter=delimiter):
+                    if len(row) != len(header):
+                        raise csv.Error("a row has more or fewer cells than the header")
+                    yield from _words(row[header.index(column)])
+            except csv.Error as error:
+                raise InvalidInput(f"{path} cannot be read as a table: {error}.") from None
+            return
+        for number, line in enumerate(chain([first], lines), 1):
+            words = [] if line.startswith("#") else _words(line)
+            if len(words) > 1:
+                raise InvalidInput(
+                    f"Line {number} of {path} holds more than an id.",
+                    f"Give one id on each line, or a table whose first line names {columns[0]}.",
+                )
+            yield from words
