@@ -19,8 +19,10 @@ import pytest
 from service_contracts import breach
 
 from labrack_research.server import server
+from labrack_shared.call import Call
 from labrack_shared.settings import Settings
 from labrack_shared.testing import Harness
+from labrack_shared.workspace.sessions import Sessions
 
 
 @dataclass
@@ -142,6 +144,12 @@ class Handler(BaseHTTPRequestHandler):
 
 def _matches(request, path, values):
     return re.fullmatch(path, request.path) and values.items() <= request.values.items()
+
+
+def call_of(user):
+    """What a tool would be given, to run a science module without a tool or a job's process."""
+    settings = user.harness.settings
+    return Call("test", user.caller, Sessions(settings).open(user.caller), settings)
 
 
 def table(user, path):

@@ -5,17 +5,15 @@ import subprocess
 from itertools import pairwise
 
 import pytest
-from service_replay import Reply, table
+from service_replay import Reply, call_of, table
 from synthetic_sequences import KINASE, PROTEINS, coding
 
 from labrack_research.blast import ncbi
 from labrack_research.blast.report import summarise
 from labrack_research.blast.request import BlastRequest, read_queries
-from labrack_shared.call import Call
 from labrack_shared.errors import LabrackError
 from labrack_shared.results import make_reply
 from labrack_shared.testing import eventually
-from labrack_shared.workspace.sessions import Sessions
 
 BLAST = "/blast/Blast.cgi"
 
@@ -43,11 +41,6 @@ def ncbi_double(replay, report):
     replay.on(BLAST, info("Status=READY"), FORMAT_OBJECT="SearchInfo")
     replay.on(BLAST, report, FORMAT_TYPE="XML")
     return replay
-
-
-def call_of(user):
-    settings = user.harness.settings
-    return Call("blast_search", user.caller, Sessions(settings).open(user.caller), settings)
 
 
 def run_here(user, query=KINASE, database="nr", program=None):

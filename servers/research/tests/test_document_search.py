@@ -6,9 +6,13 @@ from contextlib import closing
 
 import pytest
 from document_pdfs import drawing, pdf
+from service_replay import call_of
 
+from labrack_research.documents.index import index_file, open_index
+from labrack_research.documents.indexing import Indexer
 from labrack_research.documents.search import FEW_FILES
 from labrack_research.server import server
+from labrack_shared.errors import Conflict
 from labrack_shared.replies import BUDGET, size_of
 from labrack_shared.settings import Settings
 from labrack_shared.testing import Harness
@@ -241,14 +245,12 @@ def test_the_index_outlasts_a_restart_and_a_close_but_not_a_delete(serve):
     assert alice.fails("document_search", query="kinase").code == "not_found"
 
 
-def test_a_session_deleted_during_indexing_stays_deleted(alice, monkeypatch):
-    def delete_then_hash(content):
-        alice.call("session_close", delete_files=True)
-        return "digest"
-
-    monkeypatch.setattr("labrack_research.documents.indexing.digest_of", delete_then_hash)
+def test_a_session_deleted_during_indexing_stays_deleted(alice):
     alice.files.save("a.txt", "kinase")
-    assert alice.fails("document_index", paths=["."]).code == "conflict"
+    call = call_of(alice)
+    with pytest.raises(Conflict), open_index(index_file(call.session), create=True) as opened:
+        alice.call("session_close", delete_files=True)
+        Indexer(call, opened).run(["."])
     state = alice.harness.settings.data_dir / "sessions" / alice.caller.mcp_session_id
     assert not (state / "documents").exists()
 

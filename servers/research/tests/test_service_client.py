@@ -7,7 +7,10 @@ import threading
 import time
 
 import pytest
-from service_replay import HANG_UP, Replay, Reply
+from service_replay import HANG_UP, Replay, Reply, call_of
+
+from labrack_research.net.service import connect
+from labrack_shared.settings.services import Endpoint
 
 SEARCH = "/europepmc/search"
 NO_PAPERS = {"hitCount": 0, "resultList": {"result": []}}
@@ -159,12 +162,16 @@ def test_size_caps_and_time_outs(scientist_with, replay):
     assert (failure.code, failure.message) == ("timed_out", "Europe PMC did not answer in time.")
 
 
-def test_links_to_the_public_service_stay_on_the_configured_mirror(
-    scientist_with, replay, monkeypatch
-):
+def test_links_to_the_public_service_stay_on_the_configured_mirror(scientist, replay):
+    replay.on("/site/.*", "found")
     with Replay() as public:
-        monkeypatch.setattr("labrack_research.databases.uniprot.PUBLIC_URL", public.url)
-        link = {"Link": f'<{public.url}/uniprotkb/search?query=x&format=json&cursor=2>; rel="next"'}
-        replay.on("/uniprot/uniprotkb/search", Reply({"results": []}, 200, link), {"results": []})
-        scientist_with().result("uniprot_search", query="x")
-    assert (len(replay.requests), public.requests) == (2, [])
+
+        class Mirrored(Endpoint):
+            url: str = public.url
+
+        with connect(call_of(scientist), "Mirrored", Mirrored(url=f"{replay.url}/site")) as service:
+            assert service.request(f"{public.url}/page/2").text == "found"
+    assert ([request.path for request in replay.requests], public.requests) == (
+        ["/site/page/2"],
+        [],
+    )

@@ -64,6 +64,7 @@ def test_ddgs_needs_no_key_and_tells_nothing_from_refusal(scientist_with, monkey
         """Stands in for all of ddgs's engines, so that nothing leaves the machine."""
 
         name = provider = "double"
+        priority = 1
         refusing = False
 
         def __init__(self, **_):

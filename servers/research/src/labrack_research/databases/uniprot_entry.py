@@ -23,8 +23,9 @@ MAIN_DATABASES = ("PDB", "AlphaFoldDB", "Ensembl", "RefSeq", "GeneID", "Pfam", "
 MAIN_FEATURES = ("Domain", "Active site", "Signal", "Transmembrane", "DNA binding", "Binding site")
 CITATIONS = re.compile(r" \((?:PubMed:\d+|Ref\.\d+)(?:, (?:PubMed:\d+|Ref\.\d+))*\)")
 FASTA_WIDTH = 60
-# What a reply shows: the items of a list, and the residues of all its sequences.
-MAX_LISTED = 12
+# What a model gets: the items of each list, and the text and residues of all entries together.
+MAX_LISTED = 20
+MAX_FUNCTION_CHARACTERS = 1500
 MAX_RESIDUES = 1300
 
 
@@ -104,8 +105,9 @@ def summary(entry: EntryJson, full: dict[str, Any], count: int) -> dict[str, Any
         short["requested"] = full["requested"]
     if not full["sequence"]:
         short["note"] = "UniProt sent no sequence, so fasta_file lacks this entry."
-    if count <= 12 and full["function"]:
-        short["function"] = Excerpt(shorten(CITATIONS.sub("", full["function"]), 1500), 200)
+    if count <= 12:
+        length = max(MAX_FUNCTION_CHARACTERS // count, 200)
+        short["function"] = shorten(CITATIONS.sub("", full["function"]), length)
     if count <= 3:
         short |= {key: Excerpt(full[key][:MAX_LISTED]) for key in ANNOTATIONS[1:] if full[key]}
         short["sequence"] = full["sequence"] if count * full["length"] <= MAX_RESIDUES else None
