@@ -36,7 +36,7 @@ def test_rows_are_saved_whole_and_are_in_the_history(alice, tool):
     assert reply["shown"] == f"{len(reply['genes'])} of 900 genes; table_file has them all."
     assert reply["genes"][:2] == [{"id": "G0"}, {"id": "G1"}] and "truncated" not in reply
     saved = table(alice, reply["table_file"])
-    assert len(saved) == 900 and saved[899] == {"id": "G899", "change": "'-899 fold"}
+    assert len(saved) == 900 and saved[899] == {"id": "G899", "change": "'=899 fold"}
     steps = alice.call("file_read", path=reply["table_file"], history=True)["steps"]
     assert [step["tool"] for step in steps] == [tool]
 
@@ -48,7 +48,7 @@ def test_no_rows_make_no_file(alice):
 def test_a_program_gets_everything(harness):
     reply = as_program(harness, "genes", count=900)
     assert reply.keys() == {"genes", "table_file"}
-    assert reply["genes"][899] == {"id": "G899", "change": "-899 fold"}
+    assert reply["genes"][899] == {"id": "G899", "change": "=899 fold"}
     assert as_program(harness, "pages") == {"numbers": list(range(5000))}
     assert as_program(harness, "essay")["text"] == result_tools.ESSAY
     assert as_program(harness, "forms") == {"form": "w" * 20_000}

@@ -19,10 +19,9 @@ import pytest
 from service_contracts import breach
 
 from labrack_research.server import server
-from labrack_shared.call import Call
-from labrack_shared.settings import Settings
+from labrack_shared import Call
 from labrack_shared.testing import Harness
-from labrack_shared.workspace.sessions import Sessions
+from labrack_shared.workspace.workspaces import Workspaces
 
 
 @dataclass
@@ -149,7 +148,7 @@ def _matches(request, path, values):
 def call_of(user):
     """What a tool would be given, to run a science module without a tool or a job's process."""
     settings = user.harness.settings
-    return Call("test", user.caller, Sessions(settings).open(user.caller), settings)
+    return Call("test", user.caller, Workspaces(settings).open(user.caller, "write"), settings)
 
 
 def table(user, path):
@@ -166,7 +165,7 @@ def content(user, path):
 def replayed_lab(tmp_path_factory):
     with Replay() as replay:
         settings = {"data_dir": tmp_path_factory.mktemp("data"), **replay.settings()}
-        with Harness(server, Settings.model_validate(settings)) as harness:
+        with Harness(server, **settings) as harness:
             yield replay, harness
 
 

@@ -11,7 +11,7 @@ from synthetic_sequences import KINASE, PROTEINS, coding
 from labrack_research.blast import ncbi
 from labrack_research.blast.report import summarise
 from labrack_research.blast.request import BlastRequest, read_queries
-from labrack_shared.errors import LabrackError
+from labrack_shared import LabrackError
 from labrack_shared.results import make_reply
 from labrack_shared.testing import eventually
 

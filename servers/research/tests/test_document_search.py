@@ -12,9 +12,8 @@ from labrack_research.documents.index import index_file, open_index
 from labrack_research.documents.indexing import Indexer
 from labrack_research.documents.search import FEW_FILES
 from labrack_research.server import server
-from labrack_shared.errors import Conflict
+from labrack_shared import Conflict
 from labrack_shared.replies import BUDGET, size_of
-from labrack_shared.settings import Settings
 from labrack_shared.testing import Harness
 from labrack_shared.testing.workbooks import workbook
 
@@ -38,7 +37,7 @@ VTT = (
 @pytest.fixture(scope="module")
 def harness(tmp_path_factory):
     given = {"data_dir": tmp_path_factory.mktemp("data"), "documents": {"model": "none"}}
-    with Harness(server, Settings.model_validate(given)) as running:
+    with Harness(server, **given) as running:
         yield running
 
 

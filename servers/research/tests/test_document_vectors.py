@@ -6,7 +6,7 @@ import pytest
 
 from labrack_research.documents.model import model_files
 from labrack_research.server import server
-from labrack_shared.settings.documents import Documents
+from labrack_research.settings import Documents
 from labrack_shared.testing import eventually
 
 pytestmark = pytest.mark.heavy

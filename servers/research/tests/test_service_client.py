@@ -10,7 +10,7 @@ import pytest
 from service_replay import HANG_UP, Replay, Reply, call_of
 
 from labrack_research.net.service import connect
-from labrack_shared.settings.services import Endpoint
+from labrack_research.settings import Endpoint
 
 SEARCH = "/europepmc/search"
 NO_PAPERS = {"hitCount": 0, "resultList": {"result": []}}

@@ -139,16 +139,19 @@ def result_file(call: CallFiles, name: str) -> Iterator[ResultFile]:
 
 
 def save_text(call: CallFiles, name: str, text: str) -> str:
+    """Save a result as `result_file` names it, and return its path."""
     with result_file(call, name) as file:
         file.text.write(text)
     return file.path
 
 
 def save_json(call: CallFiles, name: str, value: object) -> str:
+    """Like `save_text`, for a JSON value."""
     return save_text(call, name, json.dumps(value, ensure_ascii=False, indent=1))
 
 
 def save_table(call: CallFiles, name: str, columns: Sequence[str], rows: Iterable[Any]) -> str:
+    """Like `save_text`, for these keys of each row as a TSV that is safe in a spreadsheet."""
     with result_file(call, name) as file:
         file.rows(chain([columns], (map(row.get, columns) for row in rows)))
     return file.path

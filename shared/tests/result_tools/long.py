@@ -7,7 +7,7 @@ mcp = Toolset()
 
 
 def find_genes(call, count):
-    rows = ({"id": f"G{n}", "change": f"-{n} fold"} for n in range(count))
+    rows = ({"id": f"G{n}", "change": f"={n} fold"} for n in range(count))
     return {
         "genes": Rows(rows, ("id", "change"), "genes.tsv", brief=["id"]),
         "note": Brief(None, "Only ids are shown."),

@@ -2,7 +2,7 @@
 
 import re
 
-from labrack_shared.errors import InvalidInput
+from labrack_shared import InvalidInput
 
 # Species, not reference strains: filters go by lineage, and so take in every strain.
 NAMES = {

@@ -4,7 +4,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from labrack_shared.call import Call
+from labrack_shared import Call
 
 POLL_SECONDS = 0.1
 

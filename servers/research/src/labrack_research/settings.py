@@ -4,7 +4,8 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator, ByteSize, Field, SecretStr
 
-from labrack_shared.settings import AbsolutePath, Section, Settings
+from labrack_shared import Section, Settings
+from labrack_shared.settings import AbsolutePath
 
 BaseUrl = Annotated[
     str, Field(pattern=r"^https?://[^/\s]+"), AfterValidator(lambda u: u.rstrip("/"))

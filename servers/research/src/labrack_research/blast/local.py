@@ -20,21 +20,23 @@ from labrack_research.blast.request import (
     database_kind,
     fingerprint,
 )
-from labrack_shared.call import Call
-from labrack_shared.errors import ExecutionFailed, InvalidInput, Unavailable
-from labrack_shared.formatting import timestamp
-from labrack_shared.programs import Program, child_environment
-from labrack_shared.sequences import (
-    DATABASE_TYPES,
-    Kind,
-    KindTally,
-    ProgramName,
-    Record,
-    for_blast,
+from labrack_research.settings import Blast
+from labrack_shared import (
+    Call,
+    ExecutionFailed,
+    InvalidInput,
+    Program,
+    Unavailable,
+    child_environment,
+    locked,
     read_fasta,
+    read_record,
+    remove_tree,
+    run_watched,
+    timestamp,
+    write_record,
 )
-from labrack_shared.storage.confine import remove_tree
-from labrack_shared.storage.records import locked, read_record, write_record
+from labrack_shared.sequences import DATABASE_TYPES, Kind, KindTally, ProgramName, Record, for_blast
 
 log = logging.getLogger(__name__)
 
@@ -63,7 +65,7 @@ def search_file(call: Call, request: BlastRequest, queries: Queries) -> dict[str
 
 
 def search_configured(call: Call, request: BlastRequest, queries: Queries) -> dict[str, Any]:
-    path, taxon = call.settings.blast.databases[request.database], request.taxon
+    path, taxon = call.settings[Blast].databases[request.database], request.taxon
     kinds: list[Kind] = [
         kind
         for kind, letter in DATABASE_TYPES.items()
@@ -108,7 +110,7 @@ def _blast(
         short = queries.short and program != "megablast"
         command += ["-task", f"{program}-short" if short else program]
     command += ["-max_target_seqs", str(request.max_hits)]
-    command += ["-num_threads", str(call.settings.blast.threads)]
+    command += ["-num_threads", str(call.settings[Blast].threads)]
     (query_file := call.scratch / "query.fa").write_text(queries.as_fasta(program))
     command += ["-query", str(query_file), "-out", str(call.scratch / "report.xml")]
     call.progress(f"Running {program}")
@@ -194,26 +196,18 @@ def _is_from(record: Record, organism: str, taxon: int | None) -> bool:
 
 def _run(call: Call, command: list[str], folder: Path, stdin: int = subprocess.DEVNULL) -> None:
     program = Program(command[0], INSTALL)
-    with (
-        tempfile.TemporaryFile(dir=call.scratch) as errors,
-        subprocess.Popen(
+    with tempfile.TemporaryFile(dir=call.scratch) as errors:
+        status = run_watched(
             [program.path(), *command[1:]],
+            call.raise_if_cancelled,
+            every=0.02,
             cwd=folder,
             env=child_environment(),
             stdin=stdin,
             stdout=subprocess.DEVNULL,
             stderr=errors,
-        ) as process,
-    ):
-        try:
-            while process.poll() is None:
-                call.cancelled.wait(0.02)
-                call.raise_if_cancelled()
-        finally:
-            process.kill()
-        if process.returncode:
+        )
+        if status:
             errors.seek(0)
             message = re.sub(r"/\S+/", "", errors.read().decode(errors="replace"))[-500:].strip()
-            raise ExecutionFailed(
-                f"{program.name} failed with status {process.returncode}: {message}"
-            )
+            raise ExecutionFailed(f"{program.name} failed with status {status}: {message}")

@@ -19,19 +19,21 @@ from labrack_research.blast.request import (
 from labrack_research.markup import plain_text
 from labrack_research.net.rate_limit import ServiceRateLimit, pause
 from labrack_research.net.service import PARSE_ERRORS, Service, connect
-from labrack_shared.call import Call
-from labrack_shared.errors import (
+from labrack_research.settings import Blast, Endpoint, Services
+from labrack_shared import (
+    Call,
     ExecutionFailed,
     InvalidInput,
     LimitExceeded,
     RateLimited,
     TimedOut,
     Unavailable,
+    read_record,
+    timestamp,
+    without_empty,
+    write_record,
 )
-from labrack_shared.formatting import timestamp, without_empty
 from labrack_shared.sequences import Kind, ProgramName
-from labrack_shared.settings.services import Endpoint
-from labrack_shared.storage.records import read_record, write_record
 
 NAME = "NCBI BLAST"
 PROTEIN = ("nr", "swissprot", "refseq_protein", "landmark", "pdb", "pataa", "env_nr", "tsa_nr")
@@ -91,7 +93,7 @@ def search_form(request: BlastRequest, queries: Queries) -> tuple[ProgramName, d
 def search(call: Call, request: BlastRequest, queries: Queries) -> dict[str, Any]:
     program, form = search_form(request, queries)
     # The file outlasts the job, so that a lost or cancelled search is resumed, not sent again.
-    record_file = call.session.state / "ncbi_blast" / f"{fingerprint(form)}.json"
+    record_file = call.session.folder("ncbi_blast") / f"{fingerprint(form)}.json"
     submission = _submit_once(call, form, record_file)
     with _ncbi(call) as service:
         try:
@@ -107,7 +109,7 @@ def search(call: Call, request: BlastRequest, queries: Queries) -> dict[str, Any
 
 def _ncbi(call: Call) -> AbstractContextManager[Service]:
     """Nothing is retried: a submission that seems to fail may have started, and polls recur."""
-    settings = call.settings.blast
+    settings = call.settings[Blast]
     endpoint = Endpoint(url=settings.url, requests_per_second=1 / settings.request_seconds)
     return connect(call, NAME, endpoint, cached=False, repeatable=False)
 
@@ -132,7 +134,7 @@ def _submit_once(call: Call, form: dict[str, str], file: Path) -> dict[str, Any]
 
 def _wait_for_report(service: Service, submission: dict[str, Any], file: Path) -> bytes:
     call, rid, estimate = service.call, submission["rid"], submission["estimate"]
-    limits = call.settings.blast
+    limits = call.settings[Blast]
     deadline = time.time() + limits.give_up_seconds
     expected = timestamp(submission["submitted"] + estimate)
     details = {"rid": rid, "estimated_seconds": estimate, "expected_at": expected}
@@ -187,7 +189,7 @@ def _poll(service: Service, rid: str) -> bytes | None:
 
 
 def _contact(call: Call) -> dict[str, str]:
-    return without_empty({"tool": "labrack", "email": call.settings.services.email})
+    return without_empty({"tool": "labrack", "email": call.settings[Services].email})
 
 
 def _info(page: str) -> dict[str, str]:

@@ -10,14 +10,15 @@ from typing import IO, Any
 from xml.etree.ElementTree import Element, iterparse
 
 from labrack_research.blast.request import Queries
-from labrack_shared.call import Call
-from labrack_shared.errors import ExecutionFailed
-from labrack_shared.formatting import shorten, without_empty
-from labrack_shared.replies import wanted_whole
-from labrack_shared.results import (
+from labrack_shared import (
     Brief,
+    Call,
+    ExecutionFailed,
     Rows,
     result_file,
+    shorten,
+    wanted_whole,
+    without_empty,
 )
 
 POSITIONS = ("query_start", "query_end", "subject_start", "subject_end")

@@ -5,8 +5,7 @@ import re
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 
-from labrack_shared.errors import InvalidInput, LimitExceeded, NotFound
-from labrack_shared.files import SessionFiles
+from labrack_shared import InvalidInput, LimitExceeded, NotFound, SessionFiles, read_fasta
 from labrack_shared.sequences import (
     PROGRAMS,
     SURELY_DNA,
@@ -15,7 +14,6 @@ from labrack_shared.sequences import (
     ProgramName,
     Record,
     for_blast,
-    read_fasta,
 )
 
 EVALUE = 0.05

@@ -6,9 +6,8 @@ from typing import Any
 from labrack_research.blast import local, ncbi
 from labrack_research.blast.request import BlastRequest, fingerprint, read_queries
 from labrack_research.databases import uniprot
-from labrack_shared.call import Call
-from labrack_shared.errors import Forbidden, NotFound
-from labrack_shared.jobs import JobRequest, as_job
+from labrack_research.settings import Blast
+from labrack_shared import Call, Forbidden, JobRequest, NotFound, as_job
 
 # Past either, a search runs as a job, which is queued and survives a restart.
 QUICK_RESIDUES = 5_000
@@ -16,7 +15,7 @@ QUICK_FILE_BYTES = 50 * 10**6
 
 
 def start(call: Call, request: BlastRequest) -> dict[str, Any] | JobRequest:
-    settings = call.settings.blast
+    settings = call.settings[Blast]
     if request.database in settings.databases:
         read_queries(call.files, request.query, settings.max_queries)
         return as_job(in_configured, {"request": _with_taxon(call, request)})
@@ -54,12 +53,12 @@ def start(call: Call, request: BlastRequest) -> dict[str, Any] | JobRequest:
 
 # Stored job records name these three functions and their argument.
 def in_file(call: Call, request: BlastRequest) -> dict[str, Any]:
-    queries = read_queries(call.files, request.query, call.settings.blast.max_queries)
+    queries = read_queries(call.files, request.query, call.settings[Blast].max_queries)
     return local.search_file(call, request, queries)
 
 
 def in_configured(call: Call, request: BlastRequest) -> dict[str, Any]:
-    queries = read_queries(call.files, request.query, call.settings.blast.max_queries)
+    queries = read_queries(call.files, request.query, call.settings[Blast].max_queries)
     return local.search_configured(call, request, queries)
 
 

@@ -9,15 +9,18 @@ from labrack_research.databases import confidence
 from labrack_research.databases.batches import Lookup
 from labrack_research.databases.uniprot import ACCESSION, normal_accession
 from labrack_research.net.service import Service, connect
-from labrack_shared.call import Call
-from labrack_shared.errors import InvalidInput, NotFound
-from labrack_shared.formatting import without_empty
-from labrack_shared.replies import RESULTS_FOLDER, wanted_whole
-from labrack_shared.results import (
+from labrack_research.settings import AlphaFold
+from labrack_shared import (
+    Call,
+    InvalidInput,
+    NotFound,
     Rows,
     save_json,
     save_table,
+    wanted_whole,
+    without_empty,
 )
+from labrack_shared.replies import RESULTS_FOLDER
 
 ModelJson = dict[str, Any]
 FileFormat = Literal["cif", "pdb"]
@@ -49,7 +52,7 @@ def get(call: Call, given: Sequence[str], file_format: FileFormat, pae: bool) ->
     wanted = list(dict.fromkeys(map(normal_accession, given)))
     options = DownloadOptions(file_format, pae, len(wanted) <= MAX_PLOTS)
     rows = []
-    with connect(call, "AlphaFold DB", call.settings.alphafold) as service:
+    with connect(call, "AlphaFold DB", call.settings[AlphaFold]) as service:
         lookup = Lookup(service)
         for (accession,) in lookup.batches(wanted, 1):  # The API takes one at a time.
             rows += lookup.attempt([accession], _models, service, accession, options) or []

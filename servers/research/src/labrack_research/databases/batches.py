@@ -4,17 +4,18 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, TypeVar
 
 from labrack_research.net.service import Service
-from labrack_shared.errors import (
+from labrack_shared import (
     Forbidden,
     InvalidInput,
     LabrackError,
     LimitExceeded,
     NotFound,
     RateLimited,
+    Rows,
     TimedOut,
     Unavailable,
+    save_table,
 )
-from labrack_shared.results import Rows, save_table
 
 Id = TypeVar("Id")
 T = TypeVar("T")

@@ -6,13 +6,8 @@ from urllib.parse import unquote
 
 from labrack_research.markup import plain_text
 from labrack_research.net.service import connect
-from labrack_shared.call import Call
-from labrack_shared.errors import InvalidInput
-from labrack_shared.formatting import shorten, without_empty
-from labrack_shared.results import (
-    Excerpt,
-    Rows,
-)
+from labrack_research.settings import EuropePmc
+from labrack_shared import Call, Excerpt, InvalidInput, Rows, shorten, without_empty
 
 Order = Literal["relevance", "cited", "newest"]
 
@@ -36,7 +31,7 @@ def search(call: Call, query: str, order: Order, limit: int) -> dict[str, Any]:
     asked = {"query": _as_query(query), "format": "json", "resultType": "core", "cursorMark": "*"}
     asked |= {"pageSize": str(min(limit, PAGE)), **without_empty({"sort": SORTS.get(order)})}
     rows: list[dict[str, Any]] = []
-    with connect(call, "Europe PMC", call.settings.europepmc, error_text=_error_text) as service:
+    with connect(call, "Europe PMC", call.settings[EuropePmc], error_text=_error_text) as service:
         while True:
             body = service.json("/search", params=asked)
             if "errCode" in body or "errMsg" in body:

@@ -5,9 +5,7 @@ import re
 from collections.abc import Iterator, Sequence
 from itertools import chain, islice
 
-from labrack_shared.errors import InvalidInput, LimitExceeded
-from labrack_shared.files import SessionFiles
-from labrack_shared.formatting import shorten
+from labrack_shared import InvalidInput, LimitExceeded, SessionFiles, shorten
 from labrack_shared.tables.delimiters import guess_delimiter
 
 MAX_IDS = 1000

@@ -9,17 +9,19 @@ from typing import Any, Literal
 from labrack_research.databases.batches import Lookup, in_batches
 from labrack_research.databases.uniprot import ACCESSION, normal_accession, taxon_of
 from labrack_research.net.service import Service, connect
-from labrack_shared.call import Call
-from labrack_shared.errors import InvalidInput, Unavailable
-from labrack_shared.formatting import shorten, without_empty
-from labrack_shared.replies import RESULTS_FOLDER
-from labrack_shared.results import (
+from labrack_research.settings import Endpoint, Rcsb
+from labrack_shared import (
+    Call,
     Excerpt,
+    InvalidInput,
     Rows,
+    Unavailable,
+    read_fasta,
     save_json,
+    shorten,
+    without_empty,
 )
-from labrack_shared.sequences import read_fasta
-from labrack_shared.settings.services import Endpoint
+from labrack_shared.replies import RESULTS_FOLDER
 
 Method = Literal["xray", "em", "nmr"]
 
@@ -82,14 +84,14 @@ def search(
     if max_resolution:
         resolution = "rcsb_entry_info.resolution_combined"
         filters.append(_attribute(resolution, "less_or_equal", max_resolution))
-    with _rcsb(call, call.settings.rcsb.search_url) as service:
+    with _rcsb(call, call.settings[Rcsb].search_url) as service:
         for interpretation, node in interpretations.items():
             total, ids = _matches(service, [node, *filters], limit)
             reply = {"total": total, "searched_as": interpretation, **service.provenance()}
             if ids:
                 break
     rows = []
-    with _rcsb(call, call.settings.rcsb.data_url) as service:
+    with _rcsb(call, call.settings[Rcsb].data_url) as service:
         for batch in in_batches(ids, BATCH):
             found = _entries(service, batch)
             rows += [found.get(entry_id, {"id": entry_id}) for entry_id in batch]
@@ -97,13 +99,13 @@ def search(
 
 
 def get(call: Call, given: Sequence[str], coordinates: bool) -> dict[str, Any]:
-    with _rcsb(call, call.settings.rcsb.data_url) as service:
+    with _rcsb(call, call.settings[Rcsb].data_url) as service:
         lookup = Lookup(service)
         ids = lookup.parse(given, _entry_id, "Not a PDB id such as 4HHB. Try pdb_search.")
         missing = "No such entry, or an obsolete or unreleased one."
         rows = lookup.fetch(ids, BATCH, _entries, missing)
         if coordinates:
-            with _rcsb(call, call.settings.rcsb.files_url, cached=False) as files:
+            with _rcsb(call, call.settings[Rcsb].files_url, cached=False) as files:
                 for row in rows:
                     call.progress(f"Downloading {row['id']}")
                     row["structure_file"] = lookup.attempt([row["id"]], _save, files, row["id"])
@@ -115,7 +117,7 @@ def get(call: Call, given: Sequence[str], coordinates: bool) -> dict[str, Any]:
 
 
 def _rcsb(call: Call, url: str, cached: bool = True) -> AbstractContextManager[Service]:
-    endpoint = Endpoint(url=url, requests_per_second=call.settings.rcsb.requests_per_second)
+    endpoint = Endpoint(url=url, requests_per_second=call.settings[Rcsb].requests_per_second)
     return connect(call, "RCSB PDB", endpoint, error_text=itemgetter("message"), cached=cached)
 
 

@@ -9,12 +9,16 @@ from urllib.parse import quote
 from labrack_research.databases.batches import Lookup, in_batches
 from labrack_research.net.rate_limit import pause
 from labrack_research.net.service import Service, connect
-from labrack_shared.call import Call
-from labrack_shared.errors import InvalidInput, NotFound, TimedOut
-from labrack_shared.formatting import shorten, without_empty
-from labrack_shared.results import (
+from labrack_research.settings import PubChem, Services
+from labrack_shared import (
+    Call,
+    InvalidInput,
+    NotFound,
     Rows,
+    TimedOut,
     save_table,
+    shorten,
+    without_empty,
 )
 
 QueryKind = Literal["name", "cas", "smiles", "inchi", "inchikey", "formula", "cid"]
@@ -105,7 +109,7 @@ def get(call: Call, given: Sequence[str]) -> dict[str, Any]:
 
 
 def _pubchem(call: Call) -> AbstractContextManager[Service]:
-    return connect(call, "PubChem", call.settings.pubchem, error_text=_error_text)
+    return connect(call, "PubChem", call.settings[PubChem], error_text=_error_text)
 
 
 def _cid(text: str) -> int | None:
@@ -198,7 +202,7 @@ def _cids(service: Service, source: str, **options: Any) -> list[int]:
             # A structure that is valid but not in PubChem comes back as CID 0.
             return [int(cid) for cid in body["IdentifierList"]["CID"] if cid]
         service.uncache_last()
-        pause(service.call, service.call.settings.services.backoff_seconds)
+        pause(service.call, service.call.settings[Services].backoff_seconds)
         key = quote(str(body["Waiting"]["ListKey"]), safe="")
         body = _ask(service, f"/compound/listkey/{key}/cids/JSON", uncached=True)
     raise TimedOut("PubChem did not finish the search.", "Try a narrower one.")

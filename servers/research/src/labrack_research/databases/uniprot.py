@@ -17,15 +17,19 @@ from labrack_research.databases.batches import Lookup
 from labrack_research.databases.uniprot_entry import EntryJson
 from labrack_research.net.rate_limit import pause
 from labrack_research.net.service import Service, connect
-from labrack_shared.call import Call
-from labrack_shared.errors import InvalidInput, NotFound, TimedOut, Unavailable
-from labrack_shared.formatting import without_empty
-from labrack_shared.results import (
+from labrack_research.settings import UniProt
+from labrack_shared import (
     Brief,
+    Call,
+    InvalidInput,
+    NotFound,
     Rows,
+    TimedOut,
+    Unavailable,
     result_file,
     save_table,
     save_text,
+    without_empty,
 )
 
 ACCESSION = re.compile(
@@ -48,7 +52,7 @@ MAPPING_DATABASES = (
 
 
 def _uniprot(call: Call) -> AbstractContextManager[Service]:
-    return connect(call, "UniProt", call.settings.uniprot, error_text=_error_text)
+    return connect(call, "UniProt", call.settings[UniProt], error_text=_error_text)
 
 
 def normal_accession(given: str) -> str:

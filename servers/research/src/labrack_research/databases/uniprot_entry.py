@@ -6,8 +6,7 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import Any
 
-from labrack_shared.formatting import shorten, without_empty
-from labrack_shared.results import Excerpt
+from labrack_shared import Excerpt, shorten, without_empty
 
 EntryJson = dict[str, Any]
 

@@ -7,10 +7,8 @@ from typing import Any
 
 from labrack_research.documents.index import DocumentIndex, index_file, open_index
 from labrack_research.documents.model import EmbeddingModel, model_name, why_no_model
-from labrack_shared.call import Call
-from labrack_shared.errors import LabrackError, Unavailable
-from labrack_shared.jobs import as_job
-from labrack_shared.jobs.scheduler import Scheduler
+from labrack_research.settings import Documents
+from labrack_shared import Call, LabrackError, Scheduler, Unavailable, as_job
 
 log = logging.getLogger(__name__)
 
@@ -20,7 +18,7 @@ NICENESS = 10
 
 def start_embedding(call: Call, scheduler: Scheduler, index: DocumentIndex) -> dict[str, Any]:
     """Have the passages that lack vectors embedded, and report the state of that job."""
-    settings = call.settings.documents
+    settings = call.settings[Documents]
     if problem := why_no_model(call.settings):
         return {"state": "unavailable", "note": f"{problem} Search is by keyword alone."}
     index.use_model(model_name(settings))
@@ -39,7 +37,7 @@ def start_embedding(call: Call, scheduler: Scheduler, index: DocumentIndex) -> d
 def embed_pending(call: Call) -> dict[str, Any]:
     """Each batch is committed, so the next job resumes one that was cancelled or lost."""
     os.nice(NICENESS)
-    settings = call.settings.documents
+    settings = call.settings[Documents]
     with open_index(index_file(call.session)) as index:
         call.progress("Loading the embedding model")
         try:

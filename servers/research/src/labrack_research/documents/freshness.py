@@ -5,8 +5,7 @@ import io
 from typing import BinaryIO, cast
 
 from labrack_research.documents.index import DocumentIndex, IndexedFile
-from labrack_shared.errors import InvalidInput, NotFound, OutsideSession
-from labrack_shared.files import Entry, SessionFiles
+from labrack_shared import Entry, InvalidInput, NotFound, OutsideSession, SessionFiles
 
 MISSING_FILE = (NotFound, InvalidInput, OutsideSession)
 

@@ -8,8 +8,7 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from labrack_shared.errors import Conflict, Unavailable
-from labrack_shared.workspace.sessions import Session
+from labrack_shared import Conflict, Session, Unavailable
 
 FORMAT = 1
 # AUTOINCREMENT, so that no id is used twice: Chroma may still hold that of a removed vector.
@@ -53,7 +52,7 @@ class IndexedFile(NamedTuple):
 
 
 def index_file(session: Session) -> Path:
-    return session.state / "documents" / "index.sqlite"
+    return session.folder("documents") / "index.sqlite"
 
 
 @contextmanager

@@ -1,5 +1,6 @@
 """Bringing a session's index up to date with the files that the user names."""
 
+import os
 import posixpath
 import time
 from collections.abc import Iterator, Sequence
@@ -14,13 +15,17 @@ from labrack_research.documents.freshness import (
 )
 from labrack_research.documents.index import DocumentIndex, IndexedFile
 from labrack_research.documents.readers import READERS, read_document, suffix_of
-from labrack_shared.call import Call
-from labrack_shared.errors import Cancelled, LabrackError, LimitExceeded
-from labrack_shared.files import Entry
-from labrack_shared.formatting import format_bytes
-from labrack_shared.paths import split_path
-from labrack_shared.storage import confine
-from labrack_shared.worker import Worker
+from labrack_research.settings import Documents
+from labrack_shared import (
+    Call,
+    Cancelled,
+    Entry,
+    LabrackError,
+    LimitExceeded,
+    Worker,
+    format_bytes,
+    split_path,
+)
 
 COMMIT_SECONDS = 1
 SKIPPED_SHOWN = 10
@@ -30,7 +35,7 @@ class Indexer:
     """One call's work. What it has read is committed every second, and so outlasts a cancel."""
 
     def __init__(self, call: Call, index: DocumentIndex) -> None:
-        self._call, self._index, self._limits = call, index, call.settings.documents
+        self._call, self._index, self._limits = call, index, call.settings[Documents]
         self._passages_left = 0
         self._read: list[tuple[IndexedFile, list[Any]]] = []
         self._counts = {"indexed": 0, "unchanged": 0, "removed": 0}
@@ -101,12 +106,12 @@ class Indexer:
             raise LimitExceeded(
                 f"{path} is over {format_bytes(limits.max_file)}, the limit.", "Split it."
             )
+        # Hashed before it is read, so that a write in between shows as a change later.
+        with self._call.files.open(path) as content:
+            version = version_of(Entry.of(path, os.fstat(content.fileno())))
+            file = IndexedFile(path, version, digest_of(content))
         pinned = self._call.files.pin(path, self._call.scratch / "document")
         try:
-            # The version is taken first, so that a write during the reading shows as a change.
-            version = version_of(Entry.of(path, pinned.stat()))
-            with confine.naming(path), pinned.open("rb") as content:
-                file = IndexedFile(path, version, digest_of(content))
             arguments = {"file": pinned.name, "name": path, "max_passages": limits.max_passages}
             document = worker.run(f"Reading {path}", read_document, **arguments)
         finally:

@@ -3,9 +3,8 @@
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from labrack_shared.errors import Unavailable
-from labrack_shared.settings import Settings
-from labrack_shared.settings.documents import Documents
+from labrack_research.settings import Documents
+from labrack_shared import Settings, Unavailable
 
 if TYPE_CHECKING:
     import numpy as np
@@ -25,14 +24,14 @@ def model_name(settings: Documents) -> str:
 
 def folder_problem(settings: Settings) -> str | None:
     """What is wrong with a model that is given as a folder."""
-    folder = Path(settings.documents.model)
+    folder = Path(settings[Documents].model)
     if not folder.is_absolute() or all(path.is_file() for path in _in_folder(folder)):
         return None
     return f"The folder of documents.model lacks {TOKENIZER} or {WEIGHTS}."
 
 
 def why_no_model(settings: Settings) -> str | None:
-    if settings.documents.model.lower() == NO_MODEL:
+    if settings[Documents].model.lower() == NO_MODEL:
         return "No embedding model is configured."
     return folder_problem(settings)
 

@@ -3,7 +3,7 @@
 import logging
 from typing import Any, BinaryIO
 
-from labrack_shared.errors import InvalidInput
+from labrack_shared import InvalidInput
 
 # A quarter of the font's size. Typeset papers embed fonts without a space, and pypdf's guess of
 # its width then runs the words of tight lines together.

@@ -15,7 +15,7 @@ from labrack_research.documents.passages import (
 )
 from labrack_research.documents.pdf import page_texts
 from labrack_research.documents.words import searchable
-from labrack_shared.errors import InvalidInput, LimitExceeded
+from labrack_shared import InvalidInput, LimitExceeded
 from labrack_shared.tables.layout import find_blocks
 from labrack_shared.tables.rows import Row, Workbook, text_rows
 from labrack_shared.text import read_text

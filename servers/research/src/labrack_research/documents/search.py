@@ -11,9 +11,8 @@ from labrack_research.documents.model import model_name, why_no_model
 from labrack_research.documents.passages import ExcerptFinder
 from labrack_research.documents.vector_search import VectorSearch
 from labrack_research.documents.words import query_terms
-from labrack_shared.call import Call
-from labrack_shared.errors import Unavailable
-from labrack_shared.results import Brief, Excerpt, Rows
+from labrack_research.settings import Documents
+from labrack_shared import Brief, Call, Excerpt, Rows, Unavailable
 
 Mode = Literal["hybrid", "keyword", "semantic"]
 
@@ -73,7 +72,7 @@ def _by_meaning(
     call: Call, index: DocumentIndex, vector_search: VectorSearch, query: str, notes: list[str]
 ) -> dict[int, int]:
     """The nearest passages, each with the offset of its nearest part."""
-    settings = call.settings.documents
+    settings = call.settings[Documents]
     pending, total = index.count("pending"), index.count("passages")
     problem = why_no_model(call.settings)
     if not problem and index.meta("model") != model_name(settings):

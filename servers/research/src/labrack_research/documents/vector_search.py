@@ -16,9 +16,8 @@ from typing import Any
 
 from labrack_research.documents.index import DocumentIndex, open_index
 from labrack_research.documents.model import EmbeddingModel
-from labrack_shared.errors import Conflict, Unavailable
-from labrack_shared.settings.documents import Documents
-from labrack_shared.storage.confine import remove_tree
+from labrack_research.settings import Documents
+from labrack_shared import Conflict, Unavailable, remove_tree
 
 log = logging.getLogger(__name__)
 

@@ -4,7 +4,7 @@ import re
 import unicodedata
 from itertools import pairwise
 
-from labrack_shared.errors import InvalidInput
+from labrack_shared import InvalidInput
 
 MAX_TERMS = 128
 MAX_PHRASE = 32

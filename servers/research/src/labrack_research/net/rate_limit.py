@@ -4,9 +4,7 @@ import math
 import time
 from pathlib import Path
 
-from labrack_shared.call import Call
-from labrack_shared.errors import RateLimited
-from labrack_shared.storage.records import locked, read_record, write_record
+from labrack_shared import Call, DataFolder, RateLimited, locked, read_record, write_record
 
 LONGEST_WAIT = 120
 """Seconds. A service that asks for a longer pause is reported, not waited for."""
@@ -24,8 +22,8 @@ class ServiceRateLimit:
 
     def __init__(self, call: Call, service: str, interval: float, file: Path | None = None) -> None:
         self._call, self._service, self._interval = call, service, interval
-        self._file = file or call.settings.data_dir / "rate_limits" / service.replace(" ", "_")
-        self._file.parent.mkdir(mode=0o700, exist_ok=True)
+        folder = DataFolder(call.settings.data_dir).server_folder("rate_limits")
+        self._file = file or folder / service.replace(" ", "_")
         self._lock = self._file.with_suffix(".lock")
 
     def wait(self) -> None:

@@ -18,10 +18,8 @@ from labrack_research.net.transport import (
     explain_network_errors,
     raise_for_outage,
 )
-from labrack_shared.call import Call
-from labrack_shared.errors import InvalidInput, Unavailable
-from labrack_shared.formatting import shorten, timestamp
-from labrack_shared.settings.services import Endpoint
+from labrack_research.settings import Endpoint, Services
+from labrack_shared import Call, InvalidInput, Unavailable, shorten, timestamp
 
 log = logging.getLogger(__name__)
 
@@ -51,7 +49,7 @@ class Service:
         self._error_text = error_text
         self._oldest = math.inf
         self._last_key: str | None = None
-        seconds = call.settings.services.cache_seconds
+        seconds = call.settings[Services].cache_seconds
         self._cached = cached and seconds > 0
         # A cache for the whole lab would show, by `fetched_at`, what others had asked for.
         self._session = CachedSession(

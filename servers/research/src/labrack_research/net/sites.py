@@ -11,9 +11,7 @@ from labrack_research.net.transport import (
     explain_network_errors,
     raise_for_outage,
 )
-from labrack_shared import outbound
-from labrack_shared.call import Call
-from labrack_shared.errors import Forbidden, InvalidInput, NotFound, Unavailable
+from labrack_shared import Call, Forbidden, InvalidInput, NotFound, Unavailable, outbound
 
 
 @contextmanager

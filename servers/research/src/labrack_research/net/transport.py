@@ -16,10 +16,16 @@ from requests.adapters import HTTPAdapter
 from urllib3.exceptions import InvalidHeader, ReadTimeoutError
 
 from labrack_research.net.rate_limit import LONGEST_WAIT, ServiceRateLimit, pause
-from labrack_shared import outbound
-from labrack_shared.call import Call
-from labrack_shared.errors import LimitExceeded, RateLimited, TimedOut, Unavailable
-from labrack_shared.formatting import format_bytes
+from labrack_research.settings import Services
+from labrack_shared import (
+    Call,
+    LimitExceeded,
+    RateLimited,
+    TimedOut,
+    Unavailable,
+    format_bytes,
+    outbound,
+)
 from labrack_shared.version import VERSION
 
 log = logging.getLogger(__name__)
@@ -48,7 +54,7 @@ class Transport(HTTPAdapter):
     def __init__(self, call: Call, destination: Destination) -> None:
         super().__init__()
         self._call, self._destination = call, destination
-        self._limits = call.settings.services
+        self._limits = call.settings[Services]
         self._address: str | None = None
 
     def mount_on(self, session: requests.Session) -> None:

@@ -7,10 +7,8 @@ from pydantic import Field
 from labrack_research.blast import local, routing
 from labrack_research.blast.request import BlastRequest
 from labrack_research.tools.arguments import OptionalText
-from labrack_shared.call import Call
-from labrack_shared.jobs import JobRequest
+from labrack_shared import Call, JobRequest, Toolset
 from labrack_shared.sequences import ProgramName
-from labrack_shared.tools import Toolset
 
 mcp = Toolset()
 

@@ -7,8 +7,7 @@ from pydantic import Field
 from labrack_research.databases import alphafold, europepmc, pdb, pubchem, uniprot
 from labrack_research.databases.ids import read_ids
 from labrack_research.tools.arguments import OptionalText, Query
-from labrack_shared.call import Call
-from labrack_shared.tools import Toolset
+from labrack_shared import Call, Toolset
 
 mcp = Toolset()
 # The headers of id columns, in these tools' own tables and in the sites' downloads.

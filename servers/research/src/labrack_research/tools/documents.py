@@ -13,12 +13,17 @@ from labrack_research.documents.model import folder_problem
 from labrack_research.documents.search import Mode, search
 from labrack_research.documents.vector_search import VectorSearch
 from labrack_research.per_user_limit import PerUserLimit
-from labrack_shared.call import Call
-from labrack_shared.errors import InvalidInput, LimitExceeded, NotFound
-from labrack_shared.jobs.scheduler import Scheduler
-from labrack_shared.programs import Need
-from labrack_shared.settings import Settings
-from labrack_shared.tools import Toolset
+from labrack_research.settings import Documents
+from labrack_shared import (
+    Call,
+    InvalidInput,
+    LimitExceeded,
+    Need,
+    NotFound,
+    Scheduler,
+    Settings,
+    Toolset,
+)
 
 mcp = Toolset()
 
@@ -40,7 +45,7 @@ async def reader_limit(settings: Settings) -> AsyncIterator[ReaderLimit]:
 
 @mcp.provide
 async def vector_search(settings: Settings) -> AsyncIterator[VectorSearch]:
-    vector_search = VectorSearch(settings.documents)
+    vector_search = VectorSearch(settings[Documents])
 
     async def maintain() -> None:
         while True:

@@ -6,8 +6,7 @@ from pydantic import Field
 
 from labrack_research.tools.arguments import OptionalText, Query
 from labrack_research.web import downloads, pages, search
-from labrack_shared.call import Call
-from labrack_shared.tools import Toolset
+from labrack_shared import Call, Toolset
 
 mcp = Toolset()
 

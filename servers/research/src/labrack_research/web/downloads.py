@@ -8,11 +8,8 @@ from urllib.parse import unquote, urlsplit
 
 from labrack_research.net.sites import open_url
 from labrack_research.net.transport import read_chunks
-from labrack_shared import outbound
-from labrack_shared.call import Call
-from labrack_shared.errors import InvalidInput
-from labrack_shared.formatting import shorten, timestamp
-from labrack_shared.paths import normal_path
+from labrack_research.settings import Web
+from labrack_shared import Call, InvalidInput, normal_path, outbound, shorten, timestamp
 
 PAGE_ENDINGS = (".html", ".htm", ".xhtml")
 
@@ -20,19 +17,18 @@ PAGE_ENDINGS = (".html", ".htm", ".xhtml")
 def fetch(call: Call, url: str, path: str | None) -> dict[str, Any]:
     outbound.host_of(url)
     path = _destination(call, url, path)
-    limits, digest = call.settings, hashlib.sha256()
+    max_size, seconds = call.settings.files.max_upload, call.settings[Web].fetch_seconds
+    digest = hashlib.sha256()
     with (
         call.files.draft(path) as draft,
         open_url(call, url, {"Accept-Encoding": "identity"}) as (response, host),
     ):
         expected = response.raw.length_remaining
-        call.files.quota.require(min(expected or 0, limits.files.max_upload))
+        call.files.quota.require(min(expected or 0, max_size))
         # Some servers send a .gz file with Content-Encoding: gzip. It should stay compressed.
         decode = not path.endswith((".gz", ".tgz", ".bgz"))
         reported = time.monotonic()
-        for chunk in read_chunks(
-            call, response, host, limits.files.max_upload, limits.web.fetch_seconds, decode
-        ):
+        for chunk in read_chunks(call, response, host, max_size, seconds, decode):
             draft.write(chunk)
             digest.update(chunk)
             if time.monotonic() > reported + 1:

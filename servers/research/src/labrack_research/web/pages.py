@@ -6,13 +6,8 @@ from typing import Any
 
 from labrack_research.net.sites import open_url
 from labrack_research.net.transport import read_chunks
-from labrack_shared.call import Call
-from labrack_shared.errors import InvalidInput
-from labrack_shared.formatting import shorten, timestamp, without_empty
-from labrack_shared.results import (
-    Text,
-)
-from labrack_shared.text import decode_text
+from labrack_research.settings import Web
+from labrack_shared import Call, InvalidInput, Text, decode_text, shorten, timestamp, without_empty
 
 HTML = ("text/html", "application/xhtml+xml")
 META_CHARSET = re.compile(rb"""<meta[^>]+charset\s*=\s*["']?([\w-]+)""", re.IGNORECASE)
@@ -26,7 +21,7 @@ def read(call: Call, url: str) -> dict[str, Any]:
         kind = declared.get_content_type()
         if not kind.startswith("text/") and not kind.endswith(("/json", "+json", "/xml", "+xml")):
             raise InvalidInput(f"That is not a page but a file ({kind}).", NEXT_STEP)
-        body = b"".join(read_chunks(call, response, host, call.settings.web.max_page))
+        body = b"".join(read_chunks(call, response, host, call.settings[Web].max_page))
     charset = declared.get_content_charset()
     if kind in HTML and not charset and (in_page := META_CHARSET.search(body[:4096])):
         charset = in_page[1].decode()

@@ -8,13 +8,8 @@ from typing import Any, Literal
 from labrack_research.markup import plain_text
 from labrack_research.net.rate_limit import ServiceRateLimit
 from labrack_research.net.service import Service, connect
-from labrack_shared.call import Call
-from labrack_shared.errors import ConfigError, InvalidInput, Unavailable
-from labrack_shared.formatting import shorten, timestamp
-from labrack_shared.results import (
-    Rows,
-)
-from labrack_shared.settings.services import Endpoint
+from labrack_research.settings import Brave, Endpoint, SearXng, Web
+from labrack_shared import Call, ConfigError, InvalidInput, Rows, Unavailable, shorten, timestamp
 
 log = logging.getLogger(__name__)
 
@@ -31,10 +26,10 @@ DDGS_CONTROL = "protein structure"
 
 def search(call: Call, query: str, period: Period | None, limit: int) -> dict[str, Any]:
     settings = call.settings
-    choice = settings.web.search
+    choice = settings[Web].search
     if choice == "auto":
         choice = (
-            "searxng" if settings.searxng.url else "brave" if settings.brave.api_key else "ddgs"
+            "searxng" if settings[SearXng].url else "brave" if settings[Brave].api_key else "ddgs"
         )
     source, engine = ENGINES[choice]
     hits = {url: (title, url, text) for title, url, text in engine(call, query, period, limit)}
@@ -52,7 +47,7 @@ def _ddgs(call: Call, query: str, period: Period | None, limit: int) -> list[Hit
     from ddgs.exceptions import DDGSException
 
     def ask(text: str, **options: Any) -> list[Hit]:
-        ServiceRateLimit(call, "ddgs", 1 / call.settings.web.searches_per_second).wait()
+        ServiceRateLimit(call, "ddgs", 1 / call.settings[Web].searches_per_second).wait()
         try:
             return [
                 (hit["title"], hit["href"], hit["body"]) for hit in DDGS().text(text, **options)
@@ -74,7 +69,7 @@ def _ddgs(call: Call, query: str, period: Period | None, limit: int) -> list[Hit
 
 
 def _searxng(call: Call, query: str, period: Period | None, limit: int) -> list[Hit]:
-    if not (url := call.settings.searxng.url):
+    if not (url := call.settings[SearXng].url):
         raise ConfigError("web.search is searxng, but searxng.url is not set.")
     hits: list[Hit] = []
     with _connect(call, "SearXNG", url, error_text=lambda body: body["error"]) as service:
@@ -99,7 +94,7 @@ def _searxng(call: Call, query: str, period: Period | None, limit: int) -> list[
 
 
 def _brave(call: Call, query: str, period: Period | None, limit: int) -> list[Hit]:
-    brave = call.settings.brave
+    brave = call.settings[Brave]
     if brave.api_key is None:
         raise ConfigError("web.search is brave, but brave.api_key is not set.")
     if len(query) > BRAVE_CHARACTERS or len(query.split()) > BRAVE_WORDS:
@@ -130,7 +125,7 @@ def _brave(call: Call, query: str, period: Period | None, limit: int) -> list[Hi
 
 def _connect(call: Call, name: str, url: str, **options: Any) -> AbstractContextManager[Service]:
     """Searches are not cached: their results change, and Brave's plans can forbid it."""
-    endpoint = Endpoint(url=url, requests_per_second=call.settings.web.searches_per_second)
+    endpoint = Endpoint(url=url, requests_per_second=call.settings[Web].searches_per_second)
     return connect(call, name, endpoint, cached=False, **options)
 
 
