@@ -10,7 +10,7 @@ import pytest
 from denying_rules import RULES
 from page_reader import Reader
 
-from labrack_portal.page.routes import MODULES
+from labrack_portal.page import MODULES
 from labrack_shared.identity import LOCAL_ISSUER, Caller
 from labrack_shared.testing import eventually
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Self
 import httpx2
 from cyclopts import Parameter
 
-from labrack_cli.local_tokens import owner_token, takes_local_tokens
+from labrack_cli.local_tokens import owner_token
 from labrack_cli.options import Installation
 from labrack_cli.running_lab import running_url
 from labrack_shared.errors import LabrackError, Unauthenticated, Unavailable
@@ -47,7 +47,7 @@ class GatewayClient(Installation):
                     "Start one with `labrack up`, or pass --url and --token.",
                 )
             # A token is made only for our own gateway, and so is never sent to another.
-            if not token and url == local and takes_local_tokens(settings):
+            if not token and url == local and settings.accepts_local_tokens:
                 token = owner_token(settings.data_dir)
         if not token or not token.isascii():
             raise Unauthenticated(f"{url} needs a token.", "Pass --token, or set LABRACK_TOKEN.")

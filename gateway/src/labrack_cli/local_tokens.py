@@ -4,14 +4,9 @@ import getpass
 from pathlib import Path
 
 from labrack_gateway.auth.local import LocalTokens
-from labrack_gateway.settings import GatewaySettings
 
 DAY = 24 * 3600
 DEFAULT_DAYS = 90
-
-
-def takes_local_tokens(settings: GatewaySettings) -> bool:
-    return settings.oidc is None or settings.oidc.local_tokens
 
 
 def owner_token(data_dir: Path, days: float = DEFAULT_DAYS) -> str:

@@ -10,14 +10,14 @@ from labrack_shared.outbound import host_of
 from labrack_shared.settings import Section, Settings
 
 
-def plain_group(group: str) -> str:
+def group_name(group: str) -> str:
     """Keycloak may give a group's full path: `/admin` is `admin`, and `/lab/admin` is not."""
     return group.removeprefix("/")
 
 
 def _group(group: str) -> str:
     # Rules are read back from the store, so a name must come through this twice unchanged.
-    name = plain_group(group)
+    name = group_name(group)
     if not name or name != name.lstrip("/").strip():
         raise ValueError("a group is a name such as scientists, or a path such as /lab/imaging")
     return name
@@ -143,6 +143,10 @@ class GatewaySettings(Settings):
     """External MCP servers: `name`, `url`, and optionally `auth`, `prefix`, `timeout_seconds`."""
     acl: list[AclRule] = []
     """Who may use what: `tool` (a name or a glob) or `server`, with `allowed_groups`."""
+
+    @property
+    def accepts_local_tokens(self) -> bool:
+        return self.oidc is None or self.oidc.local_tokens
 
     @model_validator(mode="after")
     def _nothing_is_named_twice(self) -> Self:

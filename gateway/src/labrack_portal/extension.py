@@ -9,14 +9,14 @@ from starlette.responses import RedirectResponse, Response
 
 from labrack_gateway.extension import PathRules
 from labrack_gateway.principal import Principal
+from labrack_portal import page
 from labrack_portal.job_ends import audit_job_ends
-from labrack_portal.page import routes as page_routes
 from labrack_portal.rendering import message_page
 from labrack_portal.routes import accounts, files, links, login, sessions, users
 from labrack_portal.services import PortalServices
 from labrack_shared.errors import LabrackError, Unauthenticated
 
-ROUTES = (files, links, sessions, accounts, login, users, page_routes)
+ROUTES = (files, links, sessions, accounts, login, users)
 
 
 class PortalExtension:
@@ -34,6 +34,8 @@ class PortalExtension:
         api.state.portal = self._portal
         for module in ROUTES:
             api.include_router(module.router)
+        for module in page.MODULES:
+            api.include_router(module.router, include_in_schema=False)
 
     async def run(self) -> None:
         await audit_job_ends(self._portal.workspaces, self._portal.gateway.audit)

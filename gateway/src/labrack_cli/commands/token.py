@@ -5,7 +5,7 @@ from typing import Annotated
 
 from cyclopts import Parameter, validators
 
-from labrack_cli.local_tokens import DAY, DEFAULT_DAYS, takes_local_tokens
+from labrack_cli.local_tokens import DAY, DEFAULT_DAYS
 from labrack_cli.options import DEFAULT_INSTALLATION, Installation
 from labrack_gateway.auth.local import LocalTokens
 from labrack_shared.errors import InvalidInput
@@ -27,12 +27,10 @@ def token(
         days: How long the token lasts.
     """
     settings = installation.settings()
-    if settings.oidc and not takes_local_tokens(settings):
+    if settings.oidc and not settings.accepts_local_tokens:
         raise InvalidInput(
             f"This labrack takes its logins from {settings.oidc.issuer}, not local tokens.",
             "Add the user there, or set oidc.local_tokens.",
         )
-    if not user.strip() or not user.isprintable():
-        raise InvalidInput("A user's name is printable text.")
     groups = [name.strip() for given in group for name in given.split(",") if name.strip()]
     print(LocalTokens(settings.data_dir).issue(user.strip(), groups, days * DAY))

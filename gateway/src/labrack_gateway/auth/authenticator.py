@@ -27,7 +27,7 @@ class Authenticator:
         vault: Vault,
     ) -> None:
         self.provider = provider
-        self.accepts_local = settings.oidc is None or settings.oidc.local_tokens
+        self._accepts_local = settings.accepts_local_tokens
         self.workers = OpaqueTokens(vault, "worker")
         self._local = LocalTokens(settings.data_dir)
         self._store_cache = store_cache
@@ -81,7 +81,7 @@ class Authenticator:
             )
         with refusing_bad_tokens():
             issuer = jwt.decode(token, options={"verify_signature": False}).get("iss")
-            if issuer == LOCAL_ISSUER and self.accepts_local:
+            if issuer == LOCAL_ISSUER and self._accepts_local:
                 return self._local.verify(token)
             if issuer == LOCAL_ISSUER:
                 raise Unauthenticated(

@@ -9,7 +9,7 @@ from pathlib import Path
 import jwt
 
 from labrack_gateway.principal import Principal
-from labrack_gateway.settings import plain_group
+from labrack_gateway.settings import group_name
 from labrack_shared.errors import InvalidInput, Unauthenticated
 from labrack_shared.identity import LOCAL_ISSUER, Caller
 from labrack_shared.storage.keys import key_bytes
@@ -50,7 +50,7 @@ class LocalTokens:
                 issuer=LOCAL_ISSUER,
                 options={"require": [*REQUIRED_CLAIMS, "jti", "iat", "groups"]},
             )
-        groups = tuple(map(plain_group, claims["groups"]))
+        groups = tuple(map(group_name, claims["groups"]))
         caller = Caller(LOCAL_ISSUER, claims["sub"], claims["sub"], groups)
         return Principal(caller, token, claims["jti"], claims["iat"], claims["exp"])
 

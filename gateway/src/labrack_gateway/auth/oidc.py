@@ -13,7 +13,7 @@ from mcp.client.auth.utils import build_oauth_authorization_server_metadata_disc
 from labrack_gateway.auth.local import REQUIRED_CLAIMS, refusing_bad_tokens
 from labrack_gateway.background import Background
 from labrack_gateway.principal import Principal
-from labrack_gateway.settings import Oidc, plain_group
+from labrack_gateway.settings import Oidc, group_name
 from labrack_gateway.upstreams.network import Network
 from labrack_shared.errors import Unauthenticated, Unavailable
 from labrack_shared.identity import Caller
@@ -74,7 +74,7 @@ class IdentityProvider:
     def principal(self, claims: dict[str, Any], bearer: str | None) -> Principal:
         claimed = claims.get(self.settings.groups_claim)
         listed = claimed if isinstance(claimed, list) else [claimed]
-        groups = tuple(plain_group(group) for group in listed if isinstance(group, str))
+        groups = tuple(group_name(group) for group in listed if isinstance(group, str))
         name = str(claims.get("preferred_username") or claims.get("email") or claims["sub"])
         caller = Caller(self.settings.issuer, claims["sub"], name, groups)
         issued = float(claims.get("iat", 0))

@@ -112,7 +112,7 @@ async def _access(visitor: Visitor, revoked: str | None = None) -> Response:
         "access.html",
         overview=await admin.list_tools(visitor.user, gateway),
         configured=gateway.settings.acl,
-        has_local_tokens=gateway.authenticator.accepts_local,
+        has_local_tokens=gateway.settings.accepts_local_tokens,
         revoked=revoked,
     )
 

@@ -100,8 +100,7 @@ def _only(people: list[Person], wanted: str) -> Person:
 
 
 def _cancel_jobs(portal: PortalServices, user_id: str) -> list[Job]:
-    sessions = portal.workspaces.sessions_of(user_id)
-    jobs = [job for session in sessions for job in session.jobs.all() if not job.finished]
+    jobs = portal.workspaces.active_jobs.unfinished(user=user_id)
     for job in jobs:
         job.request_cancel()
     return jobs
