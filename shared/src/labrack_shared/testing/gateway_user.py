@@ -40,7 +40,8 @@ class GatewayUser(ToolUser):
         self.client = stack.enter_context(wrap(Client(transport, cache=None, **options)))
 
     def raw(self, tool: str, /, **arguments: Any) -> CallToolResult:
-        return self.portal.call(self.client.call_tool, tool, arguments)
+        result: CallToolResult = self.portal.call(self.client.call_tool, tool, arguments)
+        return result
 
     def tools(self) -> dict[str, Tool]:
         return {tool.name: tool for tool in self.portal.call(self.client.list_tools).tools}
