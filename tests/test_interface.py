@@ -14,7 +14,7 @@ import pytest
 from interface.calls import HEAVY, LIGHT, scenario_lab
 from interface.result_keys import result_keys
 
-from labrack_shared.settings.loading import describe_settings
+from labrack_shared.settings.parts import describe_settings
 
 SNAPSHOT = Path(__file__).parent / "interface"
 PROSE = ("description", "summary", "title", "examples", "operationId", "tags")
