@@ -5,9 +5,11 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
+import griffe
 from pydantic import ByteSize
 from pydantic.fields import FieldInfo
 
+import labrack_shared
 from labrack_hpc.server import server as hpc
 from labrack_research.server import server as research
 from labrack_sandbox.server import server as sandbox
@@ -16,7 +18,8 @@ from labrack_shared.identity import SESSION_ARGUMENT
 from labrack_shared.serving import common_tools
 from labrack_shared.serving.runtime import Runtime
 from labrack_shared.serving.schema import Signature
-from labrack_shared.settings.loading import describe_settings
+from labrack_shared.settings import Settings
+from labrack_shared.settings.parts import PARTS, describe_settings, settings_of
 from labrack_shared.tools import Toolset
 
 DOCS = Path(__file__).parent.parent / "docs/reference"
@@ -34,8 +37,12 @@ outbound: {allowed_hosts: [tools.lab.internal]}
 ```
 
 Each setting is also a variable, which wins over the file: `files.quota` is `LABRACK_FILES_QUOTA`.
-Write lists and blocks there as JSON. Flags win over both. An unknown key or `LABRACK_*` variable
-stops the start.
+Write lists and blocks there as JSON. Flags win over both. The file is YAML 1.2.
+
+An unknown key or `LABRACK_*` variable stops the start, with an error that names it. There are two
+exceptions. The variables that Kubernetes sets for a service are ignored. And where one of labrack's
+packages is not installed, an unknown top-level key or variable may be that package's: it is only
+logged, unless it is close to a known name.
 """
 
 TOOLS = """\
@@ -45,17 +52,69 @@ Every tool also takes `session`, the name of the [session](../using/sessions.md)
 Paths are relative to the session's folder. Required arguments are in bold.
 """
 
+PYTHON = """\
+# Python reference
+
+What a tool's author imports. [Adding a tool](../developing/adding-a-tool.md) shows it in use.
+
+```python
+from labrack_shared import Call, InvalidInput, Rows, Toolset
+```
+
+This page follows the export list, `labrack_shared/__init__.pyi`. A name that is defined in a
+top-level module can also be imported from there, as from `labrack_shared.errors` or
+`labrack_shared.replies`. Serving tools needs the extra `labrack-shared[server]`, and `read_table`
+needs `labrack-shared[tables]`; `file_history` needs neither.
+"""
+
+# The page's sections, with the modules whose exports each holds. The last takes all others.
+PYTHON_TOPICS = {
+    "Tools and calls": ("tools", "call", "identity", "serving", "settings"),
+    "Files": ("files", "paths", "text", "sequences", "tables", "spreadsheets", "history"),
+    "Results": ("results", "replies", "formatting"),
+    "Errors": ("errors",),
+    "Programs and jobs": ("programs", "processes", "worker", "jobs", "workspace.jobs"),
+    "A server's own storage": ("",),
+}
+
+
+# Classes that labrack makes and hands to a tool, with the members that are for a tool to use.
+# Of any other class, the page shows the constructor and each member that has a docstring.
+MEMBERS_FOR_TOOLS = {
+    "Call": "caller settings files session step cancelled scratch progress log show "
+    "raise_if_cancelled job",
+    "Caller": "name issuer subject groups session_id mcp_session_id multi_agent_session_id",
+    "Settings": "",
+    "SessionFiles": "open stat open_text pinned entries walk write save copy_in delete unwatched",
+    "Entry": "path kind size modified version",
+    "Session": "folder temporary",
+    "Scheduler": "submit",
+    "Job": "id log_file handle work_folder status reference wait",
+    "JobRequest": "",
+    "DataFolder": "server_folder",
+    "Quota": "require charge",
+}
+
 
 def pages() -> dict[str, str]:
-    return {"settings.md": _settings_page(), "tools.md": _tools_page()}
+    return {
+        "settings.md": _settings_page(),
+        "tools.md": _tools_page(),
+        "python.md": _python_page(),
+    }
 
 
 def _settings_page() -> str:
-    rows = [
-        (f"`{name}`", _default(field), field.description or "")
-        for name, field in describe_settings()
-    ]
-    return f"{GENERATED}\n\n{SETTINGS}\n{_table(('Setting', 'Default', 'Meaning'), rows)}\n"
+    common = dict(describe_settings(Settings))
+    groups = {"Every process": common}
+    for part in PARTS:
+        fields = describe_settings(settings_of(part))
+        groups[f"`labrack-{part}`"] = {name: field for name, field in fields if name not in common}
+    sections = [GENERATED, SETTINGS.strip()]
+    for title, group in groups.items():
+        rows = [(f"`{key}`", _default(f), f.description or "") for key, f in group.items()]
+        sections += [f"## {title}", _table(("Setting", "Default", "Meaning"), rows)]
+    return "\n\n".join(sections) + "\n"
 
 
 def _default(field: FieldInfo) -> str:
@@ -110,6 +169,61 @@ def _type(schema: dict[str, Any]) -> str:
     if schema.get("type") == "array":
         return f"list of {_type(schema.get('items', {}))}"
     return str(schema.get("type", "any"))
+
+
+def _python_page() -> str:
+    package = griffe.load("labrack_shared")
+    exports = {name: package[name].final_target for name in labrack_shared.__all__}
+    sections = [GENERATED, PYTHON.strip()]
+    for title, modules in PYTHON_TOPICS.items():
+        sections.append(f"## {title}")
+        for module in modules:
+            prefix = f"labrack_shared.{module}"
+            for name in [name for name, item in exports.items() if item.path.startswith(prefix)]:
+                sections.append(_describe_export(exports.pop(name)))
+    return "\n\n".join(sections) + "\n"
+
+
+def _describe_export(item: griffe.Object) -> str:
+    if item.docstring is None:
+        raise ValueError(f"{item.path} is exported, so it needs a docstring.")
+    if item.name in MEMBERS_FOR_TOOLS:
+        members, is_called = [item[name] for name in MEMBERS_FOR_TOOLS[item.name].split()], False
+    else:
+        members = [m for m in item.members.values() if m.docstring and not m.name.startswith("_")]
+        is_called = item.is_function or "__init__" in item.members
+    names = ", ".join(f"`{_signature(member)}`" for member in members if not member.docstring)
+    lines = [f"- {names}"] if names else []
+    lines += [f"- `{_signature(m)}`: {_prose(m.docstring, '  ')}" for m in members if m.docstring]
+    signature = f"`{_signature(item)}`" if is_called else ""
+    parts = (f"### {item.name}", signature, _prose(item.docstring), "\n".join(lines))
+    return "\n\n".join(filter(None, parts))
+
+
+def _signature(item: Any) -> str:
+    """As it is called: with defaults, and without `self` or the types."""
+    if item.is_attribute:
+        return str(item.name)
+    words = []
+    for parameter in item.parameters:
+        star = {"variadic positional": "*", "variadic keyword": "**"}.get(parameter.kind.value, "")
+        if parameter.kind.value == "keyword-only" and not any(w.startswith("*") for w in words):
+            words.append("*")
+        default = "" if star or parameter.default is None else f"={parameter.default}"
+        if parameter.name not in ("self", "cls"):
+            words.append(f"{star}{parameter.name}{default}")
+    return f"{item.name}({', '.join(words)})"
+
+
+def _prose(docstring: griffe.Docstring, indent: str = "") -> str:
+    """The text, and then any `Args:` as a list."""
+    lines = []
+    for section in docstring.parse("google", warnings=False):
+        if section.kind == "parameters":
+            lines += [f"- `{p.name}`: {' '.join(p.description.split())}" for p in section.value]
+        else:
+            lines.append(" ".join(section.value.split()))
+    return f"\n{indent}".join(lines)
 
 
 def _table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
