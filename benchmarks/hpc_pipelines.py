@@ -35,12 +35,12 @@ workflow {{
 
 def bare_seconds(folder):
     """The very command that labrack runs, with its configuration."""
-    launch = nextflow.Launch(folder, folder)
+    pipeline = Pipeline("sequence_stats", SHIPPED / "sequence_stats", {})
+    launch = nextflow.Launch(pipeline, folder, folder)
     launch.inputs.mkdir(parents=True)
     (launch.inputs / "a.fa").write_text(FASTA)
-    pipeline = Pipeline("sequence_stats", SHIPPED / "sequence_stats", {})
     params = {"input": str(launch.inputs / "a.fa"), "python": sys.executable}
-    command = launch.prepare(pipeline, params, HpcSettings())
+    command = launch.prepare(params, HpcSettings())
     began = time.monotonic()
     subprocess.run(command, cwd=folder, env=nextflow.environment(), check=True, capture_output=True)
     return time.monotonic() - began

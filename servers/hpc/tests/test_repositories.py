@@ -100,10 +100,8 @@ def test_urls_and_their_redirects_pass_the_guard(serve, origin):
 def test_git_connects_to_the_address_that_was_checked(origin, tmp_path):
     # By itself git takes localhost for 127.0.0.1, where this server is not.
     with git_server(origin.parent, host="127.0.0.2") as (url, _):
-        fetched = Git(tmp_path / "git", RepositoryBudget(Repositories()))
-        fetched.fetch(
-            url.replace("127.0.0.2", "localhost") + "/toy", "HEAD", lambda _: ["127.0.0.2"]
-        )
+        fetched = Git(tmp_path / "git", RepositoryBudget(Repositories()), lambda _: ["127.0.0.2"])
+        fetched.fetch(url.replace("127.0.0.2", "localhost") + "/toy", "HEAD", ["localhost"])
     assert fetched.run("rev-parse", "HEAD").strip() == git(origin, "rev-parse", "HEAD")
 
 

@@ -75,6 +75,15 @@ def test_a_long_result_is_cut_and_saved_whole_with_no_formula(alice):
     assert (len(saved), saved[1], saved[-1][0]) == (5001, ["4999", "'=1+1", "-"], "0")
 
 
+def test_a_result_is_saved_only_if_it_is_cut_or_asked_for(alice):
+    short = alice.result("table_query", sql="SELECT '=1+1' AS cell")
+    assert short == {"columns": ["cell"], "rows": [["=1+1"]], "row_count": 1, "notes": []}
+    assert [entry.path for entry in alice.files.walk()] == ["counts.csv"]
+    long = alice.result("table_query", sql="SELECT repeat('A', 9000) AS cell", save_as="a.tsv")
+    assert (long["rows"], long["path"], long["truncated"]["full_result"]) == ([], "a.tsv", "a.tsv")
+    assert text_of(alice, "a.tsv") == f"cell\n{'A' * 9000}\n"
+
+
 def test_preview_shows_blocks_and_sheets_and_arguments_choose(alice):
     plate = [[None, 1, 2, 3], ["A", 1, 2, 3]]
     sheet = [["Signal"], *plate, [], ["Blank"], plate[0], ["A", 7, 8, 9]]

@@ -6,7 +6,7 @@ git only ever sees configuration that labrack wrote, so no hook, filter or helpe
 import os
 import re
 import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import urljoin, urlsplit
@@ -22,6 +22,7 @@ from labrack_shared import (
     disk_usage,
     run_watched,
 )
+from labrack_shared.outbound import Resolver, check_url, resolve
 
 GIT = Program("git", "apt install git")
 # Older versions ignore http.curloptResolve, and would look the host up a second time.
@@ -31,9 +32,6 @@ MAX_REDIRECTS = 5
 MAX_OUTPUT_BYTES = 50_000_000
 REVISION = re.compile(r"\w[\w./+-]*")
 FETCHED_REF = "refs/heads/fetched"
-
-UrlGuard = Callable[[str], Sequence[str]]
-"""Refuses a URL, or returns the addresses that git may connect to for it."""
 
 
 class GitFailed(InvalidInput):
@@ -46,6 +44,7 @@ class Git:
 
     folder: Path
     budget: RepositoryBudget
+    resolver: Resolver = resolve
 
     def create(self, *, sha256: bool = False) -> None:
         self.run("init", "--bare", "--template=", *(["--object-format=sha256"] if sha256 else []))
@@ -81,8 +80,10 @@ class Git:
             raise GitFailed(last.removeprefix("fatal: ")[:300])
         return text
 
-    def fetch(self, url: str, revision: str, guard: UrlGuard, *, history: bool = True) -> None:
-        """Make a revision of a URL this folder's HEAD. Every redirect passes `guard` again."""
+    def fetch(
+        self, url: str, revision: str, allowed_hosts: Sequence[str], *, history: bool = True
+    ) -> None:
+        """Make a revision of a URL this folder's HEAD. Every redirect passes the guard again."""
         if not REVISION.fullmatch(revision):
             raise InvalidInput(f"{revision[:80]!r} is not a branch, a tag or a commit.")
         self._require_recent_git()
@@ -92,7 +93,7 @@ class Git:
             trace.write_bytes(b"")
             try:
                 self.run(
-                    *_connect_options(url, guard(url)),
+                    *_connect_options(url, check_url(url, allowed_hosts, self.resolver)),
                     *("fetch", "--quiet", "--keep", "--no-tags", "--no-auto-gc"),
                     *(() if history else ("--depth=1",)),
                     *("--", url, revision),

@@ -214,11 +214,8 @@ def _decimal_mark(
     if len(own) > 1 or (hints.delimiter is None and shapes & POINT and "," in own):
         return None, None
     if hints.delimiter is None and not shapes & COMMA:
-        doubt = "," in seen and not own
-        return (
-            ".",
-            "points are read as decimal marks, though others have commas." if doubt else None,
-        )
+        note = "points are read as decimal marks, though others have commas."
+        return ".", note if "," in seen and not own else None
     if "thousands_points" in shapes:
         is_comma = "." not in own and (hints.given == "," or "," in seen)
         return ("," if is_comma else None), None

@@ -29,10 +29,9 @@ class Engine:
         self._limits, self._sizes = request["limits"], sizes
         self.sources: dict[str, Source] = {}
         disk_left = self._limits["disk"]
-        for name, (file, selection) in request["sources"].items():
-            self.sources[name] = Source(
-                Path(file), TableSelection(**selection), disk_left, sizes, preview
-            )
+        for name, (file, options) in request["sources"].items():
+            selection = TableSelection(**options)
+            self.sources[name] = Source(Path(file), selection, disk_left, sizes, preview)
             disk_left -= self.sources[name].unzipped_bytes
 
     @property

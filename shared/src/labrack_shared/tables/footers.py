@@ -26,9 +26,8 @@ def may_be_summary(row: Row, above: Sequence[Row]) -> bool:
 def footer_start(rows: Sequence[Row]) -> int:
     """How many of the rows are data."""
     start = end = _before_remarks(rows, len(rows))
-    while start > max(1, end - MAX_SUMMARIES) and may_be_summary(
-        rows[start - 1], rows[: start - 1]
-    ):
+    earliest = max(1, end - MAX_SUMMARIES)
+    while start > earliest and may_be_summary(rows[start - 1], rows[: start - 1]):
         start -= 1
     for at in range(start, end):
         if _adds_up(rows[at], [row for row in rows[:at] if not is_summary(row)]):
@@ -58,9 +57,7 @@ def _adds_up(row: Row, data: Sequence[Row]) -> bool:
         for column, cell in enumerate(row.cells):
             if claimed := rough_number(cell.replace(",", comma)):
                 found = (rough_number(other.cell(column).replace(",", comma)) for other in data)
-                fits.append(
-                    _is_total_or_mean(claimed, [number for number in found if number is not None])
-                )
+                fits.append(_is_total_or_mean(claimed, [n for n in found if n is not None]))
         if fits and enough(fits):
             return True
     return False

@@ -77,8 +77,8 @@ class Source:
         self.is_in_place = False
         """Whether DuckDB reads the file itself, of which Python has read only the start."""
         self.hints = DecimalHints(selection.decimal, None)
-        with file.open("rb") as content:
-            if content.read(2) == b"\x1f\x8b":
+        with file.open("rb") as raw:
+            if (content := unzipped(raw)) is not raw:
                 self._unzip(content)
         with self._file.open("rb") as content:
             self._start = content.read(SAMPLE_BYTES)
@@ -123,11 +123,10 @@ class Source:
         ]
 
     def _unzip(self, content: BinaryIO) -> None:
-        content.seek(0)
         self._file = self._file.with_suffix(".unzipped")
         try:
-            with self._file.open("wb") as copy, unzipped(content) as inner:
-                while chunk := inner.read(1 << 20):
+            with self._file.open("wb") as copy:
+                while chunk := content.read(1 << 20):
                     self.unzipped_bytes += copy.write(chunk)
                     if self.unzipped_bytes > self._disk_left:
                         room = f"the {self._disk_left // 10**6} MB left to the call"
@@ -147,9 +146,8 @@ class Source:
         if wanted:
             candidates = [s for s in book.sheets if s.strip().lower() == wanted.strip().lower()]
             if not candidates:
-                raise NotFound(
-                    f"{self.path} has no sheet {wanted!r}.", f"Its sheets: {book.sheets}."
-                )
+                missing = f"{self.path} has no sheet {wanted!r}."
+                raise NotFound(missing, f"Its sheets: {book.sheets}.")
         found = {}
         for sheet in candidates:
             if blocks := self._find_blocks(book.rows(sheet)):

@@ -6,7 +6,6 @@ import tempfile
 import threading
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -22,7 +21,6 @@ from labrack_shared import (
     read_record,
     write_record,
 )
-from labrack_shared.outbound import check_url
 
 SHIPPED = Path(__file__).parents[1] / "shipped"
 
@@ -46,6 +44,7 @@ class PipelineCatalog:
             for name in ("blast", "sequence_stats")
         ]
         self._sources = {s.name: s for s in (*shipped, *settings[Pipelines].registered)}
+        self.names = list(self._sources)
         self._settings = settings
         self._closing = threading.Event()
         self._pool = ThreadPoolExecutor(thread_name_prefix="pipeline-fetch")
@@ -54,10 +53,6 @@ class PipelineCatalog:
         for source in self._sources.values():
             if source.url:
                 self._start_fetch(source)
-
-    @property
-    def names(self) -> list[str]:
-        return list(self._sources)
 
     def get(self, name: str, wait_seconds: float) -> Pipeline:
         if name not in self._sources:
@@ -98,15 +93,13 @@ class PipelineCatalog:
         with tempfile.TemporaryDirectory(dir=store) as scratch:
             budget = RepositoryBudget(self._settings[Repositories], self._closing)
             git = Git(Path(scratch, "git"), budget)
-            guard = partial(check_url, allowed_hosts=self._settings.outbound.allowed_hosts)
-            git.fetch(url, revision, guard, history=False)
+            git.fetch(url, revision, self._settings.outbound.allowed_hosts, history=False)
             draft = Path(scratch, "draft")
             draft.mkdir()
             git.check_out(draft / "tree")
             commit = git.run("rev-parse", "HEAD").strip()
-            write_record(
-                draft / "source.json", {"url": url, "revision": revision, "commit": commit}
-            )
+            source = {"url": url, "revision": revision, "commit": commit}
+            write_record(draft / "source.json", source)
             if not target.exists():  # Two registrations may share it.
                 draft.rename(target)
         return target

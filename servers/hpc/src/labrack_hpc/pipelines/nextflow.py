@@ -18,9 +18,9 @@ TRACE_FIELDS = "task_id,hash,native_id,status,exit,process,submit,realtime,%cpu,
 class Launch:
     """The files of one start of Nextflow. They are outside the user's files."""
 
-    def __init__(self, run: Path, attempt: Path) -> None:
+    def __init__(self, pipeline: Pipeline, run: Path, attempt: Path) -> None:
         """`run` is shared by a job and those that resume it. `attempt` is this job's alone."""
-        self.run, self.attempt = run, attempt
+        self.pipeline, self.run, self.attempt = pipeline, run, attempt
         self.inputs = run / "inputs"
         self.work = run / "work"
         self.outputs = run / "outputs"
@@ -28,21 +28,21 @@ class Launch:
         self.report = attempt / "report.html"
         self.console = attempt / "console.txt"
 
-    def prepare(self, pipeline: Pipeline, params: dict[str, Any], settings: Settings) -> list[str]:
+    def prepare(self, params: dict[str, Any], settings: Settings) -> list[str]:
         """Write the files that Nextflow reads, and return the command to run in `run`."""
         params_file, config = self.attempt / "params.json", self.attempt / "labrack.config"
         params_file.write_text(json.dumps({**params, "outdir": str(self.outputs)}))
         config.write_text(self._configuration(settings), "utf-8")
-        bundled = pipeline.folder / "nextflow.config"
+        bundled = self.pipeline.folder / "nextflow.config"
         configs = [bundled if bundled.exists() else None, config, settings[Pipelines].config]
         return [
             NEXTFLOW.path(),
             *("-log", str(self.attempt / "nextflow.log")),
             # With -C, Nextflow reads these and looks for no other.
             *(word for path in configs if path for word in ("-C", str(path))),
-            *("run", str(pipeline.folder / "main.nf"), "-ansi-log", "false"),
+            *("run", str(self.pipeline.folder / "main.nf"), "-ansi-log", "false"),
             *("-params-file", str(params_file), "-work-dir", str(self.work)),
-            *(("-profile", pipeline.profile) if pipeline.profile else ()),
+            *(("-profile", self.pipeline.profile) if self.pipeline.profile else ()),
             *(("-resume",) if self.is_resumable else ()),
         ]
 
@@ -50,8 +50,11 @@ class Launch:
     def is_resumable(self) -> bool:
         return (self.run / ".nextflow" / "history").exists()
 
-    def without_host_paths(self, text: str, pipeline: Pipeline) -> str:
-        for folder in (self.inputs, self.run, self.attempt, pipeline.folder.resolve()):
+    def holds(self, path: Path) -> bool:
+        return path.resolve().is_relative_to(self.run)
+
+    def without_host_paths(self, text: str) -> str:
+        for folder in (self.inputs, self.run, self.attempt, self.pipeline.folder.resolve()):
             text = text.replace(f"{folder}/", "")
         return text
 

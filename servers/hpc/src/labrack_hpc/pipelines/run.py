@@ -37,7 +37,7 @@ def run_pipeline(
     """When resuming, `first_job` is the job that began the run, and so holds its work folder."""
     assert call.job
     owner = call.session.jobs.find(first_job) if first_job else call.job
-    launch = Launch(owner.work_folder.resolve() / "run", call.job.work_folder.resolve())
+    launch = Launch(pipeline, owner.work_folder.resolve() / "run", call.job.work_folder.resolve())
     outdir = normal_path(params.get(OUTDIR, f"pipelines/{pipeline.name}/{call.job.id}"))
     result: dict[str, Any] = {"pipeline": pipeline.name}
     if pipeline.commit:
@@ -55,18 +55,17 @@ def run_pipeline(
         inputs.stage()
         remove_tree(launch.outputs)
         tasks = TaskTracker(launch)
-        command = launch.prepare(pipeline, checked, call.settings)
-        succeeded = _run_nextflow(call, command, launch, tasks, pipeline)
+        command = launch.prepare(checked, call.settings)
+        succeeded = _run_nextflow(call, command, launch, tasks)
 
         result["tasks"] = tasks.counts()
         outputs = list(_publish_outputs(launch, call.files, outdir)) if succeeded else []
         for key, path in (("report", launch.report), ("trace", launch.trace)):
             if path.exists():
-                result[key] = call.files.move_in(
-                    path, posixpath.join(outdir, INFO_FOLDER, path.name)
-                )
+                target = posixpath.join(outdir, INFO_FOLDER, path.name)
+                result[key] = call.files.move_in(path, target)
     if not succeeded:
-        raise _failure(tasks, launch, pipeline, call.job.id, result)
+        raise _failure(tasks, launch, call.job.id, result)
     if tasks.failed:
         result["ignored_failures"] = Rows(tasks.failed, max_bytes=800, when_cut=lambda _: {})
     return result | {
@@ -89,11 +88,9 @@ def _lock_run(launch: Launch) -> Iterator[None]:
         yield
 
 
-def _run_nextflow(
-    call: Call, command: list[str], launch: Launch, tasks: TaskTracker, pipeline: Pipeline
-) -> bool:
+def _run_nextflow(call: Call, command: list[str], launch: Launch, tasks: TaskTracker) -> bool:
     def report() -> None:
-        call.log(launch.without_host_paths(tasks.update(), pipeline))
+        call.log(launch.without_host_paths(tasks.update()))
         call.step.used("nextflow", tasks.nextflow_version)
         counts = tasks.counts()
         if counts != (call.last_progress or {}).get("tasks"):
@@ -106,13 +103,8 @@ def _run_nextflow(
 
     status = None
     try:
-        with launch.console.open("wb") as console:
-            options = {
-                "cwd": launch.run,
-                "env": environment(),
-                "stdout": console,
-                "stderr": console,
-            }
+        with launch.console.open("wb") as log:
+            options = {"cwd": launch.run, "env": environment(), "stdout": log, "stderr": log}
             # On SIGTERM, Nextflow ends its tasks and saves its cache.
             grace = call.settings.jobs.stop_seconds / 2
             status = run_watched(command, check, every=POLL_SECONDS, stop_seconds=grace, **options)
@@ -135,33 +127,26 @@ def _publish_outputs(launch: Launch, files: SessionFiles, outdir: str) -> Iterat
     """Move or copy what the pipeline published into the session, and yield the paths."""
     for folder, folders, names in os.walk(launch.outputs, followlinks=True):
         # publishDir makes links by default. One that leads out of the run is not the user's.
-        folders[:] = sorted(n for n in folders if _is_in_run(Path(folder, n), launch))
+        folders[:] = sorted(n for n in folders if launch.holds(Path(folder, n)))
         for path in (Path(folder, name) for name in sorted(names)):
-            if path.is_file() and _is_in_run(path, launch):
+            if path.is_file() and launch.holds(path):
                 target = posixpath.join(outdir, path.relative_to(launch.outputs))
                 # Copy a file that the work folder also holds, or the user could alter the cache.
                 shared = path.resolve() != path or path.stat().st_nlink > 1
                 yield (files.copy_in if shared else files.move_in)(path, target)
 
 
-def _is_in_run(path: Path, launch: Launch) -> bool:
-    return path.resolve().is_relative_to(launch.run)
-
-
 def _failure(
-    tasks: TaskTracker, launch: Launch, pipeline: Pipeline, job_id: str, details: dict[str, Any]
+    tasks: TaskTracker, launch: Launch, job_id: str, details: dict[str, Any]
 ) -> ExecutionFailed:
     next_step = f"Mend the cause, then call pipeline_run with resume={job_id!r}."
-    reason = launch.without_host_paths(tasks.error(), pipeline)
+    reason = launch.without_host_paths(tasks.error())
     task = tasks.fatal_task()
     if task is None:
         return ExecutionFailed(f"Nextflow stopped: {reason}", next_step, details=details)
-    stderr = launch.without_host_paths(tasks.stderr_of(task), pipeline)
+    stderr = launch.without_host_paths(tasks.stderr_of(task))
     cause = " ".join(reason.rpartition("Caused by:")[2].split())
     last_line = stderr.rpartition("\n")[2][:300]
     failed = {"process": task.process, "task": task.name, "exit_code": task.exit_code}
-    return ExecutionFailed(
-        f"{cause}. {last_line}".strip(),
-        next_step,
-        details=details | failed | {"stderr": stderr},
-    )
+    details = details | failed | {"stderr": stderr}
+    return ExecutionFailed(f"{cause}. {last_line}".strip(), next_step, details=details)

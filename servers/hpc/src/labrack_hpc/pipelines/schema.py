@@ -24,7 +24,7 @@ RESERVED = re.compile(r"(^|_)(config|email|hook_url|methods_description)(_|$)")
 # Nextflow pastes values into shell scripts as they are. With no space, slash or leading dash, a
 # value is one word that is neither an option nor a path.
 SHELL_SAFE_WORD = re.compile(r"(?!.*\.\.)(?![-@])[\w.,:+@%=-]{1,500}")
-SWITCHES = {"yes": True, "on": True, "no": False, "off": False}
+BOOLEAN_WORDS = {"yes": True, "on": True, "no": False, "off": False}
 NUMBER = re.compile(r"(?=.{1,40}$)[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?")
 
 
@@ -104,8 +104,8 @@ def alternatives(spec: Json) -> Iterator[Json]:
 
 
 def types_of(spec: Json) -> set[str]:
-    kinds = (option.get("type", []) for option in alternatives(spec))
-    return {name for kind in kinds for name in ([kind] if isinstance(kind, str) else kind)}
+    declared = (option.get("type", []) for option in alternatives(spec))
+    return {name for types in declared for name in ([types] if isinstance(types, str) else types)}
 
 
 def path_format(spec: Json) -> str | None:
@@ -132,7 +132,7 @@ def _fixed_value(value: Any, spec: Json) -> Any:
     """YAML 1.2 reads a bare `no` in the settings as text, which Nextflow would take for true."""
     types = types_of(spec)
     may_be_boolean = "boolean" in types or not (types or "enum" in spec)
-    return SWITCHES.get(str(value).lower(), value) if may_be_boolean else value
+    return BOOLEAN_WORDS.get(str(value).lower(), value) if may_be_boolean else value
 
 
 def require_shell_safe(value: Any, spec: Json) -> None:

@@ -21,7 +21,10 @@ def unpack(archive: BinaryIO, name: str, target: Path, budget: RepositoryBudget)
     target.mkdir()
     size = 0
     try:
-        for count, (member, content) in enumerate(_members(archive, name), 1):
+        is_zip = archive.read(2) == b"PK" and zipfile.is_zipfile(archive)
+        archive.seek(0)
+        members = _zip_members(archive, name) if is_zip else _tar_members(archive, name)
+        for count, (member, content) in enumerate(members, 1):
             budget.check(files=count)
             if content is None:
                 continue
@@ -39,12 +42,6 @@ def unpack(archive: BinaryIO, name: str, target: Path, budget: RepositoryBudget)
         if getattr(error, "errno", None):  # A disk error. Those of gzip and bzip2 have no errno.
             raise
         raise InvalidInput(f"{name} is damaged or encrypted.", "Pack it again.") from None
-
-
-def _members(archive: BinaryIO, name: str) -> Iterator[tuple[str, IO[bytes] | None]]:
-    is_zip = archive.read(2) == b"PK" and zipfile.is_zipfile(archive)
-    archive.seek(0)
-    return _zip_members(archive, name) if is_zip else _tar_members(archive, name)
 
 
 def _zip_members(archive: BinaryIO, name: str) -> Iterator[tuple[str, IO[bytes] | None]]:

@@ -22,14 +22,13 @@ from labrack_shared import (
     normal_path,
     to_json_value,
 )
-from labrack_shared.outbound import check_url
 from labrack_shared.replies import RESULTS_FOLDER
 
 FORMAT = 1
 
 
 def analyze(call: Call, source: str, revision: str | None) -> Brief:
-    """Save the report, and return as much of each of its lists as a reply holds."""
+    """Save the report, and return it with ever shorter forms for a reply."""
     tree, git = _open(call, source, revision)
     report: dict[str, Any] = {
         "source": source,
@@ -55,27 +54,26 @@ def analyze(call: Call, source: str, revision: str | None) -> Brief:
     report = to_json_value(report)
 
     name = re.sub(r"[^\w.-]+", "-", source.split("://")[-1] + f" {revision or ''}").strip("-.")
-    path = call.files.save(
-        f"{RESULTS_FOLDER}/repo-{name[-50:] or 'session'}.json",
-        json.dumps({"format": FORMAT, **report}, ensure_ascii=False, indent=1),
-    )
-    report["report"] = path
+    path = f"{RESULTS_FOLDER}/repo-{name[-50:] or 'session'}.json"
+    content = json.dumps({"format": FORMAT, **report}, ensure_ascii=False, indent=1)
+    report["report"] = call.files.save(path, content)
     return Brief(report, *(_shortened(report, most) for most in (30, 20, 12, 8, 5, 3, 2, 1)))
 
 
 def _open(call: Call, source: str, revision: str | None) -> tuple[Tree, Git | None]:
     budget = RepositoryBudget(call.settings[Repositories], call.cancelled)
+    # A checkout can hold links, so it is read as carefully as a session.
+    unpacked = SessionFiles(call.scratch / "tree", call.scratch, call.files.quota)
     if re.match(r"\w[\w+]*://|[\w.-]+@[\w.-]+:", source):
         call.files.quota.require()
         call.progress(f"Fetching {source}")
-        allowed_hosts = call.settings.outbound.allowed_hosts
         git = Git(call.scratch / "git", budget)
-        git.fetch(source, revision or "HEAD", lambda url: check_url(url, allowed_hosts))
+        git.fetch(source, revision or "HEAD", call.settings.outbound.allowed_hosts)
         try:
-            git.check_out(call.scratch / "tree")
+            git.check_out(unpacked.root)
         except GitFailed as failure:
             raise Unavailable(f"git could not read {source}: {failure.message}") from None
-        return Tree(_unpacked_files(call), "", budget), git
+        return Tree(unpacked, "", budget), git
     if revision:
         raise InvalidInput("A revision can only be given with a git URL.", "Leave it out.")
     if call.files.stat(source).kind == "folder":
@@ -83,16 +81,10 @@ def _open(call: Call, source: str, revision: str | None) -> tuple[Tree, Git | No
     budget.check(size=call.files.stat(source).size)
     call.files.quota.require()
     with call.files.open(source) as archive:
-        unpack(archive, source, call.scratch / "tree", budget)
-    files = _unpacked_files(call)
-    top = [entry for entry in files.entries() if not is_from_macos(entry.path)]
+        unpack(archive, source, unpacked.root, budget)
+    top = [entry for entry in unpacked.entries() if not is_from_macos(entry.path)]
     wrapped = len(top) == 1 and top[0].kind == "folder" and top[0].path != ".git"
-    return Tree(files, top[0].path if wrapped else "", budget), None
-
-
-def _unpacked_files(call: Call) -> SessionFiles:
-    """A checkout can hold links, so it is read as carefully as a session."""
-    return SessionFiles(call.scratch / "tree", call.scratch, call.files.quota)
+    return Tree(unpacked, top[0].path if wrapped else "", budget), None
 
 
 def _shortened(report: dict[str, Any], most: int) -> dict[str, Any]:

@@ -1,7 +1,7 @@
 """The tasks of the `blast` pipeline, other than BLAST+ itself."""
 
 from collections.abc import Iterator
-from itertools import count, groupby, islice
+from itertools import groupby, islice
 from pathlib import Path
 from urllib.parse import unquote
 
@@ -71,10 +71,8 @@ def split(path: str, program: str, chunk_size: str) -> None:
     fasta = Fasta(path, program, QUERY)
     records = enumerate(fasta.records())
     names: dict[str, None] = {}
-    for number in count():
-        chunk = list(islice(records, int(chunk_size)))
-        if not chunk:
-            break
+    chunks = iter(lambda: list(islice(records, int(chunk_size))), [])
+    for number, chunk in enumerate(chunks):
         if number == MAX_CHUNKS:
             raise InvalidInput(f"{fasta.name} makes over {MAX_CHUNKS} chunks. Raise chunk_size.")
         for _, (title, _) in chunk:

@@ -1,7 +1,6 @@
 """Timed text as files."""
 
 import html
-from collections.abc import Sequence
 from typing import NamedTuple
 
 
@@ -11,11 +10,11 @@ class Cue(NamedTuple):
     text: str
 
 
-def as_text(cues: Sequence[Cue]) -> str:
+def as_text(cues: list[Cue]) -> str:
     return "".join(f"[{_clock(cue.start)[:-4]}] {cue.text}\n" for cue in cues)
 
 
-def as_srt(cues: Sequence[Cue]) -> str:
+def as_srt(cues: list[Cue]) -> str:
     """SRT has no escapes, so the one sequence that it cannot hold is changed."""
     return "".join(
         f"{number}\n{_span(cue).replace('.', ',')}\n{cue.text.replace('-->', '→')}\n\n"
@@ -23,7 +22,7 @@ def as_srt(cues: Sequence[Cue]) -> str:
     )
 
 
-def as_vtt(cues: Sequence[Cue]) -> str:
+def as_vtt(cues: list[Cue]) -> str:
     blocks = (f"{_span(cue)}\n{html.escape(cue.text, quote=False)}\n\n" for cue in cues)
     return "WEBVTT\n\n" + "".join(blocks)
 

@@ -45,8 +45,7 @@ def _parse_selection(name: str, given: Any) -> TableSelection:
     if not name or not isinstance(options, dict) or options.keys() - keys:
         raise refusal
     try:
-        return TypeAdapter(TableSelection).validate_python(
-            {k: v for k, v in options.items() if v != ""}
-        )
+        filled = {key: value for key, value in options.items() if value != ""}
+        return TypeAdapter(TableSelection).validate_python(filled)
     except ValidationError:
         raise refusal from None

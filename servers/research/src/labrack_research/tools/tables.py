@@ -98,12 +98,10 @@ def table_query(
     output = call.scratch / f"result{suffix}"
     # A program gets all rows or an error, so it needs no file that it did not ask for.
     needs_file = save_as or not wanted_whole()
-    options = {
-        "output": output.name if needs_file else None,
-        "max_bytes": whole_limit.get() or BUDGET,
-    }
+    max_bytes = whole_limit.get() or BUDGET  # The worker sends no more rows than could be shown.
+    options = {"sql": sql, "output": output.name if needs_file else None, "max_bytes": max_bytes}
     call.step.used("duckdb", version("duckdb"))
-    result = _in_worker(call, user_limit, "The query", queries.query, named, sql=sql, **options)
+    result = _in_worker(call, user_limit, "The query", queries.query, named, **options)
     total, notes = result["row_count"], result["notes"] + result.pop("file_notes")
 
     def save() -> dict[str, Any]:
