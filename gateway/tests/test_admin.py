@@ -9,7 +9,7 @@ from gateway_rig import error_of
 from toy_upstream import Toy
 
 from labrack_cli.commands.admin import admin
-from labrack_gateway.upstreams.rest import JSON
+from labrack_gateway.upstreams.operation import JSON
 from labrack_shared.errors import Conflict
 
 pytestmark = pytest.mark.xdist_group("gateway-admin")

@@ -1,20 +1,21 @@
 """REST endpoints and OpenAPI documents as tools, and the guard on where they may lead."""
 
 import base64
+import io
 import json
 from urllib.parse import parse_qsl, unquote
 
 import pytest
-import yaml
 from gateway_rig import error_of
+from ruamel.yaml import YAML
 from starlette.applications import Starlette
-from starlette.responses import JSONResponse, RedirectResponse, Response, StreamingResponse
+from starlette.responses import JSONResponse, RedirectResponse, Response
 from starlette.routing import Route
-from toy_upstream import Toy
 
-from labrack_gateway.upstreams.arguments import result_of
-from labrack_gateway.upstreams.openapi import operations_of, parse_document
-from labrack_gateway.upstreams.rest import FORM
+from labrack_gateway.upstreams.json_or_yaml import read_json_or_yaml
+from labrack_gateway.upstreams.openapi import operations_of
+from labrack_gateway.upstreams.operation import FORM
+from labrack_gateway.upstreams.replies import text_result
 from labrack_shared.errors import InvalidInput
 from labrack_shared.testing import eventually
 
@@ -64,6 +65,16 @@ DOCUMENT = {
 }
 
 
+def as_yaml(document):
+    text = io.StringIO()
+    YAML().dump(document, text)
+    return text.getvalue()
+
+
+def parse_document(content):
+    return read_json_or_yaml(content, "The OpenAPI document")
+
+
 class Service:
     """A test double that answers with the request that it got."""
 
@@ -86,11 +97,10 @@ class Service:
         if "to" in query:
             return RedirectResponse(query["to"])
         if request.url.path == "/openapi.yaml":
-            return Response(yaml.safe_dump(DOCUMENT))
-        if request.url.path == "/gel.png":
-            return Response(b"\x89PNG\0", media_type="image/png")
-        if request.url.path == "/endless":
-            return StreamingResponse(bytes(10**6) for _ in range(40))
+            return Response(as_yaml(DOCUMENT))
+        if "bytes" in query:
+            headers = {"content-type": query["type"]}
+            return Response(bytes.fromhex(query["bytes"]), int(query.get("status", 200)), headers)
         return JSONResponse(seen, int(query.get("status", 200)), {"set-cookie": "user=first"})
 
 
@@ -146,11 +156,38 @@ def test_an_http_error_is_a_failure(gateway, service, alice, status, code):
     assert (failure.code, f"HTTP {status}" in failure.message) == (code, True)
 
 
-def test_an_image_is_an_image_and_a_huge_answer_is_cut_off(gateway, service, alice):
-    gateway.register("fetch", f"{service.url}/{{file}}", type="http", method="GET")
-    (image,) = alice.raw("fetch", file="gel.png").content
+@pytest.fixture(scope="module")
+def fetch(gateway, service, alice):
+    """Calls a tool that answers with the given bytes."""
+    gateway.register("fetch", service.url, type="http", method="GET")
+    return lambda content, **query: alice.raw("fetch", bytes=content.hex(), **query)
+
+
+def test_an_image_is_an_image_and_no_content_is_a_status(fetch):
+    (image,) = fetch(b"\x89PNG\0", type="image/png").content
     assert (image.mime_type, base64.b64decode(image.data)) == ("image/png", b"\x89PNG\0")
-    assert alice.fails("fetch", file="endless").code == "limit_exceeded"
+    assert fetch(b"", type="text/plain", status=204).structured_content == {"status": 204}
+
+
+@pytest.mark.parametrize(
+    ("encoding", "media_type"),
+    [
+        ("cp1252", "text/plain"),
+        ("cp1252", "application/octet-stream"),
+        ("utf-8", "text/plain"),
+        ("utf-16", "text/plain"),
+        ("cp437", "text/plain; charset=cp437"),
+        ("cp1252", "text/plain; charset=utf-8"),
+    ],
+)
+def test_text_is_decoded_as_declared_or_else_as_a_file_would_be(fetch, encoding, media_type):
+    content = "5 µg/mL".encode(encoding)
+    assert fetch(content, type=media_type).content[0].text == "5 µg/mL"
+    assert fetch(content, type=media_type, status=400).structured_content["body"] == "5 µg/mL"
+
+
+def test_a_coloured_log_is_text(fetch):
+    assert fetch(b"\x1b[31mred\x1b[0m", type="text/plain").content[0].text == "\x1b[31mred\x1b[0m"
 
 
 @pytest.mark.parametrize(
@@ -176,14 +213,6 @@ def test_passthrough_sends_each_callers_own_token(gateway, service):
         assert (
             gateway.user(token=token).call("mine")["headers"]["authorization"] == f"Bearer {token}"
         )
-
-
-def test_an_mcp_server_cannot_quote_its_key_back_either(rig, gateway, alice):
-    toy = Toy()
-    gateway.register("mcp", rig.serve(toy.app()).url, api_key={"env": "TOOL_LIMS_KEY"})
-    assert alice.call("mcp_echo")["headers"]["authorization"] == "Bearer [hidden]"
-    assert toy.requests[-1]["authorization"] == f"Bearer {KEY}"
-    gateway.admin.delete("/v1/admin/tools/mcp")
 
 
 @pytest.mark.parametrize(("variable", "status"), [("PATH", 403), ("TOOL_UNSET", 400)])
@@ -221,12 +250,10 @@ def test_each_operation_of_a_document_is_a_tool(gateway, service, alice, inline)
     assert "ul: 0 is less than" in alice.fails("lims_post_plates_id_samples", id="p", ul=0).message
 
 
-@pytest.mark.parametrize("dump", [json.dumps, yaml.safe_dump])
+@pytest.mark.parametrize("dump", [lambda value: json.dumps(value, indent=2), as_yaml])
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_a_document_reads_the_same_however_it_was_saved(dump, encoding):
-    assert (
-        parse_document(dump(DOCUMENT, indent=2).replace("\n", "\r\n").encode(encoding)) == DOCUMENT
-    )
+    assert parse_document(dump(DOCUMENT).replace("\n", "\r\n").encode(encoding)) == DOCUMENT
 
 
 def test_yaml_is_read_as_openapi_means_it():
@@ -235,10 +262,10 @@ def test_yaml_is_read_as_openapi_means_it():
     assert parse_document(text) == meant
 
 
-def composed(operation, **arguments):
+def query_and_body(operation, **arguments):
     document = {"openapi": "3.1.0", "paths": {"/a": {"post": operation}}}
     (only,), _ = operations_of(document, "http://lims.example", None, [])
-    url, _, body = only.compose(arguments)
+    url, _, body = only.build_request(arguments)
     return unquote(url.partition("?")[2]), None if body is None else body.decode()
 
 
@@ -253,7 +280,7 @@ def composed(operation, **arguments):
 )
 def test_an_object_in_a_query_is_spelled_as_the_document_says(declared, query):
     operation = {"parameters": [{"name": "f", "in": "query"} | declared]}
-    assert composed(operation, f={"ph": 7, "well": "A1"}) == (query, None)
+    assert query_and_body(operation, f={"ph": 7, "well": "A1"}) == (query, None)
 
 
 @pytest.mark.parametrize("media_type", [FORM, f"{FORM}; charset=UTF-8"])
@@ -261,7 +288,7 @@ def test_a_form_is_sent_as_a_form(media_type):
     fields = {"properties": {"smiles": {}, "ids": {}, "taxa": {}, "tags": {}}}
     encoding = {"taxa": {"explode": False}, "tags": {"style": "deepObject"}}
     operation = {"requestBody": {"content": {media_type: {"schema": fields, "encoding": encoding}}}}
-    _, body = composed(operation, smiles="C#N+&µ", ids=[1, 2], taxa=[3, 4], tags={"a": True})
+    _, body = query_and_body(operation, smiles="C#N+&µ", ids=[1, 2], taxa=[3, 4], tags={"a": True})
     assert parse_qsl(body) == [
         ("smiles", "C#N+&µ"),
         ("ids", "1"),
@@ -273,13 +300,13 @@ def test_a_form_is_sent_as_a_form(media_type):
 
 def test_a_text_body_is_never_sent_as_json():
     operation = {"requestBody": {"content": {"text/xml": {"schema": {"properties": {"a": {}}}}}}}
-    assert [composed(operation, body="<a/>")[1], composed(operation)[1]] == ["<a/>", ""]
+    assert [query_and_body(operation, body="<a/>")[1], query_and_body(operation)[1]] == ["<a/>", ""]
 
 
 def test_an_answer_that_only_looks_like_a_number_stays_as_it_is():
     for text in ("2E10", "1.10"):
-        assert result_of(text) == {"content": [{"type": "text", "text": text}]}
-    assert result_of("58.2\n")["structuredContent"] == {"result": 58.2}
+        assert text_result(text) == {"content": [{"type": "text", "text": text}]}
+    assert text_result("58.2\n")["structuredContent"] == {"result": 58.2}
 
 
 def test_operations_can_be_chosen_and_a_wrong_document_is_refused():

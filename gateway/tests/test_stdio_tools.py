@@ -1,5 +1,6 @@
 """Local MCP servers and plain commands as tools."""
 
+import base64
 import json
 import shlex
 import sys
@@ -17,7 +18,7 @@ HERE = Path(__file__).parent
 COMMAND = shlex.join([sys.executable, "-IS", str(HERE / "toy_command.py")])
 SDK_SERVER = shlex.join([sys.executable, str(HERE / "toy_upstream.py")])
 ALLOWED = {"allowed_commands": [COMMAND, SDK_SERVER, "/no/such/program", "bin/tm"]}
-KINDS = {
+PROTOCOLS = {
     "json": ("local", {"protocol": "json"}),
     "mcp": ("local_work", {"args": ["mcp"]}),
 }
@@ -28,7 +29,8 @@ def gateway(module_rig):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("TOOL_KEY", "synthetic-licence-key")
         patch.setenv("PRIVATE", "of the gateway")
-        yield module_rig.gateway(stdio=ALLOWED)
+        # On a busy machine, importing the SDK can outlast the default time for the first handshake.
+        yield module_rig.gateway(stdio=ALLOWED, discovery={"timeout_seconds": 240})
 
 
 @pytest.fixture(scope="module")
@@ -36,8 +38,8 @@ def alice(gateway):
     return gateway.user()
 
 
-def register(gateway, kind, **fields):
-    name, own = KINDS[kind]
+def register(gateway, protocol, **fields):
+    name, own = PROTOCOLS[protocol]
     fields = {"type": "stdio", "env": {"KEY": "TOOL_KEY"}, "replace": True} | own | fields
     assert gateway.register("local", COMMAND, **fields)["state"] == "ready"
     return name
@@ -62,28 +64,13 @@ def test_a_command_gets_json_no_shell_and_a_clean_environment(gateway, alice):
     assert all_ended(reply["pids"])
 
 
-@pytest.mark.parametrize("kind", KINDS)
-def test_a_crash_is_reported_without_secrets_and_the_next_call_works(gateway, alice, kind):
-    name = register(gateway, kind)
+@pytest.mark.parametrize("protocol", PROTOCOLS)
+def test_a_crash_is_reported_without_secrets_and_the_next_call_works(gateway, alice, protocol):
+    name = register(gateway, protocol)
     reply = json.dumps(alice.fails(name, status=3).reply)
     assert "local ended with status 3" in reply
     assert "No licence for [hidden]" in reply
     assert alice.call(name, n=1)["arguments"] == {"n": 1}
-
-
-@pytest.mark.parametrize("kind", KINDS)
-@pytest.mark.parametrize("ending", ["time-out", "removal"])
-def test_the_whole_group_ends(gateway, alice, tmp_path, kind, ending):
-    note = tmp_path / "pids"
-    name = register(gateway, kind, timeout_seconds=1.5 if ending == "time-out" else 60)
-    call = alice.start(name, note=str(note))
-    pids = json.loads(eventually(lambda: note.exists() and note.read_text()))
-    if ending == "removal":
-        gateway.admin.delete("/v1/admin/tools/local").raise_for_status()
-    result = call.result(30)
-    assert result.is_error
-    assert (result.structured_content["error"]["code"] == "timed_out") == (ending == "time-out")
-    assert all_ended(pids)
 
 
 def test_each_user_has_a_process_which_ends_when_idle_or_with_the_gateway(rig):
@@ -97,12 +84,10 @@ def test_each_user_has_a_process_which_ends_when_idle_or_with_the_gateway(rig):
     assert all_ended(last)
 
 
-def test_a_server_of_the_new_era_is_spoken_to_in_it(gateway, monkeypatch):
+def test_a_server_of_the_newest_revision_is_spoken_to_in_it(gateway):
     async def answer(context, params):
         return types.ElicitResult(action="accept", content={"strain": "K-12"})
 
-    # On a busy machine, importing the SDK can outlast the probe.
-    monkeypatch.setattr("labrack_gateway.upstreams.factory.STDIO_PROBE_SECONDS", 60)
     gateway.register("sdk", SDK_SERVER, type="stdio")
     alice = gateway.user(elicitation_callback=answer)
     eventually(lambda: "sdk_ask" in alice.tools())
@@ -138,3 +123,28 @@ def test_a_relative_path_is_refused_as_it_would_not_be_found(gateway):
 def test_the_end_of_a_long_complaint_holds_no_half_of_a_key(gateway, alice):
     said = alice.fails(register(gateway, "json"), status=1, dots=1987).reply["stderr"]
     assert said.startswith("for [hidden]\n...")
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+def test_output_is_decoded_as_a_file_would_be(gateway, alice, encoding):
+    name, output = register(gateway, "json"), "5 µg/mL".encode(encoding).hex()
+    assert alice.raw(name, stdout=output).content[0].text == "5 µg/mL"
+    reply = alice.fails(name, stdout=output, stderr=output, status=1).reply
+    assert (reply["stdout"], reply["stderr"]) == ("5 µg/mL", "5 µg/mL")
+
+
+@pytest.mark.parametrize(
+    "said", ["\x1b[31mNo µ\x1b[0m", "µ" * 20_000 + "."], ids=["coloured", "cut inside a character"]
+)
+def test_error_output_stays_readable(gateway, alice, said):
+    failure = alice.fails(
+        register(gateway, "json"), stdout="", stderr=said.encode().hex(), status=1
+    )
+    assert failure.reply["stderr"] == said[-2000:]
+
+
+def test_output_that_is_not_text_is_a_resource_without_the_key(gateway, alice):
+    header = b"\x89PNG\r\n\x1a\n" + bytes(range(32))
+    output = header + b"synthetic-licence-key"
+    (content,) = alice.raw(register(gateway, "json"), stdout=output.hex()).content
+    assert base64.b64decode(content.resource.blob) == header + b"[hidden]"

@@ -23,7 +23,7 @@ KEY = "synthetic-key-0123456789"
 
 
 class Scripted:
-    """A test double: a server of the earlier era, whose one tool streams what `call` yields."""
+    """A test double: a server of revision 2025-11-25, whose one tool streams what `call` yields."""
 
     def __init__(self, rig, call, description=""):
         self._call, self._description = call, description
@@ -108,7 +108,7 @@ def test_a_key_is_hidden_in_lists_notices_and_questions(rig, monkeypatch):
     assert sorted(heard, key=str) == ["[hidden]", {"[hidden]": "[hidden]"}]
 
 
-def test_a_certificate_that_nobody_vouches_for_is_refused_by_name(rig, tmp_path):
+def test_an_untrusted_certificate_is_refused_by_name(rig, tmp_path):
     key, name = ec.generate_private_key(ec.SECP256R1()), x509.Name.from_rfc4514_string("CN=test")
     now = datetime.now(UTC)
     builder = x509.CertificateBuilder(name, name, key.public_key(), 1, now, now + timedelta(1))

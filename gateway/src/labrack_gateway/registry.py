@@ -14,8 +14,8 @@ from labrack_gateway.catalog.listing import TOOLS, public_name
 from labrack_gateway.catalog.listing_cache import ListingCache
 from labrack_gateway.settings import AclRule, GatewaySettings
 from labrack_gateway.stores.cache import StoreCache
-from labrack_gateway.upstreams.factory import Factory
-from labrack_gateway.upstreams.oauth import Account
+from labrack_gateway.upstreams.factory import UpstreamFactory
+from labrack_gateway.upstreams.oauth import OAuthCredentials
 from labrack_gateway.upstreams.registration import McpRegistration, Registration
 from labrack_gateway.upstreams.source import ToolSource
 from labrack_shared.errors import Conflict, InvalidInput, NotFound
@@ -42,7 +42,11 @@ class StoredRule(BaseModel):
 
 class Registry:
     def __init__(
-        self, settings: GatewaySettings, store_cache: StoreCache, catalog: Catalog, factory: Factory
+        self,
+        settings: GatewaySettings,
+        store_cache: StoreCache,
+        catalog: Catalog,
+        factory: UpstreamFactory,
     ) -> None:
         self.registrations: dict[str, Registration] = {}
         """Every external upstream, those of the configuration file included."""
@@ -169,7 +173,7 @@ class Registry:
             return source
         raise _unknown(name)
 
-    def accounts(self, groups: tuple[str, ...]) -> dict[str, Account]:
+    def accounts(self, groups: tuple[str, ...]) -> dict[str, OAuthCredentials]:
         """The `oauth` upstreams that these groups may use."""
         acl, found = self._catalog.acl, {}
         for name, registration in self.registrations.items():

@@ -18,7 +18,7 @@ from labrack_gateway.catalog.listing import PROMPTS, TOOLS, Item
 from labrack_gateway.principal import Principal
 from labrack_gateway.settings import GatewaySettings
 from labrack_gateway.upstreams.base import Client, Json, Request
-from labrack_gateway.upstreams.network import too_large
+from labrack_gateway.upstreams.replies import too_large
 from labrack_gateway.upstreams.secrets import hide_in
 from labrack_gateway.upstreams.source import ToolSource
 from labrack_shared.errors import Forbidden, LabrackError, NotFound, Unavailable, explain
@@ -219,9 +219,9 @@ class Relay:
     async def _send(self, source: ToolSource, request: Request, task: str) -> Json:
         upstream = source.upstream
         send = upstream.call_tool if request.method == "tools/call" else upstream.forward
-        secrets = request.secrets = source.secrets_from(request.principal)
+        secrets = request.secrets = source.secrets_for(request.principal)
         try:
-            with source.reaching(request.principal, task, source.timeout) as request.clock:
+            with source.deadline(request.principal, task, source.timeout) as request.timeout_scope:
                 result = hide_in(await send(request), secrets)
         except MCPError as error:
             raise MCPError(**hide_in(error.error.model_dump(), secrets)) from None

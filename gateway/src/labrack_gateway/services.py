@@ -18,8 +18,8 @@ from labrack_gateway.settings import GatewaySettings
 from labrack_gateway.stores import open_store
 from labrack_gateway.stores.cache import StoreCache
 from labrack_gateway.stores.vault import Vault
-from labrack_gateway.upstreams.factory import Factory
-from labrack_gateway.upstreams.network import Network
+from labrack_gateway.upstreams.factory import UpstreamFactory
+from labrack_gateway.upstreams.network import HttpPool
 from labrack_shared.monitoring.tracing import open_tracer
 from labrack_shared.workspace.layout import DataFolder
 
@@ -40,8 +40,8 @@ class GatewayServices:
         self.vault = Vault(self._store, settings.data_dir)
 
         max_bytes = max(settings.limits.max_result, MIN_READ_BYTES)
-        self._inside = Network(None, max_bytes)
-        self._outside = Network(settings.outbound.allowed_hosts, max_bytes)
+        self._inside = HttpPool(None, max_bytes)
+        self._outside = HttpPool(settings.outbound.allowed_hosts, max_bytes)
 
         provider = (
             IdentityProvider(settings.oidc, self._inside, self.background)
@@ -49,7 +49,7 @@ class GatewayServices:
             else None
         )
         self.authenticator = Authenticator(settings, provider, self.store_cache, self.vault)
-        self.factory = Factory(
+        self.factory = UpstreamFactory(
             settings, self.public_url, self._inside, self._outside, self.vault, self.background
         )
         self.catalog = Catalog(settings.discovery, self.background)

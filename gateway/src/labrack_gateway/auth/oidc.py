@@ -14,7 +14,7 @@ from labrack_gateway.auth.local import REQUIRED_CLAIMS, refusing_bad_tokens
 from labrack_gateway.background import Background
 from labrack_gateway.principal import Principal
 from labrack_gateway.settings import Oidc, group_name
-from labrack_gateway.upstreams.network import Network
+from labrack_gateway.upstreams.network import HttpPool
 from labrack_shared.errors import Unauthenticated, Unavailable
 from labrack_shared.identity import Caller
 
@@ -33,7 +33,7 @@ TIMEOUT_SECONDS = 10
 
 
 class IdentityProvider:
-    def __init__(self, settings: Oidc, network: Network, background: Background) -> None:
+    def __init__(self, settings: Oidc, network: HttpPool, background: Background) -> None:
         self.settings = settings
         self._network = network
         self._background = background

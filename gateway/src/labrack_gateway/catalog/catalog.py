@@ -38,7 +38,7 @@ class Catalog:
             for caches in (self._shared, *self._personal.values()):
                 if cache := caches.pop(source, None):
                     cache.close()
-            source.upstream.close()
+            source.close()
         self.sources, self.acl = {source.name: source for source in sources}, acl
         self._personal_sources = [source for source in sources if source.per_user]
         for caches in self._personal.values():

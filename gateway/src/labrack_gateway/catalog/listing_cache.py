@@ -89,7 +89,7 @@ class ListingCache:
     async def _read(self) -> None:
         source, lifetime = self.source, self._settings.ttl_seconds or math.inf
         try:
-            with source.reaching(self.principal, "list its tools", self._settings.timeout_seconds):
+            with source.deadline(self.principal, "list its tools", self._settings.timeout_seconds):
                 raw = await source.upstream.discover_all_tools(self.principal)
             listing = await asyncio.to_thread(Listing.of, source, raw)
         except AuthorizationRequired as error:

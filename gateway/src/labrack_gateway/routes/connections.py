@@ -6,7 +6,7 @@ from pydantic import BaseModel
 from labrack_gateway.principal import Principal
 from labrack_gateway.routes.dependencies import Services, User
 from labrack_gateway.services import GatewayServices
-from labrack_gateway.upstreams.oauth import Account, AccountState
+from labrack_gateway.upstreams.oauth import AccountState, OAuthCredentials
 from labrack_shared.errors import NotFound
 
 router = APIRouter(tags=["connections"])
@@ -39,13 +39,13 @@ async def disconnect(server: str, user: User, gateway: Services) -> Connection:
     return await _describe(server, account, user)
 
 
-def account_at(gateway: GatewayServices, user: Principal, server: str) -> Account:
+def account_at(gateway: GatewayServices, user: Principal, server: str) -> OAuthCredentials:
     if account := gateway.registry.accounts(user.caller.groups).get(server):
         return account
     raise NotFound(f"There is no server {server[:100]!r} to connect an account to.")
 
 
-async def _describe(server: str, account: Account, user: Principal) -> Connection:
+async def _describe(server: str, account: OAuthCredentials, user: Principal) -> Connection:
     user_id = user.caller.user_id
     state = await account.state(user_id)
     return Connection(server=server, state=state, connect_url=account.link(user_id))

@@ -1,4 +1,4 @@
-"""Arguments and results of tools that are not MCP servers, and so check and shape nothing."""
+"""The argument schemas of REST and command tools, which have no MCP server to check a call."""
 
 from contextlib import suppress
 from typing import Any
@@ -6,7 +6,7 @@ from typing import Any
 from jsonschema import Draft202012Validator, SchemaError
 from jsonschema.exceptions import best_match
 from jsonschema.validators import validator_for
-from pydantic_core import from_json, to_json
+from pydantic_core import from_json
 from referencing import Registry
 
 from labrack_gateway.upstreams.base import Json
@@ -18,8 +18,8 @@ MAX_SCHEMA_DEPTH = 24
 
 
 def with_references(document: Json) -> Any:
-    """A document whose `$ref`s stand for what they point at. None is ever fetched."""
-    import jsonref  # Only now: it imports requests, which an idle gateway has no use for.
+    """The document, with each `$ref` as a proxy for its target. Other documents are not fetched."""
+    import jsonref  # Imported late: it loads requests, which an idle gateway does not need.
 
     def refuse(uri: str) -> None:
         raise ValueError("it points outside the document")
@@ -30,24 +30,24 @@ def with_references(document: Json) -> Any:
 def inlined(schema: Any) -> Any:
     """A plain copy of part of `with_references`, since many clients cannot follow a `$ref`.
 
-    A schema that contains itself, or grows without measure, allows anything from there on.
+    Where a schema contains itself or passes the limits above, only its type is kept.
     """
     import jsonref
 
     budget = MAX_SCHEMA_NODES
 
-    def copy(node: Any, above: tuple[int, ...]) -> Any:
+    def copy(node: Any, parents: tuple[int, ...]) -> Any:
         nonlocal budget
         if type(node) is jsonref.JsonRef:
             node = node.__subject__
-            if id(node) in above or budget < 0 or len(above) > MAX_SCHEMA_DEPTH:
+            if id(node) in parents or budget < 0 or len(parents) > MAX_SCHEMA_DEPTH:
                 return {"type": node["type"]} if isinstance(node, dict) and "type" in node else {}
         budget -= 1
         if isinstance(node, list):
-            return [copy(item, above) for item in node]
+            return [copy(item, parents) for item in node]
         if isinstance(node, dict):
-            kept = (key for key in node if above or key not in ("$defs", "definitions"))
-            return {key: copy(node[key], (*above, id(node))) for key in kept}
+            kept = (key for key in node if parents or key not in ("$defs", "definitions"))
+            return {key: copy(node[key], (*parents, id(node))) for key in kept}
         return node
 
     try:
@@ -57,35 +57,33 @@ def inlined(schema: Any) -> Any:
 
 
 def checked_schema(given: Json) -> Json:
-    """The schema of a tool's arguments, as it is listed. Raises `ValueError` if it is none."""
+    """The schema of a tool's arguments, as it is listed. Raises `ValueError` if invalid."""
     whole = inlined(with_references(given))
-    if not isinstance(whole, dict):
+    if not isinstance(whole, dict) or whole.get("type", "object") != "object":
         raise ValueError("the arguments of a tool are an object")
     schema = {"type": "object"} | whole
     try:
         validator_for(schema, Draft202012Validator).check_schema(schema)
     except SchemaError as error:
         raise ValueError(f"not a JSON schema: {error.message:.200}") from None
-    if schema["type"] != "object":
-        raise ValueError("the arguments of a tool are an object")
     return schema
 
 
-class Arguments:
-    """Forgiving about how clients send things, and strict about what they send."""
+class ArgumentSchema:
+    """Accepts the ways in which clients spell a value, then holds the value to the schema."""
 
     def __init__(self, schema: Json | None) -> None:
         self.schema = schema or {"type": "object"}
         combines = any(key in self.schema for key in ("allOf", "anyOf", "oneOf"))
         if "properties" in self.schema and not combines:
             self.schema = {"additionalProperties": False} | self.schema
-        kind = validator_for(self.schema, Draft202012Validator)
-        self._validator = kind(self.schema, registry=Registry())
+        validator = validator_for(self.schema, Draft202012Validator)
+        self._validator = validator(self.schema, registry=Registry())
 
     def parse(self, given: Json) -> Json:
         properties, required = self.schema.get("properties", {}), self.schema.get("required", ())
         arguments = {
-            name: _decoded(value, properties.get(name))
+            name: _parse_container(value, properties.get(name))
             for name, value in given.items()
             if name in required or name not in properties or not _is_unset(value, properties[name])
         }
@@ -95,22 +93,6 @@ class Arguments:
         return arguments
 
 
-def result_of(text: str) -> Json:
-    """A tool's result from a plain answer: its text and, if that is JSON, its value too."""
-    try:
-        value = from_json(text, allow_inf_nan=False)
-    except ValueError:
-        return {"content": [{"type": "text", "text": text}]}
-    compact = to_json(value).decode()
-    if isinstance(value, int | float) and compact != text.strip():
-        # The well 2E10 and the version 1.10 only look like numbers.
-        return {"content": [{"type": "text", "text": text}]}
-    return {
-        "content": [{"type": "text", "text": compact}],
-        "structuredContent": value if isinstance(value, dict) else {"result": value},
-    }
-
-
 def _is_unset(value: Any, schema: object) -> bool:
     """Clients send "" or null for what they mean to leave out. A schema may give null a meaning."""
     if value is None:
@@ -118,7 +100,7 @@ def _is_unset(value: Any, schema: object) -> bool:
     return bool(value == "")
 
 
-def _decoded(value: Any, schema: object) -> Any:
+def _parse_container(value: Any, schema: object) -> Any:
     wanted = CONTAINERS.get(str(schema.get("type"))) if isinstance(schema, dict) else None
     if wanted and isinstance(value, str):
         with suppress(ValueError):

@@ -1,8 +1,9 @@
-"""What every kind of upstream does. Messages stay the JSON that MCP puts on the wire."""
+"""The interface of every kind of upstream. Messages stay the JSON that MCP puts on the wire."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from typing import Any
 
 import anyio
 from mcp.shared.exceptions import MCPError
@@ -25,7 +26,7 @@ class AuthorizationRequired(LabrackError):
 
 
 class Client:
-    """The client behind a request. This one, the gateway itself, hears and answers nothing."""
+    """The MCP client that made a request. This base class serves for the gateway's own requests."""
 
     capabilities: Mapping[str, Any] = {}
     log_level: str | None = None
@@ -44,30 +45,27 @@ class Client:
 class Request:
     method: str
     params: Json
-    """With the upstream's own names for things."""
+    """With the upstream's own names for tools, prompts and resources."""
     principal: Principal | None
     """None when the gateway asks on behalf of everybody."""
     client: Client = field(default_factory=Client)
     header_map: Mapping[tuple[str, ...], str] = field(default_factory=dict)
     """Which arguments a tool wants repeated as `Mcp-Param-*` headers."""
-    clock: anyio.CancelScope | None = None
+    timeout_scope: anyio.CancelScope | None = None
     secrets: Sequence[str] = ()
-    """What the upstream is shown, and the client must not be."""
+    """Keys and tokens that the upstream is sent, and that the client must not see."""
 
     async def notify(self, method: str, params: Json) -> None:
         await self.client.notify(method, hide_in(params, self.secrets))
 
     async def ask(self, method: str, params: Json) -> Json:
-        """Put an upstream's question to the client. The time it takes is not the upstream's."""
-        params = hide_in(params, self.secrets)
-        if self.clock is None:
-            return await self.client.ask(method, params)
-        self.clock.deadline += ANSWER_SECONDS
-        asked = anyio.current_time()
+        """Put an upstream's question to the client. The wait is not counted toward the time-out."""
+        scope, asked = self.timeout_scope or anyio.CancelScope(), anyio.current_time()
+        scope.deadline += ANSWER_SECONDS
         try:
-            return await self.client.ask(method, params)
+            return await self.client.ask(method, hide_in(params, self.secrets))
         finally:
-            self.clock.deadline -= ANSWER_SECONDS - (anyio.current_time() - asked)
+            scope.deadline -= ANSWER_SECONDS - (anyio.current_time() - asked)
 
 
 @dataclass
@@ -82,24 +80,22 @@ class RawListing:
     """What had to be left out, and why."""
 
 
-class Discoverable(Protocol):
-    async def discover_all_tools(self, principal: Principal | None) -> RawListing: ...
-
-
-class ToolCaller(Protocol):
-    async def call_tool(self, request: Request) -> Json: ...
-
-
-class Upstream(Discoverable, ToolCaller):
+class Upstream(ABC):
     """Only MCP servers have more than tools, or keep anything open between calls."""
 
     secrets: Sequence[str] = ()
-    """Keys that it was given, which are taken out of all that it says."""
-    on_change: Callable[[Principal | None], None] | None = None
-    """Told when the upstream says that what it offers has changed."""
+    """Its API keys, which are hidden in everything that it sends back."""
+    on_change: Callable[[Principal | None], None] = staticmethod(lambda principal: None)
+    """Called when the upstream announces that its listing has changed."""
+
+    @abstractmethod
+    async def discover_all_tools(self, principal: Principal | None) -> RawListing: ...
+
+    async def call_tool(self, request: Request) -> Json:
+        return await self.forward(request)
 
     async def forward(self, request: Request) -> Json:
-        """A request for a prompt, a resource or a completion."""
+        """Any MCP request, such as one for a prompt, a resource or a completion."""
         raise MCPError(METHOD_NOT_FOUND, "Method not found", request.method)
 
     async def watch(
@@ -108,8 +104,8 @@ class Upstream(Discoverable, ToolCaller):
         """Report a resource's updates until the returned function is called."""
         return lambda: None
 
-    def reset(self, principal: Principal | None) -> None:
-        """A request timed out: end whatever may be stuck."""
+    def reset(self, principal: Principal | None) -> None:  # noqa: B027 - optional
+        """End whatever may be stuck after a request of this user's has timed out."""
 
-    def close(self) -> None:
-        pass
+    def close(self) -> None:  # noqa: B027 - optional
+        """End the connections and processes that are kept between calls."""

@@ -2,28 +2,20 @@
 
 from pydantic_core import to_json
 
-from labrack_gateway.background import Background
 from labrack_gateway.principal import Principal
-from labrack_gateway.upstreams.arguments import Arguments, result_of
+from labrack_gateway.upstreams.arguments import ArgumentSchema
 from labrack_gateway.upstreams.base import Json, RawListing, Request, Upstream
-from labrack_gateway.upstreams.network import too_large
-from labrack_gateway.upstreams.process import Command, Process
+from labrack_gateway.upstreams.process import ENCODING, TAIL_CHARACTERS, Command
+from labrack_gateway.upstreams.replies import binary_result, read_within, text_result
 from labrack_gateway.upstreams.secrets import hide
 from labrack_shared.errors import ExecutionFailed
+from labrack_shared.text import decode_text
 
 
 class CommandUpstream(Upstream):
-    def __init__(
-        self,
-        command: Command,
-        description: str,
-        arguments: Arguments,
-        background: Background,
-        max_bytes: int,
-    ) -> None:
-        self._command, self._description, self._arguments = command, description, arguments
-        self._background, self._max_bytes = background, max_bytes
-        self._running: set[Process] = set()
+    def __init__(self, command: Command, description: str, schema: Json | None) -> None:
+        self._command, self._description = command, description
+        self._arguments = ArgumentSchema(schema)
 
     async def discover_all_tools(self, principal: Principal | None) -> RawListing:
         tool = {"name": self._command.name, "description": self._description}
@@ -31,27 +23,20 @@ class CommandUpstream(Upstream):
 
     async def call_tool(self, request: Request) -> Json:
         arguments = self._arguments.parse(request.params["arguments"])
-        process = await Process.start(self._command, self._background, self._max_bytes)
-        self._running.add(process)
+        process = await self._command.start()
         try:
             process.write(to_json(arguments) + b"\n", last=True)
-            output = bytearray()
-            while chunk := await process.stdout.read(1 << 16):
-                output += chunk
-                if len(output) > self._max_bytes:
-                    raise too_large(self._max_bytes)
+            output = await read_within(self._command.max_bytes, process.stdout.read)
             status = await process.wait()
         finally:
-            self._running.discard(process)
             process.stop()
-        text = output.decode("utf-8-sig", "replace")
+        text = decode_text(output, ENCODING)
         if status:
+            stdout = hide(text or "", request.secrets)[-TAIL_CHARACTERS:]
             raise ExecutionFailed(
                 f"{self._command.name} ended with status {status}.",
-                details={"stdout": hide(text, self.secrets)[-2000:], "stderr": process.stderr},
+                details={"stdout": stdout, "stderr": process.stderr},
             )
-        return result_of(text)
-
-    def close(self) -> None:
-        for process in self._running:
-            process.stop()
+        if text is None:
+            return binary_result(request, output, "application/octet-stream")
+        return text_result(text)

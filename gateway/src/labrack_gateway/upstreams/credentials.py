@@ -1,4 +1,4 @@
-"""What an upstream is shown of the caller. No header of the caller's request ever goes on."""
+"""The credentials that HTTP upstreams are sent. No header of the caller's is ever forwarded."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -8,7 +8,7 @@ import aiohttp
 from cachetools import TTLCache
 
 from labrack_gateway.principal import Principal
-from labrack_gateway.upstreams.network import Network
+from labrack_gateway.upstreams.network import HttpPool
 from labrack_shared.errors import Forbidden
 from labrack_shared.identity import LOCAL_ISSUER, Caller
 from labrack_shared.protocol.assertions import LIFETIME_SECONDS, Assertion, AssertionSigner
@@ -17,7 +17,7 @@ GATEWAY = Caller(f"{LOCAL_ISSUER}-gateway", "discovery")
 
 
 class Credentials:
-    """Mode `none`: nothing."""
+    """Mode `none`: no token is sent."""
 
     advice = "The administrator must check its auth.mode or its API key."
 
@@ -43,7 +43,7 @@ class Passthrough(Credentials):
         return principal.bearer
 
 
-class Asserted(Credentials):
+class SignedAssertion(Credentials):
     """For built-in servers: who is calling and in which session, signed by the gateway."""
 
     advice = "The administrator must check that it shares the gateway's trust/ folder."
@@ -61,11 +61,11 @@ class Asserted(Credentials):
 
 
 @dataclass(frozen=True)
-class Remote:
-    """One upstream's side of the network."""
+class UpstreamHttp:
+    """Sends HTTP requests to one upstream, with its API key and the caller's credentials."""
 
     name: str
-    network: Network
+    pool: HttpPool
     credentials: Credentials
     headers: Mapping[str, str]
     query: Mapping[str, str]
@@ -79,15 +79,13 @@ class Remote:
         headers: Mapping[str, str],
         body: bytes | None = None,
     ) -> aiohttp.ClientResponse:
-        """The response, unless it is a 401."""
+        """The response. A refused token is renewed once, and a 401 after that is raised."""
         if self.query:
             url += ("&" if "?" in url else "?") + urlencode(self.query)
 
         async def send(token: str | None) -> aiohttp.ClientResponse:
             bearer = {"authorization": f"Bearer {token}"} if token else {}
-            return await self.network.request(
-                method, url, {**headers, **self.headers, **bearer}, body
-            )
+            return await self.pool.request(method, url, {**headers, **self.headers, **bearer}, body)
 
         response = await send(token := await self.credentials.token(principal))
         if response.status in (401, 403):

@@ -1,4 +1,4 @@
-"""Text that holds JSON schemas, in either notation."""
+"""Reads registrations and OpenAPI documents, which may be JSON or YAML."""
 
 import json
 from contextlib import suppress
@@ -10,10 +10,10 @@ from labrack_shared.errors import InvalidInput
 
 
 def read_json_or_yaml(content: bytes | str, what: str) -> Any:
-    """YAML 1.2, as OpenAPI asks. To PyYAML, `NO` and `on` are booleans and `1e-5` is a word."""
+    """YAML is read as 1.2, as OpenAPI asks: `NO` and `on` are text, and `1e-5` is a number."""
     with suppress(ValueError, RecursionError):
         return json.loads(content)
-    from ruamel.yaml import YAML  # Only now: an idle gateway has no use for it.
+    from ruamel.yaml import YAML  # Imported late: an idle gateway does not need it.
     from ruamel.yaml.error import YAMLError
 
     try:

@@ -12,8 +12,8 @@ from aiohttp.abc import AbstractResolver, ResolveResult
 from aiohttp.helpers import is_ip_address
 from yarl import URL
 
-from labrack_shared.errors import InvalidInput, LimitExceeded, Unavailable
-from labrack_shared.formatting import format_bytes
+from labrack_gateway.upstreams.replies import read_within, too_large
+from labrack_shared.errors import InvalidInput, Unavailable
 from labrack_shared.outbound import check_host, host_of
 from labrack_shared.version import VERSION
 
@@ -23,9 +23,11 @@ PATH_CHARACTERS = "%/:@!$&'()*+,;="
 # cannot be sent again, since it may have run.
 KEEP_ALIVE_SECONDS = 4
 CONNECT_SECONDS = 10
+EVENTS = "text/event-stream"
+PLACEHOLDER_REQUEST = httpx2.Request("GET", "/")
 
 
-class Network:
+class HttpPool:
     def __init__(self, allowed_hosts: Sequence[str] | None, max_bytes: int) -> None:
         """`allowed_hosts` is None for labrack's own parts, whose addresses need no guard."""
         self.max_bytes = max_bytes
@@ -65,30 +67,23 @@ class Network:
         raise Unavailable(f"{target.host} redirects more than {MAX_REDIRECTS} times.")
 
     def resolve(self, base: URL, reference: str) -> URL:
-        """A URL that a server gave, checked."""
+        """The absolute, checked form of a URL that a server gave."""
         try:
             return self._checked(str(base.join(URL(reference))))
         except ValueError:
             raise Unavailable(f"{base.host} gave an address that is not valid.") from None
 
     async def read(self, response: aiohttp.ClientResponse) -> bytes:
-        body = bytearray()
-        async for chunk in response.content.iter_any():
-            body += chunk
-            if len(body) > self.max_bytes:
-                raise too_large(self.max_bytes)
-        return bytes(body)
+        """The whole body. The response is released."""
+        async with response:
+            return await read_within(self.max_bytes, response.content.read)
 
     async def events(
         self, response: aiohttp.ClientResponse
     ) -> AsyncIterator[httpx2.ServerSentEvent]:
-        """The server-sent events of a response."""
-        stream = httpx2.Response(
-            200,
-            headers={"content-type": "text/event-stream"},
-            content=response.content.iter_any(),
-            request=self._nominal_request,
-        )
+        """The server-sent events of a response. aiohttp has no parser for them, httpx2 has."""
+        headers, chunks = {"content-type": EVENTS}, response.content.iter_any()
+        stream = httpx2.Response(200, headers=headers, content=chunks, request=PLACEHOLDER_REQUEST)
         try:
             async for event in httpx2.EventSource(stream, self.max_bytes):
                 yield event
@@ -107,14 +102,10 @@ class Network:
             target = URL(url).with_path(path, encoded=True, keep_query=True)
         except ValueError:
             raise InvalidInput("That is not a valid URL.") from None
-        # aiohttp asks its resolver only about names.
+        # GuardedResolver checks host names, but aiohttp does not pass it IP addresses.
         if self._allowed_hosts is not None and is_ip_address(target.raw_host):
             check_host(target.raw_host or "", self._allowed_hosts)
         return target
-
-    @cached_property
-    def _nominal_request(self) -> httpx2.Request:
-        return httpx2.Request("GET", "/")
 
     @cached_property
     def _session(self) -> aiohttp.ClientSession:
@@ -135,7 +126,7 @@ class Network:
 
 
 class GuardedResolver(AbstractResolver):
-    """Connections go to the very addresses that the guard passed."""
+    """Gives aiohttp the addresses that the guard checked, so a name is not looked up twice."""
 
     def __init__(self, allowed_hosts: Sequence[str]) -> None:
         self._allowed_hosts = allowed_hosts
@@ -157,10 +148,3 @@ class GuardedResolver(AbstractResolver):
 
     async def close(self) -> None:
         pass
-
-
-def too_large(limit: int) -> LimitExceeded:
-    return LimitExceeded(
-        f"The result is over the limit of {format_bytes(limit)}.",
-        "Ask the tool for less, or the administrator to raise limits.max_result.",
-    )

@@ -13,7 +13,7 @@ from labrack_gateway.principal import Principal
 from labrack_gateway.stores.vault import Vault
 from labrack_gateway.upstreams.base import AuthorizationRequired
 from labrack_gateway.upstreams.credentials import Credentials
-from labrack_gateway.upstreams.network import Network
+from labrack_gateway.upstreams.network import HttpPool
 from labrack_shared.errors import Forbidden, InvalidInput, LabrackError, Unavailable
 
 CALLBACK = "/oauth/{issuer_hash}/callback"
@@ -27,12 +27,12 @@ STATES: dict[str, AccountState] = {
 }
 
 
-class Accounts:
-    """Users' accounts at all upstreams. The SDK discovers, registers, and refreshes only once."""
+class OAuthAccounts:
+    """Users' accounts at all upstreams. The MCP SDK does the discovery, login and refreshing."""
 
-    def __init__(self, vault: Vault, network: Network, public_url: str) -> None:
+    def __init__(self, vault: Vault, pool: HttpPool, public_url: str) -> None:
         self.vault, self.public_url = vault, public_url
-        self._network = network
+        self._pool = pool
 
     @cached_property
     def app(self) -> oauth.OAuthApp:
@@ -41,13 +41,13 @@ class Accounts:
             store=TokenStore(self.vault),
             redirect_uri=self.public_url + CALLBACK,
             http_client_factory=lambda: httpx2.AsyncClient(
-                transport=GuardedTransport(self._network), trust_env=False
+                transport=GuardedTransport(self._pool), trust_env=False
             ),
         )
 
     async def finish(self, callback_url: str, user_id: str, browser: str) -> str:
         """Store the tokens that a callback brings, and return their upstream's name."""
-        with _translated("The service"):
+        with _translate_errors("The service"):
             result = await self.app.finish_authorization(
                 callback_url, user_id=user_id, session_id=browser
             )
@@ -58,16 +58,16 @@ class Accounts:
         await self.vault.forget(f"oauth/{server}/")
 
 
-class Account(Credentials):
-    """The accounts at one upstream."""
+class OAuthCredentials(Credentials):
+    """Each user's tokens for one upstream."""
 
     advice = "Disconnect your account there, and connect it again."
 
-    def __init__(self, accounts: Accounts, name: str, url: str) -> None:
+    def __init__(self, accounts: OAuthAccounts, name: str, url: str) -> None:
         self._accounts, self._name, self._url = accounts, name, url
 
     def link(self, user_id: str) -> str:
-        """It is no secret: the page lets only that user through."""
+        """Where a user connects their account. It is no secret: only that user can follow it."""
         return f"{self._accounts.public_url}/connect/{self._name}?user={user_id}"
 
     async def token(self, principal: Principal | None) -> str | None:
@@ -80,13 +80,13 @@ class Account(Credentials):
             except oauth.AuthorizationRequiredError:
                 if await auth.get_tokens():
                     raise
-                return None  # Whether this request needs an account is the upstream's to say.
+                return None  # Send it without a token: the upstream may not need one.
 
     async def renew(
         self, principal: Principal | None, token: str | None, refusal: aiohttp.ClientResponse
     ) -> str | None:
-        heard = httpx2.Response(refusal.status, headers=list(refusal.raw_headers))
-        challenge = oauth.Challenge.from_response(heard, self._url)
+        response = httpx2.Response(refusal.status, headers=list(refusal.raw_headers))
+        challenge = oauth.Challenge.from_response(response, self._url)
         if principal is None or challenge is None:
             return None
         auth = self._auth(principal.caller.user_id)
@@ -94,7 +94,7 @@ class Account(Credentials):
             try:
                 return await auth.get_access_token(rejected_token=token, challenge=challenge)
             except oauth.AuthorizationRequiredError:
-                # It names the metadata and the scopes, for whichever replica serves the link.
+                # Stored for whichever replica serves the link: it names the metadata and scopes.
                 key = self._challenge_key(auth.user_id)
                 await self._accounts.vault.put(key, challenge.model_dump_json(), CHALLENGE_SECONDS)
                 raise
@@ -105,17 +105,16 @@ class Account(Credentials):
         challenge = oauth.Challenge.model_validate_json(stored) if stored else None
         if challenge and challenge.server_url != self._url:
             challenge = None
-        with _translated(self._name):
+        with _translate_errors(self._name):
             request = await self._auth(user_id).start_authorization(challenge, session_id=browser)
         return request.url
 
     async def state(self, user_id: str) -> AccountState:
-        with _translated(self._name):
-            state = (await self._auth(user_id).status()).state
-        return STATES[state]
+        with _translate_errors(self._name):
+            return STATES[(await self._auth(user_id).status()).state]
 
     async def disconnect(self, user_id: str) -> None:
-        with _translated(self._name):
+        with _translate_errors(self._name):
             await self._auth(user_id).delete_tokens()
 
     def _auth(self, user_id: str) -> oauth.UserAuth:
@@ -126,7 +125,7 @@ class Account(Credentials):
 
     @contextmanager
     def _asking_to_connect(self, auth: oauth.UserAuth, *, first: bool = False) -> Iterator[None]:
-        with _translated(self._name):
+        with _translate_errors(self._name):
             try:
                 yield
             except oauth.AuthorizationRequiredError as error:
@@ -145,45 +144,43 @@ class Account(Credentials):
 
 
 class TokenStore:
-    """The SDK's store, in the vault, by upstream."""
+    """Keeps the SDK's tokens in the vault, under their upstream's name."""
 
     def __init__(self, vault: Vault) -> None:
         self._vault = vault
 
     async def get(self, key: oauth.StoreKey, /) -> str | None:
-        return await self._vault.get(_name_of(key))
+        return await self._vault.get(_vault_key(key))
 
     async def compare_and_set(
         self, key: oauth.StoreKey, expected: str | None, value: str | None, ttl: int | None, /
     ) -> bool:
-        return await self._vault.compare_and_set(_name_of(key), expected, value, ttl)
+        return await self._vault.compare_and_set(_vault_key(key), expected, value, ttl)
 
 
 class GuardedTransport(httpx2.AsyncBaseTransport):
-    """Sends the SDK's requests, to addresses that an upstream chose, through the guard."""
+    """Sends the SDK's requests through the outbound guard, as an upstream chose their URLs."""
 
-    def __init__(self, network: Network) -> None:
-        self._network = network
+    def __init__(self, pool: HttpPool) -> None:
+        self._pool = pool
 
     async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response:
         body = await request.aread() or None
         try:
-            response = await self._network.request(
+            response = await self._pool.request(
                 request.method, str(request.url), dict(request.headers), body, follow=False
             )
         except aiohttp.ClientError as error:
             raise httpx2.ConnectError(type(error).__name__) from None
         except LabrackError as error:
-            kind = (
-                oauth.OAuthUnavailableError if isinstance(error, Unavailable) else oauth.OAuthError
-            )
+            is_outage = isinstance(error, Unavailable)
+            kind = oauth.OAuthUnavailableError if is_outage else oauth.OAuthError
             raise kind(error.message.rstrip(".")) from None
-        return httpx2.Response(
-            response.status, headers=list(response.raw_headers), stream=Body(response)
-        )
+        headers = list(response.raw_headers)
+        return httpx2.Response(response.status, headers=headers, stream=ResponseStream(response))
 
 
-class Body(httpx2.AsyncByteStream):
+class ResponseStream(httpx2.AsyncByteStream):
     def __init__(self, response: aiohttp.ClientResponse) -> None:
         self._response = response
 
@@ -198,17 +195,17 @@ class Body(httpx2.AsyncByteStream):
         self._response.release()
 
 
-def _name_of(key: oauth.StoreKey) -> str:
+def _vault_key(key: oauth.StoreKey) -> str:
     return f"oauth/{key.context.account if key.context else ''}/{key}"
 
 
 @contextmanager
-def _translated(name: str) -> Iterator[None]:
+def _translate_errors(name: str) -> Iterator[None]:
     try:
         yield
     except oauth.AuthorizationFailedError as error:
-        is_not_theirs = error.reason in ("wrong_user", "wrong_session", "access_denied")
-        kind = Forbidden if is_not_theirs else InvalidInput
+        is_refused = error.reason in ("wrong_user", "wrong_session", "access_denied")
+        kind = Forbidden if is_refused else InvalidInput
         raise kind(
             f"The account was not connected: {error}.", "Open your own link again."
         ) from None

@@ -1,25 +1,25 @@
-"""An OpenAPI 3 document as operations."""
+"""Reads the operations of an OpenAPI 3 document."""
 
 import re
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
 from typing import Any
 
-from labrack_gateway.upstreams.arguments import Arguments, checked_schema, inlined, with_references
+from labrack_gateway.upstreams.arguments import (
+    ArgumentSchema,
+    checked_schema,
+    inlined,
+    with_references,
+)
 from labrack_gateway.upstreams.base import Json
-from labrack_gateway.upstreams.json_or_yaml import read_json_or_yaml
-from labrack_gateway.upstreams.rest import FORM, JSON, PLACEHOLDER, Operation, Place, Where
+from labrack_gateway.upstreams.operation import FORM, JSON, PLACEHOLDER, Location, Operation, Place
 from labrack_shared.errors import InvalidInput
 
 METHODS = ("get", "post", "put", "patch", "delete")
 SEPARATORS = {"form": ",", "spaceDelimited": " ", "pipeDelimited": "|"}
-# The gateway's to set, whatever a document says.
+# The gateway sets these itself, so they never become arguments.
 RESERVED_HEADERS = {"accept", "authorization", "content-type", "content-length", "cookie", "host"}
 MAX_DESCRIPTION = 2000
-
-
-def parse_document(content: bytes) -> Any:
-    return read_json_or_yaml(content, "The OpenAPI document")
 
 
 def operations_of(
@@ -48,9 +48,9 @@ def operations_of(
             try:
                 if method not in item:
                     continue
-                name = _name(item[method].get("operationId") or f"{method} {path}")
+                name = _tool_name(item[method].get("operationId") or f"{method} {path}")
                 if name in operations:
-                    name = _name(f"{method} {path}")
+                    name = _tool_name(f"{method} {path}")
                 if wanted is None or any(fnmatchcase(name, pattern) for pattern in wanted):
                     base, mark, query = base_url.partition("?")
                     url = base.rstrip("/") + path + mark + query
@@ -66,7 +66,7 @@ def operations_of(
     return list(operations.values()), skipped
 
 
-def _name(text: str) -> str:
+def _tool_name(text: str) -> str:
     return re.sub(r"[^A-Za-z0-9_-]+", "_", text).strip("_")
 
 
@@ -84,8 +84,8 @@ def _operation(name: str, method: str, url: str, item: Json, hidden: set[str]) -
 
     declared = [*item.get("parameters", ()), *spec.get("parameters", ())]
     for (where, key), parameter in {(p["in"], p["name"]): p for p in declared}.items():
-        is_ours = key.lower() in (hidden | RESERVED_HEADERS if where == "header" else hidden)
-        if where == "path" or (where in ("query", "header") and not is_ours):
+        is_supplied = key.lower() in (hidden | RESERVED_HEADERS if where == "header" else hidden)
+        if where == "path" or (where in ("query", "header") and not is_supplied):
             typed = next(iter(parameter.get("content", {}).values()), parameter)
             schema = _schema(typed.get("schema", {}), parameter.get("description"))
             add(_place(where, key, parameter), schema, where == "path" or parameter.get("required"))
@@ -110,16 +110,14 @@ def _operation(name: str, method: str, url: str, item: Json, hidden: set[str]) -
         else:
             add(Place("body", "body"), schema, body.get("required", False))
 
-    whole = {"type": "object", "properties": properties} | (
-        {"required": required} if required else {}
-    )
+    whole = {"properties": properties} | ({"required": required} if required else {})
     texts = dict.fromkeys(filter(None, (spec.get("summary"), spec.get("description"))))
     description = ("\n".join(texts) or name)[:MAX_DESCRIPTION]
-    arguments = Arguments(checked_schema(whole))
+    arguments = ArgumentSchema(checked_schema(whole))
     return Operation(name, description, method.upper(), url, arguments, places, media_type)
 
 
-def _place(where: Where, key: str, declared: Json) -> Place:
+def _place(where: Location, key: str, declared: Json) -> Place:
     """`declared` is a parameter, or the encoding of a form's field."""
     style = declared.get("style", "form")
     separator = None if declared.get("explode", style == "form") else SEPARATORS.get(style)
@@ -138,17 +136,17 @@ def _media_type(offered: list[str]) -> str:
 
 
 def _schema(given: Any, description: str | None) -> Json:
-    schema: Json = _modernised(inlined(given))
+    schema: Json = _to_json_schema(inlined(given))
     return schema | {"description": description} if description else schema
 
 
-def _modernised(node: Any) -> Any:
-    """OpenAPI 3.0 has a dialect of its own, where 3.1 and MCP have JSON Schema 2020-12."""
+def _to_json_schema(node: Any) -> Any:
+    """Convert OpenAPI 3.0's own keywords to JSON Schema 2020-12, which 3.1 and MCP use."""
     if isinstance(node, list):
-        return [_modernised(item) for item in node]
+        return [_to_json_schema(item) for item in node]
     if not isinstance(node, dict):
         return node
-    schema = {key: _modernised(value) for key, value in node.items()}
+    schema = {key: _to_json_schema(value) for key, value in node.items()}
     if isinstance(schema.get("nullable"), bool):
         del schema["nullable"]  # An argument is left out, not null.
     for bound in ("Minimum", "Maximum"):

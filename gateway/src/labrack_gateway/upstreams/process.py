@@ -1,4 +1,4 @@
-"""A registered command at work: no shell, a clean environment, and a process group of its own."""
+"""Runs a registered command: no shell, a clean environment, and a process group of its own."""
 
 import asyncio
 import os
@@ -11,12 +11,16 @@ from pathlib import Path
 from labrack_gateway.background import Background
 from labrack_gateway.upstreams.secrets import hide
 from labrack_shared.errors import Unavailable
+from labrack_shared.text import decode_text
 
 INHERITED = ("PATH", "LANG", "LC_ALL", "TZ")
+ENCODING = "utf-8"
+"""What a command is expected to write. Other output is decoded as a file would be."""
 STOP_SECONDS = 1
 TAIL_CHARACTERS = 2000
 # More than is shown, since half a secret would not be recognised.
 TAIL_BYTES = 32_000
+UTF8_CONTINUATION_BYTES = bytes(range(0x80, 0xC0))
 
 
 @dataclass(frozen=True)
@@ -24,42 +28,41 @@ class Command:
     name: str
     words: Sequence[str]
     secrets: Mapping[str, str]
-    """Further variables for it."""
+    """Environment variables that hold its keys."""
     home: Path
     """Its home and working folder."""
+    max_bytes: int
+    background: Background
 
-
-class Process(asyncio.SubprocessProtocol):
-    """Use `start`. When the command ends, for any reason, so does all that it started."""
-
-    def __init__(self, command: Command, background: Background, max_bytes: int) -> None:
-        self.stdout = asyncio.StreamReader(max_bytes)
-        self._command, self._background = command, background
-        self._stderr = b""
-        self._exited, self._drained = asyncio.Event(), asyncio.Event()
-        self._stopping = False
-
-    @classmethod
-    async def start(cls, command: Command, background: Background, max_bytes: int) -> "Process":
+    async def start(self) -> "CommandProcess":
         inherited = {name: os.environ[name] for name in INHERITED if name in os.environ}
-        process = cls(command, background, max_bytes)
         try:
-            command.home.mkdir(mode=0o700, parents=True, exist_ok=True)
-            await asyncio.get_running_loop().subprocess_exec(
-                lambda: process,
-                *command.words,
-                env={**inherited, "HOME": str(command.home), **command.secrets},
-                cwd=command.home,
+            self.home.mkdir(mode=0o700, parents=True, exist_ok=True)
+            _, process = await asyncio.get_running_loop().subprocess_exec(
+                lambda: CommandProcess(self),
+                *self.words,
+                env={**inherited, "HOME": str(self.home), **self.secrets},
+                cwd=self.home,
                 start_new_session=True,
             )
         except OSError as error:
-            raise Unavailable(f"{command.name} cannot be started: {error.strerror}.") from None
+            raise Unavailable(f"{self.name} cannot be started: {error.strerror}.") from None
         return process
+
+
+class CommandProcess(asyncio.SubprocessProtocol):
+    """When the command ends, for any reason, so do all the processes that it started."""
+
+    def __init__(self, command: Command) -> None:
+        self.stdout = asyncio.StreamReader(command.max_bytes)
+        self._command, self._stderr = command, b""
+        self._exited, self._drained = asyncio.Event(), asyncio.Event()
+        self._stopping = False
 
     @property
     def stderr(self) -> str:
-        """The end of what it has said there, without its secrets."""
-        text = hide(self._stderr.decode(errors="replace"), self._command.secrets.values())
+        """The end of its error output, with its secrets hidden."""
+        text = hide(decode_text(self._stderr, ENCODING) or "", self._command.secrets.values())
         return text.strip()[-TAIL_CHARACTERS:]
 
     def write(self, data: bytes, *, last: bool = False) -> None:
@@ -76,7 +79,7 @@ class Process(asyncio.SubprocessProtocol):
     def stop(self) -> None:
         if not self._stopping:
             self._stopping = True
-            self._background.finish(self._stop())
+            self._command.background.finish(self._stop())
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self._transport: asyncio.SubprocessTransport = transport  # type: ignore[assignment]
@@ -87,8 +90,11 @@ class Process(asyncio.SubprocessProtocol):
         assert isinstance(data, bytes)
         if fd == 1:
             self.stdout.feed_data(data)
+        elif len(stderr := self._stderr + data) > TAIL_BYTES:
+            # Half a character at the start would make all the rest read as another encoding.
+            self._stderr = stderr[-TAIL_BYTES:].lstrip(UTF8_CONTINUATION_BYTES)
         else:
-            self._stderr = (self._stderr + data)[-TAIL_BYTES:]
+            self._stderr = stderr
 
     def pipe_connection_lost(self, fd: int, exc: Exception | None) -> None:
         if fd == 1:
@@ -103,9 +109,9 @@ class Process(asyncio.SubprocessProtocol):
         self._drained.set()
 
     async def _stop(self) -> None:
-        for ending in (signal.SIGTERM, signal.SIGKILL):
+        for number in (signal.SIGTERM, signal.SIGKILL):
             if not self._exited.is_set():
-                self._signal(ending)
+                self._signal(number)
                 with suppress(TimeoutError):
                     await asyncio.wait_for(self._exited.wait(), STOP_SECONDS)
         with suppress(TimeoutError):

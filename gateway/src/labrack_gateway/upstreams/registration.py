@@ -1,4 +1,4 @@
-"""What an administrator says to plug in an outside tool."""
+"""The fields with which an administrator registers an external tool."""
 
 import shlex
 from typing import Annotated, Any, Literal, Self
@@ -27,13 +27,13 @@ class ApiKey(Section):
     """The query parameter that carries it, in place of a header."""
 
     @model_validator(mode="after")
-    def _goes_one_way(self) -> Self:
+    def _check_placement(self) -> Self:
         if self.query and (self.header or self.scheme):
             raise ValueError("a key goes in a header or in the query, not both")
         return self
 
 
-class Common(Section):
+class BaseRegistration(Section):
     name: ServerName
     description: str = Field(default="", max_length=4000)
     """For a single tool, what the model reads about it."""
@@ -51,14 +51,14 @@ class Common(Section):
         return False
 
 
-class OverHttp(Common):
+class UrlRegistration(BaseRegistration):
     endpoint: Url
     api_key: ApiKey | None = None
     headers: dict[HeaderName, HeaderValue] = {}
     """Fixed headers. Administrators can read them back, so they are not for secrets."""
 
     @model_validator(mode="after")
-    def _leaves_our_headers_alone(self) -> Self:
+    def _check_headers(self) -> Self:
         if "authorization" in map(str.lower, self.headers):
             raise ValueError("a secret goes in api_key, not in headers")
         if {"content-length", "transfer-encoding"} & set(map(str.lower, self.headers)):
@@ -70,13 +70,13 @@ class OverHttp(Common):
         return self
 
 
-class McpRegistration(OverHttp):
+class McpRegistration(UrlRegistration):
     """An MCP server over Streamable HTTP or SSE, of either protocol era."""
 
     type: Literal["mcp"]
 
 
-class HttpRegistration(OverHttp):
+class HttpRegistration(UrlRegistration):
     """A REST endpoint or webhook as one tool, or each operation of an OpenAPI document as one."""
 
     type: Literal["http"]
@@ -95,7 +95,7 @@ class HttpRegistration(OverHttp):
         return self.openapi is None
 
     @model_validator(mode="after")
-    def _is_one_kind(self) -> Self:
+    def _check_combination(self) -> Self:
         if self.openapi is not None and self.input_schema is not None:
             raise ValueError("give input_schema or openapi, not both")
         if self.openapi is None and self.operations is not None:
@@ -111,7 +111,7 @@ class HttpRegistration(OverHttp):
         return self
 
 
-class StdioRegistration(Common):
+class StdioRegistration(BaseRegistration):
     """A local MCP server, or a command that reads JSON on stdin and answers on stdout."""
 
     type: Literal["stdio"]
@@ -134,7 +134,7 @@ class StdioRegistration(Common):
         return [*shlex.split(self.endpoint), *self.args]
 
     @model_validator(mode="after")
-    def _can_be_run(self) -> Self:
+    def _check_command(self) -> Self:
         if not self.command or any("\0" in word for word in self.command):
             raise ValueError("the endpoint is not a command")
         if self.auth.mode != "none":

@@ -31,7 +31,7 @@ def read_secret(variable: str, allowed: Sequence[str]) -> str:
 
 
 def hide(text: str, secrets: Iterable[str]) -> str:
-    """Services quote a request's key back, above all in errors."""
+    """Replace each secret in a text. Services quote a request's key back, above all in errors."""
     for secret in secrets:
         if len(text) >= len(secret) >= MIN_SECRET_LENGTH:
             for spelling in _spellings(secret):
@@ -40,7 +40,7 @@ def hide(text: str, secrets: Iterable[str]) -> str:
 
 
 def hide_in(message: dict[str, Any], secrets: Sequence[str]) -> dict[str, Any]:
-    """The same for every text in a JSON object."""
+    """Replace each secret in every key and text of a JSON object."""
 
     def clean(value: Any) -> Any:
         if isinstance(value, dict):

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 import aiohttp
@@ -15,7 +15,7 @@ from labrack_shared.errors import TimedOut, Unavailable
 Origin = Literal["built_in", "configured", "registered"]
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class ToolSource:
     name: str
     origin: Origin
@@ -26,38 +26,52 @@ class ToolSource:
     """Whether what it offers depends on who asks."""
     sees_token: bool = False
     """Whether it is shown the caller's own token."""
+    _in_flight: set[anyio.CancelScope] = field(default_factory=set, init=False)
+    _closed: bool = field(default=False, init=False)
 
     @property
     def stem(self) -> str:
         """What all its tools' names start with."""
         return f"{self.prefix}_" if self.prefix else ""
 
-    def secrets_from(self, principal: Principal | None) -> Sequence[str]:
-        """What its answers may not tell. With its user's token, a worker could do all they can."""
+    def secrets_for(self, principal: Principal | None) -> Sequence[str]:
+        """What to hide in its replies. A worker must not learn its user's own, wider token."""
         if self.sees_token and principal and principal.is_worker and principal.bearer:
             return [*self.upstream.secrets, principal.bearer]
         return self.upstream.secrets
 
     @contextmanager
-    def reaching(
+    def deadline(
         self, principal: Principal | None, task: str, seconds: float
     ) -> Iterator[anyio.CancelScope]:
         """Limit the time of a request, and name this upstream in whatever goes wrong."""
         try:
-            with anyio.move_on_after(seconds) as clock:
-                yield clock
+            with anyio.move_on_after(seconds) as scope:
+                self._in_flight.add(scope)
+                yield scope
         except aiohttp.ClientError as error:
             # Not the error's own text: it may quote a URL, with an API key in it.
-            raise Unavailable(f"The server {self.name} {_trouble(error)}.") from None
-        if clock.cancelled_caught:
+            raise Unavailable(f"The server {self.name} {_describe(error)}.") from None
+        finally:
+            self._in_flight.discard(scope)
+        if scope.cancelled_caught:
+            if self._closed:
+                raise Unavailable(f"The server {self.name} was removed before it answered.")
             self.upstream.reset(principal)
             raise TimedOut(
                 f"The server {self.name} timed out: it did not {task} within {seconds:g} s.",
                 "It may still have done the work. Try again later, or with less.",
             )
 
+    def close(self) -> None:
+        """End its requests, connections and processes."""
+        self._closed = True
+        for scope in self._in_flight:
+            scope.cancel()
+        self.upstream.close()
 
-def _trouble(error: aiohttp.ClientError) -> str:
+
+def _describe(error: aiohttp.ClientError) -> str:
     if isinstance(error, aiohttp.ClientSSLError):
         return "has no TLS certificate that the gateway trusts"
     if isinstance(error, aiohttp.ClientConnectorError | aiohttp.ConnectionTimeoutError):

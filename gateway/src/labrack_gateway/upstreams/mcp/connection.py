@@ -1,13 +1,13 @@
-"""One user's conversation with one MCP server, in the era that the server speaks."""
+"""One user's connection to one MCP server: the handshake, requests, and the server's messages."""
 
 import asyncio
 import itertools
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import dataclass
 from typing import Any
 
-import aiohttp
 import mcp_types as types
 from mcp.shared import inbound
 from mcp.shared.exceptions import MCPError
@@ -18,85 +18,82 @@ from mcp_types.version import (
     LATEST_MODERN_VERSION,
 )
 
-from labrack_gateway.background import Background
 from labrack_gateway.principal import Principal
-from labrack_gateway.upstreams.base import Json, Request
-from labrack_gateway.upstreams.mcp.channel import Channel, NotTaken
-from labrack_shared.errors import LabrackError, Unavailable
+from labrack_gateway.upstreams.base import Client, Json, Request
+from labrack_gateway.upstreams.mcp.transport import NotAccepted, Transport, as_object
+from labrack_shared.errors import Unavailable
 from labrack_shared.version import VERSION
 
 CLIENT_INFO = {"name": "labrack", "version": VERSION}
-# A session outlives the client that opened it, so it claims all that any client may answer. Not
-# roots: servers take them as folders that they may open, and they would be the gateway's.
+# A session serves all of a user's clients, so it declares whatever any client may answer. Roots
+# are left out: a server would take them as folders on the gateway's machine that it may open.
 SESSION_CAPABILITIES: Json = {"elicitation": {"form": {}, "url": {}}, "sampling": {}}
 LISTEN = "subscriptions/listen"
-CANCEL_SECONDS = 2
 
 
-class Connection:
+class McpConnection:
     def __init__(
         self,
-        channel: Channel,
-        background: Background,
+        transport: Transport,
         principal: Principal | None,
         changed: Callable[[Principal | None], None],
-        *,
         modern: bool,
     ) -> None:
-        self.channel, self.modern = channel, modern
+        self.transport, self.modern = transport, modern
         self.capabilities: Json = {}
-        self.watchers: dict[str, list[Callable[[], None]]] = {}
+        self._watchers: dict[str, list[Callable[[], None]]] = {}
         self.following: asyncio.Task[None] | None = None
-        """The modern era's request to hear of changed lists."""
-        self.principal = principal
-        self._background, self._changed = background, changed
+        """The open request that receives changes to the listing, in revision 2026-07-28."""
+        self.principal, self._changed = principal, changed
         self._numbers = itertools.count(1)
         self._requests: dict[int, Request] = {}
         self._questions: dict[asyncio.Task[None], Request | None] = {}
         self._used_at = time.monotonic()
-        channel.receive = self._receive
+        transport.receive = self._receive
 
     @property
     def idle_seconds(self) -> float:
-        at_work = any(request.method != LISTEN for request in self._requests.values())
-        return 0 if at_work or self.watchers else time.monotonic() - self._used_at
+        is_busy = any(request.method != LISTEN for request in self._requests.values())
+        return 0 if is_busy or self._watchers else time.monotonic() - self._used_at
 
-    def offers(self, capability: str, feature: str) -> bool:
-        declared = self.capabilities.get(capability)
-        return isinstance(declared, dict) and bool(declared.get(feature))
+    @property
+    def announced_lists(self) -> list[str]:
+        """The lists whose changes the server announces."""
+        kinds = ("tools", "prompts", "resources")
+        return [kind for kind in kinds if as_object(self.capabilities.get(kind)).get("listChanged")]
 
-    async def greet(self) -> None:
-        """Learn what the server can do; in the earlier era, that also opens a session."""
+    async def handshake(self) -> None:
+        """Learn the server's capabilities. Before 2026-07-28, that also opens a session."""
         if self.modern:
             result = await self.request(Request("server/discover", {}, self.principal))
             agreed = LATEST_MODERN_VERSION in (result.get("supportedVersions") or ())
         else:
-            hello = {
+            params = {
                 "protocolVersion": LATEST_HANDSHAKE_VERSION,
                 "capabilities": SESSION_CAPABILITIES,
                 "clientInfo": CLIENT_INFO,
             }
-            result = await self.request(Request("initialize", hello, self.principal))
+            result = await self.request(Request("initialize", params, self.principal))
             agreed = result.get("protocolVersion") in HANDSHAKE_PROTOCOL_VERSIONS
         if not agreed:
-            raise NotTaken(f"{self.channel.name} speaks no revision of MCP that labrack knows.")
-        self.capabilities = _object(result.get("capabilities"))
+            raise NotAccepted(
+                f"{self.transport.name} speaks no revision of MCP that labrack knows."
+            )
+        self.capabilities = as_object(result.get("capabilities"))
         if not self.modern:
-            self.channel.began_session(result["protocolVersion"])
-            ready = {"jsonrpc": "2.0", "method": "notifications/initialized"}
-            await self.channel.send(ready, self.principal)
-            await self.channel.listen()
+            await self.transport.begin_session(result["protocolVersion"], self.principal)
 
     async def request(self, request: Request) -> Json:
         """The result of a request. The server's own JSON-RPC error is raised as `MCPError`."""
         number = next(self._numbers)
         self._requests[number], self.principal = request, request.principal
-        message, headers = self._compose(number, request)
+        message, headers = self._build_message(number, request)
         try:
-            response = await self.channel.request(message, headers, request.principal)
+            response = await self.transport.request(message, headers, request.principal)
         except asyncio.CancelledError:
-            if not self.channel.cancels_by_closing and request.method != "initialize":
-                self.tell({"method": "notifications/cancelled", "params": {"requestId": number}})
+            if not self.transport.cancels_by_closing and request.method != "initialize":
+                params = {"requestId": number}
+                self._send_later({"method": "notifications/cancelled", "params": params})
             raise
         finally:
             del self._requests[number]
@@ -104,34 +101,48 @@ class Connection:
             for question, about in self._questions.items():
                 if about is request:
                     question.cancel()
-        error, result = _object(response.get("error")), response.get("result")
+        error, result = as_object(response.get("error")), response.get("result")
         if isinstance(error.get("code"), int):
             raise MCPError(error["code"], str(error.get("message")), error.get("data"))
         if not isinstance(result, dict):
-            raise Unavailable(f"{self.channel.name} answered with neither a result nor an error.")
+            raise Unavailable(f"{self.transport.name} answered with neither a result nor an error.")
         return result
 
-    def tell(self, message: Json) -> None:
-        """Send something whose arrival nobody waits for."""
+    def _send_later(self, message: Json) -> None:
+        """Send a message without waiting for it to arrive."""
+        if not self.transport.closed.is_set():
+            sending = self.transport.send({"jsonrpc": "2.0", **message}, self.principal)
+            self.transport.try_in_background(sending)
 
-        async def send() -> None:
-            with suppress(aiohttp.ClientError, LabrackError, TimeoutError):
-                async with asyncio.timeout(CANCEL_SECONDS):
-                    await self.channel.send({"jsonrpc": "2.0", **message}, self.principal)
-
-        if not self.channel.closed.is_set():
-            self._background.finish(send())
-
-    def unsubscribe(self, uri: str) -> None:
-        number = next(self._numbers)
-        self.tell({"id": number, "method": "resources/unsubscribe", "params": {"uri": uri}})
+    async def watch(
+        self, principal: Principal, uri: str, updated: Callable[[], None], started: asyncio.Event
+    ) -> None:
+        """Report a resource's updates for as long as this connection lasts."""
+        watchers = self._watchers.setdefault(uri, [])
+        watchers.append(updated)
+        try:
+            with suppress(MCPError):  # A server that refuses would refuse again, so do not retry.
+                if self.modern:
+                    wanted = {"notifications": {"resourceSubscriptions": [uri]}}
+                    await self.request(Request(LISTEN, wanted, principal, Subscriber(started)))
+                    return
+                await self.request(Request("resources/subscribe", {"uri": uri}, principal))
+            started.set()
+            await self.transport.closed.wait()
+        finally:
+            watchers.remove(updated)
+            if not watchers:
+                del self._watchers[uri]
+                if not self.modern:
+                    message = {"method": "resources/unsubscribe", "params": {"uri": uri}}
+                    self._send_later({"id": next(self._numbers), **message})
 
     def close(self) -> None:
         if self.following:
             self.following.cancel()
-        self.channel.close()
+        self.transport.close()
 
-    def _compose(self, number: int, request: Request) -> tuple[Json, dict[str, str]]:
+    def _build_message(self, number: int, request: Request) -> tuple[Json, dict[str, str]]:
         params, client = dict(request.params), request.client
         meta = dict(params.pop("_meta", None) or {})
         headers = {}
@@ -153,24 +164,25 @@ class Connection:
         return {"jsonrpc": "2.0", "id": number, "method": request.method, "params": params}, headers
 
     async def _receive(self, message: Json, number: int | None) -> None:
-        method, params = str(message["method"]), _object(message.get("params"))
-        subscription = _object(params.get("_meta")).get(SUBSCRIPTION_ID_META_KEY)
+        method, params = str(message["method"]), as_object(message.get("params"))
+        subscription = as_object(params.get("_meta")).get(SUBSCRIPTION_ID_META_KEY)
         request = self._request_for(number or params.get("progressToken") or subscription)
         if "id" in message:
             # In a task of its own, since the answer may take a person minutes.
-            task = self._background.start(self._answer(message["id"], method, params, request))
+            answering = self._answer(message["id"], method, params, request)
+            task = self.transport.background.start(answering)
             self._questions[task] = request
             task.add_done_callback(self._questions.pop)
         elif method.endswith("/list_changed"):
             self._changed(self.principal)
         elif method == "notifications/resources/updated":
-            for updated in self.watchers.get(str(params.get("uri")), ()):
+            for updated in self._watchers.get(str(params.get("uri")), ()):
                 updated()
         elif request:
             await request.notify(method, params)
 
     def _request_for(self, number: object) -> Request | None:
-        """The request that a message is about: where it does not say, this user's latest."""
+        """The request that a message belongs to. If it names none, this user's latest."""
         if number is not None:
             return self._requests.get(number) if isinstance(number, int) else None
         return next((r for r in reversed(self._requests.values()) if r.method != LISTEN), None)
@@ -184,10 +196,16 @@ class Connection:
             else:
                 result = await about.ask(method, params)
         except MCPError as error:
-            self.tell({"id": number, "error": error.error.model_dump(exclude_none=True)})
+            self._send_later({"id": number, "error": error.error.model_dump(exclude_none=True)})
         else:
-            self.tell({"id": number, "result": result})
+            self._send_later({"id": number, "result": result})
 
 
-def _object(value: object) -> Json:
-    return value if isinstance(value, dict) else {}
+@dataclass
+class Subscriber(Client):
+    """Sets `started` at a subscription's first notification, which confirms it."""
+
+    started: asyncio.Event
+
+    async def notify(self, method: str, params: Json) -> None:
+        self.started.set()

@@ -1,4 +1,4 @@
-"""Streamable HTTP, in both eras."""
+"""The Streamable HTTP transport: stateless in revision 2026-07-28, with a session before it."""
 
 import asyncio
 from collections.abc import Mapping
@@ -11,35 +11,33 @@ from pydantic_core import to_json
 from labrack_gateway.background import Background
 from labrack_gateway.principal import Principal
 from labrack_gateway.upstreams.base import Json
-from labrack_gateway.upstreams.credentials import Remote
-from labrack_gateway.upstreams.mcp.channel import Channel, NotTaken, parse
+from labrack_gateway.upstreams.credentials import UpstreamHttp
+from labrack_gateway.upstreams.mcp.transport import NotAccepted, Transport, parse_message
+from labrack_gateway.upstreams.network import EVENTS
 from labrack_shared.errors import LabrackError, Unavailable
 
-EVENTS = "text/event-stream"
 POST_HEADERS = {"content-type": "application/json", "accept": f"application/json, {EVENTS}"}
 SESSION_HEADER = "mcp-session-id"
 RETRY_SECONDS = 1
-GOODBYE_SECONDS = 1
 
 
-class Streamable(Channel):
+class StreamableTransport(Transport):
     cancels_by_closing = True
 
-    def __init__(self, remote: Remote, url: str, background: Background) -> None:
-        super().__init__(remote.name, background)
-        self._remote, self._url = remote, url
+    def __init__(self, http: UpstreamHttp, url: str, background: Background) -> None:
+        super().__init__(http.name, background)
+        self._http, self._url = http, url
         self._session: dict[str, str] = {}
         self._principal: Principal | None = None
         self._listening: asyncio.Task[None] | None = None
 
-    def began_session(self, version: str) -> None:
+    async def begin_session(self, version: str, principal: Principal | None) -> None:
         self._session["mcp-protocol-version"] = version
         self.cancels_by_closing = False
-
-    async def listen(self) -> None:
+        await super().begin_session(version, principal)
         if SESSION_HEADER in self._session:
             opened = asyncio.Event()
-            self._listening = self._background.start(self._listen(opened))
+            self._listening = self.background.start(self._listen(opened))
             # Some servers send the stream's headers only with its first event.
             with suppress(TimeoutError):
                 await asyncio.wait_for(opened.wait(), RETRY_SECONDS / 4)
@@ -52,17 +50,15 @@ class Streamable(Channel):
             self._session[SESSION_HEADER] = response.headers[SESSION_HEADER]
         if response.ok and response.content_type == EVENTS:
             return await self._answer_in_stream(response, message["id"], principal)
-        async with response:
-            answer = parse(await self._remote.network.read(response)) or {}
-        is_ours = answer.get("id") == message["id"]
-        if is_ours and (response.ok or self._is_about_the_request(answer)):
+        answer = parse_message(await self._http.pool.read(response))
+        is_answer = answer.get("id") == message["id"]
+        if is_answer and (response.ok or self._is_about_the_request(answer)):
             return answer
         if response.status == 403:
-            raise self._remote.refusal(response.status)
+            raise self._http.refusal(response.status)
         if response.status in (200, 202, 400, 404, 405, 406, 415, 422):
-            kind = (
-                Unavailable if response.ok and message["method"] != "server/discover" else NotTaken
-            )
+            may_have_run = response.ok and message["method"] != "server/discover"
+            kind = Unavailable if may_have_run else NotAccepted
             raise kind(f"{self.name} did not answer as an MCP server (HTTP {response.status}).")
         raise Unavailable(f"{self.name} answered HTTP {response.status}.")
 
@@ -73,11 +69,11 @@ class Streamable(Channel):
         if self._listening:
             self._listening.cancel()
         if SESSION_HEADER in self._session and not self.closed.is_set():
-            self._background.finish(self._end_session())
+            self.try_in_background(self._end_session())
         self.closed.set()
 
     def _is_about_the_request(self, answer: Json) -> bool:
-        """Whether an error under a bad HTTP status is not about the session or the revision."""
+        """Whether an HTTP error concerns this request, and not the session or the revision."""
         error = answer.get("error")
         is_error = isinstance(error, dict) and error.get("code") != UNSUPPORTED_PROTOCOL_VERSION
         return is_error and not self._session
@@ -87,14 +83,14 @@ class Streamable(Channel):
     ) -> aiohttp.ClientResponse:
         self._principal = principal
         headers = {**POST_HEADERS, **self._session, **headers}
-        return await self._remote.request("POST", self._url, principal, headers, to_json(message))
+        return await self._http.request("POST", self._url, principal, headers, to_json(message))
 
     async def _get(
         self, principal: Principal | None, last_event: str = ""
     ) -> aiohttp.ClientResponse:
         resume = {"last-event-id": last_event} if last_event else {}
         headers = {"accept": EVENTS, **self._session, **resume}
-        return await self._remote.request("GET", self._url, principal, headers)
+        return await self._http.request("GET", self._url, principal, headers)
 
     async def _answer_in_stream(
         self, response: aiohttp.ClientResponse, number: int, principal: Principal | None
@@ -102,15 +98,15 @@ class Streamable(Channel):
         last_event, pause = "", float(RETRY_SECONDS)
         while response.ok and response.content_type == EVENTS:
             try:
-                async for event in self._remote.network.events(response):
+                async for event in self._http.pool.events(response):
                     last_event = event.id or last_event
                     pause = pause if event.retry is None else max(event.retry / 1000, 0.05)
-                    message = parse(event.data) or {}
+                    message = parse_message(event.data)
                     if "method" in message:
                         await self.receive(message, number)
                     elif message.get("id") == number:
                         if not response.content.is_eof():
-                            self._background.finish(_drain(response))
+                            self.try_in_background(_drain(response))
                         return message
             except BaseException as error:
                 response.close()
@@ -118,13 +114,14 @@ class Streamable(Channel):
                     raise
             if not (last_event and self._session):
                 break
-            # Where a server numbers its events, a stream that ends or breaks goes on in another.
+            # If the server numbers its events, a stream that ended or broke can be resumed.
             await asyncio.sleep(pause)
             response = await self._get(principal, last_event)
         response.close()
         raise Unavailable(f"{self.name} closed the connection before it answered.")
 
     async def _listen(self, opened: asyncio.Event) -> None:
+        """Receive the messages that the server sends outside any request."""
         was_open = False
         while True:
             try:
@@ -135,8 +132,8 @@ class Streamable(Channel):
                         break
                     was_open = True
                     with suppress(aiohttp.ClientError):
-                        async for event in self._remote.network.events(response):
-                            if "method" in (message := parse(event.data) or {}):
+                        async for event in self._http.pool.events(response):
+                            if "method" in (message := parse_message(event.data)):
                                 await self.receive(message, None)
             except (aiohttp.ClientError, LabrackError) as error:
                 is_gone = isinstance(error, aiohttp.ClientError)
@@ -146,15 +143,11 @@ class Streamable(Channel):
             self.closed.set()  # The server has stopped, and the session with it.
 
     async def _end_session(self) -> None:
-        with suppress(aiohttp.ClientError, LabrackError, TimeoutError):
-            async with asyncio.timeout(GOODBYE_SECONDS):
-                ending = self._remote.request("DELETE", self._url, self._principal, self._session)
-                (await ending).release()
+        (await self._http.request("DELETE", self._url, self._principal, self._session)).release()
 
 
 async def _drain(response: aiohttp.ClientResponse) -> None:
-    """Only a response that was read to its end leaves its connection fit for another."""
-    with suppress(aiohttp.ClientError, TimeoutError):
-        async with response, asyncio.timeout(GOODBYE_SECONDS):
-            while await response.content.readany():
-                pass
+    """A connection can be reused only once its response has been read to the end."""
+    async with response:
+        while await response.content.readany():
+            pass

@@ -1,0 +1,141 @@
+"""One operation of a REST API: the tool that it is listed as, and the request for a call."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any, Literal
+from urllib.parse import parse_qs, quote, urlencode, urlsplit
+
+from pydantic_core import to_json
+
+from labrack_gateway.upstreams.arguments import ArgumentSchema
+from labrack_gateway.upstreams.base import Json
+from labrack_shared.errors import InvalidInput
+
+PLACEHOLDER = re.compile(r"\{([^{}]+)\}")
+JSON = "application/json"
+FORM = "application/x-www-form-urlencoded"
+
+Location = Literal["path", "query", "header", "field", "body"]
+
+
+@dataclass(frozen=True)
+class Place:
+    """Location in a request an argument goes."""
+
+    where: Location
+    name: str
+    separator: str | None = None
+    """What joins a list in a query. Without one, the name is repeated."""
+    style: Literal["form", "deepObject", "json"] | None = None
+    """How an object is written: `a=1`, `name[a]=1`, or else as JSON. `json` is for any value."""
+
+
+@dataclass(frozen=True)
+class Operation:
+    name: str
+    description: str
+    method: str
+    url: str
+    arguments: ArgumentSchema
+    places: Mapping[str, Place]
+    media_type: str | None
+    """The body's type. Arguments without a place go in the body, or with no body in the query."""
+
+    @classmethod
+    def single(
+        cls, name: str, description: str, method: str, url: str, schema: Json | None
+    ) -> "Operation":
+        """An endpoint that was registered without an OpenAPI document."""
+        places = {key: Place("path", key) for key in PLACEHOLDER.findall(url)}
+        if places:
+            schema = dict(schema or {"type": "object", "additionalProperties": True})
+            in_path = {key: {"type": "string"} for key in places}
+            schema["properties"] = in_path | schema.get("properties", {})
+            schema["required"] = list(dict.fromkeys([*places, *schema.get("required", ())]))
+        media_type = None if method in ("GET", "DELETE") else JSON
+        return cls(name, description, method, url, ArgumentSchema(schema), places, media_type)
+
+    @property
+    def tool(self) -> Json:
+        return {
+            "name": self.name,
+            "description": self.description,
+            "inputSchema": self.arguments.schema,
+            "annotations": {"readOnlyHint": self.method == "GET", "openWorldHint": True},
+        }
+
+    def build_request(self, given: Json) -> tuple[str, dict[str, str], bytes | None]:
+        """The URL, headers and body of a call."""
+        path: dict[str, str] = {}
+        query: list[tuple[str, str]] = []
+        headers = {"accept": f"{JSON}, */*;q=0.5"}
+        fields: dict[Place, Any] = {}
+        body: Any = None
+        for name, value in self.arguments.parse(given).items():
+            place = self.places.get(name) or Place("field" if self.media_type else "query", name)
+            if place.style == "json":
+                value = to_json(value).decode()
+            if place.where == "body":
+                body = value
+            elif place.where == "field":
+                fields[place] = value
+            elif place.where == "path":
+                path[place.name] = _path_segment(name, value)
+            elif place.where == "query":
+                query += _query_pairs(place, value)
+            elif value is not None:
+                if not (text := _as_text(value, ",")).isprintable():
+                    raise InvalidInput(f"{name} may not hold a control character.")
+                headers[place.name.lower()] = text
+        url = PLACEHOLDER.sub(lambda match: path.get(match[1], match[0]), self.url)
+        # A repeated parameter would override the one that the administrator put in the endpoint.
+        if fixed := {key for key, _ in query} & parse_qs(urlsplit(url).query, True).keys():
+            raise InvalidInput(f"{min(fixed)} is fixed for this tool.", "Leave it out.")
+        if query:
+            url += ("&" if "?" in url else "?") + urlencode(query, quote_via=quote)
+        if self.media_type is None:
+            return url, headers, None
+        content = _encode_body(body, fields, self.media_type)
+        return url, headers | {"content-type": self.media_type}, content
+
+
+def _as_text(value: Any, separator: str) -> str:
+    if isinstance(value, list):
+        return separator.join(_as_text(item, separator) for item in value)
+    return value if isinstance(value, str) else to_json(value).decode()
+
+
+def _path_segment(name: str, value: Any) -> str:
+    text = _as_text(value, ",")
+    # Also between slashes, since some servers decode %2F before they resolve the path.
+    if not text or {".", ".."} & set(re.split(r"[/\\]", text)):
+        raise InvalidInput(f"{name} cannot be {text[:100]!r}: it is part of a URL's path.")
+    return quote(text, safe="")
+
+
+def _query_pairs(place: Place, value: Any) -> list[tuple[str, str]]:
+    if isinstance(value, dict) and place.style:
+        if place.separator and place.style == "form":
+            return [(place.name, _as_text([list(pair) for pair in value.items()], place.separator))]
+        return [
+            pair
+            for key, inner in value.items()
+            for name in [key if place.style == "form" else f"{place.name}[{key}]"]
+            for pair in _query_pairs(replace(place, name=name, separator=None), inner)
+        ]
+    values = value if isinstance(value, list) and not place.separator else [value]
+    return [(place.name, _as_text(v, place.separator or ",")) for v in values if v is not None]
+
+
+def _encode_body(body: Any, fields: Mapping[Place, Any], media_type: str) -> bytes:
+    """An operation takes either its whole `body` as one argument, or its `fields`."""
+    if media_type.startswith(FORM) and not isinstance(body, str):
+        if isinstance(body, dict):
+            fields = {Place("field", name): value for name, value in body.items()}
+        return urlencode(
+            [p for place, v in fields.items() for p in _query_pairs(place, v)]
+        ).encode()
+    if body is None:
+        body = {place.name: v for place, v in fields.items()} if "json" in media_type else ""
+    return body.encode() if isinstance(body, str) and "json" not in media_type else to_json(body)
