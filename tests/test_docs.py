@@ -1,12 +1,11 @@
 """The manual stays true."""
 
+import importlib
 import json
 import re
 import runpy
-import sys
 from itertools import pairwise
 from pathlib import Path
-from types import ModuleType
 from urllib.parse import urlsplit
 
 import pytest
@@ -84,14 +83,14 @@ def test_the_first_hour_goes_as_written(lab):
         assert abridged(reply, shown) == shown
 
 
-def test_the_example_tool_passes_its_example_test(serve, tmp_path, monkeypatch):
+@pytest.mark.parametrize("name", ["gc_content", "sequence_lengths"])
+def test_an_example_tool_passes_its_example_test(name, serve, tmp_path, monkeypatch):
     page = (ROOT / "docs/developing/adding-a-tool.md").read_text()
-    tool, test = re.findall(r"```python\n(.*?)```", page, re.S)
-    (tmp_path / "gc.py").write_text(tool)
-    package = ModuleType("example_tools")
-    package.__path__ = [str(tmp_path)]
-    monkeypatch.setitem(sys.modules, package.__name__, package)
-    monkeypatch.setattr("labrack_research.server.server", ToolServer("research", package))
+    blocks = re.findall(r"```python\n(.*?)```", page, re.S)
+    tool, test = (block for block in blocks if name in block)
+    (tmp_path / f"example_{name}.py").write_text(tool)
+    monkeypatch.syspath_prepend(tmp_path)
     example = {}
     exec(test, example)
-    example["test_gc_content"](serve)
+    example["server"] = ToolServer("research", importlib.import_module(f"example_{name}"))
+    example[f"test_{name}"](serve)
