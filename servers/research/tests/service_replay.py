@@ -19,6 +19,7 @@ import pytest
 from service_contracts import breach
 
 from labrack_research.server import server
+from labrack_research.settings import Endpoint, ResearchSettings
 from labrack_shared import Call
 from labrack_shared.testing import Harness
 from labrack_shared.workspace.workspaces import Workspaces
@@ -95,7 +96,8 @@ class Replay(ThreadingHTTPServer):
         fast = {"requests_per_second": 1000}
         sections = {
             name: {"url": f"{self.url}/{name}", **fast}
-            for name in ("uniprot", "pubchem", "alphafold", "europepmc")
+            for name, section in ResearchSettings()
+            if isinstance(section, Endpoint)
         }
         parts = ("data", "search", "files")
         sections |= {

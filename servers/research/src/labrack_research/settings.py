@@ -28,9 +28,18 @@ class Services(Section):
 
 
 class Endpoint(Section):
+    """A public service. A subclass gives `url` its default, and is listed in `ResearchSettings`."""
+
     url: BaseUrl
     requests_per_second: float = Field(default=5, gt=0)
     """The most that labrack sends, over all users and jobs."""
+
+    def address_of(self, path: str) -> str:
+        """The URL of a path or a link. A link to the default `url` goes to the configured one."""
+        public = type(self).model_fields["url"].default
+        if path.startswith(f"{public}/"):
+            path = path.removeprefix(public)
+        return path if path.startswith(("http://", "https://")) else self.url + path
 
 
 class UniProt(Endpoint):

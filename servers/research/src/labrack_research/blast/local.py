@@ -5,7 +5,7 @@ import os
 import re
 import subprocess
 import tempfile
-from collections.abc import Iterable
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 from xml.etree.ElementTree import Element
@@ -17,7 +17,6 @@ from labrack_research.blast.request import (
     BlastRequest,
     Queries,
     choose_program,
-    database_kind,
     fingerprint,
 )
 from labrack_research.settings import Blast
@@ -36,7 +35,7 @@ from labrack_shared import (
     timestamp,
     write_record,
 )
-from labrack_shared.sequences import DATABASE_TYPES, Kind, KindTally, ProgramName, Record, for_blast
+from labrack_shared.sequences import DATABASE_TYPES, Kind, KindTally, Record, for_blast
 
 log = logging.getLogger(__name__)
 
@@ -51,17 +50,14 @@ BLOCK_BYTES = 1 << 20
 def search_file(call: Call, request: BlastRequest, queries: Queries) -> dict[str, Any]:
     """Search a FASTA file of the session, indexing it unless that has been done."""
     folder, index, reused = _index(call, request.database, request.organism)
-    program = choose_program(request.program, queries, index["kind"])
     with (folder / "headers").open("rb") as headers:
 
         def subject_of(hit: Element) -> Subject:
             headers.seek(int(hit.findtext("Hit_def", "")))
             return Subject.of_header(headers.readline().decode().rstrip("\n"))
 
-        about = _blast(call, request, queries, program, folder / "db")
-        about |= {"database_sequences": index["sequences"], "index_reused": reused}
-        with (call.scratch / "report.xml").open("rb") as report:
-            return summarise(call, report, queries, request.max_hits, about, subject_of)
+        result = _blast(call, request, queries, folder / "db", [index["kind"]], subject_of)
+    return result | {"database_sequences": index["sequences"], "index_reused": reused}
 
 
 def search_configured(call: Call, request: BlastRequest, queries: Queries) -> dict[str, Any]:
@@ -77,10 +73,8 @@ def search_configured(call: Call, request: BlastRequest, queries: Queries) -> di
             f"The files of the database {request.database} are missing.",
             "Ask the administrator to check blast.databases.",
         )
-    program = choose_program(request.program, queries, database_kind(request, queries, kinds))
-    only = ["-taxids", str(taxon)] if taxon else []
     try:
-        about = _blast(call, request, queries, program, path, only)
+        result = _blast(call, request, queries, path, kinds, Subject.of_hit)
     except ExecutionFailed as error:
         if not taxon or "Taxonomy ID" not in error.message:
             raise
@@ -89,23 +83,24 @@ def search_configured(call: Call, request: BlastRequest, queries: Queries) -> di
             "Give the id of a species or strain in it, or leave `organism` out.",
         ) from None
     if taxon:
-        about["note"] = f"BLAST+ before 2.15 matches taxon {taxon} alone, not the taxa below it."
-    with (call.scratch / "report.xml").open("rb") as report:
-        return summarise(call, report, queries, request.max_hits, about)
+        result["note"] = f"BLAST+ before 2.15 matches taxon {taxon} alone, not the taxa below it."
+    return result
 
 
 def _blast(
     call: Call,
     request: BlastRequest,
     queries: Queries,
-    program: ProgramName,
     database: Path,
-    options: Iterable[str] = (),
+    kinds: list[Kind],
+    subject_of: Callable[[Element], Subject],
 ) -> dict[str, Any]:
-    """Leave `report.xml` in the call's scratch folder, and say how it was made."""
+    program = choose_program(request, queries, kinds)
     evalue = request.evalue or (SHORT_EVALUE if queries.short else EVALUE)
     executable = "blastn" if program == "megablast" else program
-    command = [executable, "-db", database.name, "-outfmt", "5", "-evalue", str(evalue), *options]
+    command = [executable, "-db", database.name, "-outfmt", "5", "-evalue", str(evalue)]
+    if request.taxon:
+        command += ["-taxids", str(request.taxon)]
     if executable in ("blastn", "blastp"):
         short = queries.short and program != "megablast"
         command += ["-task", f"{program}-short" if short else program]
@@ -116,13 +111,10 @@ def _blast(
     call.progress(f"Running {program}")
     # BLAST+ reads a space in -db as the start of another database, so it runs in the folder.
     _run(call, command, database.parent)
-    return {
-        "program": program,
-        "database": request.database,
-        "max_evalue": evalue,
-        "source": "BLAST+ on this server",
-        "fetched_at": timestamp(),
-    }
+    about = {"program": program, "database": request.database, "max_evalue": evalue}
+    about |= {"source": "BLAST+ on this server", "fetched_at": timestamp()}
+    with (call.scratch / "report.xml").open("rb") as report:
+        return summarise(call, report, queries, request.max_hits, about, subject_of)
 
 
 def _index(call: Call, path: str, organism: str | None) -> tuple[Path, dict[str, Any], bool]:
@@ -185,13 +177,11 @@ def _build(call: Call, path: str, organism: str | None, folder: Path) -> dict[st
 def _is_from(record: Record, organism: str, taxon: int | None) -> bool:
     if {f"OX={taxon}", f"TaxID={taxon}"} & set(record.header.split()):
         return True
-    organism = (
-        organisms.NAMES[taxon][0] if taxon in organisms.NAMES else organisms.clean_name(organism)
-    )
+    name = organisms.NAMES[taxon][0] if taxon in organisms.NAMES else organisms.clean_name(organism)
     subject = Subject.of_header(record.header)
     # GenBank's nucleotide titles start with the organism.
-    named = subject.organism or subject.description.removeprefix("PREDICTED: ")
-    return f"{named} ".casefold().startswith(f"{organism} ".casefold())
+    stated = subject.organism or subject.description.removeprefix("PREDICTED: ")
+    return f"{stated} ".casefold().startswith(f"{name} ".casefold())
 
 
 def _run(call: Call, command: list[str], folder: Path, stdin: int = subprocess.DEVNULL) -> None:

@@ -1,4 +1,4 @@
-"""BLAST at NCBI: one submission, and then polls as seldom as NCBI asks for."""
+"""BLAST at NCBI: one submission, and then polls at the interval that NCBI asks for."""
 
 import io
 import re
@@ -13,7 +13,6 @@ from labrack_research.blast.request import (
     BlastRequest,
     Queries,
     choose_program,
-    database_kind,
     fingerprint,
 )
 from labrack_research.markup import plain_text
@@ -33,7 +32,7 @@ from labrack_shared import (
     without_empty,
     write_record,
 )
-from labrack_shared.sequences import Kind, ProgramName
+from labrack_shared.sequences import PROGRAMS, Kind, ProgramName
 
 NAME = "NCBI BLAST"
 PROTEIN = ("nr", "swissprot", "refseq_protein", "landmark", "pdb", "pataa", "env_nr", "tsa_nr")
@@ -71,12 +70,11 @@ def search_form(request: BlastRequest, queries: Queries) -> tuple[ProgramName, d
             "Split the query, or search a local database.",
         )
     kinds = [kind for kind, names in DATABASES.items() if request.database in names]
-    kind = database_kind(request, queries, kinds)
-    program = choose_program(request.program, queries, kind)
+    program = choose_program(request, queries, kinds)
     form = {
         "CMD": "Put",
         "PROGRAM": "blastn" if program == "megablast" else program,
-        "DATABASE": SENT_AS.get((kind, request.database), request.database),
+        "DATABASE": SENT_AS.get((PROGRAMS[program][1], request.database), request.database),
         "QUERY": queries.as_fasta(program),
         "EXPECT": f"{request.evalue or (SHORT_EVALUE if queries.short else EVALUE):g}",
         "HITLIST_SIZE": str(request.max_hits),

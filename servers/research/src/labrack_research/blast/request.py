@@ -2,7 +2,7 @@
 
 import hashlib
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from labrack_shared import InvalidInput, LimitExceeded, NotFound, SessionFiles, read_fasta
@@ -67,7 +67,11 @@ def read_queries(files: SessionFiles, query: str, limit: int) -> Queries:
         return _collect(read_fasta(lines, query, "query"), query, limit)
 
 
-def choose_program(asked: ProgramName | None, queries: Queries, database: Kind) -> ProgramName:
+def choose_program(request: BlastRequest, queries: Queries, kinds: Sequence[Kind]) -> ProgramName:
+    """`kinds` has two items where one name stands for a protein and a nucleotide database."""
+    asked = request.program
+    wanted = PROGRAMS[asked][1] if asked else queries.kind
+    database = wanted if wanted in kinds else kinds[0]
     fitting = [name for name, kinds in PROGRAMS.items() if kinds == (queries.kind, database)]
     if asked is None:
         # GAGAGS would pass for DNA, but so few bases translate to nothing that could be found.
@@ -81,12 +85,6 @@ def choose_program(asked: ProgramName | None, queries: Queries, database: Kind) 
             f"Use {fitting[0]}, or leave `program` out.",
         )
     return asked
-
-
-def database_kind(request: BlastRequest, queries: Queries, kinds: Collection[Kind]) -> Kind:
-    """Which is meant, where one name stands for a protein and a nucleotide database."""
-    wanted = PROGRAMS[request.program][1] if request.program else queries.kind
-    return wanted if wanted in kinds else next(iter(kinds))
 
 
 def fingerprint(value: object) -> str:

@@ -65,15 +65,8 @@ class Service:
     def request(
         self, path: str, *, accept: Collection[int] = (), uncached: bool = False, **options: Any
     ) -> Response:
-        """A reply with status 200 or one of `accept`. With `data` or `json` it is a POST.
-
-        `path` may be a link from an earlier reply. One to the public service goes to the
-        configured mirror instead.
-        """
-        public_url = type(self._endpoint).model_fields["url"].default
-        if path.startswith(f"{public_url}/"):
-            path = path.removeprefix(public_url)
-        url = path if path.startswith(("http://", "https://")) else self._endpoint.url + path
+        """A reply with status 200 or one of `accept`. With `data` or `json` it is a POST."""
+        url = self._endpoint.address_of(path)
         method = "POST" if options.keys() & {"data", "json"} else "GET"
         self._session.settings.disabled = uncached or not self._cached
         with explain_network_errors(self.name):

@@ -61,10 +61,8 @@ class Transport(HTTPAdapter):
         # `_send` takes proxies and certificates from the environment, but never ~/.netrc.
         session.trust_env = False
         session.max_redirects = MAX_REDIRECTS
-        contact = f" (mailto:{self._limits.email})" if self._limits.email else ""
-        session.headers["User-Agent"] = (
-            f"labrack/{VERSION}{contact if self._destination.base_url else ''}"
-        )
+        email = self._destination.base_url and self._limits.email  # Services get it, sites do not.
+        session.headers["User-Agent"] = f"labrack/{VERSION}{f' (mailto:{email})' if email else ''}"
         for scheme in ("http://", "https://"):
             session.mount(scheme, self)
 

@@ -44,7 +44,7 @@ async def reader_limit(settings: Settings) -> AsyncIterator[ReaderLimit]:
 
 
 @mcp.provide
-async def vector_search(settings: Settings) -> AsyncIterator[VectorSearch]:
+async def open_vector_search(settings: Settings) -> AsyncIterator[VectorSearch]:
     vector_search = VectorSearch(settings[Documents])
 
     async def maintain() -> None:
@@ -78,10 +78,7 @@ def document_index(
         raise InvalidInput("No path was given.", 'Name files or folders, or "." for all.')
     if len(paths) > MAX_PATHS:
         raise LimitExceeded(f"A call takes at most {MAX_PATHS} paths.", "Name their folder.")
-    with (
-        user_limit.slot(call),
-        open_index(index_file(call.session), create=True) as index,
-    ):
+    with user_limit.slot(call), open_index(index_file(call.session), create=True) as index:
         report = Indexer(call, index).run(paths)
         vectors = start_embedding(call, scheduler, index)
         if "job_id" in vectors:
