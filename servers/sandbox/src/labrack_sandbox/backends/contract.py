@@ -36,7 +36,7 @@ class BoxSpec:
     """Whom the program runs as if labrack is root. Otherwise it runs as labrack's user."""
     max_tmp: int
     max_memory: int
-    """This and the next two need cgroups. Process 1 must not count on a backend having them."""
+    """Only a backend with cgroups enforces this and the next two, so process 1 must as well."""
     max_processes: int
     cpus: int
 

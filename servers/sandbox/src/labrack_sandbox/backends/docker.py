@@ -99,13 +99,12 @@ class Docker:
             log_config=LogConfig(type="none"),
             auto_remove=True,
         )
+        user = f"{os.geteuid()}:{os.getegid()}" if os.geteuid() else f"{spec.uid}:{spec.uid}"
         created = client.api.create_container(
             self._image,
             entrypoint=list(spec.program),
             environment=dict(spec.environment),
-            user=f"{spec.uid}:{spec.uid}"
-            if os.geteuid() == 0
-            else f"{os.geteuid()}:{os.getegid()}",
+            user=user,
             hostname="sandbox",
             # With `detach` off, the program's stdin closes when our socket does, even in a crash.
             stdin_open=True,

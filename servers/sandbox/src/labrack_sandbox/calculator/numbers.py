@@ -14,7 +14,7 @@ SHOWN_DIGITS = 15
 WORKING = decimal.Context(prec=50, Emax=MAX_DIGITS, Emin=-MAX_DIGITS)
 WORKING.traps[decimal.Underflow] = True
 # Fewer digits are kept than are worked with, so that log(1000, 10) is 3 and not 2.999....
-RESULT = decimal.Context(prec=40)
+RESULT_CONTEXT = decimal.Context(prec=40)
 
 PI = Fraction("3.1415926535897932384626433832795028841971693993751")
 CONSTANTS = {"pi": PI, "tau": 2 * PI, "e": Fraction(WORKING.exp(1))}
@@ -46,7 +46,7 @@ def as_decimal(x: Fraction) -> Decimal:
 
 
 def rounded(x: Decimal) -> Rounded:
-    return Rounded(RESULT.plus(x))
+    return Rounded(RESULT_CONTEXT.plus(x))
 
 
 def power(base: Fraction, exponent: Fraction) -> Fraction:

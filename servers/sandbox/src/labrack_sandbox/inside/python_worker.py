@@ -103,7 +103,7 @@ def is_hidden(last: ast.stmt, lines: list[str]) -> bool:
     return rest.lstrip().startswith(b";")
 
 
-class CellRunner:
+class Evaluator:
     def __init__(self) -> None:
         # A real __main__, so that pickle and multiprocessing find the user's functions.
         self.module = sys.modules["__main__"] = types.ModuleType("__main__")
@@ -177,7 +177,7 @@ def main() -> None:
     sys.path.append(os.getcwd())  # Last, so that a user's random.py does not break the libraries.
     vars(builtins).update(display=display, exit=sys.exit, quit=sys.exit)
     sys.stdout.reconfigure(line_buffering=True)  # type: ignore[union-attr]
-    runner, pid, libc = CellRunner(), os.getpid(), ctypes.CDLL(None)
+    evaluator, pid, libc = Evaluator(), os.getpid(), ctypes.CDLL(None)
     reply: dict[str, object] = {"type": "ready"}
     modules = 0
     while True:
@@ -186,7 +186,7 @@ def main() -> None:
         request = channel.next_run(reply)
         if request["reap"]:
             reap_children()
-        reply = {"type": "done", **runner.run(request["code"])}
+        reply = {"type": "done", **evaluator.run(request["code"])}
         with suppress(AttributeError, OSError, ValueError):
             sys.stdout.flush()
             sys.stderr.flush()

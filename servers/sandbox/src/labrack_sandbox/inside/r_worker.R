@@ -38,7 +38,7 @@ local(envir = new.env(parent = baseenv()), {
   save_figures <- function() {
     on.exit(devices <<- character())
     for (pages in names(devices)) {
-      # The user may have closed ours, and opened a device of their in_cell under its number.
+      # The user may have closed ours, and opened a device of their own under its number.
       number <- as.integer(devices[[pages]])
       path <- attr(as.list(.Devices)[number][[1]], "filepath")
       if (!is.null(path) && dirname(path) == pages) grDevices::dev.off(number)
@@ -54,7 +54,7 @@ local(envir = new.env(parent = baseenv()), {
     }
   }
 
-  # Called from the global environment, print finds the user's in_cell methods.
+  # Called from the global environment, print finds the user's own methods.
   show <- function(value) eval(quote(base::print(value)), list(value = value), globalenv())
 
   describe <- function(value) {
@@ -126,7 +126,7 @@ local(envir = new.env(parent = baseenv()), {
     namespaces <<- loadedNamespaces()
     found <- sapply(utils::head(namespaces, 299), getNamespaceVersion, simplify = FALSE)
     version <- as.character(getRversion())
-    # R's in_cell packages have its version, and jsonlite is the worker's.
+    # R's own packages have its version, and jsonlite is the worker's.
     c(list(R = version), lapply(found[found != version & names(found) != "jsonlite"], unname))
   }
 

@@ -83,21 +83,19 @@ class Interpreter:
     async def start(
         cls, backend: Backend, language: Language, folder: Path, settings: Settings
     ) -> Self:
-        launch = await asyncio.to_thread(plan_launch, backend, language, folder, settings)
-        self = cls(await backend.start(launch.spec), language, settings[Sandbox])
+        spec, lines = await asyncio.to_thread(plan_launch, backend, language, folder, settings)
+        self = cls(await backend.start(spec), language, settings[Sandbox])
         starting = self._run
         try:
-            for line in launch.first_lines:
+            for line in lines:
                 self._send(line)
             with suppress(TimeoutError):
                 await asyncio.wait_for(starting.changed.wait(), START_SECONDS)
             if starting.done is None:
                 stderr = " ".join(starting.text("stderr").split())[-600:]
-                why = stderr or (
-                    self.end_reason.message if self.end_reason else "It did not answer."
-                )
-                name = LANGUAGE_NAMES[language]
-                raise Unavailable(f"{name} did not start in the sandbox: {why}")
+                ended = self.end_reason
+                why = stderr or (ended.message if ended else "It did not answer.")
+                raise Unavailable(f"{LANGUAGE_NAMES[language]} did not start in the sandbox: {why}")
         except BaseException:
             await self.end(Cancelled("It did not start."))
             raise

@@ -10,7 +10,7 @@ import subprocess
 import sys
 from functools import cache
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import Literal
 
 from labrack_sandbox.backends.contract import Backend, BoxSpec, Mount, installation_mounts
 from labrack_sandbox.settings import Sandbox
@@ -51,13 +51,10 @@ PRINT_PATHS = "import json,sys; print(json.dumps([sys.executable, sys.prefix, sy
 INSTALL_R = "apt install r-base-core r-cran-jsonlite r-cran-ggplot2, or set sandbox.rscript"
 
 
-class Launch(NamedTuple):
-    spec: BoxSpec
-    first_lines: list[object]
-
-
-def plan_launch(backend: Backend, language: Language, folder: Path, settings: Settings) -> Launch:
-    """How to start an interpreter whose working folder is `folder`. It may run a program."""
+def plan_launch(
+    backend: Backend, language: Language, folder: Path, settings: Settings
+) -> tuple[BoxSpec, list[object]]:
+    """The spec and the first lines for an interpreter that works in `folder`. This may block."""
     sandbox = settings[Sandbox]
     python, rscript = sandbox.python or "python3", sandbox.rscript
     environment = ENVIRONMENT | dict.fromkeys(THREAD_VARIABLES, str(sandbox.cpus))
@@ -99,7 +96,7 @@ def plan_launch(backend: Backend, language: Language, folder: Path, settings: Se
         "max_processes": sandbox.max_processes,
         "max_output": sandbox.max_output,
     }
-    return Launch(spec, [_inside_files(), supervisor_arguments])
+    return spec, [_inside_files(), supervisor_arguments]
 
 
 @cache

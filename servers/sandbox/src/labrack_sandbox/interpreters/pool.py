@@ -1,4 +1,4 @@
-"""The live interpreters: one for each session, team and language, while there is room for it."""
+"""The live interpreters: one for each session, team and language, up to the limits on them."""
 
 import asyncio
 import logging
@@ -7,7 +7,7 @@ from collections.abc import AsyncIterator, Hashable
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
 
-from labrack_sandbox.backends.contract import Backend
+from labrack_sandbox.backends import backend_for
 from labrack_sandbox.interpreters.interpreter import Interpreter
 from labrack_sandbox.interpreters.launch import Language
 from labrack_sandbox.interpreters.quota_monitor import QuotaMonitor
@@ -61,21 +61,21 @@ class Lease:
     interpreter: Interpreter
     is_new: bool
     previous_end: LabrackError | None
-    """What ended the interpreter previous this one, if the user has not been told."""
+    """What ended the interpreter before this one, if the user has not been told."""
 
 
 class InterpreterPool:
-    def __init__(self, backend: Backend, settings: Settings) -> None:
-        self._backend = backend
+    def __init__(self, settings: Settings) -> None:
+        self._backend = backend_for(settings[Sandbox])
         self._settings = settings
         self._limits = settings[Sandbox]
         self._slots: dict[Hashable, InterpreterSlot] = {}
         self._monitors: dict[str, tuple[QuotaMonitor, asyncio.Task[None]]] = {}
-        self._self_test_task: asyncio.Task[Unavailable | None]
+        self._self_test_run: asyncio.Task[None]
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
-        self._self_test_task = asyncio.create_task(self._self_test())
+        self._self_test_run = asyncio.create_task(self._self_test())
         expiring = asyncio.create_task(self._expire_slots())
         try:
             yield
@@ -85,7 +85,7 @@ class InterpreterPool:
                 task.cancel()
             why = Unavailable("The sandbox server stopped.")
             endings = [slot.end(why) for slot in self._slots.values()]
-            await asyncio.gather(self._self_test_task, *tasks, *endings, return_exceptions=True)
+            await asyncio.gather(self._self_test_run, *tasks, *endings, return_exceptions=True)
 
     @asynccontextmanager
     async def lease(self, call: Call, language: Language) -> AsyncIterator[Lease]:
@@ -108,8 +108,8 @@ class InterpreterPool:
                 try:
                     yield Lease(slot.interpreter, is_new, previous.end_reason if previous else None)
                 finally:
-                    if ending := slot.interpreter.end_reason:
-                        await slot.end(ending)
+                    if why := slot.interpreter.end_reason:
+                        await slot.end(why)
                         slot.interpreter = None  # This call reports the end, so the next must not.
         finally:
             slot.callers -= 1
@@ -207,18 +207,14 @@ class InterpreterPool:
             del self._slots[key]
 
     async def _require_isolation(self) -> None:
-        if self._self_test_task.done() and (
-            self._self_test_task.exception() or self._self_test_task.result()
-        ):
+        if self._self_test_run.done() and self._self_test_run.exception():
             # A failed test is run again, so that fixing the machine needs no restart.
-            self._self_test_task = asyncio.create_task(self._self_test())
-        if refusal := await asyncio.shield(self._self_test_task):
-            raise refusal
+            self._self_test_run = asyncio.create_task(self._self_test())
+        await asyncio.shield(self._self_test_run)
 
-    async def _self_test(self) -> Unavailable | None:
+    async def _self_test(self) -> None:
         try:
             await verify_isolation(self._backend, self._settings)
         except Unavailable as refusal:
             log.error("%s", refusal)
-            return refusal
-        return None
+            raise

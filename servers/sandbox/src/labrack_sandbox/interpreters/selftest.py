@@ -55,16 +55,13 @@ print(*(name for name in ("numpy", "pandas", "scipy", "matplotlib", "Bio") if no
 async def verify_isolation(backend: Backend, settings: Settings) -> None:
     """Try from inside a sandbox what must not work. Raises `Unavailable` with the remedy."""
     try:
-        faults = await _faults(backend, settings)
+        if faults := await _faults(backend, settings):
+            raise Unavailable(f"Code in it {' and '.join(faults)}.")
+        return
     except LabrackError as error:
-        problem = error.message
-        advice = backend.advice(problem) if error.next_step == error.default_next_step else None
-        advice = advice or error.next_step
-    else:
-        if not faults:
-            return
-        problem = f"Code in it {' and '.join(faults)}."
-        advice = backend.advice(problem)
+        problem, has_own_advice = error.message, error.next_step != error.default_next_step
+        advice = error.next_step if has_own_advice else backend.advice(problem)
+    # Outside `except`: the pool keeps this error, and must not keep a backend's sockets with it.
     raise Unavailable(
         f"No code is run, because the {backend.name} sandbox failed its self-test. {problem}",
         f"For the administrator: {advice}",

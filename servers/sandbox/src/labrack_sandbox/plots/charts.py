@@ -30,14 +30,9 @@ def scatter(axes: Axes, table: PlotTable, spec: PlotSpec) -> ReplyFields:
     shade = table.column(spec.group, "group") if spec.group else None
     if shade is not None and not (is_numeric(shade) and shade.nunique() > len(style.PALETTE)):
         shade = None
-    rows = _numeric_x_rows(axes, table, spec if shade is None else replace(spec, group=None))
+    rows = _point_rows(axes, table, spec if shade is None else replace(spec, group=None))
     size, alpha = (42, 0.85) if len(rows) <= 200 else (14, 0.6) if len(rows) <= 5000 else (5, 0.4)
-    dots: dict[str, Any] = {
-        "s": size,
-        "alpha": alpha,
-        "lw": 0,
-        "rasterized": len(rows) > style.RASTER_FROM,
-    }
+    dots = style.marker_style(len(rows), size, alpha)
     if shade is None:
         for _, colour, part in _groups(rows):
             axes.scatter(part.x, part.y, color=colour, **dots)
@@ -60,7 +55,7 @@ def scatter(axes: Axes, table: PlotTable, spec: PlotSpec) -> ReplyFields:
 
 
 def line(axes: Axes, table: PlotTable, spec: PlotSpec) -> ReplyFields:
-    rows = _numeric_x_rows(axes, table, spec)
+    rows = _point_rows(axes, table, spec)
     replicated = rows.duplicated(["group", "x"]).any()
     for _, colour, part in _groups(rows):
         series = part.groupby("x").y.agg(["mean", "std"])
@@ -195,7 +190,7 @@ def _prepare_rows(
     return rows
 
 
-def _numeric_x_rows(axes: Axes, table: PlotTable, spec: PlotSpec) -> pd.DataFrame:
+def _point_rows(axes: Axes, table: PlotTable, spec: PlotSpec) -> pd.DataFrame:
     """Rows for an x axis of numbers, of dates, or of names at 0, 1, 2..."""
     x = table.column(spec.x, "x")
     if is_numeric(x) or is_time(x):

@@ -53,10 +53,8 @@ def heatmap(axes: Axes, table: PlotTable, spec: PlotSpec) -> dict[str, Any]:
         for row, column in np.argwhere(~np.ma.getmaskarray(cells)):
             number = cells[row, column]
             is_dark = np.dot(colours(norm(number))[:3], (0.3, 0.6, 0.1)) < 0.5
-            colour = "white" if is_dark else style.DARK
-            axes.text(
-                column, row, _cell_text(number), ha="center", va="center", size=9, color=colour
-            )
+            ink = "white" if is_dark else style.DARK
+            axes.text(column, row, _cell_text(number), ha="center", va="center", size=9, color=ink)
     rows, columns = cells.shape
     return {"rows": rows, "columns": columns, "min": float(cells.min()), "max": float(cells.max())}
 

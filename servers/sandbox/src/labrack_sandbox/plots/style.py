@@ -20,7 +20,6 @@ from labrack_sandbox.plots.spec import PlotSpec
 PALETTE = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#F0E442")
 DARK, GREY = "#222222", "#B8B8B8"
 RASTER_FROM = 5000
-"""With more points than this, they are an image inside an SVG or a PDF."""
 SUPERSCRIPT = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
 STYLE: dict[Any, Any] = {
     # Labels stay text: a $ is a dollar, and an SVG or a PDF can be edited and searched.
@@ -57,6 +56,11 @@ def new_axes() -> Axes:
 
 def colours(count: int) -> Sequence[Any]:
     return PALETTE if count <= len(PALETTE) else matplotlib.color_sequences["tab20"]
+
+
+def marker_style(count: int, size: float, alpha: float) -> dict[str, Any]:
+    """With many points, they are drawn as an image inside an SVG or a PDF, to keep it small."""
+    return {"s": size, "alpha": alpha, "lw": 0, "rasterized": count > RASTER_FROM}
 
 
 def one_line(text: object, width: int = 40) -> str:

@@ -44,14 +44,11 @@ def volcano(axes: Axes, table: PlotTable, spec: PlotSpec) -> dict[str, Any]:
         ("Down", down, style.PALETTE[0]),
         ("Other", ~(up | down), style.GREY),
     )
-    dots: dict[str, Any] = {
-        "s": 26 if len(rows) <= 500 else 11,
-        "rasterized": len(rows) > style.RASTER_FROM,
-    }
+    dots = style.marker_style(len(rows), size=26 if len(rows) <= 500 else 11, alpha=0.75)
     for _, members, colour in reversed(classes):
         for marker, part in (("o", members & (rows.y > 0)), ("^", members & (rows.y == 0))):
             x, y = rows.x[part], rows.height[part]
-            axes.scatter(x, y, color=colour, marker=marker, alpha=0.75, lw=0, **dots)
+            axes.scatter(x, y, color=colour, marker=marker, **dots)
     guide: dict[str, Any] = {"color": "#777777", "lw": 0.9, "ls": "--"}
     axes.axhline(-np.log10(spec.p_cutoff), **guide)
     for side in (-1, 1):

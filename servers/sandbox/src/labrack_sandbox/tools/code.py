@@ -5,29 +5,21 @@ from contextlib import aclosing
 from functools import partial
 from typing import Any
 
-from labrack_sandbox.backends import backend_for
-from labrack_sandbox.cells.run import run_cell
+from labrack_sandbox.cells.runner import CellRunner
 from labrack_sandbox.cells.tool_bridge import GatewayClient
 from labrack_sandbox.interpreters.launch import Language
 from labrack_sandbox.interpreters.pool import InterpreterPool
 from labrack_sandbox.interpreters.selftest import problem_with
-from labrack_sandbox.settings import Sandbox
 from labrack_shared import Call, Need, Settings, Toolset
 
 mcp = Toolset()
 
 
 @mcp.provide
-async def interpreters(settings: Settings) -> AsyncIterator[InterpreterPool]:
-    pool = InterpreterPool(backend_for(settings[Sandbox]), settings)
-    async with pool.running():
-        yield pool
-
-
-@mcp.provide
-async def gateway_client(settings: Settings) -> AsyncIterator[GatewayClient]:
-    async with aclosing(GatewayClient()) as gateway:
-        yield gateway
+async def cell_runner(settings: Settings) -> AsyncIterator[CellRunner]:
+    pool = InterpreterPool(settings)
+    async with aclosing(GatewayClient()) as gateway, pool.running():
+        yield CellRunner(pool, gateway)
 
 
 @mcp.tool(
@@ -36,11 +28,7 @@ async def gateway_client(settings: Settings) -> AsyncIterator[GatewayClient]:
     needs=[Need("Python sandbox", partial(problem_with, "python"))],
 )
 async def run_python(
-    pool: InterpreterPool,
-    gateway: GatewayClient,
-    call: Call,
-    code: str,
-    timeout_seconds: float | None = None,
+    runner: CellRunner, call: Call, code: str, timeout_seconds: float | None = None
 ) -> dict[str, Any]:
     """Run Python like a notebook cell: variables persist between calls. Has numpy, pandas, scipy,
     matplotlib and biopython; no network. The working folder holds the session's files. Returns
@@ -51,16 +39,12 @@ async def run_python(
         code: Python source.
         timeout_seconds: Interrupt after this long; variables are kept.
     """
-    return await run_cell(pool, gateway, call, "python", code, timeout_seconds)
+    return await runner.run(call, "python", code, timeout_seconds)
 
 
 @mcp.tool(destructive=True, runs_code=True, needs=[Need("R sandbox", partial(problem_with, "r"))])
 async def run_r(
-    pool: InterpreterPool,
-    gateway: GatewayClient,
-    call: Call,
-    code: str,
-    timeout_seconds: float | None = None,
+    runner: CellRunner, call: Call, code: str, timeout_seconds: float | None = None
 ) -> dict[str, Any]:
     """Run R like a notebook cell: variables persist between calls. Has ggplot2; no network. The
     working folder holds the session's files. Returns stdout, stderr, the last expression's value,
@@ -70,16 +54,16 @@ async def run_r(
         code: R source.
         timeout_seconds: Interrupt after this long; variables are kept.
     """
-    return await run_cell(pool, gateway, call, "r", code, timeout_seconds)
+    return await runner.run(call, "r", code, timeout_seconds)
 
 
 @mcp.tool(destructive=True)
 async def sandbox_reset(
-    pool: InterpreterPool, call: Call, language: Language | None = None
+    runner: CellRunner, call: Call, language: Language | None = None
 ) -> dict[str, Any]:
     """Start Python and R afresh: running code stops and variables go. Files stay.
 
     Args:
         language: Reset only this one.
     """
-    return {"reset": await pool.reset(call, [language] if language else ["python", "r"])}
+    return {"reset": await runner.pool.reset(call, [language] if language else ["python", "r"])}
