@@ -2,17 +2,19 @@
 
 import os
 import signal
+from functools import partial
 
 import psutil
 import pytest
-from labrack_shared.testing.job_contract import JobBackendContract, gone
 from one_node_slurm import one_node_slurm, slurm
 from synthetic_speech import WHISPER, recording, speech
 from toy_runs import REGISTERED, fail_then_cancel_then_finish, hanging_task, save_samples, start
 
 from labrack_hpc.server import server
 from labrack_hpc.slurm import SlurmBackend
-from labrack_shared.testing import eventually
+from labrack_shared import ToolServer
+from labrack_shared.testing import eventually, toy_job
+from labrack_shared.testing.job_contract import JobBackendContract, gone
 
 pytestmark = [pytest.mark.heavy, pytest.mark.xdist_group("slurm")]
 
@@ -30,7 +32,12 @@ def queue():
 
 class TestSlurmBackend(JobBackendContract):
     backend = "slurm"
-    factory = SlurmBackend
+
+    @pytest.fixture
+    def lab_with(self, serve, monkeypatch):
+        """The toy tool under this server's name, which gives it the `slurm` settings."""
+        monkeypatch.setitem(toy_job.mcp.job_backends, self.backend, SlurmBackend)
+        return partial(serve, ToolServer("hpc", toy_job))
 
     def test_a_job_that_waits_in_the_queue_says_so_and_can_be_cancelled(self, lab_with):
         alice = lab_with(slurm={"queue": "closed"}).user()
