@@ -175,10 +175,9 @@ def test_until_the_servers_are_listed_each_of_them_must_allow_it(rig):
     assert send_as(gateway, "alice", "admin", "PUT", FILE).status_code == 200
 
 
-def test_a_link_that_names_no_groups_is_refused(gateway, name):
-    refusal = send(gateway.http(), "GET", LINK, link(gateway, "download", name, ()))
-    assert error_of(refusal) == (
-        403,
-        "forbidden",
-        "This link was made before labrack was upgraded.",
-    )
+def test_a_link_from_before_the_upgrade_works_until_a_rule_allows_nobody(rig):
+    gateway = rig.gateway(servers=rig.built_in(), acl=[{"server": "toy", "allowed_groups": ["a"]}])
+    token = link(gateway, "upload", "alice", ())
+    assert send(gateway.http(), "PUT", LINK, token).status_code == 200
+    gateway.allow("file_write")
+    assert send(gateway.http(), "PUT", LINK, token).status_code == 403

@@ -38,7 +38,8 @@ class Acl:
         # The glob that spells out more characters is the more specific; then the later one.
         globs = [name for name in reversed(self._tools) if WILDCARD.search(name)]
         self._globs = sorted(globs, key=lambda glob: -len(WILDCARD.sub("", glob)))
-        self._named = BUILT_IN_GROUPS.union(*self._servers.values(), *self._tools.values())
+        self.named_groups = BUILT_IN_GROUPS.union(*self._servers.values(), *self._tools.values())
+        """Every group that a rule names. Logging in grants nothing by itself."""
 
     def groups_for(self, server: str, tool: str | None = None) -> frozenset[str]:
         """The groups that may use a tool or, without one, a server's prompts and resources."""
@@ -71,7 +72,3 @@ class Acl:
             if could_match and not allowed.isdisjoint(groups):
                 return True
         return False
-
-    def knows(self, groups: Sequence[str]) -> bool:
-        """Whether any rule names one of these groups. Logging in grants nothing by itself."""
-        return not self._named.isdisjoint(groups)

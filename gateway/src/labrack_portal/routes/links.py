@@ -1,5 +1,7 @@
 """One file as raw bytes, by a signed link. The rules in force apply to the link's maker."""
 
+from dataclasses import replace
+
 from fastapi import APIRouter, Request
 from starlette.responses import Response
 
@@ -43,9 +45,9 @@ def _maker(portal: PortalServices, link: Link, action: str) -> Principal:
     if link.action != action:
         how = "curl -T FILE URL" if link.action == "upload" else "curl -OJ URL"
         raise Forbidden(f"This link is only for one {link.action}.", f"Use it with `{how}`.")
-    if not link.groups:
-        raise Forbidden("This link was made before labrack was upgraded.", "Ask for a new one.")
-    maker = Principal(link.caller, issued=link.issued)
+    # A link from an earlier labrack names no groups, so only a rule that allows nobody closes it.
+    groups = tuple(link.groups or portal.gateway.catalog.acl.named_groups)
+    maker = Principal(replace(link.caller, groups=groups), issued=link.issued)
     try:
         portal.gateway.authenticator.refuse_if_revoked(maker)
     except Unauthenticated:
