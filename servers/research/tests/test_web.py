@@ -108,11 +108,13 @@ def test_a_page_gives_its_main_text(scientist, replay, charset):
 
 
 @pytest.mark.parametrize("encoding", ["shift_jis", "utf-8"])
-def test_a_page_may_name_its_charset_itself(scientist, replay, encoding):
-    page = f'<html><head><meta charset="{encoding}"><title>酵素</title></head><p>{"酵素" * 200}</p>'
+@pytest.mark.parametrize("meta", ['<meta charset="{}">', ""])
+def test_a_page_needs_no_charset_in_its_header(scientist, replay, encoding, meta):
+    body = "酵素の活性は温度によって変わります。" * 40
+    page = f"<html><head>{meta.format(encoding)}<title>酵素</title></head><p>{body}</p>"
     replay.on("/site/page", Reply(page.encode(encoding), 200, {"Content-Type": "text/html"}))
     reply = scientist.result("web_read", url=f"{replay.url}/site/page")
-    assert (reply["title"], reply["text"]) == ("酵素", "酵素" * 200)
+    assert (reply["title"], reply["text"]) == ("酵素", body)
 
 
 def test_long_plain_empty_and_binary_pages(scientist, replay):

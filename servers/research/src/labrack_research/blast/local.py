@@ -20,22 +20,11 @@ from labrack_research.blast.request import (
     fingerprint,
 )
 from labrack_research.settings import Blast
-from labrack_shared import (
-    Call,
-    ExecutionFailed,
-    InvalidInput,
-    Program,
-    Unavailable,
-    child_environment,
-    locked,
-    read_fasta,
-    read_record,
-    remove_tree,
-    run_watched,
-    timestamp,
-    write_record,
-)
-from labrack_shared.sequences import DATABASE_TYPES, Kind, KindTally, Record, for_blast
+from labrack_shared import locked, read_record, remove_tree, run_watched, timestamp, write_record
+from labrack_shared.call import Call
+from labrack_shared.errors import ExecutionFailed, InvalidInput, Unavailable
+from labrack_shared.programs import Program, child_environment
+from labrack_shared.sequences import DATABASE_TYPES, Kind, KindTally, Record, for_blast, read_fasta
 
 log = logging.getLogger(__name__)
 

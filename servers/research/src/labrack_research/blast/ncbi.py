@@ -19,18 +19,14 @@ from labrack_research.markup import plain_text
 from labrack_research.net.rate_limit import ServiceRateLimit, pause
 from labrack_research.net.service import PARSE_ERRORS, Service, connect
 from labrack_research.settings import Blast, Endpoint, Services
-from labrack_shared import (
-    Call,
+from labrack_shared import Call, read_record, timestamp, without_empty, write_record
+from labrack_shared.errors import (
     ExecutionFailed,
     InvalidInput,
     LimitExceeded,
     RateLimited,
     TimedOut,
     Unavailable,
-    read_record,
-    timestamp,
-    without_empty,
-    write_record,
 )
 from labrack_shared.sequences import PROGRAMS, Kind, ProgramName
 

@@ -10,16 +10,8 @@ from typing import IO, Any
 from xml.etree.ElementTree import Element, iterparse
 
 from labrack_research.blast.request import Queries
-from labrack_shared import (
-    Brief,
-    Call,
-    ExecutionFailed,
-    Rows,
-    result_file,
-    shorten,
-    wanted_whole,
-    without_empty,
-)
+from labrack_shared import Brief, Call, Rows, result_file, shorten, wanted_whole, without_empty
+from labrack_shared.errors import ExecutionFailed
 
 POSITIONS = ("query_start", "query_end", "subject_start", "subject_end")
 SCORES = ("percent_identity", "evalue", "bit_score", "alignment_length", *POSITIONS)

@@ -10,17 +10,8 @@ from labrack_research.databases.batches import Lookup
 from labrack_research.databases.uniprot import ACCESSION, normal_accession
 from labrack_research.net.service import Service, connect
 from labrack_research.settings import AlphaFold
-from labrack_shared import (
-    Call,
-    InvalidInput,
-    NotFound,
-    Rows,
-    save_json,
-    save_table,
-    wanted_whole,
-    without_empty,
-)
-from labrack_shared.replies import RESULTS_FOLDER
+from labrack_shared import Call, InvalidInput, NotFound, Rows, save_json, save_table, without_empty
+from labrack_shared.replies import RESULTS_FOLDER, wanted_whole
 
 ModelJson = dict[str, Any]
 FileFormat = Literal["cif", "pdb"]

@@ -4,17 +4,16 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, TypeVar
 
 from labrack_research.net.service import Service
-from labrack_shared import (
+from labrack_shared import Rows, save_table
+from labrack_shared.errors import (
     Forbidden,
     InvalidInput,
     LabrackError,
     LimitExceeded,
     NotFound,
     RateLimited,
-    Rows,
     TimedOut,
     Unavailable,
-    save_table,
 )
 
 Id = TypeVar("Id")

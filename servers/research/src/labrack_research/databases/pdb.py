@@ -10,17 +10,8 @@ from labrack_research.databases.batches import Lookup, in_batches
 from labrack_research.databases.uniprot import ACCESSION, normal_accession, taxon_of
 from labrack_research.net.service import Service, connect
 from labrack_research.settings import Endpoint, Rcsb
-from labrack_shared import (
-    Call,
-    Excerpt,
-    InvalidInput,
-    Rows,
-    Unavailable,
-    read_fasta,
-    save_json,
-    shorten,
-    without_empty,
-)
+from labrack_shared import Call, Excerpt, Rows, read_fasta, save_json, shorten, without_empty
+from labrack_shared.errors import InvalidInput, Unavailable
 from labrack_shared.replies import RESULTS_FOLDER
 
 Method = Literal["xray", "em", "nmr"]

@@ -10,16 +10,8 @@ from labrack_research.databases.batches import Lookup, in_batches
 from labrack_research.net.rate_limit import pause
 from labrack_research.net.service import Service, connect
 from labrack_research.settings import PubChem, Services
-from labrack_shared import (
-    Call,
-    InvalidInput,
-    NotFound,
-    Rows,
-    TimedOut,
-    save_table,
-    shorten,
-    without_empty,
-)
+from labrack_shared import Call, Rows, save_table, shorten, without_empty
+from labrack_shared.errors import InvalidInput, NotFound, TimedOut
 
 QueryKind = Literal["name", "cas", "smiles", "inchi", "inchikey", "formula", "cid"]
 

@@ -18,19 +18,8 @@ from labrack_research.databases.uniprot_entry import EntryJson
 from labrack_research.net.rate_limit import pause
 from labrack_research.net.service import Service, connect
 from labrack_research.settings import UniProt
-from labrack_shared import (
-    Brief,
-    Call,
-    InvalidInput,
-    NotFound,
-    Rows,
-    TimedOut,
-    Unavailable,
-    result_file,
-    save_table,
-    save_text,
-    without_empty,
-)
+from labrack_shared import Brief, Call, Rows, result_file, save_table, save_text, without_empty
+from labrack_shared.errors import InvalidInput, NotFound, TimedOut, Unavailable
 
 ACCESSION = re.compile(
     r"(?:[OPQ][0-9][A-Z0-9]{3}[0-9]|[A-NR-Z][0-9](?:[A-Z][A-Z0-9]{2}[0-9]){1,2})(?:-[0-9]{1,3})?"

@@ -16,16 +16,8 @@ from labrack_research.documents.freshness import (
 from labrack_research.documents.index import DocumentIndex, IndexedFile
 from labrack_research.documents.readers import READERS, read_document, suffix_of
 from labrack_research.settings import Documents
-from labrack_shared import (
-    Call,
-    Cancelled,
-    Entry,
-    LabrackError,
-    LimitExceeded,
-    Worker,
-    format_bytes,
-    split_path,
-)
+from labrack_shared import Call, Entry, Worker, format_bytes, split_path
+from labrack_shared.errors import Cancelled, LabrackError, LimitExceeded
 
 COMMIT_SECONDS = 1
 SKIPPED_SHOWN = 10

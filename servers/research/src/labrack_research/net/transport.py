@@ -17,15 +17,8 @@ from urllib3.exceptions import InvalidHeader, ReadTimeoutError
 
 from labrack_research.net.rate_limit import LONGEST_WAIT, ServiceRateLimit, pause
 from labrack_research.settings import Services
-from labrack_shared import (
-    Call,
-    LimitExceeded,
-    RateLimited,
-    TimedOut,
-    Unavailable,
-    format_bytes,
-    outbound,
-)
+from labrack_shared import Call, format_bytes, outbound
+from labrack_shared.errors import LimitExceeded, RateLimited, TimedOut, Unavailable
 from labrack_shared.version import VERSION
 
 log = logging.getLogger(__name__)

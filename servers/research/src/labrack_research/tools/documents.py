@@ -14,16 +14,8 @@ from labrack_research.documents.search import Mode, search
 from labrack_research.documents.vector_search import VectorSearch
 from labrack_research.per_user_limit import PerUserLimit
 from labrack_research.settings import Documents
-from labrack_shared import (
-    Call,
-    InvalidInput,
-    LimitExceeded,
-    Need,
-    NotFound,
-    Scheduler,
-    Settings,
-    Toolset,
-)
+from labrack_shared import Call, Need, Scheduler, Settings, Toolset
+from labrack_shared.errors import InvalidInput, LimitExceeded, NotFound
 
 mcp = Toolset()
 

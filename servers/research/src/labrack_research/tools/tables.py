@@ -11,17 +11,8 @@ from pydantic import Field
 from labrack_research.per_user_limit import PerUserLimit
 from labrack_research.tables import queries
 from labrack_research.tables.naming import name_tables, table_name
-from labrack_shared import (
-    Call,
-    InvalidInput,
-    LimitExceeded,
-    Rows,
-    Settings,
-    Toolset,
-    normal_path,
-    wanted_whole,
-)
-from labrack_shared.replies import BUDGET, RESULTS_FOLDER, whole_limit
+from labrack_shared import Call, InvalidInput, LimitExceeded, Rows, Settings, Toolset, normal_path
+from labrack_shared.replies import BUDGET, RESULTS_FOLDER, wanted_whole, whole_limit
 from labrack_shared.tables import TableSelection
 from labrack_shared.tables.reading import run_on_tables
 

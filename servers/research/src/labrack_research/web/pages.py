@@ -1,6 +1,5 @@
 """A web page's main text."""
 
-import re
 from email.message import Message
 from typing import Any
 
@@ -10,7 +9,6 @@ from labrack_research.settings import Web
 from labrack_shared import Call, InvalidInput, Text, decode_text, shorten, timestamp, without_empty
 
 HTML = ("text/html", "application/xhtml+xml")
-META_CHARSET = re.compile(rb"""<meta[^>]+charset\s*=\s*["']?([\w-]+)""", re.IGNORECASE)
 NEXT_STEP = "Save it with file_fetch; document_index reads PDFs, and table_preview tables."
 
 
@@ -23,11 +21,12 @@ def read(call: Call, url: str) -> dict[str, Any]:
             raise InvalidInput(f"That is not a page but a file ({kind}).", NEXT_STEP)
         body = b"".join(read_chunks(call, response, host, call.settings[Web].max_page))
     charset = declared.get_content_charset()
-    if kind in HTML and not charset and (in_page := META_CHARSET.search(body[:4096])):
-        charset = in_page[1].decode()
-    if (page := decode_text(body, charset)) is None:
+    if kind in HTML and not charset:  # HTML names its own, which its parser reads.
+        title, text = _main_text(body, response.url)
+    elif (page := decode_text(body, charset)) is not None:
+        title, text = _main_text(page, response.url) if kind in HTML else (None, page)
+    else:
         raise InvalidInput("That is not a page but a binary file.", NEXT_STEP)
-    title, text = _main_text(page, response.url) if kind in HTML else (None, page)
     reply = without_empty(
         {"url": shorten(response.url, 1000), "title": title and shorten(title, 300)}
     )
@@ -38,7 +37,7 @@ def read(call: Call, url: str) -> dict[str, Any]:
     return {**reply, "text": Text(text, "page.md" if kind in HTML else "page.txt")}
 
 
-def _main_text(page: str, url: str) -> tuple[str | None, str]:
+def _main_text(page: str | bytes, url: str) -> tuple[str | None, str]:
     import trafilatura
 
     if (tree := trafilatura.load_html(page)) is None:
