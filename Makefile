@@ -18,7 +18,7 @@ demo: setup
 setup: .venv/installed
 	@scripts/install-programs
 
-.venv/installed: constraints.txt pyproject.toml $(PACKAGES:%=%/pyproject.toml)
+.venv/installed: constraints.txt pyproject.toml shared/testkit/pyproject.toml $(PACKAGES:%=%/pyproject.toml)
 	@scripts/install-packages "$(PYTHON)"
 	@touch $@
 

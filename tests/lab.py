@@ -22,7 +22,7 @@ from anyio.from_thread import start_blocking_portal
 
 from labrack_gateway.auth.local import LocalTokens
 from labrack_shared.identity import SESSION_HEADER, TEAM_HEADER
-from labrack_shared.testing import GatewayUser
+from labrack_testkit.gateway_user import GatewayUser
 
 BIN = Path(sys.executable).parent
 # Nothing listens here, so a test that forgets to name a service reaches no real one.

@@ -19,7 +19,7 @@ from PIL import Image
 from service_replay import Replay, Reply
 from synthetic_services import RELEASE, entry, lab_settings, sequence_of, serve_entries, serve_model
 
-from labrack_shared.testing.workbooks import workbook
+from labrack_testkit.workbooks import workbook
 
 pytestmark = pytest.mark.xdist_group("journeys")
 

@@ -5,8 +5,8 @@ from page_reader import Reader
 
 from labrack_shared.identity import LOCAL_ISSUER, Caller
 from labrack_shared.settings import Settings
-from labrack_shared.testing.workbooks import workbook
 from labrack_shared.workspace.workspaces import Workspaces
+from labrack_testkit.workbooks import workbook
 
 pytestmark = pytest.mark.xdist_group("lab")
 

@@ -15,7 +15,7 @@ from labrack_gateway.auth.local import LocalTokens
 from labrack_gateway.settings import GatewaySettings
 from labrack_shared.protocol.listening import listen
 from labrack_shared.serving import ToolServer
-from labrack_shared.testing import GatewayUser
+from labrack_testkit.gateway_user import GatewayUser
 
 
 class Rig:

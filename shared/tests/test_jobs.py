@@ -5,8 +5,8 @@ import toy_tools
 
 from labrack_shared.serving import ToolServer
 from labrack_shared.testing import eventually
-from labrack_shared.testing.job_contract import JobBackendContract, gone, pids_of
 from labrack_shared.workspace.workspaces import Workspaces
+from labrack_testkit.job_contract import JobBackendContract, gone, pids_of
 
 
 class TestLocalBackend(JobBackendContract):

@@ -2,7 +2,7 @@ import pytest
 
 from labrack_shared import Cancelled, run_watched
 from labrack_shared.testing import eventually
-from labrack_shared.testing.job_contract import gone
+from labrack_testkit.job_contract import gone
 
 
 def stop_once_written(file):

@@ -12,7 +12,7 @@ from labrack_shared.settings import Tables
 from labrack_shared.tables import TableSelection
 from labrack_shared.tables.engine import Engine
 from labrack_shared.tables.source import Thresholds
-from labrack_shared.testing.workbooks import workbook
+from labrack_testkit.workbooks import workbook
 
 CLEAN = "id,gene,conc µM,reads\n007,SEPT2,1.5,1200\n010,MARCH1,-0.25,35\n123,NA,1234.5,7\n"
 COLUMNS = ["id", "gene", "conc µM", "reads"]

@@ -11,9 +11,9 @@ from labrack_shared.errors import Cancelled, LimitExceeded, OutsideSession, Time
 from labrack_shared.identity import Caller
 from labrack_shared.settings import Settings
 from labrack_shared.tables import read_table
-from labrack_shared.testing.workbooks import workbook
 from labrack_shared.worker import Worker
 from labrack_shared.workspace.workspaces import Workspaces
+from labrack_testkit.workbooks import workbook
 
 
 @pytest.fixture

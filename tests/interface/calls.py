@@ -22,7 +22,7 @@ from synthetic_sequences import KINASE, PROTEINS
 from synthetic_speech import WHISPER, recording, speech
 
 from labrack_shared.testing import eventually
-from labrack_shared.testing.workbooks import workbook
+from labrack_testkit.workbooks import workbook
 
 JOB_KEYS = {"job_id", "tool", "state", "created_at", "started_at", "finished_at"}
 JOB_KEYS |= {"progress", "log_tail"}

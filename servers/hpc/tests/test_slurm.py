@@ -14,7 +14,7 @@ from labrack_hpc.server import server
 from labrack_hpc.slurm import SlurmBackend
 from labrack_shared import ToolServer
 from labrack_shared.testing import eventually, toy_job
-from labrack_shared.testing.job_contract import JobBackendContract, gone
+from labrack_testkit.job_contract import JobBackendContract, gone
 
 pytestmark = [pytest.mark.heavy, pytest.mark.xdist_group("slurm")]
 

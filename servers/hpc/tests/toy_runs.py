@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from labrack_shared.testing import eventually
-from labrack_shared.testing.job_contract import gone
+from labrack_testkit.job_contract import gone
 
 TOY = Path(__file__).parent / "toy_pipeline"
 REGISTERED = {"name": "toy", "path": TOY, "profile": "campus"}

@@ -15,7 +15,7 @@ from labrack_research.server import server
 from labrack_shared import Conflict
 from labrack_shared.replies import BUDGET, size_of
 from labrack_shared.testing import Harness
-from labrack_shared.testing.workbooks import workbook
+from labrack_testkit.workbooks import workbook
 
 pytestmark = pytest.mark.xdist_group("documents")
 

@@ -8,7 +8,7 @@ import pytest
 
 from labrack_research.server import server
 from labrack_shared.replies import BUDGET, size_of
-from labrack_shared.testing.workbooks import workbook
+from labrack_testkit.workbooks import workbook
 
 COUNTS = "gene;sample;reads\nSEPT2;007;1,5\nSEPT2;010;2,5\nTP53;007;\n"
 

@@ -1,3 +1,3 @@
-from labrack_shared.testing.toy_job import mcp
+from labrack_testkit.toy_job import mcp
 
 __all__ = ["mcp"]

@@ -9,8 +9,8 @@ from labrack_shared.identity import Caller
 from labrack_shared.jobs import JobRequest
 from labrack_shared.programs import Program
 from labrack_shared.settings import Settings
-from labrack_shared.testing import toy_job
 from labrack_shared.tools import Toolset
+from labrack_testkit import toy_job
 
 mcp = Toolset()
 

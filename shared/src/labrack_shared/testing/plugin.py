@@ -14,7 +14,6 @@ from labrack_shared.testing.harness import Harness
 
 
 def pytest_configure() -> None:
-    pytest.register_assert_rewrite("labrack_shared.testing.job_contract")
     os.environ.update(NO_TELEMETRY)
 
 

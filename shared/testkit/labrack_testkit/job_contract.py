@@ -9,9 +9,9 @@ import psutil
 import pytest
 
 from labrack_shared.serving import ToolServer
-from labrack_shared.testing import toy_job
 from labrack_shared.testing.harness import Harness, ToolUser, eventually
 from labrack_shared.tools import BackendFactory
+from labrack_testkit import toy_job
 
 Start = Callable[..., Harness]
 

@@ -1,0 +1,1 @@
+"""Contract suites and test doubles that the tests of several packages share. Not shipped."""
