@@ -22,8 +22,8 @@ from .formatting import to_json_value as to_json_value
 from .formatting import without_empty as without_empty
 from .history.lineage import file_history as file_history
 from .identity import Caller as Caller
+from .jobs import as_job as as_job
 from .jobs.backends import JobBackend as JobBackend
-from .jobs.request import as_job as as_job
 from .jobs.scheduler import Scheduler as Scheduler
 from .paths import normal_path as normal_path
 from .paths import split_path as split_path

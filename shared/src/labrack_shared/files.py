@@ -222,7 +222,7 @@ class SessionFiles:
         path = "/".join(parts)
         with (
             confine.open_folder(self.root, folders, create=create, owner=self.owner) as parent,
-            confine.naming(path, parent),
+            confine.translating_errors(path, parent),
         ):
             yield parent, name, path
 

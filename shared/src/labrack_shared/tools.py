@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from types import ModuleType
 from typing import Any, TypeVar, get_args, get_type_hints
 
-from labrack_shared.jobs import JobBackend
+from labrack_shared.jobs.backends import JobBackend
 from labrack_shared.programs import Need, Program
 from labrack_shared.settings import Settings
 

@@ -58,7 +58,7 @@ class Worker:
         entry = f"{function.__module__}:{function.__qualname__}"
         caller = current_caller.get()
         request = json.dumps([entry, arguments, asdict(caller) if caller else None])
-        with suppress(BrokenPipeError):  # Its death is reported below.
+        with suppress(BrokenPipeError):  # If it has ended, that is reported below.
             process.stdin.write(request.encode() + b"\n")
             process.stdin.flush()
         answer = select.poll()
@@ -71,7 +71,7 @@ class Worker:
         if not line.endswith(b"\n"):
             status = process.wait()
             self._stop()
-            raise self._death(doing, status)
+            raise self._failure(doing, status)
         reply = json.loads(line)
         if "error" in reply:
             raise LabrackError.from_json(reply)
@@ -93,7 +93,7 @@ class Worker:
             with suppress(BrokenPipeError), process:
                 process.kill()
 
-    def _death(self, doing: str, status: int) -> LabrackError:
+    def _failure(self, doing: str, status: int) -> LabrackError:
         if status == -signal.SIGALRM:
             return TimedOut(f"{doing} took more than {self._seconds} s, the limit.")
         # Native code aborts when it is refused memory.

@@ -6,9 +6,10 @@ import subprocess
 import time
 from typing import Any
 
+from labrack_shared import JobRequest
 from labrack_shared.call import Call
 from labrack_shared.errors import ExecutionFailed
-from labrack_shared.jobs import JobRequest, as_job
+from labrack_shared.jobs import as_job
 from labrack_shared.tools import Toolset
 
 mcp = Toolset()

@@ -4,10 +4,11 @@ import sys
 import time
 from typing import Any
 
+from labrack_shared import JobRequest
 from labrack_shared.call import Call
 from labrack_shared.errors import ExecutionFailed, TimedOut
 from labrack_shared.files import SessionFiles
-from labrack_shared.jobs import JobRequest, as_job
+from labrack_shared.jobs import as_job
 from labrack_shared.programs import Program
 from labrack_shared.tools import Toolset
 

@@ -4,9 +4,9 @@ from collections.abc import AsyncIterator
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from labrack_shared import JobRequest
 from labrack_shared.call import Call
 from labrack_shared.identity import Caller
-from labrack_shared.jobs import JobRequest
 from labrack_shared.programs import Program
 from labrack_shared.settings import Settings
 from labrack_shared.tools import Toolset

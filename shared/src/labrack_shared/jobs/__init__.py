@@ -1,7 +1,25 @@
 """Jobs: calls that go on after their reply, in their server or in a process of their own."""
 
-from labrack_shared.jobs.backends import JobBackend
-from labrack_shared.jobs.request import as_job
-from labrack_shared.workspace.jobs import Job, JobRequest
+from collections.abc import Callable
+from typing import Any
 
-__all__ = ["Job", "JobBackend", "JobRequest", "as_job"]
+from labrack_shared.formatting import to_json_value
+from labrack_shared.workspace.jobs import JobRequest
+
+
+def as_job(
+    function: Callable[..., object],
+    arguments: dict[str, Any],
+    *,
+    backend: str = "local",
+    wait: bool = True,
+    key: str | None = None,
+) -> JobRequest:
+    """What a tool returns to have `function(call, **arguments)` run in a process of its own.
+
+    The function must be importable, and its arguments are stored as JSON and restored by their
+    annotations. With `wait`, a job that ends in time answers as if the tool had done the work.
+    While a job with the same `key` is unfinished in the session, that one is reused.
+    """
+    entry = f"{function.__module__}:{function.__qualname__}"
+    return JobRequest(entry, to_json_value(arguments), backend, wait, key)

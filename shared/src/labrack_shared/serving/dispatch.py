@@ -13,13 +13,13 @@ import anyio.to_thread
 from labrack_shared.call import Call
 from labrack_shared.errors import Cancelled, LabrackError, explain
 from labrack_shared.formatting import to_json_value
-from labrack_shared.jobs import Job, JobRequest
 from labrack_shared.programs import programs_run
 from labrack_shared.protocol.jobs import follow
 from labrack_shared.results import has_markers, make_reply
 from labrack_shared.serving.runtime import Runtime
 from labrack_shared.storage.full_disk import RETRY_SECONDS, blame_disk, unless_full
 from labrack_shared.tools import ToolDefinition
+from labrack_shared.workspace.jobs import Job, JobRequest
 
 PROGRESS_SECONDS = 0.5
 

@@ -23,11 +23,11 @@ def open_folder(
     root: Path, parts: Sequence[str], *, create: bool = False, owner: int | None = None
 ) -> Iterator[int]:
     """A descriptor of the folder `parts` below `root`."""
-    with naming("/".join(parts) or "."):
+    with translating_errors("/".join(parts) or "."):
         folder = os.open(root, FOLDER_FLAGS)
     try:
         for depth, part in enumerate(parts, 1):
-            with naming("/".join(parts[:depth]), folder):
+            with translating_errors("/".join(parts[:depth]), folder):
                 if create:
                     with suppress(FileExistsError):
                         os.mkdir(part, dir_fd=folder)
@@ -41,7 +41,7 @@ def open_folder(
 
 
 @contextmanager
-def naming(path: str, parent: int | None = None) -> Iterator[None]:
+def translating_errors(path: str, parent: int | None = None) -> Iterator[None]:
     """Say what the system refused about `path` in the user's terms, without the host's paths."""
     try:
         yield

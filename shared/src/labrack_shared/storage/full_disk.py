@@ -26,14 +26,14 @@ def unless_full() -> Iterator[None]:
 
 
 def blame_disk(error: LabrackError, data_dir: Path) -> LabrackError:
-    """The real cause, where a library or a user's code met the full disk in words of its own."""
+    """Say that the disk is full, where a library or a user's code reported that in its own way."""
     is_likely = error.code == LabrackError.code or NO_ROOM.search(error.message)
     if not (is_likely or isinstance(error, ExecutionFailed)) or not _is_full(data_dir):
         return error
     full = disk_is_full(error.details)
     if is_likely:
         return full
-    # A program may have had no room even for its last words. Or the fault is in the user's code.
+    # A program may have had no room to write its error. Or the fault is in the user's code.
     message = f"{error.message} {full.message} That may be the cause."
     return ExecutionFailed(message, full.next_step, details=error.details)
 

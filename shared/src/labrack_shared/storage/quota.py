@@ -15,7 +15,7 @@ REUSE_FACTOR = 10
 
 
 class Quota:
-    """One user's quota. The disk is the ledger, since sandboxes and jobs write there too."""
+    """One user's quota. Use is measured on disk, since sandboxes and jobs write there too."""
 
     def __init__(self, limit: int, folders: Callable[[], Sequence[Path]]) -> None:
         self.limit = limit

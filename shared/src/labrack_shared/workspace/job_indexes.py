@@ -4,7 +4,6 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any
 
 from labrack_shared.errors import Cancelled
 from labrack_shared.identity import Caller
@@ -47,10 +46,11 @@ class ActiveJobs:
 class JobEnd:
     job_id: str
     tool: str
+    server: str
     caller: Caller
-    outcome: str
-    """`ok`, `lost`, or the code of its error."""
-    seconds: float
+    outcome: str = Cancelled.code
+    """`ok`, `lost`, or the code of its error. A job deleted before its end counts as cancelled."""
+    seconds: float = 0
     """From its submission to its end."""
 
 
@@ -68,36 +68,33 @@ class UnauditedJobs:
         spec = job.spec
         with unless_full():  # The caller must still learn of the job.
             if job.mark_handed_out():
-                record = {"tool": spec.tool, "caller": asdict(spec.caller), "created": spec.created}
-                write_record(self._folder / f"{spec.caller.mcp_session_id}.{job.id}", record)
+                end = JobEnd(job.id, spec.tool, spec.server, spec.caller)
+                write_record(self._folder / f"{spec.caller.mcp_session_id}.{job.id}", asdict(end))
 
     def report(self, write: Callable[[JobEnd], object]) -> None:
         """Pass on each end that has come, once, however many processes ask. It blocks."""
         with locked(self._folder / ".lock"):
             for entry in self._folder.glob("[!.]*"):
                 job = _job_of(self._data, entry)
-                if (job.finished or not job.exists) and (record := read_record(entry)):
-                    record |= _end_of(job, record)
-                    caller = Caller.from_json(record["caller"])
-                    outcome = record.get("outcome", Cancelled.code)  # Deleted while unfinished.
-                    write(JobEnd(job.id, record["tool"], caller, outcome, record.get("seconds", 0)))
+                if job.finished or not job.exists:
+                    write(self._read(entry))
                     entry.unlink()
 
     def keep_outcomes(self, mcp_session_id: str) -> None:
         """Copy how a session's jobs ended, before their records are deleted."""
         with unless_full(), locked(self._folder / ".lock"):
             for entry in self._folder.glob(f"{mcp_session_id}.*"):
-                if record := read_record(entry):
-                    write_record(entry, record | _end_of(_job_of(self._data, entry), record))
+                write_record(entry, asdict(self._read(entry)))
 
-
-def _end_of(job: Job, record: dict[str, Any]) -> dict[str, Any]:
-    if (outcome := job.outcome) is None:
-        return {}
-    state = outcome["state"]
-    code = outcome["failure"]["error"]["code"] if state == "failed" else state
-    seconds = outcome["finished"] - record["created"]
-    return {"outcome": "ok" if state == "succeeded" else code, "seconds": seconds}
+    def _read(self, entry: Path) -> JobEnd:
+        job, end = _job_of(self._data, entry), read_record(entry) or {}
+        end["caller"] = Caller.from_json(end["caller"])
+        if outcome := job.outcome:
+            state = outcome["state"]
+            code = outcome["failure"]["error"]["code"] if state == "failed" else state
+            end["outcome"] = "ok" if state == "succeeded" else code
+            end["seconds"] = outcome["finished"] - job.spec.created
+        return JobEnd(**end)
 
 
 def _job_of(data: DataFolder, entry: Path) -> Job:

@@ -22,7 +22,7 @@ from labrack_shared.history.export.contents import (
     NOTEBOOK,
     REPLAY,
     Contents,
-    Packed,
+    PackedFile,
 )
 from labrack_shared.history.export.crate import metadata_of
 from labrack_shared.history.export.methods import methods_of
@@ -101,7 +101,7 @@ def _choose(call: Call, target: str) -> tuple[list[Entry], dict[str, str]]:
 
 def _pack(
     call: Call, archive: zipfile.ZipFile, entries: list[Entry], left_out: dict[str, str]
-) -> dict[str, Packed]:
+) -> dict[str, PackedFile]:
     files, names, packed = call.session.files, SafeNames(), {}
     told = time.monotonic()
     for done, entry in enumerate(entries):
@@ -116,7 +116,7 @@ def _pack(
             continue
         with content:
             name = names.of(entry.path)
-            packed[entry.path] = Packed(_copy(call, entry.path, content, archive, name), name)
+            packed[entry.path] = PackedFile(_copy(call, entry.path, content, archive, name), name)
     return packed
 
 

@@ -16,8 +16,8 @@ FILES = "files"
 
 
 @dataclass(frozen=True)
-class Packed:
-    """A file of the session in the zip. Its hash is of the very bytes that were packed."""
+class PackedFile:
+    """A file of the session in the zip. Its hash is of the bytes that were packed."""
 
     file: FileState
     name: str
@@ -27,7 +27,7 @@ class Packed:
 class Contents:
     caller: Caller
     history: History
-    packed: dict[str, Packed]
+    packed: dict[str, PackedFile]
     """By their paths in the session."""
     left_out: dict[str, str]
     """Paths, each with the reason."""
@@ -46,7 +46,7 @@ class Contents:
     def missing_inputs(self) -> list[tuple[Step, FileState]]:
         return [(s, file) for s in self.work for file in s.inputs if not self.copy_of(file)]
 
-    def copy_of(self, file: FileState) -> Packed | None:
+    def copy_of(self, file: FileState) -> PackedFile | None:
         """The packed file with the same bytes, at the same path if it is still there."""
         here = self.packed.get(file.path)
         if here and file.content in (here.file.sha256, here.file.version):
@@ -60,5 +60,5 @@ class Contents:
         return None if self.copy_of(file) is self.packed[file.path] else "overwritten"
 
     @cached_property
-    def _by_hash(self) -> dict[str | None, Packed]:
+    def _by_hash(self) -> dict[str | None, PackedFile]:
         return {packed.file.sha256: packed for packed in self.packed.values()}

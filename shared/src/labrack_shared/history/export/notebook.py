@@ -1,4 +1,4 @@
-"""`notebook.ipynb`: the Python steps as cells, each after the laying out of what it read."""
+"""`notebook.ipynb`: the Python steps as cells, each after a cell that copies in its inputs."""
 
 import posixpath
 import re
@@ -24,7 +24,7 @@ def notebook_of(contents: Contents) -> dict[str, Any] | None:
         if step.code and step.code.language == "python":
             cells.add_python(step, step.code)
         else:
-            cells.pass_over(step)
+            cells.skip(step)
     if not cells.versions:
         return None
     versions = ", ".join(span(f"{name} {version}") for name, version in cells.versions.items())
@@ -65,7 +65,7 @@ class Cells:
         self._interpreter: str | None = None
         self._with_labrack: set[str] = set()
 
-    def pass_over(self, step: Step) -> None:
+    def skip(self, step: Step) -> None:
         for file in step.outputs:
             self._others_folders |= _folders_above(file)
 
@@ -74,7 +74,7 @@ class Cells:
         heading, source = f"## Step {step.number}", step.arguments.get("code", "")
         if why := self._why_not_run(step, code, source):
             self.cells.append(_text(f"{heading}\n\n{why}\n\n{block(source, 'python')}"))
-            self.pass_over(step)
+            self.skip(step)
             return
         notes: list[str] = []
         preparation = self._prepare(step, code, notes)
