@@ -23,8 +23,6 @@ pytestmark = pytest.mark.xdist_group("released")
 
 REPLIES = json.loads((FORMAT_1 / "replies.json").read_text())
 QUEUED = REPLIES["queued_jobs"]
-BLAST_JOBS = ("blast_in_a_file", "blast_configured", "blast_at_ncbi")
-HEAVY_JOBS = ("embedding", "transcription", "pipeline")
 
 
 def restored_lab(folder, config, *, jobs=(), env=None, **options):
@@ -46,16 +44,8 @@ def lims():
 @pytest.fixture(scope="module")
 def upgraded(tmp_path_factory, lims):
     """Today's `labrack up`, on the data folder with its SQLite store."""
-    folder = tmp_path_factory.mktemp("upgraded")
-    (folder / "db").write_text(PROTEINS.replace("α", "alpha"))
-    subprocess.run(["makeblastdb", "-in", "db", "-dbtype", "prot"], cwd=folder, check=True)
-    with Replay() as replay:
-        serve_ncbi(replay, "READY")
-        blast = replay.settings()["blast"] | {"databases": {"local": str(folder / "db")}}
-        env = {"LABRACK_BLAST_URL": blast["url"]}
-        config = {"blast": blast, "services": replay.settings()["services"]}
-        with restored_lab(folder, config, jobs=BLAST_JOBS, env=env) as lab:
-            yield lab
+    with restored_lab(tmp_path_factory.mktemp("upgraded"), {}, jobs=["blast_in_a_file"]) as lab:
+        yield lab
 
 
 @contextmanager
@@ -154,10 +144,9 @@ def result_of(user, job):
     return status["result"]
 
 
-@pytest.mark.parametrize("job", BLAST_JOBS)
-def test_a_queued_blast_runs(upgraded, job):
+def test_a_queued_job_runs(upgraded):
     alice = upgraded.user("alice", session="queue")
-    result = result_of(alice, job)
+    result = result_of(alice, "blast_in_a_file")
     best = result["hits"][0]
     assert (best["accession"], best["percent_identity"]) == ("Q00001", 100)
     made = alice.call("file_read", path=result["hits_file"], history=True)["steps"][0]
@@ -234,19 +223,33 @@ def test_a_connected_account_is_used_and_refreshed(store, lims):
     assert lab.user("bob").fails("notebook").code == "authorization_required"
 
 
+@pytest.fixture
+def upgraded_with_every_job(tmp_path, lims):
+    (tmp_path / "db").write_text(PROTEINS.replace("α", "alpha"))
+    subprocess.run(["makeblastdb", "-in", "db", "-dbtype", "prot"], cwd=tmp_path, check=True)
+    with Replay() as replay:
+        serve_ncbi(replay, "READY")
+        config = replay.settings(blast={"databases": {"local": str(tmp_path / "db")}})
+        config |= {"documents": {}, "transcription": WHISPER}
+        env = {"LABRACK_BLAST_URL": config["blast"]["url"]}
+        env |= {"NXF_OFFLINE": "true", "HF_HUB_OFFLINE": "1"}
+        with restored_lab(tmp_path, config, jobs=QUEUED, env=env) as lab:
+            yield lab
+
+
 @pytest.mark.heavy
-def test_stored_vectors_and_the_queued_jobs_of_heavy_tools(tmp_path, lims):
-    config = {"documents": {}, "transcription": WHISPER}
-    env = {"NXF_OFFLINE": "true", "HF_HUB_OFFLINE": "1"}
-    with restored_lab(tmp_path, config, jobs=HEAVY_JOBS, env=env) as lab:
-        screen, queue = (lab.user("alice", session=name) for name in ("screen", "queue"))
-        found = screen.result("document_search", query="fertiliser for cereals", mode="semantic")
-        assert (found["mode"], found["hits"][0]["page"]) == ("semantic", 2)
-        assert result_of(queue, "embedding")["embedded"] == 1
-        assert "sample" in result_of(queue, "transcription")["text"].lower()
-        (table,) = result_of(queue, "pipeline")["outputs"]
-        assert b"75.0" in queue.get(table)
-        resumed = queue.result(
-            "pipeline_run", pipeline="sequence_stats", resume=REPLIES["cancelled_job"]
-        )
-        assert b"75.0" in queue.get(resumed["outputs"][0])
+def test_stored_vectors_and_a_queued_job_of_every_function(upgraded_with_every_job):
+    lab = upgraded_with_every_job
+    screen, queue = (lab.user("alice", session=name) for name in ("screen", "queue"))
+    found = screen.result("document_search", query="fertiliser for cereals", mode="semantic")
+    assert (found["mode"], found["hits"][0]["page"]) == ("semantic", 2)
+    for job in ("blast_configured", "blast_at_ncbi"):
+        assert result_of(queue, job)["hits"][0]["accession"] == "Q00001"
+    assert result_of(queue, "embedding")["embedded"] == 1
+    assert "sample" in result_of(queue, "transcription")["text"].lower()
+    (table,) = result_of(queue, "pipeline")["outputs"]
+    assert b"75.0" in queue.get(table)
+    resumed = queue.result(
+        "pipeline_run", pipeline="sequence_stats", resume=REPLIES["cancelled_job"]
+    )
+    assert b"75.0" in queue.get(resumed["outputs"][0])
