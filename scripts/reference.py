@@ -62,9 +62,11 @@ from labrack_shared import Call, InvalidInput, Rows, Toolset
 ```
 
 This page follows the export list, `labrack_shared/__init__.pyi`. A name that is defined in a
-top-level module can also be imported from there, as from `labrack_shared.errors` or
-`labrack_shared.replies`. Serving tools needs the extra `labrack-shared[server]`, and `read_table`
-needs `labrack-shared[tables]`; `file_history` needs neither.
+top-level module can also be imported from there: `labrack_shared.tools`, `labrack_shared.files`,
+`labrack_shared.errors`, `labrack_shared.replies`, and likewise `sequences.read_fasta`,
+`tables.read_table`, `spreadsheets.defused` and `worker.Worker`. Serving tools needs the extra
+`labrack-shared[server]`, and `read_table` needs `labrack-shared[tables]`; `file_history` needs
+neither.
 """
 
 # The page's sections, with the modules whose exports each holds. The last takes all others.
@@ -173,7 +175,7 @@ def _type(schema: dict[str, Any]) -> str:
 
 def _python_page() -> str:
     package = griffe.load("labrack_shared")
-    exports = {name: package[name].final_target for name in labrack_shared.__all__}
+    exports = {name: package[name].final_target for name in sorted(dir(labrack_shared))}
     sections = [GENERATED, PYTHON.strip()]
     for title, modules in PYTHON_TOPICS.items():
         sections.append(f"## {title}")
@@ -204,7 +206,7 @@ def _signature(item: Any) -> str:
     """As it is called: with defaults, and without `self` or the types."""
     if item.is_attribute:
         return str(item.name)
-    words = []
+    words: list[str] = []
     for parameter in item.parameters:
         star = {"variadic positional": "*", "variadic keyword": "**"}.get(parameter.kind.value, "")
         if parameter.kind.value == "keyword-only" and not any(w.startswith("*") for w in words):
