@@ -8,20 +8,17 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
+import aiohttp
 import mcp_types as types
 from mcp.shared import inbound
 from mcp.shared.exceptions import MCPError
 from mcp.shared.subscriptions import SUBSCRIPTION_ID_META_KEY
-from mcp_types.version import (
-    HANDSHAKE_PROTOCOL_VERSIONS,
-    LATEST_HANDSHAKE_VERSION,
-    LATEST_MODERN_VERSION,
-)
+from mcp_types import version as revisions
 
 from labrack_gateway.principal import Principal
 from labrack_gateway.upstreams.base import Client, Json, Request
-from labrack_gateway.upstreams.mcp.transport import NotAccepted, Transport, as_object
-from labrack_shared.errors import Unavailable
+from labrack_gateway.upstreams.mcp.transport import McpTransport, NotRun, as_object
+from labrack_shared.errors import LabrackError, Unavailable
 from labrack_shared.version import VERSION
 
 CLIENT_INFO = {"name": "labrack", "version": VERSION}
@@ -29,12 +26,14 @@ CLIENT_INFO = {"name": "labrack", "version": VERSION}
 # are left out: a server would take them as folders on the gateway's machine that it may open.
 SESSION_CAPABILITIES: Json = {"elicitation": {"form": {}, "url": {}}, "sampling": {}}
 LISTEN = "subscriptions/listen"
+RETRY_SECONDS = 2
+FAILURES = (aiohttp.ClientError, LabrackError, MCPError)
 
 
 class McpConnection:
     def __init__(
         self,
-        transport: Transport,
+        transport: McpTransport,
         principal: Principal | None,
         changed: Callable[[Principal | None], None],
         modern: bool,
@@ -42,8 +41,7 @@ class McpConnection:
         self.transport, self.modern = transport, modern
         self.capabilities: Json = {}
         self._watchers: dict[str, list[Callable[[], None]]] = {}
-        self.following: asyncio.Task[None] | None = None
-        """The open request that receives changes to the listing, in revision 2026-07-28."""
+        self._following: asyncio.Task[None] | None = None
         self.principal, self._changed = principal, changed
         self._numbers = itertools.count(1)
         self._requests: dict[int, Request] = {}
@@ -56,29 +54,21 @@ class McpConnection:
         is_busy = any(request.method != LISTEN for request in self._requests.values())
         return 0 if is_busy or self._watchers else time.monotonic() - self._used_at
 
-    @property
-    def announced_lists(self) -> list[str]:
-        """The lists whose changes the server announces."""
-        kinds = ("tools", "prompts", "resources")
-        return [kind for kind in kinds if as_object(self.capabilities.get(kind)).get("listChanged")]
-
     async def handshake(self) -> None:
         """Learn the server's capabilities. Before 2026-07-28, that also opens a session."""
         if self.modern:
             result = await self.request(Request("server/discover", {}, self.principal))
-            agreed = LATEST_MODERN_VERSION in (result.get("supportedVersions") or ())
+            agreed = revisions.LATEST_MODERN_VERSION in (result.get("supportedVersions") or ())
         else:
             params = {
-                "protocolVersion": LATEST_HANDSHAKE_VERSION,
+                "protocolVersion": revisions.LATEST_HANDSHAKE_VERSION,
                 "capabilities": SESSION_CAPABILITIES,
                 "clientInfo": CLIENT_INFO,
             }
             result = await self.request(Request("initialize", params, self.principal))
-            agreed = result.get("protocolVersion") in HANDSHAKE_PROTOCOL_VERSIONS
+            agreed = result.get("protocolVersion") in revisions.HANDSHAKE_PROTOCOL_VERSIONS
         if not agreed:
-            raise NotAccepted(
-                f"{self.transport.name} speaks no revision of MCP that labrack knows."
-            )
+            raise NotRun(f"{self.transport.name} speaks no revision of MCP that labrack knows.")
         self.capabilities = as_object(result.get("capabilities"))
         if not self.modern:
             await self.transport.begin_session(result["protocolVersion"], self.principal)
@@ -108,11 +98,24 @@ class McpConnection:
             raise Unavailable(f"{self.transport.name} answered with neither a result nor an error.")
         return result
 
-    def _send_later(self, message: Json) -> None:
-        """Send a message without waiting for it to arrive."""
-        if not self.transport.closed.is_set():
-            sending = self.transport.send({"jsonrpc": "2.0", **message}, self.principal)
-            self.transport.try_in_background(sending)
+    def follow_lists(self) -> None:
+        """Keep a request open on which a server of 2026-07-28 announces changes to its lists."""
+        wanted = {
+            f"{kind}ListChanged": True
+            for kind in ("tools", "prompts", "resources")
+            if as_object(self.capabilities.get(kind)).get("listChanged")
+        }
+
+        async def follow() -> None:
+            began = time.monotonic()
+            with suppress(*FAILURES):
+                await self.request(Request(LISTEN, {"notifications": wanted}, self.principal))
+            self._following = None
+            if time.monotonic() - began > RETRY_SECONDS:
+                self._changed(self.principal)  # It may be restarting, with other tools.
+
+        if wanted and self._following is None:
+            self._following = self.transport.background.start(follow())
 
     async def watch(
         self, principal: Principal, uri: str, updated: Callable[[], None], started: asyncio.Event
@@ -138,9 +141,15 @@ class McpConnection:
                     self._send_later({"id": next(self._numbers), **message})
 
     def close(self) -> None:
-        if self.following:
-            self.following.cancel()
+        if self._following:
+            self._following.cancel()
         self.transport.close()
+
+    def _send_later(self, message: Json) -> None:
+        """Send a message without waiting for it to arrive."""
+        if not self.transport.closed.is_set():
+            sending = self.transport.send({"jsonrpc": "2.0", **message}, self.principal)
+            self.transport.try_in_background(sending)
 
     def _build_message(self, number: int, request: Request) -> tuple[Json, dict[str, str]]:
         params, client = dict(request.params), request.client
@@ -149,13 +158,13 @@ class McpConnection:
         if client.wants_progress:
             meta["progressToken"] = number
         if self.modern:
-            meta[types.PROTOCOL_VERSION_META_KEY] = LATEST_MODERN_VERSION
+            meta[types.PROTOCOL_VERSION_META_KEY] = revisions.LATEST_MODERN_VERSION
             meta[types.CLIENT_INFO_META_KEY] = CLIENT_INFO
             meta[types.CLIENT_CAPABILITIES_META_KEY] = client.capabilities
             if client.log_level:
                 meta[types.LOG_LEVEL_META_KEY] = client.log_level
             headers = inbound.mcp_param_headers(request.header_map, params.get("arguments") or {})
-            headers[inbound.MCP_PROTOCOL_VERSION_HEADER] = LATEST_MODERN_VERSION
+            headers[inbound.MCP_PROTOCOL_VERSION_HEADER] = revisions.LATEST_MODERN_VERSION
             headers[inbound.MCP_METHOD_HEADER] = request.method
             if key := inbound.NAME_BEARING_METHODS.get(request.method):
                 headers[inbound.MCP_NAME_HEADER] = inbound.encode_header_value(params[key])

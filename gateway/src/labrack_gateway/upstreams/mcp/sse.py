@@ -9,7 +9,7 @@ from labrack_gateway.principal import Principal
 from labrack_gateway.upstreams.base import Json
 from labrack_gateway.upstreams.credentials import UpstreamHttp
 from labrack_gateway.upstreams.mcp.streamable import POST_HEADERS
-from labrack_gateway.upstreams.mcp.transport import NotAccepted, SingleStreamTransport
+from labrack_gateway.upstreams.mcp.transport import NotRun, SingleStreamTransport
 from labrack_gateway.upstreams.network import EVENTS
 from labrack_shared.errors import Forbidden, Unavailable
 
@@ -25,9 +25,7 @@ class SseTransport(SingleStreamTransport):
         self._stream, events = stream, self._http.pool.events(stream)
         first = await anext(events, None) if stream.ok and stream.content_type == EVENTS else None
         if first is None or first.event != "endpoint":
-            raise NotAccepted(
-                f"{self.name} did not answer as an MCP server (HTTP {stream.status})."
-            )
+            raise NotRun(f"{self.name} did not answer as an MCP server (HTTP {stream.status}).")
         post_url = self._http.pool.resolve(stream.url, first.data)
         if post_url.origin() != URL(self._url).origin():
             raise Forbidden(
@@ -42,7 +40,7 @@ class SseTransport(SingleStreamTransport):
         response = await self._http.request("POST", self._post_url, principal, POST_HEADERS, body)
         response.release()
         if not response.ok:
-            kind = NotAccepted if response.status in (400, 404) else Unavailable
+            kind = NotRun if response.status in (400, 404) else Unavailable
             raise kind(f"{self.name} answered HTTP {response.status}.")
 
     def close(self) -> None:

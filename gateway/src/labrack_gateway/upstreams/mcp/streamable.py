@@ -12,7 +12,7 @@ from labrack_gateway.background import Background
 from labrack_gateway.principal import Principal
 from labrack_gateway.upstreams.base import Json
 from labrack_gateway.upstreams.credentials import UpstreamHttp
-from labrack_gateway.upstreams.mcp.transport import NotAccepted, Transport, parse_message
+from labrack_gateway.upstreams.mcp.transport import McpTransport, NotRun, parse_message
 from labrack_gateway.upstreams.network import EVENTS
 from labrack_shared.errors import LabrackError, Unavailable
 
@@ -21,7 +21,7 @@ SESSION_HEADER = "mcp-session-id"
 RETRY_SECONDS = 1
 
 
-class StreamableTransport(Transport):
+class StreamableTransport(McpTransport):
     cancels_by_closing = True
 
     def __init__(self, http: UpstreamHttp, url: str, background: Background) -> None:
@@ -58,7 +58,7 @@ class StreamableTransport(Transport):
             raise self._http.refusal(response.status)
         if response.status in (200, 202, 400, 404, 405, 406, 415, 422):
             may_have_run = response.ok and message["method"] != "server/discover"
-            kind = Unavailable if may_have_run else NotAccepted
+            kind = Unavailable if may_have_run else NotRun
             raise kind(f"{self.name} did not answer as an MCP server (HTTP {response.status}).")
         raise Unavailable(f"{self.name} answered HTTP {response.status}.")
 
@@ -85,11 +85,9 @@ class StreamableTransport(Transport):
         headers = {**POST_HEADERS, **self._session, **headers}
         return await self._http.request("POST", self._url, principal, headers, to_json(message))
 
-    async def _get(
-        self, principal: Principal | None, last_event: str = ""
-    ) -> aiohttp.ClientResponse:
-        resume = {"last-event-id": last_event} if last_event else {}
-        headers = {"accept": EVENTS, **self._session, **resume}
+    async def _get(self, principal: Principal | None, resume: str = "") -> aiohttp.ClientResponse:
+        """Open a stream of events; with `resume`, from after the event of that id."""
+        headers = {"accept": EVENTS} | self._session | ({"last-event-id": resume} if resume else {})
         return await self._http.request("GET", self._url, principal, headers)
 
     async def _answer_in_stream(

@@ -19,14 +19,14 @@ Receiver = Callable[[Json, int | None], Awaitable[None]]
 """Takes a server's request or notification, and the id of the request that it came with."""
 
 
-class NotAccepted(Unavailable):
-    """The server did not accept a request: it has lost the session or speaks another protocol.
+class NotRun(Unavailable):
+    """The server did not run a request: it has lost the session or speaks another protocol.
 
-    Nothing ran, so it is safe to connect anew and send the request again.
+    It is therefore safe to connect anew and send the request again.
     """
 
 
-class Transport(ABC):
+class McpTransport(ABC):
     cancels_by_closing = False
     """Whether abandoning a request tells the server to cancel it, with no message."""
     closes_on_timeout = False
@@ -61,12 +61,13 @@ class Transport(ABC):
 
         async def attempt() -> None:
             with suppress(aiohttp.ClientError, LabrackError, TimeoutError):
-                await asyncio.wait_for(work, CLEANUP_SECONDS)
+                async with asyncio.timeout(CLEANUP_SECONDS):
+                    await work
 
         self.background.finish(attempt())
 
 
-class SingleStreamTransport(Transport):
+class SingleStreamTransport(McpTransport):
     """A transport on which everything from the server comes in one stream."""
 
     def __init__(self, name: str, background: Background) -> None:
@@ -77,7 +78,7 @@ class SingleStreamTransport(Transport):
         self, message: Json, headers: Mapping[str, str], principal: Principal | None
     ) -> Json:
         if self.closed.is_set():
-            raise NotAccepted(f"{self.name} has stopped.")
+            raise NotRun(f"{self.name} has stopped.")
         answer = self._waiting[message["id"]] = asyncio.Future[Json | LabrackError]()
         try:
             await self.send(message, principal)

@@ -1,7 +1,6 @@
 """An MCP server. Each user has a connection of their own, so no session's state is shared."""
 
 import asyncio
-import time
 from collections import defaultdict
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
@@ -9,23 +8,20 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import TypeVar
 
-import aiohttp
 from mcp.shared.exceptions import MCPError
 from mcp_types import METHOD_NOT_FOUND
 
 from labrack_gateway.background import Background
 from labrack_gateway.principal import Principal
 from labrack_gateway.upstreams.base import Json, RawListing, Request, Upstream
-from labrack_gateway.upstreams.mcp.connection import LISTEN, McpConnection
-from labrack_gateway.upstreams.mcp.transport import NotAccepted, Transport
+from labrack_gateway.upstreams.mcp.connection import FAILURES, RETRY_SECONDS, McpConnection
+from labrack_gateway.upstreams.mcp.transport import McpTransport, NotRun
 from labrack_gateway.upstreams.secrets import hide
-from labrack_shared.errors import LabrackError, Unavailable
+from labrack_shared.errors import Unavailable
 
 MAX_LISTED = 10_000
 MAX_INPUT_ROUNDS = 10
 ACKNOWLEDGE_SECONDS = 2
-RETRY_SECONDS = 2
-FAILURES = (aiohttp.ClientError, LabrackError, MCPError)
 
 T = TypeVar("T")
 
@@ -34,7 +30,7 @@ T = TypeVar("T")
 class Variant:
     """A transport and a revision that a server may speak: 2026-07-28 if `modern`, else earlier."""
 
-    transport: Callable[[], Transport]
+    transport: Callable[[], McpTransport]
     modern: bool
     probe_seconds: float | None = None
     """How long to wait for a handshake that an older server may silently ignore."""
@@ -111,11 +107,11 @@ class McpUpstream(Upstream):
     async def _with_connection(
         self, principal: Principal | None, work: Callable[[McpConnection], Awaitable[T]]
     ) -> T:
-        """Do `work` on the user's connection and, if it is not accepted there, on a new one."""
+        """Do `work` on the user's connection and, if it is not run there, on a new one."""
         connection = await self._connect(principal)
         try:
             return await work(connection)
-        except NotAccepted:
+        except NotRun:
             self._last_variant = None  # Another server may have taken over the address.
             self._drop(connection)
         return await work(await self._connect(principal))
@@ -150,7 +146,7 @@ class McpUpstream(Upstream):
                 await connection.handshake()
             except MCPError as error:
                 said = hide(error.message, self.secrets)
-                raise NotAccepted(f"{self.name} answered: {said:.200}") from None
+                raise NotRun(f"{self.name} answered: {said:.200}") from None
         listing = RawListing(
             await pages("tools/list", "tools"),
             await pages("prompts/list", "prompts"),
@@ -159,7 +155,7 @@ class McpUpstream(Upstream):
             skipped,
         )
         if self.follows_changes and connection.modern:
-            self._follow_lists(connection)
+            connection.follow_lists()
         return listing
 
     async def _connect(self, principal: Principal | None) -> McpConnection:
@@ -188,7 +184,7 @@ class McpUpstream(Upstream):
                         await connection.handshake()
             except BaseException as error:
                 connection.close()
-                another_may_work = isinstance(error, NotAccepted | MCPError | TimeoutError) or (
+                another_may_work = isinstance(error, NotRun | MCPError | TimeoutError) or (
                     isinstance(error, Unavailable) and variant.modern and not is_known
                 )
                 if not another_may_work:
@@ -211,21 +207,6 @@ class McpUpstream(Upstream):
         if self._connections.get(user_id := _user_id(connection.principal)) is connection:
             del self._connections[user_id]
         connection.close()
-
-    def _follow_lists(self, connection: McpConnection) -> None:
-        kinds = connection.announced_lists
-
-        async def follow() -> None:
-            wanted = {"notifications": {f"{kind}ListChanged": True for kind in kinds}}
-            began = time.monotonic()
-            with suppress(*FAILURES):
-                await connection.request(Request(LISTEN, wanted, connection.principal))
-            connection.following = None
-            if time.monotonic() - began > RETRY_SECONDS:
-                self.on_change(connection.principal)  # It may be restarting, with other tools.
-
-        if kinds and connection.following is None:
-            connection.following = self.background.start(follow())
 
 
 def _user_id(principal: Principal | None) -> str | None:
