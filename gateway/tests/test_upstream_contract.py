@@ -151,9 +151,9 @@ def upstream(register, kind):
     return register(kind)
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="module", autouse=True)
 def timed_out(register, alice, tmp_path_factory):
-    """A call of each kind that passes its time-out. They wait together, to save time."""
+    """A call of each kind that passes its time-out. They wait while other tests run."""
     folder, calls = tmp_path_factory.mktemp("locks"), {}
     for kind in KINDS:
         upstream, held = register(kind, timeout_seconds=2), LockFile(folder / kind)
@@ -178,8 +178,8 @@ def test_the_tool_is_listed_with_its_description_and_schema(alice, upstream):
     assert tool.input_schema["properties"]["text"] == {"type": "string"}
 
 
-@pytest.mark.parametrize("text", ["gyrA", '5 µg/mL "基因" 🧬\u2028\r\n\\n'], ids=["ascii", "other"])
-def test_a_call_carries_text_both_ways(alice, upstream, text):
+def test_a_call_carries_any_text_both_ways(alice, upstream):
+    text = '5 µg/mL "基因" 🧬\u2028\r\n\\n'
     assert alice.call(upstream.tool, text=text)["arguments"] == {"text": text}
 
 
@@ -196,10 +196,12 @@ def test_its_key_is_in_no_result_error_or_record(gateway, alice, upstream):
     assert "0123456789" not in json.dumps([failure, gateway.servers(), gateway.audit()])
 
 
-# The gateway reads a reply of up to 16 MB before it measures the result, and cuts off a longer one.
-@pytest.mark.parametrize("size", [1_100_000, 16_100_000])
-def test_an_oversized_reply_is_refused_and_a_large_one_passes(alice, upstream, size):
-    assert alice.fails(upstream.tool, size=size).code == "limit_exceeded"
+def test_an_oversized_reply_is_refused_and_a_large_one_passes(alice, upstream):
+    # The gateway reads up to 16 MB before it measures the result, and cuts off a longer reply.
+    for size, limit in ((1_100_000, "1.0 MB"), (16_100_000, "16.0 MB")):
+        failure = alice.fails(upstream.tool, size=size)
+        assert failure.code == "limit_exceeded"
+        assert failure.message == f"The result is over the limit of {limit}."
     assert alice.call(upstream.tool, size=400_000) == {"text": "A" * 400_000}
 
 
