@@ -1,6 +1,8 @@
 import subprocess
 import sys
 
+import pytest
+
 import labrack_shared
 
 
@@ -10,7 +12,12 @@ def test_every_export_exists_and_is_documented():
     assert [name for name, value in exported.items() if not value.__doc__] == []
 
 
-def test_an_export_loads_only_what_it_needs():
-    code = "import sys; from labrack_shared import Call, file_history; print(*sys.modules)"
-    loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
-    assert not {"fastmcp", "duckdb", "pandas"} & set(loaded)
+@pytest.mark.parametrize(
+    ("names", "spared"),
+    [("Call, file_history", {"fastmcp", "duckdb", "pandas"}), ("Worker, read_table", {"pydantic"})],
+)
+def test_an_export_loads_only_what_it_needs(names, spared):
+    code = f"import sys; from labrack_shared import {names}; print(*sys.modules)"
+    assert not spared & set(
+        subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    )

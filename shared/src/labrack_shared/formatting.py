@@ -1,4 +1,4 @@
-"""Values as replies, records and messages give them."""
+"""Values as replies, records and messages give them. Workers start without loading pydantic."""
 
 import json
 import math
@@ -6,12 +6,11 @@ from collections.abc import Mapping
 from datetime import UTC, datetime
 from typing import Any
 
-from pydantic import ByteSize
-from pydantic_core import to_jsonable_python
-
 
 def to_json_value(value: Any) -> Any:
     """Dataclasses, models and the like as valid JSON values: NaN is null, infinity is text."""
+    from pydantic_core import to_jsonable_python
+
     return _valid(to_jsonable_python(value, inf_nan_mode="constants"))
 
 
@@ -23,6 +22,8 @@ def timestamp(seconds: float | None = None) -> str:
 
 def format_bytes(size: int) -> str:
     """A size such as `1.5 GB`."""
+    from pydantic import ByteSize
+
     return ByteSize(size).human_readable(decimal=True, separator=" ")
 
 

@@ -6,7 +6,6 @@ from contextvars import ContextVar
 
 from labrack_shared.formatting import timestamp
 from labrack_shared.identity import Caller
-from labrack_shared.settings.parts import PARTS
 
 current_caller: ContextVar[Caller | None] = ContextVar("current_caller", default=None)
 
@@ -36,7 +35,7 @@ def configure_logging(process: str, handler: logging.Handler | None = None) -> N
     handler.setFormatter(JsonFormatter(process))
     logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)
     logging.captureWarnings(True)
-    for package in ("shared", "portal", "cli", *PARTS):
+    for package in ("shared", "gateway", "portal", "cli", "research", "hpc", "sandbox"):
         logging.getLogger(f"labrack_{package}").setLevel(logging.INFO)
     fastmcp = logging.getLogger("fastmcp")
     fastmcp.handlers, fastmcp.propagate = [], True
