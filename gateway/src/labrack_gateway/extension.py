@@ -1,7 +1,6 @@
 """How another package serves routes of its own behind the gateway's login."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
 from typing import Protocol
 
 from fastapi import FastAPI
@@ -12,18 +11,13 @@ from labrack_gateway.principal import Principal
 from labrack_shared.errors import LabrackError
 
 
-@dataclass(frozen=True)
-class PathRules:
-    """Any other path needs a login, refuses worker tokens and takes only a small body."""
-
-    open_paths: tuple[str, ...]
-    open_prefixes: tuple[str, ...]
-    worker_prefixes: tuple[str, ...]
-    streamed_prefixes: tuple[str, ...]
-
-
 class Extension(Protocol):
-    path_rules: PathRules
+    """A path not named here needs a login, refuses worker tokens and takes only a small body."""
+
+    open_paths: Sequence[str]
+    open_prefixes: Sequence[str]
+    worker_prefixes: Sequence[str]
+    streamed_prefixes: Sequence[str]
 
     def add_routes(self, api: FastAPI) -> None: ...
 

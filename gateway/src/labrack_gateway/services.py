@@ -5,13 +5,11 @@ from contextlib import AsyncExitStack, asynccontextmanager
 
 from labrack_gateway.access.rate_limit import RateLimit
 from labrack_gateway.audit.log import Audit
-from labrack_gateway.audit.retention import keep_trimmed
 from labrack_gateway.auth.authenticator import Authenticator
 from labrack_gateway.auth.oidc import IdentityProvider
 from labrack_gateway.auth.run_passes import JobProbe, RunPasses
 from labrack_gateway.background import Background
 from labrack_gateway.catalog.catalog import Catalog
-from labrack_gateway.gauges import Gauges
 from labrack_gateway.registry import Registry
 from labrack_gateway.relay import Relay
 from labrack_gateway.settings import GatewaySettings
@@ -43,11 +41,8 @@ class GatewayServices:
         self._inside = HttpPool(None, max_bytes)
         self._outside = HttpPool(settings.outbound.allowed_hosts, max_bytes)
 
-        provider = (
-            IdentityProvider(settings.oidc, self._inside, self.background)
-            if settings.oidc
-            else None
-        )
+        oidc = settings.oidc
+        provider = IdentityProvider(oidc, self._inside, self.background) if oidc else None
         self.authenticator = Authenticator(settings, provider, self.store_cache, self.vault)
         self.factory = UpstreamFactory(
             settings, self.public_url, self._inside, self._outside, self.vault, self.background
@@ -57,7 +52,6 @@ class GatewayServices:
         self.rate_limit = RateLimit(settings.limits.calls_per_minute)
         self.runs = RunPasses(settings.inner_url or _listening_url(settings), job_has_ended)
         self.relay = Relay(settings, self.catalog, self.audit, self.rate_limit, self.runs)
-        self.audit.metrics.register(Gauges(self.catalog, self.store_cache, settings.data_dir))
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
@@ -72,7 +66,7 @@ class GatewayServices:
             await self.store_cache.poll()
             self.background.start(self.store_cache.follow())
             self.background.start(self.catalog.keep_current())
-            self.background.start(keep_trimmed(self.audit.folder, self.settings.audit.keep_days))
+            self.background.start(self.audit.keep_trimmed(self.settings.audit.keep_days))
             yield
 
     def waiting_for(self) -> list[str]:

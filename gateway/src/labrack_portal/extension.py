@@ -1,13 +1,12 @@
 """The portal as an extension of the gateway."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from urllib.parse import quote, urlencode
 
 from fastapi import FastAPI
 from starlette.requests import HTTPConnection
 from starlette.responses import RedirectResponse, Response
 
-from labrack_gateway.extension import PathRules
 from labrack_gateway.principal import Principal
 from labrack_portal import page
 from labrack_portal.job_ends import audit_job_ends
@@ -20,12 +19,10 @@ ROUTES = (files, links, sessions, accounts, login, users)
 
 
 class PortalExtension:
-    path_rules = PathRules(
-        open_paths=("/login", login.CALLBACK),
-        open_prefixes=(f"{links.router.prefix}/",),  # A link is its own credential.
-        worker_prefixes=("/v1/files/",),
-        streamed_prefixes=("/v1/files/", f"{links.router.prefix}/"),
-    )
+    open_paths: Sequence[str] = ("/login", login.CALLBACK)
+    open_prefixes: Sequence[str] = (f"{links.router.prefix}/",)  # A link is its own credential.
+    worker_prefixes: Sequence[str] = ("/v1/files/",)
+    streamed_prefixes: Sequence[str] = ("/v1/files/", f"{links.router.prefix}/")
 
     def __init__(self, portal: PortalServices) -> None:
         self._portal = portal

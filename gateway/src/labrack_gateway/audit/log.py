@@ -10,6 +10,7 @@ import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Any
 
@@ -28,6 +29,7 @@ log = logging.getLogger(__name__)
 FORMAT = 1
 TOOL_CALL = "tools/call"
 JOB_END = "jobs/end"
+SWEEP_SECONDS = 3600
 
 
 @dataclass
@@ -94,11 +96,26 @@ class Audit:
         self._append(_line(record, seconds))
         self._jobs.labels(tool, outcome).inc()
 
+    async def keep_trimmed(self, keep_days: int) -> None:
+        while keep_days:
+            try:
+                await asyncio.to_thread(self._trim, keep_days)
+            except OSError as error:
+                log.error("Cannot delete old audit records: %s", error.strerror)
+            await asyncio.sleep(SWEEP_SECONDS)
+
     def close(self) -> None:
         with self._lock:
             if self._file is not None:
                 os.close(self._file)
             self._day, self._file = "", None
+
+    def _trim(self, keep_days: int) -> None:
+        """Delete each day's file whose last record is at least `keep_days` old."""
+        first_kept = str(datetime.now(UTC).date() - timedelta(keep_days))
+        for file in self.folder.glob("[0-9][0-9][0-9][0-9]-[0-9][0-9]-[0-9][0-9].jsonl"):
+            if file.stem < first_kept:
+                file.unlink(missing_ok=True)  # Another replica may have been quicker.
 
     def _finish(self, record: AuditRecord, seconds: float) -> None:
         if record.action == TOOL_CALL:

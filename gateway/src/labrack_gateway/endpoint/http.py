@@ -6,9 +6,9 @@ from mcp.server.streamable_http import StreamableHTTPServerTransport
 from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
 from starlette.types import Receive, Scope, Send
 
-from labrack_gateway.catalog.catalog import Catalog
 from labrack_gateway.endpoint.server import McpEndpoint, current_principal
 from labrack_gateway.principal import Principal
+from labrack_gateway.services import GatewayServices
 
 SESSIONS_PER_USER = 250
 
@@ -29,9 +29,9 @@ class PerUserSessionLimit(StreamableHTTPSessionManager):
 
 
 class McpRoute:
-    def __init__(self, endpoint: McpEndpoint, catalog: Catalog) -> None:
-        self.sessions = PerUserSessionLimit(endpoint, max_sessions=None)
-        self._catalog = catalog
+    def __init__(self, gateway: GatewayServices) -> None:
+        self.sessions = PerUserSessionLimit(McpEndpoint(gateway), max_sessions=None)
+        self._catalog = gateway.catalog
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         principal: Principal = scope["state"]["principal"]

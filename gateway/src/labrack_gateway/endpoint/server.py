@@ -14,13 +14,12 @@ from mcp.shared.exceptions import MCPError
 from mcp.shared.subscriptions import ResourceUpdated, ServerEvent, event_to_notification
 from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 
-from labrack_gateway.background import Background
-from labrack_gateway.catalog.catalog import Catalog
 from labrack_gateway.catalog.listing import ITEM_KINDS, TOOLS, UNCACHED, ItemKind
 from labrack_gateway.endpoint.changes import ChangeSubscriber
 from labrack_gateway.endpoint.client import Context, McpClient, connection_of
 from labrack_gateway.principal import Principal
-from labrack_gateway.relay import ClientRequest, Relay
+from labrack_gateway.relay import ClientRequest
+from labrack_gateway.services import GatewayServices
 from labrack_gateway.upstreams.base import Json
 from labrack_shared.errors import LabrackError
 from labrack_shared.version import VERSION
@@ -33,17 +32,17 @@ current_principal: ContextVar[Principal] = ContextVar("current_principal")
 
 
 class McpEndpoint(Server[Any]):
-    def __init__(self, catalog: Catalog, relay: Relay, background: Background) -> None:
+    def __init__(self, gateway: GatewayServices) -> None:
         super().__init__("labrack", version=VERSION, get_tool_input_schema=self._header_schema)
-        self._catalog, self._relay, self._background = catalog, relay, background
+        self._gateway, self._catalog = gateway, gateway.catalog
         handle = self.add_request_handler
         for kind in ITEM_KINDS:
             handle(kind.method, types.PaginatedRequestParams, partial(self._list, kind))
         for method, params, relayed in (
-            ("tools/call", types.CallToolRequestParams, relay.call_tool),
-            ("prompts/get", types.GetPromptRequestParams, relay.get_prompt),
-            ("resources/read", types.ReadResourceRequestParams, relay.read_resource),
-            ("completion/complete", types.CompleteRequestParams, relay.complete),
+            ("tools/call", types.CallToolRequestParams, gateway.relay.call_tool),
+            ("prompts/get", types.GetPromptRequestParams, gateway.relay.get_prompt),
+            ("resources/read", types.ReadResourceRequestParams, gateway.relay.read_resource),
+            ("completion/complete", types.CompleteRequestParams, gateway.relay.complete),
         ):
             handle(method, params, partial(_relay_request, relayed))
         handle("subscriptions/listen", types.SubscriptionsListenRequestParams, self._listen)
@@ -97,7 +96,7 @@ class McpEndpoint(Server[Any]):
     async def _watch(
         self, principal: Principal, uri: str, subscriber: ChangeSubscriber
     ) -> Callable[[], object]:
-        source, original = await self._relay.locate(principal, uri)
+        source, original = await self._gateway.relay.locate(principal, uri)
 
         def updated() -> None:
             if self._catalog.acl.allows(principal.caller.groups, source.name):
@@ -117,7 +116,7 @@ class McpEndpoint(Server[Any]):
 
             def send(event: ServerEvent) -> None:
                 message = event_to_notification(event, {}).model_dump(exclude_none=True)
-                self._background.start(connection.notify(message["method"], _uri_of(event)))
+                self._gateway.background.start(connection.notify(message["method"], _uri_of(event)))
 
             subscriber.subscribe(send)
             connection.exit_stack.callback(subscriber.close)

@@ -1,10 +1,12 @@
-"""Registrations, ACLs, caches and revocation, for the group `admin`."""
+"""Registrations, ACLs, caches, revocation and the audit, for the group `admin`."""
 
 from typing import Annotated, Any, Self
 
-from fastapi import APIRouter, Body
+from fastapi import APIRouter, Body, Query
 from pydantic import BaseModel, Field, model_validator
 
+from labrack_gateway.audit import search as audit_search
+from labrack_gateway.audit.search import MAX_DAYS, Found, Search, Usage
 from labrack_gateway.catalog.listing import TOOLS
 from labrack_gateway.principal import Principal
 from labrack_gateway.routes.dependencies import Admin, Services
@@ -16,6 +18,8 @@ from labrack_gateway.upstreams.source import Origin, ToolSource
 from labrack_shared.settings import Section
 
 router = APIRouter(prefix="/v1/admin", tags=["admin"])
+
+Days = Annotated[int, Query(ge=1, le=MAX_DAYS)]
 
 
 class Server(Status):
@@ -95,18 +99,12 @@ async def list_tools(admin: Admin, gateway: Services) -> Overview:
     """Every server with its state and last error, and every tool with who may use it."""
     catalog = gateway.catalog
     await catalog.listed_view(admin)
-    return Overview(
-        servers=[_server(gateway, source, admin) for source in catalog.sources.values()],
-        tools=[
-            Tool(
-                name=name,
-                server=tool.source.name,
-                allowed_groups=sorted(catalog.acl.groups_for(tool.source.name, name)),
-            )
-            for name, tool in catalog.unfiltered(admin)[TOOLS].items()
-        ],
-        rules=gateway.registry.rules(),
-    )
+    servers = [_server(gateway, source, admin) for source in catalog.sources.values()]
+    tools = []
+    for name, tool in catalog.unfiltered(admin)[TOOLS].items():
+        groups = sorted(catalog.acl.groups_for(tool.source.name, name))
+        tools.append(Tool(name=name, server=tool.source.name, allowed_groups=groups))
+    return Overview(servers=servers, tools=tools, rules=gateway.registry.rules())
 
 
 @router.post("/tools/refresh")
@@ -115,7 +113,7 @@ async def refresh(admin: Admin, gateway: Services, which: Flush | None = None) -
     which = which or Flush()
     with gateway.audit.recording(admin.caller, "admin/refresh", which.server):
         caches = await gateway.registry.flush(which.server, which.user)
-    return Flushed(refreshed=[Status.of(gateway.catalog, s.source, s.principal) for s in caches])
+    return Flushed(refreshed=[Status.of(gateway.catalog, c.source, c.principal) for c in caches])
 
 
 @router.delete("/tools/{name}")
@@ -150,6 +148,18 @@ async def revoke(which: Revocation, admin: Admin, gateway: Services) -> Revoked:
         else:
             user = record.target = await gateway.authenticator.revoke_token(which.token or "")
     return Revoked(user=user)
+
+
+@router.get("/audit")
+def search_audit(wanted: Annotated[Search, Query()], _: Admin, gateway: Services) -> Found:
+    """Search the audit log by user, tool, outcome and time."""
+    return audit_search.search(gateway.audit.folder, wanted)
+
+
+@router.get("/usage")
+def usage(_: Admin, gateway: Services, days: Days = 30) -> Usage:
+    """Count the tool calls of the last days, by day, by tool and by user."""
+    return audit_search.usage(gateway.audit.folder, days)
 
 
 def _server(gateway: GatewayServices, source: ToolSource, admin: Principal) -> Server:

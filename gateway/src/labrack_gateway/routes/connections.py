@@ -1,15 +1,17 @@
-"""Users' own accounts at `oauth` upstreams: listing and disconnecting."""
+"""A user's own connections to upstreams: opening them early, and their `oauth` accounts."""
 
 from fastapi import APIRouter
 from pydantic import BaseModel
 
+from labrack_gateway.catalog.catalog import wait_for_listings
 from labrack_gateway.principal import Principal
 from labrack_gateway.routes.dependencies import Services, User
+from labrack_gateway.routes.models import Status
 from labrack_gateway.services import GatewayServices
 from labrack_gateway.upstreams.oauth import AccountState, OAuthCredentials
 from labrack_shared.errors import NotFound
 
-router = APIRouter(tags=["connections"])
+router = APIRouter()
 
 
 class Connection(BaseModel):
@@ -22,14 +24,33 @@ class Connections(BaseModel):
     connections: list[Connection]
 
 
-@router.get("/v1/connections")
+class Warmed(BaseModel):
+    servers: list[Status]
+
+
+@router.post("/session/warm", tags=["sessions"])
+async def warm(user: User, gateway: Services) -> Warmed:
+    """List your `passthrough` and `oauth` servers, unless their listings are current."""
+    catalog = gateway.catalog
+    catalog.warm(user)
+    caches = [
+        cache
+        for cache in catalog.caches_for(user)
+        if catalog.acl.allows(user.caller.groups, cache.source.name) or cache.source.per_user
+    ]
+    own = [cache for cache in caches if cache.source.per_user]
+    await wait_for_listings(own, gateway.settings.discovery.timeout_seconds)
+    return Warmed(servers=[Status.of(catalog, cache.source, user) for cache in caches])
+
+
+@router.get("/v1/connections", tags=["connections"])
 async def list_connections(user: User, gateway: Services) -> Connections:
     """The servers at which you can have an account of your own."""
     accounts = gateway.registry.accounts(user.caller.groups).items()
     return Connections(connections=[await _describe(*named, user) for named in accounts])
 
 
-@router.delete("/v1/connections/{server}")
+@router.delete("/v1/connections/{server}", tags=["connections"])
 async def disconnect(server: str, user: User, gateway: Services) -> Connection:
     """Delete your tokens for a server, and revoke them there."""
     account = account_at(gateway, user, server)

@@ -8,15 +8,8 @@ from starlette.responses import JSONResponse, Response
 from labrack_gateway.extension import Extension
 from labrack_gateway.routes.paths import MCP, RESOURCE_METADATA
 from labrack_gateway.routes.validation import invalid
-from labrack_shared.errors import (
-    Cancelled,
-    InvalidInput,
-    LabrackError,
-    LimitExceeded,
-    NotFound,
-    Unauthenticated,
-    explain,
-)
+from labrack_shared import errors
+from labrack_shared.errors import InvalidInput, LabrackError
 
 
 def error_response(
@@ -24,7 +17,7 @@ def error_response(
 ) -> Response:
     """A page for a browser, and JSON for anything else."""
     error, headers = _translate(cause), {}
-    if isinstance(error, Unauthenticated):
+    if isinstance(error, errors.Unauthenticated):
         challenge = [f'resource_metadata="{public_url}{RESOURCE_METADATA}{MCP}"']
         if "authorization" in request.headers:
             challenge.insert(0, 'error="invalid_token"')
@@ -40,15 +33,18 @@ def error_response(
 
 
 def _translate(error: Exception) -> LabrackError:
-    if isinstance(error, RequestValidationError):
-        if isinstance(error.body, bytes):
+    match error:
+        case RequestValidationError(body=bytes()):
             return InvalidInput("The body is not JSON.", "Send `Content-Type: application/json`.")
-        return invalid(error.errors())
-    if isinstance(error, HTTPException):
-        if error.status_code == NotFound.status:
-            return NotFound("There is no such route.", "/openapi.json lists the routes.")
-        kind = LimitExceeded if error.status_code == LimitExceeded.status else InvalidInput
-        return kind(f"{error.detail}.")
-    if isinstance(error, ClientDisconnect):
-        return Cancelled("The request was broken off, and nothing was changed.", "Send it again.")
-    return explain(error)
+        case RequestValidationError():
+            return invalid(error.errors())
+        case HTTPException(status_code=errors.NotFound.status):
+            return errors.NotFound("There is no such route.", "/openapi.json lists the routes.")
+        case HTTPException(status_code=errors.LimitExceeded.status):
+            return errors.LimitExceeded(f"{error.detail}.")
+        case HTTPException():
+            return InvalidInput(f"{error.detail}.")
+        case ClientDisconnect():
+            message = "The request was broken off, and nothing was changed."
+            return errors.Cancelled(message, "Send it again.")
+    return errors.explain(error)

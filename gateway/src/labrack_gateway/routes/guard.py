@@ -30,10 +30,10 @@ class RequestGuard:
         self._public_url = public_url = gateway.public_url
         self._origins = set(map(origin_of, [public_url, *gateway.settings.login.allowed_origins]))
         self._is_local = urlsplit(public_url).hostname in LOOPBACK
-        self._extension, rules = extension, extension.path_rules
-        self._open_paths = OPEN_PATHS + rules.open_paths
-        self._open_prefixes = OPEN_PREFIXES + rules.open_prefixes
-        self._worker_prefixes = (MCP, *rules.worker_prefixes)
+        self._extension = extension
+        self._open_paths = (*OPEN_PATHS, *extension.open_paths)
+        self._open_prefixes = (*OPEN_PREFIXES, *extension.open_prefixes)
+        self._worker_prefixes = (MCP, *extension.worker_prefixes)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
@@ -52,7 +52,7 @@ class RequestGuard:
             # Not through the router, whose layers every call would pay for.
             await self._mcp(scope, receive, send)
         else:
-            streamed = path.startswith(self._extension.path_rules.streamed_prefixes)
+            streamed = path.startswith(tuple(self._extension.streamed_prefixes))
             await self._routes(scope, receive if streamed else _limited(receive), send)
 
     def _check(self, request: HTTPConnection, path: str) -> None:

@@ -43,9 +43,8 @@ Code = Annotated[Principal, Depends(_code)]
 async def list_for_code(code: Code, gateway: Services) -> Response:
     gateway.rate_limit.charge(code.caller.user_id)
     tools = (await gateway.catalog.listed_view(code)).items[TOOLS].values()
-    return _json(
-        {tool.name: tool.definition["inputSchema"] for tool in tools if not tool.runs_code}
-    )
+    schemas = {tool.name: tool.definition["inputSchema"] for tool in tools if not tool.runs_code}
+    return _json(schemas)
 
 
 @router.post("/call")
@@ -56,9 +55,8 @@ async def call_for_code(request: Request, code: Code, gateway: Services) -> Resp
     except ValidationError:
         raise InvalidInput("The arguments are nested too deeply, or are not valid JSON.") from None
     params = {"name": asked.name, "arguments": asked.arguments}
-    incoming = ClientRequest(
-        code, params, for_built_in={WHOLE_META: True, CALLED_BY_META: asked.step}
-    )
+    meta = {WHOLE_META: True, CALLED_BY_META: asked.step}
+    incoming = ClientRequest(code, params, for_built_in=meta)
     calling = asyncio.create_task(gateway.relay.call_tool(incoming))
     hanging_up = asyncio.ensure_future(request.receive())
     try:

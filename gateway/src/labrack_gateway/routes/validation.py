@@ -17,9 +17,8 @@ def validate_form(model: TypeAdapter[T], fields: dict[str, Any]) -> T:
     try:
         return model.validate_python(fields)
     except ValidationError as error:
-        raise invalid(
-            [{**each, "loc": ("form", *each["loc"])} for each in error.errors()]
-        ) from None
+        problems = [{**each, "loc": ("form", *each["loc"])} for each in error.errors()]
+        raise invalid(problems) from None
 
 
 def invalid(problems: Sequence[Mapping[str, Any]]) -> InvalidInput:

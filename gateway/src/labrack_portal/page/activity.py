@@ -5,7 +5,7 @@ from pydantic import TypeAdapter
 from starlette.responses import Response
 
 from labrack_gateway.audit.search import Search, Total
-from labrack_gateway.routes import audit
+from labrack_gateway.routes import admin
 from labrack_gateway.routes.validation import validate_form
 from labrack_portal.page.visitor import Administrator
 
@@ -15,16 +15,16 @@ router = APIRouter(prefix="/admin")
 @router.get("/audit")
 def search(visitor: Administrator, request: Request) -> Response:
     typed = {name: text.strip() for name, text in request.query_params.items() if text.strip()}
-    found = audit.search_audit(
+    found = admin.search_audit(
         validate_form(TypeAdapter(Search), typed), visitor.user, visitor.gateway
     )
     return visitor.show("audit.html", typed=typed, found=found)
 
 
 @router.get("/usage")
-def usage(visitor: Administrator, days: audit.Days = 30) -> Response:
+def usage(visitor: Administrator, days: admin.Days = 30) -> Response:
     workspaces = visitor.portal.workspaces
-    used = audit.usage(visitor.user, visitor.gateway, days)
+    used = admin.usage(visitor.user, visitor.gateway, days)
     # Whoever fills the disk may not have called anything for months.
     for user_id in workspaces.user_ids():
         for session in workspaces.sessions_of(user_id)[:1]:
