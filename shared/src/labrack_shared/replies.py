@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from bisect import bisect
 from collections.abc import Callable, Iterable, Mapping
 from contextvars import ContextVar
 from typing import Any, TypeVar
@@ -12,6 +13,8 @@ from labrack_shared.formatting import format_bytes
 
 BUDGET = 8000
 """Bytes of JSON in a reply, however the client spaces and escapes it."""
+ROOM = BUDGET - 800 - 200
+"""For a result: less what `job_status` wraps round it, and the keys that say what was cut."""
 RESULTS_FOLDER = "results"
 NOTE_BYTES = 900
 MIN_SHARE = 64
@@ -63,14 +66,10 @@ def items_within(items: Iterable[T], budget: int) -> list[T]:
 
 def head_of(text: str, budget: int) -> str:
     """The longest start of `text` that takes at most `budget` bytes as JSON."""
-    if len(text) < budget and size_of(text) <= budget:
-        return text
-    used = 2
-    for count, character in enumerate(text):
-        used += size_of(character) - 2
-        if used > budget:
-            return text[:count]
-    return text
+    head = text[: max(budget, 0)]
+    if size_of(head) <= budget:
+        return head
+    return head[: bisect(range(1, len(head)), budget, key=lambda n: size_of(head[:n]))]
 
 
 def share_room(room: int, sizes: Mapping[T, int], take: Callable[[T, int], int]) -> None:

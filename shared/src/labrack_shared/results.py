@@ -7,33 +7,13 @@ import tempfile
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import KW_ONLY, dataclass
-from itertools import chain
 from pathlib import Path
-from typing import IO, Any, Protocol
+from typing import IO, Any
 
-from labrack_shared.files import SessionFiles
+from labrack_shared.call import Call
 from labrack_shared.formatting import shorten, to_json_value, without_empty
-from labrack_shared.replies import (
-    BUDGET,
-    RESULTS_FOLDER,
-    head_of,
-    share_room,
-    size_of,
-    wanted_whole,
-)
+from labrack_shared.replies import RESULTS_FOLDER, ROOM, head_of, share_room, size_of, wanted_whole
 from labrack_shared.spreadsheets import defused
-
-# Less what `job_status` wraps round a result, and the keys that say what was cut.
-ROOM = BUDGET - 800 - 200
-
-
-class CallFiles(Protocol):
-    """What saving needs of a `Call`."""
-
-    @property
-    def files(self) -> SessionFiles: ...
-    @property
-    def scratch(self) -> Path: ...
 
 
 class Brief:
@@ -43,21 +23,16 @@ class Brief:
     def __init__(self, whole: Any, *short: Any) -> None:
         self.whole, self.short = whole, short
 
-    def chosen(self) -> Any:
-        if wanted_whole():
-            return self.whole
-        return next((form for form in self.short[:-1] if size_of(form) <= ROOM), self.short[-1])
-
 
 @dataclass(frozen=True)
 class Text:
     """A long text. A model gets its start, and a program all of it."""
 
     text: str
-    name: str | None = None
-    """Save it under this name, such as `page.md`, and give the path as `text_file`."""
+    name: str = "text.txt"
+    """It is saved under this name, and the path is given as `text_file`."""
     offset: int | None = None
-    """It is a page that starts at this character, so a cut gives `next_offset`."""
+    """It is a page from this character on, so it is not saved, and a cut gives `next_offset`."""
 
 
 @dataclass(frozen=True)
@@ -75,10 +50,10 @@ class Excerpt:
         part, length = self.whole, len(self.whole)
         while size_of(part) > room and length > self.min_length:
             length = max(min(length, len(part)) * room // size_of(part), self.min_length)
-            part = (self.cut or self._start)(length)
+            part = (self.cut or self.start)(length)
         return part
 
-    def _start(self, length: int) -> str | list[Any]:
+    def start(self, length: int) -> str | list[Any]:
         if isinstance(self.whole, str):
             return shorten(self.whole, max(length, 1))
         return self.whole[:length]
@@ -86,21 +61,16 @@ class Excerpt:
 
 @dataclass(frozen=True)
 class Rows:
-    """A long list. A model gets the first rows, and a program all of them.
-
-    Rows are cut only if the reply can say where the others are: by `file_key`, `offset` or
-    `when_cut`.
-    """
+    """A long list. A program gets all rows. A model gets the first, provided that the reply can
+    say where the others are: by a `table_file` in the result, by `offset` or by `when_cut`."""
 
     rows: Iterable[Any]
     columns: Sequence[str] = ()
-    """Save these keys of every row as a table, unless there are no rows."""
+    """Save these keys of every row as `name`, if there are rows, and give it as `table_file`."""
     name: str = "table.tsv"
     _: KW_ONLY
     brief: Sequence[str] | Callable[[Any], Any] | None = None
     """What a model gets of a row: the values of these keys, or what this function makes of it."""
-    file_key: str = "table_file"
-    """The result's key for the file with all rows, whether `columns` or the tool saved it."""
     offset: int | None = None
     """The rows are a page that starts at this row, so a cut gives `next_offset`."""
     total: int | None = None
@@ -126,10 +96,12 @@ class ResultFile:
 
 
 @contextmanager
-def result_file(call: CallFiles, name: str) -> Iterator[ResultFile]:
+def result_file(call: Call, name: str, header: Sequence[str] = ()) -> Iterator[ResultFile]:
     """Write `hits.tsv`, and find it as `results/hits-1a2b3c4d.tsv`: no result replaces another."""
     with tempfile.NamedTemporaryFile("w", encoding="utf-8", newline="", dir=call.scratch) as draft:
-        yield (result := ResultFile(draft.file))
+        result = ResultFile(draft.file)
+        result.rows([header] if header else [])
+        yield result
         draft.flush()
         with open(draft.name, "rb") as content:
             digest = hashlib.file_digest(content, "sha256").hexdigest()[:8]
@@ -138,22 +110,22 @@ def result_file(call: CallFiles, name: str) -> Iterator[ResultFile]:
         result.path = call.files.copy_in(Path(draft.name), path)
 
 
-def save_text(call: CallFiles, name: str, text: str) -> str:
+def save_text(call: Call, name: str, text: str) -> str:
     """Save a result as `result_file` names it, and return its path."""
     with result_file(call, name) as file:
         file.text.write(text)
     return file.path
 
 
-def save_json(call: CallFiles, name: str, value: object) -> str:
+def save_json(call: Call, name: str, value: object) -> str:
     """Like `save_text`, for a JSON value."""
     return save_text(call, name, json.dumps(value, ensure_ascii=False, indent=1))
 
 
-def save_table(call: CallFiles, name: str, columns: Sequence[str], rows: Iterable[Any]) -> str:
+def save_table(call: Call, name: str, columns: Sequence[str], rows: Iterable[Any]) -> str:
     """Like `save_text`, for these keys of each row as a TSV that is safe in a spreadsheet."""
-    with result_file(call, name) as file:
-        file.rows(chain([columns], (map(row.get, columns) for row in rows)))
+    with result_file(call, name, columns) as file:
+        file.rows(map(row.get, columns) for row in rows)
     return file.path
 
 
@@ -163,14 +135,14 @@ def has_markers(result: object) -> bool:
     return any(isinstance(value, Brief | Rows | Text) for value in values)
 
 
-def make_reply(call: CallFiles, result: Any) -> dict[str, Any]:
+def make_reply(call: Call, result: Any) -> dict[str, Any]:
     """A tool's result as JSON values, with what its markers ask for saved and cut."""
     if not has_markers(result):
         return dict(to_json_value(result))
     reply: dict[str, Any] = {}
     long = {}
-    for key, given in (result.chosen() if isinstance(result, Brief) else result).items():
-        value = given.chosen() if isinstance(given, Brief) else given
+    for key, given in _chosen(result).items():
+        value = _chosen(given)
         if isinstance(value, Rows | Text):
             long[key], reply[key] = value, None
         elif value is not None or given is None:
@@ -184,30 +156,33 @@ def make_reply(call: CallFiles, result: Any) -> dict[str, Any]:
     return reply
 
 
-def _add_text(call: CallFiles, reply: dict[str, Any], key: str, part: Text) -> None:
+def _chosen(value: Any) -> Any:
+    if not isinstance(value, Brief):
+        return value
+    if wanted_whole():
+        return value.whole
+    return next((form for form in value.short[:-1] if size_of(form) <= ROOM), value.short[-1])
+
+
+def _add_text(call: Call, reply: dict[str, Any], key: str, part: Text) -> None:
     text = to_json_value(part.text)
-    if part.name:
+    if part.offset is None:
         reply["text_file"] = save_text(call, part.name, text)
     reply[key] = head = text if wanted_whole() else head_of(text, ROOM - size_of(reply))
     if head != text and part.offset is not None:
         reply["next_offset"] = part.offset + len(head)
     elif head != text:
-        rest = "; text_file has them all" if part.name else ""
-        reply["shown"] = f"The first {len(head)} characters{rest}."
+        reply["shown"] = f"The first {len(head)} characters; text_file has them all."
 
 
-def _add_rows(call: CallFiles, reply: dict[str, Any], key: str, part: Rows) -> None:
+def _add_rows(call: Call, reply: dict[str, Any], key: str, part: Rows) -> None:
     rows, total, start = part.rows, part.total, part.offset or 0
     if part.columns or total is None:
         rows = list(rows)
         total = total or start + len(rows)
-        if part.columns and rows:
-            reply[part.file_key] = save_table(call, part.name, part.columns, rows)
-    if wanted_whole():
-        shown = to_json_value(list(rows))
-    else:
-        may_cut = part.file_key in reply or part.offset is not None or part.when_cut is not None
-        shown = _fitted(reply, (_brief(row, part.brief) for row in rows), part.max_bytes, may_cut)
+    if part.columns and rows:
+        reply["table_file"] = save_table(call, part.name, part.columns, rows)
+    shown = to_json_value(list(rows)) if wanted_whole() else _fitted(reply, part, rows)
     reply[key] = sorted(shown, key=part.sort_key) if part.sort_key else shown
     if start + len(shown) >= total:
         return
@@ -216,7 +191,7 @@ def _add_rows(call: CallFiles, reply: dict[str, Any], key: str, part: Rows) -> N
     elif part.offset is not None:
         reply["next_offset"] = start + len(shown)
     else:
-        reply["shown"] = f"{len(shown)} of {total} {key}; {part.file_key} has them all."
+        reply["shown"] = f"{len(shown)} of {total} {key}; table_file has them all."
 
 
 def _brief(row: Any, brief: Sequence[str] | Callable[[Any], Any] | None) -> Any:
@@ -225,20 +200,21 @@ def _brief(row: Any, brief: Sequence[str] | Callable[[Any], Any] | None) -> Any:
     return without_empty({key: row.get(key) for key in brief}) if brief else row
 
 
-def _fitted(
-    reply: dict[str, Any], rows: Iterator[Any], max_bytes: int | None, may_cut: bool
-) -> list[Any]:
+def _fitted(reply: dict[str, Any], part: Rows, rows: Iterable[Any]) -> list[Any]:
     """The rows that fit with their shortest excerpts, at least one. Then the excerpts grow."""
-    room = max_bytes or ROOM - size_of(reply)
+    room = part.max_bytes or ROOM - size_of(reply)
+    may_cut = "table_file" in reply or part.offset is not None or part.when_cut
     shown: list[Any] = []
     excerpts: dict[tuple[int, str], Excerpt] = {}
-    for row in rows:
+    for row in (_brief(row, part.brief) for row in rows):
         cells = row.items() if isinstance(row, dict) else ()
         found = {key: cell for key, cell in cells if isinstance(cell, Excerpt)}
-        shortest = to_json_value(row | {k: e.within(0) for k, e in found.items()} if found else row)
-        if size_of(shortest) + 2 > room and shown and may_cut:
+        # Its start stands in for an excerpt until its room is known, since `cut` may be slow.
+        starts = {key: excerpt.start(excerpt.min_length) for key, excerpt in found.items()}
+        shortest = to_json_value(row | starts if starts else row)
+        if (size := size_of(shortest) + 2) > room and shown and may_cut:
             break
-        room -= size_of(shortest) + 2
+        room -= size
         excerpts |= {(len(shown), key): excerpt for key, excerpt in found.items()}
         shown.append(shortest)
 

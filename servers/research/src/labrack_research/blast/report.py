@@ -79,11 +79,9 @@ def summarise(
     counts, messages = [], []
     best: list[list[dict[str, Any]]] = []
     with (
-        result_file(call, "blast_hits.tsv") as hits,
-        result_file(call, "blast_alignments.tsv") as alignments,
+        result_file(call, "blast_hits.tsv", HIT_COLUMNS) as hits,
+        result_file(call, "blast_alignments.tsv", ALIGNMENT_COLUMNS) as alignments,
     ):
-        hits.rows([HIT_COLUMNS])
-        alignments.rows([ALIGNMENT_COLUMNS])
         for name, search in zip(names, _searches(report), strict=True):
             rows, length = [], int(_text(search, "Iteration_query-len"))
             accession = Subject.of_header(name).accession

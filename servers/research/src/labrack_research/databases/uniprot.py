@@ -116,12 +116,10 @@ def get(call: Call, given: Sequence[str]) -> dict[str, Any]:
         # Written as they come: a thousand whole entries would not fit in memory.
         with (
             result_file(call, "uniprot.fasta") as fasta,
-            result_file(call, "uniprot_features.tsv") as features,
-            result_file(call, "uniprot_cross_references.tsv") as references,
+            result_file(call, "uniprot_features.tsv", entries.FEATURE_COLUMNS) as features,
+            result_file(call, "uniprot_cross_references.tsv", entries.REFERENCE_COLUMNS) as links,
             result_file(call, "uniprot_entries.json") as whole,
         ):
-            features.rows([entries.FEATURE_COLUMNS])
-            references.rows([entries.REFERENCE_COLUMNS])
             written: set[str] = set()
             for asked, entry in chain([first], found):
                 rows.append(row := entries.full_row(entry) | {"requested": asked})
@@ -131,7 +129,7 @@ def get(call: Call, given: Sequence[str]) -> dict[str, Any]:
                     written.add(entry["primaryAccession"])
                     fasta.text.write(entries.fasta(entry))
                     features.rows(entries.features(entry))
-                    references.rows(entries.cross_references(entry))
+                    links.rows(entries.cross_references(entry))
             whole.text.write("]\n")
         note = "The entries here are cut short. The files have their whole texts and lists."
         return {
@@ -141,7 +139,7 @@ def get(call: Call, given: Sequence[str]) -> dict[str, Any]:
             "fasta_file": fasta.path,
             "table_file": save_table(call, "uniprot.tsv", entries.TABLE_COLUMNS, rows),
             "features_file": features.path,
-            "cross_references_file": references.path,
+            "cross_references_file": links.path,
             "entries_file": whole.path,
         }
 

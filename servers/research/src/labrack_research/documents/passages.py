@@ -3,6 +3,7 @@
 import math
 import re
 import unicodedata
+from bisect import bisect
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
@@ -69,32 +70,23 @@ def vocabulary_of(text: str) -> set[str]:
     return set(words_of(BROKEN_WORD.sub(" ", text)))
 
 
-class ExcerptFinder:
-    """Finds the sentences with the most of the terms, or else those from the offset `fallback`."""
-
-    def __init__(self, text: str, terms: Sequence[str], fallback: int) -> None:
-        self._text, self._fallback = text, fallback
-        self._spans = [match.span() for match in SENTENCE.finditer(text)]
-        wanted = {_stems(term.split()) for term in terms}
-        sentences = (f" {_stems(words_of(text[start:end]))} " for start, end in self._spans)
-        self._terms = [{term for term in wanted if f" {term} " in stems} for stems in sentences]
-
-    def of_length(self, size: int) -> str:
-        text, spans, terms = self._text, self._spans, self._terms
-        counts = Counter(term for found in terms for term in found)
-        runs = []
-        for first, (start, _) in enumerate(spans):
-            last = first
-            while last + 1 < len(spans) and spans[last + 1][1] - start <= size:
-                last += 1
-            found = set().union(*terms[first : last + 1])
-            score = sum(1 / math.sqrt(counts[term]) for term in sorted(found))
-            nearness = -abs(start - self._fallback)
-            runs.append((score, bool(terms[first]), nearness, start, spans[last][1]))
-        *_, start, end = max(runs)
-        # A run at the end of the passage has room for what comes before it.
-        start = min([start, *(earlier for earlier, _ in spans if end - earlier <= size)])
-        return f"{'… ' if start else ''}{text[start:end]}{' …' if end < len(text) else ''}"
+def best_excerpt(text: str, terms: Sequence[str], fallback: int, size: int) -> str:
+    """The sentences with the most of the terms, or else those from the offset `fallback`."""
+    spans = [match.span() for match in SENTENCE.finditer(text)]
+    wanted = {_stems(term.split()) for term in terms}
+    sentences = (f" {_stems(words_of(text[start:end]))} " for start, end in spans)
+    terms_in = [{term for term in wanted if f" {term} " in stems} for stems in sentences]
+    counts = Counter(term for found in terms_in for term in found)
+    ends, runs = [end for _, end in spans], []
+    for first, (start, _) in enumerate(spans):
+        last = bisect(ends, start + size, lo=first + 1) - 1
+        found = set().union(*terms_in[first : last + 1])
+        score = sum(1 / math.sqrt(counts[term]) for term in sorted(found))
+        runs.append((score, bool(terms_in[first]), -abs(start - fallback), start, ends[last]))
+    *_, start, end = max(runs)
+    # A run at the end of the passage has room for what comes before it.
+    start = min([start, *(earlier for earlier, _ in spans if end - earlier <= size)])
+    return f"{'… ' if start else ''}{text[start:end]}{' …' if end < len(text) else ''}"
 
 
 def _stems(words: Sequence[str]) -> str:

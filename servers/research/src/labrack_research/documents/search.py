@@ -3,12 +3,13 @@
 import posixpath
 from collections import defaultdict
 from collections.abc import Sequence
+from functools import partial
 from typing import Any, Literal
 
 from labrack_research.documents.freshness import check_unchanged
 from labrack_research.documents.index import DocumentIndex
 from labrack_research.documents.model import model_name, why_no_model
-from labrack_research.documents.passages import ExcerptFinder
+from labrack_research.documents.passages import best_excerpt
 from labrack_research.documents.vector_search import VectorSearch
 from labrack_research.documents.words import query_terms
 from labrack_research.settings import Documents
@@ -125,5 +126,5 @@ def _hits(
 
 
 def _with_excerpt(hit: dict[str, Any], terms: list[str], nearest_offset: int) -> dict[str, Any]:
-    finder = ExcerptFinder(hit["text"], terms, nearest_offset)
-    return hit | {"text": Excerpt(hit["text"], MIN_EXCERPT, finder.of_length)}
+    cut = partial(best_excerpt, hit["text"], terms, nearest_offset)
+    return hit | {"text": Excerpt(hit["text"], MIN_EXCERPT, cut)}
