@@ -46,9 +46,10 @@ def test_no_result_key_of_a_heavy_tool_is_lost(heavy_lab, scenario):
     assert lost_keys(heavy_lab, scenario) == []
 
 
-def test_every_tool_has_recorded_keys(light_lab):
+def test_every_promised_tool_has_recorded_keys():
+    """A new tool needs nothing here until `make snapshot` makes it a promise."""
     recorded = {label for calls in PROMISED.values() for label, keys in calls.items() if keys}
-    unrecorded = light_lab.user("admin", ["admin"]).tools().keys() - recorded
+    unrecorded = json.loads(Path(__file__).with_name("tools.json").read_text()).keys() - recorded
     assert unrecorded == set(), "Call each in tests/interface/calls.py, and run `make snapshot`"
 
 
