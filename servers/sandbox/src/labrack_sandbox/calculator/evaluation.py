@@ -35,8 +35,7 @@ AGGREGATES: dict[str, Callable[[list[Value]], Value]] = {
     "mean": lambda values: values[0] + sum(value - values[0] for value in values) / len(values),
 }
 ROOTS = {"sqrt": Fraction(1, 2), "cbrt": Fraction(1, 3)}
-NUMBER_FUNCTIONS = numbers.FUNCTIONS | numbers.UNIT_PRESERVING
-FUNCTIONS = frozenset({*NUMBER_FUNCTIONS, *AGGREGATES, *ROOTS, "pow"})
+FUNCTIONS = frozenset({*numbers.FUNCTIONS, *AGGREGATES, *ROOTS, "pow"})
 
 
 def calculate(text: str) -> dict[str, Any]:
@@ -63,14 +62,14 @@ def calculate(text: str) -> dict[str, Any]:
         raise _unit_error(error) from None
     if target and target.kind == "name":
         unit = target.text
+    shown = numbers.format_number(number, evaluation.exact)
     reply: dict[str, Any] = {
-        "result": f"{numbers.format_number(number, evaluation.exact)} {unit}".strip(),
+        "result": f"{shown} {unit}".strip(),
         "value": _as_json(number),
         "unit": unit,
         "read_as": str(expression),
     }
-    shown = Fraction(reply["result"].split()[0])
-    if evaluation.exact and shown != number and numbers.bits(number) < 64:
+    if evaluation.exact and Fraction(shown) != number and numbers.bits(number) < 64:
         reply["fraction"] = str(number)
     if evaluation.notes:
         reply["notes"] = sorted(evaluation.notes)
@@ -78,6 +77,8 @@ def calculate(text: str) -> dict[str, Any]:
 
 
 class Evaluation:
+    """Evaluates nodes, and keeps whether all were exact and what the reply should note."""
+
     def __init__(self) -> None:
         self.exact = True
         self.notes: set[str] = set()
@@ -173,12 +174,10 @@ class Evaluation:
         keeps_unit = name in numbers.UNIT_PRESERVING
         if keeps_unit and not isinstance(first, Fraction):
             first = self.simplify(first)
-        inputs = [
-            _magnitude(first) if keeps_unit else _dimensionless(first),
-            *map(_dimensionless, others),
-        ]
+        inputs = [_magnitude(first) if keeps_unit else _dimensionless(first)]
+        inputs += map(_dimensionless, others)
         try:
-            number = self._track_exactness(NUMBER_FUNCTIONS[name](*inputs))
+            number = self._track_exactness(numbers.FUNCTIONS[name](*inputs))
         except (KeyError, TypeError):
             raise InvalidInput(f"{name} does not take {len(inputs)} arguments.") from None
         except (ValueError, ZeroDivisionError):
@@ -186,7 +185,7 @@ class Evaluation:
             raise InvalidInput(f"{name}({given}) is not defined.") from None
         return _with_magnitude(first, number) if keeps_unit else number
 
-    def _track_exactness(self, number: Fraction) -> Fraction:
+    def _track_exactness(self, number: Fraction | int) -> Fraction:
         self.exact = self.exact and not isinstance(number, numbers.Rounded)
         return Fraction(number)
 
@@ -250,16 +249,13 @@ def _unit_error(error: Exception) -> InvalidInput:
             "A temperature in °C or °F is ambiguous in a product or a sum.",
             "Write a temperature in K, and a difference in K or delta_degC.",
         )
-    if isinstance(error, pint.DimensionalityError):
-        first, second = (_describe(unit) for unit in (error.units1, error.units2))
-        temperature = {first, second} & {"C (coulomb)", "F (farad)"}
-        return InvalidInput(
-            f"The units do not match: {first} against {second}.",
-            "Write temperatures as °C or degC, and °F or degF."
-            if temperature
-            else "Check the units. Between mass and amount, give a molar mass in g/mol.",
-        )
-    return InvalidInput("These units cannot be combined in that way.")
+    if not isinstance(error, pint.DimensionalityError):
+        return InvalidInput("These units cannot be combined in that way.")
+    first, second = _describe(error.units1), _describe(error.units2)
+    next_step = "Check the units. Between mass and amount, give a molar mass in g/mol."
+    if {first, second} & {"C (coulomb)", "F (farad)"}:
+        next_step = "Write temperatures as °C or degC, and °F or degF."
+    return InvalidInput(f"The units do not match: {first} against {second}.", next_step)
 
 
 def _describe(unit: Any) -> str:

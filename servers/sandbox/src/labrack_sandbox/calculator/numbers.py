@@ -5,6 +5,7 @@ import math
 from collections.abc import Callable
 from decimal import Decimal
 from fractions import Fraction
+from functools import partial
 
 from labrack_shared import InvalidInput, LimitExceeded
 
@@ -52,9 +53,8 @@ def rounded(x: Decimal) -> Rounded:
 def power(base: Fraction, exponent: Fraction) -> Fraction:
     if base == 0 and exponent < 0:
         raise ZeroDivisionError
-    if exponent.denominator == 1 and (
-        bits(base) == 1 or bits(base) * abs(exponent) <= 2 * MAX_BITS
-    ):
+    is_cheap = bits(base) == 1 or bits(base) * abs(exponent) <= 2 * MAX_BITS
+    if exponent.denominator == 1 and is_cheap:
         exact = base**exponent.numerator
         if bits(exact) <= MAX_BITS:
             return exact
@@ -101,18 +101,16 @@ def as_integer(x: Fraction) -> int:
     return x.numerator
 
 
-def _bounded_count(count: Callable[[int, int], int]) -> Callable[[Fraction, Fraction], Fraction]:
-    def choose(n: Fraction, k: Fraction) -> Fraction:
-        factors = min(k, n - k) if count is math.comb else k
-        if k <= n and factors * bits(n) > 16 * MAX_BITS:
-            raise too_large()
-        return Fraction(count(as_integer(n), as_integer(k)))
-
-    return choose
+def _choose(count: Callable[[int, int], int], n: Fraction, k: Fraction) -> int:
+    """`math.comb` or `math.perm`, unless it would take long to find that it is too large."""
+    factors = min(k, n - k) if count is math.comb else k
+    if k <= n and factors * bits(n) > 16 * MAX_BITS:
+        raise too_large()
+    return count(as_integer(n), as_integer(k))
 
 
-def _via_floats(function: Callable[..., float]) -> Callable[..., Fraction]:
-    return lambda *arguments: Rounded(function(*arguments))
+def _via_floats(name: str) -> Callable[..., Fraction]:
+    return lambda *arguments: Rounded(getattr(math, name)(*arguments))
 
 
 def round_half_up(x: Fraction, places: Fraction = Fraction(0)) -> Fraction:
@@ -132,7 +130,8 @@ def format_number(x: Fraction, exact: bool) -> str:
     return f"{number:f}" if -5 <= number.adjusted() < SHOWN_DIGITS else f"{number:e}"
 
 
-FUNCTIONS: dict[str, Callable[..., Fraction]] = {
+FROM_MATH = "asin acos atan atan2 sinh cosh tanh asinh acosh atanh erf gamma lgamma degrees"
+FUNCTIONS: dict[str, Callable[..., Fraction | int]] = {
     "exp": lambda x: rounded(WORKING.exp(as_decimal(x))),
     "ln": lambda x: log(x),
     "log": log,
@@ -141,23 +140,16 @@ FUNCTIONS: dict[str, Callable[..., Fraction]] = {
     "sin": sin,
     "cos": cos,
     "tan": lambda x: Rounded(sin(x) / cos(x)),
-    **{
-        name: _via_floats(getattr(math, name))
-        for name in (
-            *("asin", "acos", "atan", "atan2", "sinh", "cosh", "tanh", "asinh", "acosh", "atanh"),
-            *("erf", "gamma", "lgamma", "degrees"),
-        )
-    },
+    **{name: _via_floats(name) for name in FROM_MATH.split()},
     "radians": lambda x: Rounded(x * PI / 180),
-    "factorial": lambda n: _bounded_count(math.perm)(n, n),
-    "comb": _bounded_count(math.comb),
-    "perm": _bounded_count(math.perm),
-    "gcd": lambda *numbers: Fraction(math.gcd(*map(as_integer, numbers))),
-    "lcm": lambda a, b: Fraction(math.lcm(as_integer(a), as_integer(b))),
-}
-UNIT_PRESERVING: dict[str, Callable[..., Fraction]] = {
+    "factorial": lambda n: _choose(math.perm, n, n),
+    "comb": partial(_choose, math.comb),
+    "perm": partial(_choose, math.perm),
+    "gcd": lambda *numbers: math.gcd(*map(as_integer, numbers)),
+    "lcm": lambda a, b: math.lcm(as_integer(a), as_integer(b)),
     "abs": abs,
     "round": round_half_up,
-    "floor": lambda x: Fraction(math.floor(x)),
-    "ceil": lambda x: Fraction(math.ceil(x)),
+    "floor": math.floor,
+    "ceil": math.ceil,
 }
+UNIT_PRESERVING = ("abs", "round", "floor", "ceil")

@@ -7,7 +7,6 @@ Juxtaposition binds tighter than division, so that `5 mg / 2 mL` means what it s
 import re
 import unicodedata
 from dataclasses import dataclass
-from typing import NoReturn
 
 from labrack_shared import InvalidInput, LimitExceeded
 
@@ -20,7 +19,7 @@ TOKEN = re.compile(
     r"""\s*(?:
     (?P<number>(?:[0-9]+(?:_[0-9]+)*\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?)
     |(?P<name>°?[^\W\d]\w*|°)
-    |(?P<remainder>%(?=[0-9.(])|(?<=\s)%(?=\s+[-+]?[0-9.(]))
+    |(?P<mod>%(?=[0-9.(])|(?<=\s)%(?=\s+[-+]?[0-9.(]))
     |(?P<operator>//|[-+*/^(),!%])
     |(?P<unknown>\S))""",
     re.VERBOSE,
@@ -98,8 +97,7 @@ def parse(text: str, functions: frozenset[str]) -> tuple[Node, Node | None]:
     parser = _Parser(text.strip().strip("="), functions)
     expression = parser.sum()
     unit = parser.sum() if parser.take("to") else None
-    if parser.next != "end":
-        parser.refuse()
+    parser.expect("end")
     return expression, unit
 
 
@@ -125,8 +123,11 @@ class _Parser:
         self._at += 1
         return kind
 
-    def refuse(self) -> NoReturn:
+    def expect(self, *kinds: str) -> tuple[str, str]:
+        """Take the next token, which must be of one of these kinds. Returns its kind and text."""
         kind, text = self._tokens[self._at]
+        if self.take(*kinds):
+            return kind, text
         if kind == "end":
             raise InvalidInput("The expression ends too soon.", "Check its brackets and operators.")
         before = " ".join(text for _, text in self._tokens[max(0, self._at - 3) : self._at])
@@ -174,11 +175,9 @@ class _Parser:
         return Node("^", parts=(base, self._signed(exponent=True))) if self.take("^") else base
 
     def _atom(self) -> Node:
-        kind, text = self._tokens[self._at]
         if self.take("%"):
             return Node("name", "%")
-        if not self.take("number", "name", "("):
-            self.refuse()
+        kind, text = self.expect("number", "name", "(")
         if kind == "(":
             node = self.sum()
         elif text in self._functions and self.take("("):
@@ -188,8 +187,7 @@ class _Parser:
             node = Node("call", text, tuple(arguments))
         else:
             return Node(kind, text)
-        if not self.take(")"):
-            self.refuse()
+        self.expect(")")
         return node
 
 
@@ -201,6 +199,4 @@ def _is_percentage(node: Node) -> bool:
 
 def _token(match: re.Match[str]) -> tuple[str, str]:
     kind, text = str(match.lastgroup), match[0].strip()
-    if kind == "remainder":
-        return "mod", text
     return (text if kind == "operator" or text in ("to", "mod") else kind), text

@@ -112,14 +112,13 @@ def _prefix_and_stem(name: str) -> tuple[str, str]:
 
 def turns_between(quantity: Quantity, unit: Quantity) -> Fraction:
     """How many factors of 2π lie between rpm or Hz, and an angle in a time. pint sees none."""
-    (turns, angles), (other_turns, other_angles) = _rotation(quantity), _rotation(unit)
-    gained = other_angles - angles
-    return gained if gained == turns - other_turns else Fraction(0)
+    gained = _angle_power(unit) - _angle_power(quantity)
+    lost = _power_of(quantity, *ROTATION_UNITS) - _power_of(unit, *ROTATION_UNITS)
+    return gained if gained == lost else Fraction(0)
 
 
-def _rotation(quantity: Quantity) -> tuple[Fraction, Fraction]:
-    turns = sum(power for name, power in quantity.unit_items() if name.endswith(ROTATION_UNITS))
-    return Fraction(turns), Fraction(dict(quantity.to_root_units().unit_items()).get("radian", 0))
+def _angle_power(quantity: Quantity) -> Fraction:
+    return Fraction(dict(quantity.to_root_units().unit_items()).get("radian", 0))
 
 
 def has_offset(quantity: Quantity) -> bool:
@@ -133,19 +132,20 @@ def is_constant(quantity: Quantity) -> bool:
 
 def as_molar_mass(quantity: Quantity) -> Quantity:
     """With daltons read as g/mol, as in `1 mg / 66.5 kDa to nmol`."""
-    return quantity * (named("g") / named("mol") / named("Da")) ** _daltons(quantity)
+    return quantity * (named("g") / named("mol") / named("Da")) ** _power_of(quantity, "dalton")
 
 
 def means_molar_mass(quantity: Quantity) -> bool:
     """Whether daltons divide a mass or multiply an amount, as in `1 mg / 66.5 kDa`."""
-    daltons, dimensions = _daltons(quantity), quantity.dimensionality
-    return bool(
-        dimensions["[mass]"] > daltons if daltons < 0 else daltons * dimensions["[substance]"] > 0
-    )
+    daltons, dimensions = _power_of(quantity, "dalton"), quantity.dimensionality
+    if daltons < 0:
+        return bool(dimensions["[mass]"] > daltons)
+    return bool(daltons * dimensions["[substance]"] > 0)
 
 
-def _daltons(quantity: Quantity) -> Fraction:
-    return Fraction(sum(power for name, power in quantity.unit_items() if name.endswith("dalton")))
+def _power_of(quantity: Quantity, *stems: str) -> Fraction:
+    """The total power of these units in a quantity, with any prefix."""
+    return Fraction(sum(power for name, power in quantity.unit_items() if name.endswith(stems)))
 
 
 def simplify(quantity: Quantity) -> Quantity:
