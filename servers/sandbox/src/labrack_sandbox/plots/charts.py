@@ -22,6 +22,7 @@ MAX_DOTS = 50
 """A bar or a box of more values than this does not show each."""
 MAX_LABELS = 40
 CLUSTER_WIDTH = 0.78
+QUARTILES = {"q1": 0.25, "median": 0.5, "q3": 0.75}
 
 ReplyFields = dict[str, Any]
 
@@ -56,7 +57,7 @@ def scatter(axes: Axes, table: PlotTable, spec: PlotSpec) -> ReplyFields:
 
 def line(axes: Axes, table: PlotTable, spec: PlotSpec) -> ReplyFields:
     rows = _point_rows(axes, table, spec)
-    replicated = rows.duplicated(["group", "x"]).any()
+    replicated = _note_replicates(axes, table, rows)
     for _, colour, part in _groups(rows):
         series = part.groupby("x").y.agg(["mean", "std"])
         marker = "o" if len(series) <= 40 else ""
@@ -64,29 +65,25 @@ def line(axes: Axes, table: PlotTable, spec: PlotSpec) -> ReplyFields:
         if replicated:
             low, high = series["mean"] - series["std"], series["mean"] + series["std"]
             axes.fill_between(series.index, low, high, color=colour, alpha=0.18, lw=0)
-    if replicated:
-        _note_averaging(axes, table)
     _legend(axes, rows, spec, lambda colour: Line2D([], [], color=colour, lw=2.5))
     return {"points": len(rows)}
 
 
 def bar(axes: Axes, table: PlotTable, spec: PlotSpec) -> ReplyFields:
     x = table.categories(table.column(spec.x, "x"), MAX_CATEGORIES)
-    rows = _prepare_rows(axes, table, spec, x)
-    summary, replicated = [], False
-    for place, width, colour, names, values in _clusters(axes, rows, spec):
+    rows = _drawn_rows(axes, table, spec, x)
+    summary = []
+    for place, width, colour, fields, values in _clusters(axes, rows, spec):
         height = values.mean() if spec.y else len(values)
         axes.bar(place, height, width * 0.92, color=colour, alpha=0.8)
-        summary.append({**names, "n": len(values)})
-        if spec.y:
-            summary[-1] |= {"mean": _rounded(height), "sd": _rounded(values.std())}
+        statistics = {"mean": _rounded(height), "sd": _rounded(values.std())} if spec.y else {}
+        summary.append(fields | statistics)
         if spec.y and len(values) > 1:
-            replicated = True
             axes.errorbar(place, height, values.std(), color=style.DARK, capsize=4, lw=1.3)
             _draw_values(axes, place, width, values)
-    if replicated:
-        _note_averaging(axes, table)
-    if not spec.y:
+    if spec.y:
+        _note_replicates(axes, table, rows)
+    else:
         _count_axis(axes, spec)
     return _reply_fields(rows, summary)
 
@@ -95,12 +92,12 @@ def box(axes: Axes, table: PlotTable, spec: PlotSpec) -> ReplyFields:
     if not spec.y and spec.x:
         spec = replace(spec, x=None, y=[spec.x])
     x = table.categories(table.column(spec.x, "x"), MAX_CATEGORIES) if spec.x else None
-    rows = _prepare_rows(axes, table, spec, x, needs_y=True)
+    rows = _drawn_rows(axes, table, spec, x)
     if x is None:
         rows = rows.assign(x=rows.group)
         axes.set_xlabel(spec.group or "")
     summary = []
-    for place, width, colour, names, values in _clusters(axes, rows, spec):
+    for place, width, colour, fields, values in _clusters(axes, rows, spec):
         axes.boxplot(
             values,
             positions=[place],
@@ -113,9 +110,7 @@ def box(axes: Axes, table: PlotTable, spec: PlotSpec) -> ReplyFields:
             flierprops={"marker": ".", "mfc": style.DARK, "mew": 0, "rasterized": True},
         )
         _draw_values(axes, place, width, values)
-        quartiles = map(_rounded, values.quantile([0.25, 0.5, 0.75]))
-        statistics = dict(zip(("q1", "median", "q3"), quartiles, strict=True))
-        summary.append({**names, "n": len(values), **statistics})
+        summary.append(fields | {key: _rounded(values.quantile(q)) for key, q in QUARTILES.items()})
     return _reply_fields(rows, summary)
 
 
@@ -126,8 +121,7 @@ def histogram(axes: Axes, table: PlotTable, spec: PlotSpec) -> ReplyFields:
         )
     if not spec.y:
         spec = replace(spec, y=[str(table.numbers(spec.x, "x").name)])
-    rows = _long_form(table, spec, None)
-    rows = table.drawable(rows, ("y",) if spec.log_x else ())
+    rows = table.drawable(_long_form(table, spec, None), ("y",) if spec.log_x else ())
     values = np.log10(rows.y) if spec.log_x else rows.y
     bins = spec.bins or int(np.clip(np.sqrt(len(rows)), 5, 50))
     edges = np.histogram_bin_edges(values, bins)
@@ -136,18 +130,15 @@ def histogram(axes: Axes, table: PlotTable, spec: PlotSpec) -> ReplyFields:
         step = max(1, round(edges[1] - edges[0]))
         edges = np.arange(rows.y.min() - 0.5, rows.y.max() + step, step)
     shown = 10**edges if spec.log_x else edges
-    several = rows.group.nunique() > 1
+    starts, widths = shown[:-1], np.diff(shown)
     for _, colour, part in _groups(rows):
         counts, _ = np.histogram(np.log10(part.y) if spec.log_x else part.y, edges)
-        if several:
+        if rows.group.nunique() > 1:
             axes.stairs(counts, shown, fill=True, fc=(colour, 0.18), ec=colour, lw=2)
         else:
-            axes.bar(
-                shown[:-1], counts, np.diff(shown), align="edge", fc=colour, ec="white", lw=0.6
-            )
-    axes.set(xscale=_scale(spec.log_x), yscale=_scale(spec.log_y))
+            axes.bar(starts, counts, widths, align="edge", fc=colour, ec="white", lw=0.6)
+    _set_scales(axes, spec)
     axes.set_xlabel(spec.y[0] if len(spec.y) == 1 else "Value")
-    axes.grid(axis="y")
     _count_axis(axes, spec)
     _legend(axes, rows, spec, lambda colour: Patch(color=colour, alpha=0.6))
     return {"points": len(rows), "bins": len(edges) - 1}
@@ -165,17 +156,15 @@ def _long_form(table: PlotTable, spec: PlotSpec, x: pd.Series | None) -> pd.Data
     return rows.assign(group=table.categories(groups, MAX_GROUPS).array)
 
 
-def _prepare_rows(
-    axes: Axes, table: PlotTable, spec: PlotSpec, x: pd.Series | None, needs_y: bool = False
-) -> pd.DataFrame:
-    if needs_y and not spec.y:
+def _drawn_rows(axes: Axes, table: PlotTable, spec: PlotSpec, x: pd.Series | None) -> pd.DataFrame:
+    """The rows that can be drawn, in long form. Also scales and names the axes."""
+    if not spec.y and spec.kind != "bar":  # Without y, bars are counts.
         table.column(None, "y")
     if spec.log_x and (x is None or not is_numeric(x)):
         raise InvalidInput("This x axis holds names or dates, so it has no log scale.")
     logs = tuple(name for name, is_log in (("x", spec.log_x), ("y", spec.log_y)) if is_log)
-    axes.set(xscale=_scale(spec.log_x), yscale=_scale(spec.log_y))
+    _set_scales(axes, spec)
     axes.set(xlabel="" if x is None else x.name, ylabel=spec.y[0] if len(spec.y) == 1 else "Value")
-    axes.grid(axis="y")
     if spec.kind == "scatter" or not spec.log_y:
         return table.drawable(_long_form(table, spec, x), logs)
     # Without its zeros, a mean or a median would be too high.
@@ -194,12 +183,10 @@ def _point_rows(axes: Axes, table: PlotTable, spec: PlotSpec) -> pd.DataFrame:
     """Rows for an x axis of numbers, of dates, or of names at 0, 1, 2..."""
     x = table.column(spec.x, "x")
     if is_numeric(x) or is_time(x):
-        return _prepare_rows(
-            axes, table, spec, x.astype("float64") if is_numeric(x) else x, needs_y=True
-        )
+        return _drawn_rows(axes, table, spec, x.astype("float64") if is_numeric(x) else x)
     if x.nunique() > MAX_CATEGORIES or pd.to_numeric(x, errors="coerce").notna().mean() > 0.5:
         table.numbers(spec.x, "x")  # Meant as numbers: say which cell is none.
-    rows = _prepare_rows(axes, table, spec, table.categories(x, MAX_CATEGORIES + 1), needs_y=True)
+    rows = _drawn_rows(axes, table, spec, table.categories(x, MAX_CATEGORIES + 1))
     style.label_categories(axes, rows.x.cat.categories)
     table.notes.append(f"{x.name!r} holds text, so it is spaced evenly, in the table's order.")
     return rows.assign(x=rows.x.cat.codes)
@@ -213,8 +200,8 @@ def _groups(rows: pd.DataFrame) -> Iterator[tuple[str, Any, pd.DataFrame]]:
 
 def _clusters(
     axes: Axes, rows: pd.DataFrame, spec: PlotSpec
-) -> Iterator[tuple[float, float, Any, dict[str, str], pd.Series]]:
-    """The place, width, colour, names and values of each bar or box."""
+) -> Iterator[tuple[float, float, Any, ReplyFields, pd.Series]]:
+    """The place, width, colour, first fields of the summary, and values of each bar or box."""
     names = list(rows.x.cat.categories)
     groups = list(_groups(rows))
     side_by_side = rows.groupby("x", observed=True).group.nunique().max() > 1
@@ -223,7 +210,7 @@ def _clusters(
         offset = (index - (len(groups) - 1) / 2) * width if side_by_side else 0
         for name, values in part.groupby("x", observed=True).y:
             named = {"x": str(name), **({"group": group} if len(groups) > 1 else {})}
-            yield names.index(name) + offset, width, colour, named, values
+            yield names.index(name) + offset, width, colour, named | {"n": len(values)}, values
     style.label_categories(axes, names)
     axes.set_xlim(-0.6, len(names) - 0.4)
     if names != [group for group, _, _ in groups] or side_by_side:
@@ -243,9 +230,12 @@ def _draw_values(axes: Axes, place: float, width: float, values: pd.Series) -> N
         axes.scatter(places, values, s=16, color=style.DARK, alpha=0.65, lw=0, zorder=3)
 
 
-def _note_averaging(axes: Axes, table: PlotTable) -> None:
-    axes.set_ylabel(f"{axes.get_ylabel()} (mean ± SD)")
-    table.notes.append("Rows with the same x and group are drawn as their mean ± sample SD.")
+def _note_replicates(axes: Axes, table: PlotTable, rows: pd.DataFrame) -> bool:
+    """Whether some rows are drawn as their mean. If so, the y axis and the notes say so."""
+    if replicated := bool(rows.duplicated(["group", "x"]).any()):
+        axes.set_ylabel(f"{axes.get_ylabel()} (mean ± SD)")
+        table.notes.append("Rows with the same x and group are drawn as their mean ± sample SD.")
+    return replicated
 
 
 def _count_axis(axes: Axes, spec: PlotSpec) -> None:
@@ -255,14 +245,13 @@ def _count_axis(axes: Axes, spec: PlotSpec) -> None:
 
 
 def _reply_fields(rows: pd.DataFrame, summary: list[ReplyFields]) -> ReplyFields:
-    return {
-        "points": len(rows),
-        **({"summary": summary} if len(summary) <= MAX_SUMMARY_ROWS else {}),
-    }
+    shown = {"summary": summary} if len(summary) <= MAX_SUMMARY_ROWS else {}
+    return {"points": len(rows), **shown}
 
 
-def _scale(is_log: bool) -> str:
-    return "log" if is_log else "linear"
+def _set_scales(axes: Axes, spec: PlotSpec) -> None:
+    axes.set(xscale="log" if spec.log_x else "linear", yscale="log" if spec.log_y else "linear")
+    axes.grid(axis="y")
 
 
 def _rounded(number: float) -> float | None:

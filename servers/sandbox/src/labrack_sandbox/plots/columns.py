@@ -13,6 +13,9 @@ MAX_GROUPS = 20
 MAX_LISTED = 60
 MISSING = "(missing)"
 
+is_numeric = pd.api.types.is_any_real_numeric_dtype  # Booleans do not count.
+is_time = pd.api.types.is_datetime64_any_dtype
+
 
 class PlotTable:
     def __init__(self, frame: pd.DataFrame, notes: list[str]) -> None:
@@ -82,17 +85,9 @@ class PlotTable:
         return rows[present & positive]
 
 
-def is_numeric(column: pd.Series) -> bool:
-    return bool(pd.api.types.is_numeric_dtype(column) and not pd.api.types.is_bool_dtype(column))
-
-
 def holds_text(column: pd.Series) -> bool:
     """An empty column, such as an unused one of a plate, does not."""
     return not is_numeric(column) and bool(column.notna().any())
-
-
-def is_time(column: pd.Series) -> bool:
-    return bool(pd.api.types.is_datetime64_any_dtype(column))
 
 
 def as_text(value: Any) -> str:

@@ -100,12 +100,7 @@ def _label_ticks(axes: Axes, table: PlotTable, matrix: pd.DataFrame) -> None:
         axes.figure.set_figheight(7.5)  # type: ignore[union-attr]
     if max(matrix.shape) > MAX_NAMED:
         table.notes.append(f"A side has room for {MAX_NAMED} names, so only some are written.")
-    for axis, names in ((axes.yaxis, matrix.index), (axes.xaxis, matrix.columns)):
-        step = math.ceil(len(names) / MAX_NAMED)
-        shown = [style.one_line(as_text(name), 28) for name in names[::step]]
-        if axis is axes.xaxis:
-            style.label_categories(axes, shown, step)
-        else:
-            axis.set_ticks(
-                range(0, len(names), step), shown, size=min(13, 280 / min(len(shown), 33))
-            )
+    row_step, column_step = (math.ceil(side / MAX_NAMED) for side in matrix.shape)
+    rows = [style.one_line(as_text(name), 28) for name in matrix.index[::row_step]]
+    axes.set_yticks(range(0, len(matrix), row_step), rows, size=min(13, 280 / min(len(rows), 33)))
+    style.label_categories(axes, list(map(as_text, matrix.columns[::column_step])), column_step)

@@ -47,8 +47,7 @@ def volcano(axes: Axes, table: PlotTable, spec: PlotSpec) -> dict[str, Any]:
     dots = style.marker_style(len(rows), size=26 if len(rows) <= 500 else 11, alpha=0.75)
     for _, members, colour in reversed(classes):
         for marker, part in (("o", members & (rows.y > 0)), ("^", members & (rows.y == 0))):
-            x, y = rows.x[part], rows.height[part]
-            axes.scatter(x, y, color=colour, marker=marker, **dots)
+            axes.scatter(rows.x[part], rows.height[part], color=colour, marker=marker, **dots)
     guide: dict[str, Any] = {"color": "#777777", "lw": 0.9, "ls": "--"}
     axes.axhline(-np.log10(spec.p_cutoff), **guide)
     for side in (-1, 1):
