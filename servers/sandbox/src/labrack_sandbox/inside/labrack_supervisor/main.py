@@ -22,7 +22,7 @@ from contextlib import suppress
 
 from .opened import OpenedFiles
 from .system_calls import PR_SET_DUMPABLE, prctl, refuse_system_calls
-from .usage import proc_total, processes, unlinked_files
+from .usage import proc_total, processes, unlinked_bytes
 
 PIPE_BYTES = 1 << 16
 MAX_MESSAGE_BYTES = 16 << 20
@@ -38,6 +38,31 @@ def send(**message: object) -> None:
 def end(reason: str, status: int = 0) -> None:
     send(type="ended", reason=reason, status=status)
     os._exit(0)
+
+
+def exec_worker(folder: str, command: list[str], rlimits: dict[str, int], *channel: int) -> None:
+    """Put this forked process under the limits, and replace it with the interpreter."""
+    try:
+        os.setsid()
+        os.nice(4)  # labrack's own processes get the CPU first.
+        if not os.access(folder, os.X_OK):
+            os.chmod(folder, 0o755)  # Earlier code removed the folder's permissions.
+        os.chdir(folder)
+        for name, limit in rlimits.items():
+            hard = resource.getrlimit(getattr(resource, name))[1]
+            limit = limit if hard == resource.RLIM_INFINITY else min(limit, hard)
+            resource.setrlimit(getattr(resource, name), (limit, limit))
+        refuse_system_calls()
+        for ignored_by_python in (signal.SIGPIPE, signal.SIGXFSZ):
+            # R would not notice a write that failed at the file size limit.
+            signal.signal(ignored_by_python, signal.SIG_DFL)
+        for descriptor in channel:
+            os.set_inheritable(descriptor, True)
+        os.execvp(command[0], [*command, *map(str, channel)])
+    except OSError as error:
+        os.write(2, f"{command[0]}: {error.strerror}\n".encode())
+    finally:
+        os._exit(127)
 
 
 class Supervisor:
@@ -65,42 +90,15 @@ class Supervisor:
             os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
             os.dup2(stdout[1], 1)
             os.dup2(stderr[1], 2)
-            self.exec_worker(folder, command, rlimits, (requests, replies))
+            exec_worker(folder, command, rlimits, requests, replies)
         for descriptor in (requests, replies, stdout[1], stderr[1]):
             os.close(descriptor)
         os.set_blocking(self.requests, False)
         self.outputs = {stdout[0]: "stdout", stderr[0]: "stderr"}
-        self.decoders = {
-            fd: codecs.getincrementaldecoder("utf-8")("replace") for fd in self.outputs
-        }
+        decoder = codecs.getincrementaldecoder("utf-8")
+        self.decoders = {source: decoder("replace") for source in self.outputs}
         self.incoming = {0: bytearray(), self.replies: bytearray()}
         self.unsent = bytearray()
-
-    @staticmethod
-    def exec_worker(
-        folder: str, command: list[str], rlimits: dict[str, int], channel: tuple[int, int]
-    ) -> None:
-        try:
-            os.setsid()
-            os.nice(4)  # labrack's own processes get the CPU first.
-            if not os.access(folder, os.X_OK):
-                os.chmod(folder, 0o755)  # Earlier code removed the folder's permissions.
-            os.chdir(folder)
-            for name, limit in rlimits.items():
-                hard = resource.getrlimit(getattr(resource, name))[1]
-                limit = limit if hard == resource.RLIM_INFINITY else min(limit, hard)
-                resource.setrlimit(getattr(resource, name), (limit, limit))
-            refuse_system_calls()
-            for ignored_by_python in (signal.SIGPIPE, signal.SIGXFSZ):
-                # R would not notice a write that failed at the file size limit.
-                signal.signal(ignored_by_python, signal.SIG_DFL)
-            for descriptor in channel:
-                os.set_inheritable(descriptor, True)
-            os.execvp(command[0], [*command, *map(str, channel)])
-        except OSError as error:
-            os.write(2, f"{command[0]}: {error.strerror}\n".encode())
-        finally:
-            os._exit(127)
 
     def serve(self) -> None:
         last_check = 0.0
@@ -196,17 +194,14 @@ class Supervisor:
     def check_usage(self) -> None:
         """Apply to the sum of all processes the limits that the kernel applies to each one."""
         pids = processes()
-        unlinked = unlinked_files(pids)
-        on_disk = sum(size for (device, _), size in unlinked.items() if device == self.disk_device)
+        unlinked = unlinked_bytes(pids)
+        on_disk = unlinked.pop(self.disk_device, 0)
         if on_disk != self.unlinked:
             self.unlinked = on_disk
             send(type="unlinked", size=on_disk)
-        room = self.max_memory - sum(
-            size
-            for (device, _), size in unlinked.items()
-            if device not in (self.disk_device, self.tmp_device)
-        )
-        resident = {pid: proc_total(pid, "status", b"RssAnon:", b"RssShmem:") or 0 for pid in pids}
+        unlinked.pop(self.tmp_device, 0)  # /tmp has a limit of its own.
+        room = self.max_memory - sum(unlinked.values())  # The others are held in memory.
+        resident = {pid: proc_total(pid, "status", b"RssAnon:", b"RssShmem:") for pid in pids}
         if 1024 * sum(resident.values()) > room:
             # Forked processes share pages. Counting each once is slow, so it comes second.
             shares = (
@@ -223,7 +218,7 @@ class Supervisor:
     def enforce_process_limit(self) -> None:
         """If the process limit is all but used up, kill everything except the interpreter."""
         pids = processes()
-        tasks = sum(proc_total(pid, "status", b"Threads:") or 0 for pid in pids)
+        tasks = sum(proc_total(pid, "status", b"Threads:") for pid in pids)
         if tasks < self.max_processes - 4:
             return
         if sum(bool(proc_total(pid, "status", b"VmRSS:")) for pid in pids) < 2:
