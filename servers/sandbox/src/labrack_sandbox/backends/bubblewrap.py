@@ -82,9 +82,7 @@ def _command(spec: BoxSpec) -> list[str]:
     mounts = _all_mounts(spec)
     inner_mounts = [m._replace(source=m.target) for m in mounts] if as_root else mounts
     links = list(_link_arguments(Path(spec.program[0]), mounts))
-    masks = [
-        word for path in spec.masks(mounts) for word in ("--tmpfs", path, "--remount-ro", path)
-    ]
+    masks = [word for at in spec.masks(mounts) for word in ("--tmpfs", at, "--remount-ro", at)]
     arguments = [
         *("--unshare-all", "--unshare-user", "--disable-userns", "--as-pid-1"),
         *("--die-with-parent", "--cap-drop", "ALL", "--hostname", "sandbox"),

@@ -78,11 +78,10 @@ class Docker:
 
     def _create(self, client: docker.DockerClient, spec: BoxSpec) -> str:
         memory = spec.max_memory + spec.max_tmp + SPARE_MEMORY
+        binds = [Mount(str(m.target), str(m.source), "bind", not m.writable) for m in spec.mounts]
         masks = dict.fromkeys(spec.masks(spec.mounts), "ro")
         host = client.api.create_host_config(
-            mounts=[
-                Mount(str(m.target), str(m.source), "bind", not m.writable) for m in spec.mounts
-            ],
+            mounts=binds,
             tmpfs={"/tmp": f"size={spec.max_tmp},mode=1777,exec", **masks},
             shm_size=spec.max_tmp,
             network_mode="none",

@@ -11,48 +11,42 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
 
-from labrack_sandbox.backends.contract import Backend, Box
-from labrack_sandbox.interpreters.launch import LANGUAGE_NAMES, Language, plan_launch
-from labrack_sandbox.interpreters.messages import (
-    Done,
-    Ended,
-    Output,
-    ToolRequest,
-    UnlinkedFiles,
-    parse,
-)
+from labrack_sandbox.backends import backend_for
+from labrack_sandbox.backends.contract import Box
+from labrack_sandbox.interpreters import messages
+from labrack_sandbox.interpreters.launch import Language, plan_launch
 from labrack_sandbox.settings import Sandbox
-from labrack_shared import (
+from labrack_shared import Settings, format_bytes
+from labrack_shared.errors import (
     Cancelled,
     ExecutionFailed,
     LabrackError,
     LimitExceeded,
-    Settings,
     TimedOut,
     Unavailable,
-    format_bytes,
 )
 
 START_SECONDS = 60
 TICK_SECONDS = 1.0
+STOPPING = {"failure": Cancelled("The code is being stopped.").as_json()}
 
-ToolCaller = Callable[[ToolRequest], Awaitable[dict[str, Any]]]
+ToolCaller = Callable[[messages.ToolRequest], Awaitable[dict[str, Any]]]
 
 
 @dataclass
 class CodeRun:
     """The output and the outcome of one piece of code."""
 
-    output: list[Output] = field(default_factory=list)
+    output: list[messages.Output] = field(default_factory=list)
     output_bytes: int = 0
-    done: Done | None = None
+    done: messages.Done | None = None
     """None if the interpreter ended first."""
     stop_reason: LabrackError | None = None
     """Why the code was not left to finish."""
     changed: asyncio.Event = field(default_factory=asyncio.Event)
     call_tool: ToolCaller | None = None
     """Makes the code's tool calls, until the code has to stop."""
-    tool_call: tuple[ToolRequest, asyncio.Task[None]] | None = None
+    tool_call: tuple[messages.ToolRequest, asyncio.Task[None]] | None = None
 
     def text(self, stream: str) -> str:
         return "".join(piece.text for piece in self.output if piece.stream == stream)
@@ -80,22 +74,19 @@ class Interpreter:
         self._listening = asyncio.create_task(self._listen())
 
     @classmethod
-    async def start(
-        cls, backend: Backend, language: Language, folder: Path, settings: Settings
-    ) -> Self:
+    async def start(cls, language: Language, folder: Path, settings: Settings) -> Self:
+        backend = backend_for(settings[Sandbox])
         spec, lines = await asyncio.to_thread(plan_launch, backend, language, folder, settings)
         self = cls(await backend.start(spec), language, settings[Sandbox])
-        starting = self._run
         try:
             for line in lines:
                 self._send(line)
-            with suppress(TimeoutError):
-                await asyncio.wait_for(starting.changed.wait(), START_SECONDS)
-            if starting.done is None:
-                stderr = " ".join(starting.text("stderr").split())[-600:]
+            await self._wait(START_SECONDS)
+            if self._run.done is None:
+                stderr = " ".join(self._run.text("stderr").split())[-600:]
                 ended = self.end_reason
                 why = stderr or (ended.message if ended else "It did not answer.")
-                raise Unavailable(f"{LANGUAGE_NAMES[language]} did not start in the sandbox: {why}")
+                raise Unavailable(f"{language.title()} did not start in the sandbox: {why}")
         except BaseException:
             await self.end(Cancelled("It did not start."))
             raise
@@ -121,12 +112,9 @@ class Interpreter:
         try:
             while not (run.done or run.stop_reason or self.end_reason):
                 if (left := deadline - time.monotonic()) <= 0:
-                    run.stop(
-                        TimedOut(
-                            f"The code was stopped at its time limit of {seconds:g} s.",
-                            "Give a larger timeout_seconds, or do less in one call.",
-                        )
-                    )
+                    message = f"The code was stopped at its time limit of {seconds:g} s."
+                    next_step = "Give a larger timeout_seconds, or do less in one call."
+                    run.stop(TimedOut(message, next_step))
                 await self._wait(min(left, TICK_SECONDS))
                 if log:
                     log(run)
@@ -161,7 +149,7 @@ class Interpreter:
             self._send({"type": "interrupt"})
             await self._wait(min(left, TICK_SECONDS))
 
-    def _start_tool_call(self, request: ToolRequest) -> None:
+    def _start_tool_call(self, request: messages.ToolRequest) -> None:
         run = self._run
 
         async def call_and_reply(call_tool: ToolCaller) -> None:
@@ -172,7 +160,7 @@ class Interpreter:
         if run.call_tool:
             run.tool_call = request, asyncio.create_task(call_and_reply(run.call_tool))
         else:
-            self._refuse(request)
+            self._reply(request, STOPPING)
 
     def _stop_tool_calls(self, run: CodeRun) -> None:
         """Cancel the tool that the code is waiting for, and refuse further requests."""
@@ -180,12 +168,9 @@ class Interpreter:
         if run.tool_call and run.tool_call[1].cancel() and not run.done:
             # The interrupt first, so that code which catches tools' errors does not carry on.
             self._send({"type": "interrupt"})
-            self._refuse(run.tool_call[0])
+            self._reply(run.tool_call[0], STOPPING)
 
-    def _refuse(self, request: ToolRequest) -> None:
-        self._reply(request, {"failure": Cancelled("The code is being stopped.").as_json()})
-
-    def _reply(self, request: ToolRequest, reply: dict[str, Any]) -> None:
+    def _reply(self, request: messages.ToolRequest, reply: dict[str, Any]) -> None:
         self._send({"type": "tool_reply", "number": request.number, **reply})
 
     async def _wait(self, seconds: float) -> None:
@@ -205,25 +190,25 @@ class Interpreter:
                     self._receive(line)
                 else:  # An error message of the backend's, or a traceback of the supervisor's.
                     text = line.decode(errors="replace")
-                    self._add_output(Output(type="output", stream="stderr", text=text))
+                    self._add_output(messages.Output(type="output", stream="stderr", text=text))
         await self._start_destroying(ExecutionFailed("The sandbox ended unexpectedly."))
 
     def _receive(self, line: bytes) -> None:
-        match message := parse(line):
-            case Output():
+        match message := messages.parse(line):
+            case messages.Output():
                 self._add_output(message)
-            case Done():
+            case messages.Done():
                 self.versions = message.versions or self.versions
                 self._run.done = message
                 self._run.changed.set()
-            case ToolRequest():
+            case messages.ToolRequest():
                 self._start_tool_call(message)
-            case UnlinkedFiles():
+            case messages.UnlinkedFiles():
                 self.unlinked_bytes = message.size
-            case Ended():
-                self._start_destroying(self._error_for(message))
+            case messages.Ended():
+                self._start_destroying(_error_for(message, self._limits))
 
-    def _add_output(self, output: Output) -> None:
+    def _add_output(self, output: messages.Output) -> None:
         run, limit = self._run, self._limits.max_output
         room = limit - run.output_bytes
         run.output_bytes += len(output.text.encode(errors="replace"))
@@ -231,28 +216,24 @@ class Interpreter:
             output.text = output.text[:room]
             run.output.append(output)
         if run.output_bytes > limit:
-            run.stop(
-                LimitExceeded(
-                    f"The code was stopped at the output limit of {format_bytes(limit)}.",
-                    "Print less, and write long results to a file.",
-                )
-            )
+            message = f"The code was stopped at the output limit of {format_bytes(limit)}."
+            run.stop(LimitExceeded(message, "Print less, and write long results to a file."))
 
-    def _error_for(self, ended: Ended) -> LabrackError:
-        if ended.reason == "memory" or ended.status == -signal.SIGKILL:
-            cause = "passed" if ended.reason == "memory" else "was killed, most likely for passing"
-            return LimitExceeded(
-                f"The code {cause} the memory limit of {format_bytes(self._limits.max_memory)}.",
-                "Work on less data at a time, or with fewer processes.",
-            )
-        if ended.status == -signal.SIGXFSZ:
-            return LimitExceeded(
-                f"The code passed the file size limit of "
-                f"{format_bytes(self._limits.max_file_size)}.",
-                "Split the file, or ask the administrator to raise the limit.",
-            )
-        if ended.reason == "channel":
-            return ExecutionFailed("The code closed or wrote to the interpreter's own channel.")
-        if ended.status < 0 and -ended.status in signal.valid_signals():
-            return ExecutionFailed(f"The interpreter crashed: {signal.strsignal(-ended.status)}.")
-        return ExecutionFailed(f"The interpreter exited with status {ended.status}.")
+
+def _error_for(ended: messages.Ended, limits: Sandbox) -> LabrackError:
+    if ended.reason == "memory" or ended.status == -signal.SIGKILL:
+        cause = "passed" if ended.reason == "memory" else "was killed, most likely for passing"
+        return LimitExceeded(
+            f"The code {cause} the memory limit of {format_bytes(limits.max_memory)}.",
+            "Work on less data at a time, or with fewer processes.",
+        )
+    if ended.status == -signal.SIGXFSZ:
+        return LimitExceeded(
+            f"The code passed the file size limit of {format_bytes(limits.max_file_size)}.",
+            "Split the file, or ask the administrator to raise the limit.",
+        )
+    if ended.reason == "channel":
+        return ExecutionFailed("The code closed or wrote to the interpreter's own channel.")
+    if ended.status < 0 and -ended.status in signal.valid_signals():
+        return ExecutionFailed(f"The interpreter crashed: {signal.strsignal(-ended.status)}.")
+    return ExecutionFailed(f"The interpreter exited with status {ended.status}.")

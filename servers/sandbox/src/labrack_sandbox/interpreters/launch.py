@@ -19,7 +19,6 @@ from labrack_shared.paths import SANDBOX_MOUNT
 
 Language = Literal["python", "r"]
 
-LANGUAGE_NAMES: dict[Language, str] = {"python": "Python", "r": "R"}
 INSIDE = "/tmp/.labrack"
 WORKER_ARGUMENTS: dict[Language, tuple[str, ...]] = {
     "python": ("-B", "-s", f"{INSIDE}/python_worker.py"),

@@ -7,22 +7,13 @@ from collections.abc import AsyncIterator, Hashable
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
 
-from labrack_sandbox.backends import backend_for
 from labrack_sandbox.interpreters.interpreter import Interpreter
 from labrack_sandbox.interpreters.launch import Language
 from labrack_sandbox.interpreters.quota_monitor import QuotaMonitor
 from labrack_sandbox.interpreters.selftest import verify_isolation
 from labrack_sandbox.settings import Sandbox
-from labrack_shared import (
-    Call,
-    Cancelled,
-    LabrackError,
-    QuotaExceeded,
-    RateLimited,
-    Session,
-    Settings,
-    Unavailable,
-)
+from labrack_shared import Call, Session, Settings
+from labrack_shared.errors import Cancelled, LabrackError, QuotaExceeded, RateLimited, Unavailable
 
 log = logging.getLogger(__name__)
 
@@ -66,7 +57,6 @@ class Lease:
 
 class InterpreterPool:
     def __init__(self, settings: Settings) -> None:
-        self._backend = backend_for(settings[Sandbox])
         self._settings = settings
         self._limits = settings[Sandbox]
         self._slots: dict[Hashable, InterpreterSlot] = {}
@@ -133,11 +123,10 @@ class InterpreterPool:
         if user not in self._monitors:
             monitor = QuotaMonitor(call.files.quota, self._settings.data_dir)
             self._monitors[user] = monitor, asyncio.create_task(self._watch_quota(user, monitor))
-        return await self._enforce(user, self._monitors[user][0])
+        return await self._enforce(user, periodic=False)
 
-    async def _enforce(
-        self, user: str, monitor: QuotaMonitor, periodic: bool = False
-    ) -> QuotaExceeded | None:
+    async def _enforce(self, user: str, periodic: bool) -> QuotaExceeded | None:
+        monitor, _ = self._monitors[user]
         slots = [slot for slot in self._slots.values() if slot.user == user and slot.live]
         unlinked = sum(slot.interpreter.unlinked_bytes for slot in slots if slot.interpreter)
         if over_quota := await monitor.check(unlinked, periodic=periodic):
@@ -150,7 +139,7 @@ class InterpreterPool:
             while any(s.user == user and (s.live or s.callers) for s in self._slots.values()):
                 pause = min(CHECK_SECONDS, monitor.safe_seconds)
                 await asyncio.sleep(max(SHORTEST_PAUSE_SECONDS, pause))
-                await self._enforce(user, monitor, periodic=True)
+                await self._enforce(user, periodic=True)
         except Exception:
             log.exception("A quota could not be measured")
             why = Unavailable("The quota could not be measured.")
@@ -159,14 +148,12 @@ class InterpreterPool:
             del self._monitors[user]
 
     async def _start(self, slot: InterpreterSlot, language: Language) -> None:
-        evicted = self._slot_to_evict(slot.user)
+        evicted, folder = self._slot_to_evict(slot.user), slot.session.files.root
         slot.starting = True
         try:
             if evicted:
                 await evicted.end(Cancelled("It was idle, and made room for another."))
-            slot.interpreter = await Interpreter.start(
-                self._backend, language, slot.session.files.root, self._settings
-            )
+            slot.interpreter = await Interpreter.start(language, folder, self._settings)
         finally:
             slot.starting = False
 
@@ -214,7 +201,7 @@ class InterpreterPool:
 
     async def _self_test(self) -> None:
         try:
-            await verify_isolation(self._backend, self._settings)
+            await verify_isolation(self._settings)
         except Unavailable as refusal:
             log.error("%s", refusal)
             raise

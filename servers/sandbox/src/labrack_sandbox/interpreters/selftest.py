@@ -10,9 +10,8 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from labrack_sandbox.backends import backend_for
-from labrack_sandbox.backends.contract import Backend
 from labrack_sandbox.interpreters.interpreter import Interpreter
-from labrack_sandbox.interpreters.launch import LANGUAGE_NAMES, Language
+from labrack_sandbox.interpreters.launch import Language
 from labrack_sandbox.settings import Sandbox
 from labrack_shared import Cancelled, DataFolder, LabrackError, Settings, Unavailable, remove_tree
 
@@ -52,10 +51,11 @@ print(*(name for name in ("numpy", "pandas", "scipy", "matplotlib", "Bio") if no
 }
 
 
-async def verify_isolation(backend: Backend, settings: Settings) -> None:
+async def verify_isolation(settings: Settings) -> None:
     """Try from inside a sandbox what must not work. Raises `Unavailable` with the remedy."""
+    backend = backend_for(settings[Sandbox])
     try:
-        if faults := await _faults(backend, settings):
+        if faults := await _faults(settings):
             raise Unavailable(f"Code in it {' and '.join(faults)}.")
         return
     except LabrackError as error:
@@ -70,38 +70,31 @@ async def verify_isolation(backend: Backend, settings: Settings) -> None:
 
 def problem_with(language: Language, settings: Settings) -> str | None:
     """For `labrack doctor`: what keeps this language from working in the sandbox."""
-
-    async def missing_packages() -> str:
-        backend = backend_for(settings[Sandbox])
-        await verify_isolation(backend, settings)
-        with _test_folder(settings) as folder:
-            return await _stdout_of(backend, language, folder, settings, MISSING_PACKAGES[language])
-
     try:
-        missing = asyncio.run(missing_packages()).split()
+        asyncio.run(verify_isolation(settings))
+        with _test_folder(settings) as folder:
+            names = asyncio.run(_stdout_of(language, folder, settings, MISSING_PACKAGES[language]))
     except LabrackError as error:
         return str(error)
-    advice = f"Install in the sandbox's {LANGUAGE_NAMES[language]}: {', '.join(missing)}"
-    return advice if missing else None
+    missing = ", ".join(names.split())
+    return f"Install in the sandbox's {language.title()}: {missing}" if missing else None
 
 
-async def _faults(backend: Backend, settings: Settings) -> list[str]:
+async def _faults(settings: Settings) -> list[str]:
     token = os.environ.setdefault(MARKER_VARIABLE, secrets.token_hex(8))
     with _test_folder(settings) as folder, socket.create_server(("127.0.0.1", 0)) as listener:
         secret = folder.with_name("secret")
         secret.write_text(token)
         probe = PROBE.format(secret=str(secret), port=listener.getsockname()[1], token=token)
-        found = json.loads(await _stdout_of(backend, "python", folder, settings, probe))
+        found = json.loads(await _stdout_of("python", folder, settings, probe))
         written = folder / "written"
         found["does not write to the session's folder"] = not written.exists()
         found["writes files as root"] = written.exists() and written.stat().st_uid == 0
     return [fault for fault, present in found.items() if present]
 
 
-async def _stdout_of(
-    backend: Backend, language: Language, folder: Path, settings: Settings, code: str
-) -> str:
-    interpreter = await Interpreter.start(backend, language, folder, settings)
+async def _stdout_of(language: Language, folder: Path, settings: Settings, code: str) -> str:
+    interpreter = await Interpreter.start(language, folder, settings)
     try:
         run = await interpreter.run(code, 60)
     finally:

@@ -14,6 +14,9 @@ from labrack_shared import Call, Need, Settings, Toolset
 
 mcp = Toolset()
 
+PYTHON = Need("Python sandbox", partial(problem_with, "python"))
+R = Need("R sandbox", partial(problem_with, "r"))
+
 
 @mcp.provide
 async def cell_runner(settings: Settings) -> AsyncIterator[CellRunner]:
@@ -22,11 +25,7 @@ async def cell_runner(settings: Settings) -> AsyncIterator[CellRunner]:
         yield CellRunner(pool, gateway)
 
 
-@mcp.tool(
-    destructive=True,
-    runs_code=True,
-    needs=[Need("Python sandbox", partial(problem_with, "python"))],
-)
+@mcp.tool(destructive=True, runs_code=True, needs=[PYTHON])
 async def run_python(
     runner: CellRunner, call: Call, code: str, timeout_seconds: float | None = None
 ) -> dict[str, Any]:
@@ -42,7 +41,7 @@ async def run_python(
     return await runner.run(call, "python", code, timeout_seconds)
 
 
-@mcp.tool(destructive=True, runs_code=True, needs=[Need("R sandbox", partial(problem_with, "r"))])
+@mcp.tool(destructive=True, runs_code=True, needs=[R])
 async def run_r(
     runner: CellRunner, call: Call, code: str, timeout_seconds: float | None = None
 ) -> dict[str, Any]:
