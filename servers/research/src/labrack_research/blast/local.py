@@ -12,13 +12,7 @@ from xml.etree.ElementTree import Element
 
 from labrack_research import organisms
 from labrack_research.blast.report import Subject, summarise
-from labrack_research.blast.request import (
-    EVALUE,
-    BlastRequest,
-    Queries,
-    choose_program,
-    fingerprint,
-)
+from labrack_research.blast.request import BlastRequest, Queries, choose_program, fingerprint
 from labrack_research.settings import Blast
 from labrack_shared import locked, read_record, remove_tree, run_watched, timestamp, write_record
 from labrack_shared.call import Call
@@ -84,8 +78,8 @@ def _blast(
     kinds: list[Kind],
     subject_of: Callable[[Element], Subject],
 ) -> dict[str, Any]:
-    program = choose_program(request, queries, kinds)
-    evalue = request.evalue or (SHORT_EVALUE if queries.short else EVALUE)
+    program = choose_program(request.program, queries, kinds)
+    evalue = request.max_evalue(queries, SHORT_EVALUE)
     executable = "blastn" if program == "megablast" else program
     command = [executable, "-db", database.name, "-outfmt", "5", "-evalue", str(evalue)]
     if request.taxon:
@@ -119,11 +113,10 @@ def _index(call: Call, path: str, organism: str | None) -> tuple[Path, dict[str,
             remove_tree(outdated)
         call.files.quota.require(entry.size)
         call.progress(f"Indexing {entry.path}")
-        with tempfile.TemporaryDirectory(dir=call.scratch) as drafts:
-            (draft := Path(drafts) / "index").mkdir()
-            index = _build(call, entry.path, organism, draft)
-            write_record(draft / "index.json", index)
-            draft.rename(folder)
+        (draft := call.scratch / "index").mkdir()
+        index = _build(call, entry.path, organism, draft)
+        write_record(draft / "index.json", index)
+        draft.rename(folder)
     return folder, index, False
 
 

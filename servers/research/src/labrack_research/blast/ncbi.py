@@ -3,31 +3,17 @@
 import io
 import re
 import time
-from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
 
 from labrack_research.blast.report import summarise
-from labrack_research.blast.request import (
-    EVALUE,
-    BlastRequest,
-    Queries,
-    choose_program,
-    fingerprint,
-)
+from labrack_research.blast.request import BlastRequest, Queries, choose_program, fingerprint
 from labrack_research.markup import plain_text
 from labrack_research.net.rate_limit import ServiceRateLimit, pause
-from labrack_research.net.service import PARSE_ERRORS, Service, connect
+from labrack_research.net.service import OUTAGES, PARSE_ERRORS, Service, connect
 from labrack_research.settings import Blast, Endpoint, Services
 from labrack_shared import Call, read_record, timestamp, without_empty, write_record
-from labrack_shared.errors import (
-    ExecutionFailed,
-    InvalidInput,
-    LimitExceeded,
-    RateLimited,
-    TimedOut,
-    Unavailable,
-)
+from labrack_shared.errors import ExecutionFailed, InvalidInput, LimitExceeded, TimedOut
 from labrack_shared.sequences import PROGRAMS, Kind, ProgramName
 
 NAME = "NCBI BLAST"
@@ -66,13 +52,13 @@ def search_form(request: BlastRequest, queries: Queries) -> tuple[ProgramName, d
             "Split the query, or search a local database.",
         )
     kinds = [kind for kind, names in DATABASES.items() if request.database in names]
-    program = choose_program(request, queries, kinds)
+    program = choose_program(request.program, queries, kinds)
     form = {
         "CMD": "Put",
         "PROGRAM": "blastn" if program == "megablast" else program,
         "DATABASE": SENT_AS.get((PROGRAMS[program][1], request.database), request.database),
         "QUERY": queries.as_fasta(program),
-        "EXPECT": f"{request.evalue or (SHORT_EVALUE if queries.short else EVALUE):g}",
+        "EXPECT": f"{request.max_evalue(queries, SHORT_EVALUE):g}",
         "HITLIST_SIZE": str(request.max_hits),
     }
     if program == "megablast":
@@ -88,8 +74,11 @@ def search(call: Call, request: BlastRequest, queries: Queries) -> dict[str, Any
     program, form = search_form(request, queries)
     # The file outlasts the job, so that a lost or cancelled search is resumed, not sent again.
     record_file = call.session.folder("ncbi_blast") / f"{fingerprint(form)}.json"
-    submission = _submit_once(call, form, record_file)
-    with _ncbi(call) as service:
+    settings = call.settings[Blast]
+    endpoint = Endpoint(url=settings.url, requests_per_second=1 / settings.request_seconds)
+    # Nothing is retried: a submission that seems to fail may have started, and polls recur.
+    with connect(call, NAME, endpoint, cached=False, repeatable=False) as service:
+        submission = _submit_once(service, form, record_file)
         try:
             report = _wait_for_report(service, submission, record_file)
             about = {"program": program, "database": request.database, "rid": submission["rid"]}
@@ -101,26 +90,18 @@ def search(call: Call, request: BlastRequest, queries: Queries) -> dict[str, Any
             raise
 
 
-def _ncbi(call: Call) -> AbstractContextManager[Service]:
-    """Nothing is retried: a submission that seems to fail may have started, and polls recur."""
-    settings = call.settings[Blast]
-    endpoint = Endpoint(url=settings.url, requests_per_second=1 / settings.request_seconds)
-    return connect(call, NAME, endpoint, cached=False, repeatable=False)
-
-
-def _submit_once(call: Call, form: dict[str, str], file: Path) -> dict[str, Any]:
+def _submit_once(service: Service, form: dict[str, str], file: Path) -> dict[str, Any]:
     submission = read_record(file)
     if submission and time.time() - submission["submitted"] < RID_SECONDS:
         return submission
-    call.progress("Waiting for a turn to submit to NCBI")
-    with _ncbi(call) as service:
-        page = service.request("", data=form | _contact(call)).text
-        info = _info(page)
-        if not info.get("RID") and (reason := _error(page)):
-            raise InvalidInput(f"{NAME} refused the search: {reason}")
-        if not re.fullmatch(r"[\w-]+", info["RID"]):
-            raise ValueError("No RID")
-        submission = {"rid": info["RID"], "estimate": int(info["RTOE"]), "submitted": time.time()}
+    service.call.progress("Waiting for a turn to submit to NCBI")
+    page = service.request("", data=form | _contact(service.call)).text
+    info = _info(page)
+    if not info.get("RID") and (reason := _error(page)):
+        raise InvalidInput(f"{NAME} refused the search: {reason}")
+    if not re.fullmatch(r"[\w-]+", info["RID"]):
+        raise ValueError("No RID")
+    submission = {"rid": info["RID"], "estimate": int(info["RTOE"]), "submitted": time.time()}
     file.parent.mkdir(exist_ok=True)
     write_record(file, submission)
     return submission
@@ -148,7 +129,7 @@ def _wait_for_report(service: Service, submission: dict[str, Any], file: Path) -
             # One unreadable page is maintenance. Several in a row mean that the format has changed.
             if (unreadable := unreadable + 1) == MAX_UNREADABLE_PAGES:
                 raise
-        except (Unavailable, TimedOut, RateLimited) as error:
+        except OUTAGES as error:
             # The search goes on at NCBI whether or not this poll got through.
             failure = f" The last poll failed: {error.message}"
         finally:

@@ -2,19 +2,11 @@
 
 import hashlib
 import re
-from collections.abc import Iterable, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 
-from labrack_shared import InvalidInput, LimitExceeded, NotFound, SessionFiles, read_fasta
-from labrack_shared.sequences import (
-    PROGRAMS,
-    SURELY_DNA,
-    Kind,
-    KindTally,
-    ProgramName,
-    Record,
-    for_blast,
-)
+from labrack_shared import InvalidInput, LimitExceeded, NotFound, SessionFiles, sequences
+from labrack_shared.sequences import PROGRAMS, Kind, KindTally, ProgramName, Record, for_blast
 
 EVALUE = 0.05
 MAX_RESIDUES = 100_000_000
@@ -36,6 +28,9 @@ class BlastRequest:
     taxon: int | None = None
     """`organism`, once it has been looked up."""
 
+    def max_evalue(self, queries: "Queries", for_short: float) -> float:
+        return self.evalue or (for_short if queries.short else EVALUE)
+
 
 @dataclass(frozen=True)
 class Queries:
@@ -54,28 +49,37 @@ class Queries:
 
     def as_fasta(self, program: ProgramName) -> str:
         """Numbered and nameless: BLAST rewrites some names, and NCBI has no need of them."""
-        sequences = (for_blast(record.residues, PROGRAMS[program][0]) for record in self.records)
-        return "".join(f">q{n}\n{residues}\n" for n, residues in enumerate(sequences, 1))
+        accepted = (for_blast(record.residues, PROGRAMS[program][0]) for record in self.records)
+        return "".join(f">q{n}\n{residues}\n" for n, residues in enumerate(accepted, 1))
 
 
 def read_queries(files: SessionFiles, query: str, limit: int) -> Queries:
     """A sequence, FASTA text, or a session file with either."""
     query = query.strip()
-    if not _is_path(files, query):
-        return _collect(read_fasta(query.splitlines(), "The query", "query"), "The query", limit)
-    with files.open_text(query) as lines:
-        return _collect(read_fasta(lines, query, "query"), query, limit)
+    is_path = _is_path(files, query)
+    source = query if is_path else "The query"
+    tally, records, residues = KindTally(source), [], 0
+    with files.open_text(query) if is_path else nullcontext(query.splitlines()) as lines:
+        for record in sequences.read_fasta(lines, source, "query"):
+            tally.add(record)
+            records.append(record)
+            residues += len(record.residues)
+            if len(records) > limit or residues > MAX_RESIDUES:
+                raise LimitExceeded(
+                    f"This search takes at most {limit:,} sequences and {MAX_RESIDUES:,} residues.",
+                    "Split the query.",
+                )
+    return Queries(records, tally.kind, tally.certain)
 
 
-def choose_program(request: BlastRequest, queries: Queries, kinds: Sequence[Kind]) -> ProgramName:
+def choose_program(asked: ProgramName | None, queries: Queries, kinds: list[Kind]) -> ProgramName:
     """`kinds` has two items where one name stands for a protein and a nucleotide database."""
-    asked = request.program
     wanted = PROGRAMS[asked][1] if asked else queries.kind
     database = wanted if wanted in kinds else kinds[0]
-    fitting = [name for name, kinds in PROGRAMS.items() if kinds == (queries.kind, database)]
+    fitting = [name for name, pair in PROGRAMS.items() if pair == (queries.kind, database)]
     if asked is None:
         # GAGAGS would pass for DNA, but so few bases translate to nothing that could be found.
-        tiny = all(len(record.residues) < SURELY_DNA for record in queries.records)
+        tiny = all(len(record.residues) < sequences.SURELY_DNA for record in queries.records)
         return "blastp" if tiny and database == "protein" else fitting[0]
     query_kind, database_kind = PROGRAMS[asked]
     if database_kind != database or (query_kind != queries.kind and queries.certain):
@@ -108,17 +112,3 @@ def _is_path(files: SessionFiles, query: str) -> bool:
             "For an accession, pass the `fasta_file` that uniprot_get saves.",
         )
     return bool(LOOKS_LIKE_A_PATH.search(query))
-
-
-def _collect(records: Iterable[Record], source: str, limit: int) -> Queries:
-    tally, kept, residues = KindTally(source), [], 0
-    for record in records:
-        tally.add(record)
-        kept.append(record)
-        residues += len(record.residues)
-        if len(kept) > limit or residues > MAX_RESIDUES:
-            raise LimitExceeded(
-                f"This search takes at most {limit:,} sequences and {MAX_RESIDUES:,} residues.",
-                "Split the query.",
-            )
-    return Queries(kept, tally.kind, tally.certain)

@@ -2,8 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from labrack_research.databases import confidence
 from labrack_research.databases.batches import Lookup
@@ -16,11 +15,7 @@ from labrack_shared.replies import RESULTS_FOLDER, wanted_whole
 ModelJson = dict[str, Any]
 FileFormat = Literal["cif", "pdb"]
 
-FORMER_NAMES = {
-    "modelEntityId": "entryId",
-    "sequenceStart": "uniprotStart",
-    "sequenceEnd": "uniprotEnd",
-}
+RENAMED = {"entryId": "modelEntityId", "uniprotStart": "sequenceStart", "uniprotEnd": "sequenceEnd"}
 COLUMNS = (
     *("accession", "model_id", "version", "protein", "gene", "organism", "start", "end"),
     *("mean_plddt", *confidence.BANDS, "structure_file", "plddt_file", "plot_file", "pae_file"),
@@ -32,8 +27,7 @@ MAX_DETAILED = 4
 ISOFORMS_SHOWN = 30
 
 
-@dataclass(frozen=True)
-class DownloadOptions:
+class DownloadOptions(NamedTuple):
     file_format: FileFormat
     pae: bool
     plot: bool
@@ -75,32 +69,28 @@ def _models(service: Service, accession: str, options: DownloadOptions) -> list[
     listed: list[ModelJson] = [] if response.status_code == 404 else response.json()
     if not isinstance(listed, list):
         raise TypeError("The models are not a list")
-    single = [model for model in listed if not model.get("isComplex")]
-    others = sorted(
-        {model["uniprotAccession"] for model in single} - {accession}, key=lambda a: (len(a), a)
-    )
+    single = [_with_new_names(model) for model in listed if not model.get("isComplex")]
+    modelled = {model["uniprotAccession"] for model in single}
+    others = sorted(modelled - {accession}, key=lambda isoform: (len(isoform), isoform))
     by_range: dict[tuple[int, int], ModelJson] = {}
     # Where several groups have modelled one range, the database's own model is the usual one.
     for model in sorted(single, key=lambda model: model.get("providerId") != "GDM"):
         if model["uniprotAccession"] == accession:
-            span = _field(model, "sequenceStart"), _field(model, "sequenceEnd")
-            by_range.setdefault(span, model)
+            by_range.setdefault((model["sequenceStart"], model["sequenceEnd"]), model)
     if not by_range:
         instead = f" It has {', '.join(others[:20])}." if others else ""
         hint = f" The canonical isoform is plain {canonical}." if canonical in others else ""
         raise NotFound(f"AlphaFold DB has no model of {accession}.{instead}{hint}")
-    return [
-        _save(service, by_range[span], options) | {"other_isoforms": others}
-        for span in sorted(by_range)
-    ]
+    models = (by_range[span] for span in sorted(by_range))
+    return [_save(service, model, options) | {"other_isoforms": others} for model in models]
 
 
 def _save(service: Service, model: ModelJson, options: DownloadOptions) -> dict[str, Any]:
-    call, name, version = service.call, _field(model, "modelEntityId"), int(model["latestVersion"])
+    call, name, version = service.call, model["modelEntityId"], int(model["latestVersion"])
     if not re.fullmatch(r"[\w-]+", name):
         raise ValueError("The model's id is no file name")
-    stem, start = f"{FOLDER}/{name}", _field(model, "sequenceStart")
-
+    stem, start = f"{FOLDER}/{name}", model["sequenceStart"]
+    structure_file = f"{stem}-model_v{version}.{options.file_format}"
     structure = service.request(model[f"{options.file_format}Url"]).content
     residues = confidence.read_residues(structure.decode(), options.file_format, start)
     row = {
@@ -111,11 +101,9 @@ def _save(service: Service, model: ModelJson, options: DownloadOptions) -> dict[
         "gene": model.get("gene"),
         "organism": model.get("organismScientificName"),
         "start": start,
-        "end": _field(model, "sequenceEnd"),
+        "end": model["sequenceEnd"],
         **confidence.summarise(residues),
-        "structure_file": call.files.save(
-            f"{stem}-model_v{version}.{options.file_format}", structure
-        ),
+        "structure_file": call.files.save(structure_file, structure),
         "plddt_file": call.files.save(f"{stem}-plddt_v{version}.tsv", confidence.table(residues)),
     }
     errors = None
@@ -131,5 +119,5 @@ def _save(service: Service, model: ModelJson, options: DownloadOptions) -> dict[
     return row
 
 
-def _field(model: ModelJson, name: str) -> Any:
-    return model[name] if name in model else model[FORMER_NAMES[name]]
+def _with_new_names(model: ModelJson) -> ModelJson:
+    return {new: model[old] for old, new in RENAMED.items() if old in model} | model

@@ -3,23 +3,13 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, TypeVar
 
-from labrack_research.net.service import Service
+from labrack_research.net.service import OUTAGES, Service
 from labrack_shared import Rows, save_table
-from labrack_shared.errors import (
-    Forbidden,
-    InvalidInput,
-    LabrackError,
-    LimitExceeded,
-    NotFound,
-    RateLimited,
-    TimedOut,
-    Unavailable,
-)
+from labrack_shared.errors import Forbidden, InvalidInput, LabrackError, LimitExceeded, NotFound
 
 Id = TypeVar("Id")
 T = TypeVar("T")
 
-OUTAGES = (Unavailable, TimedOut, RateLimited)
 OUTAGES_IN_A_ROW = 2
 FAILURES_BYTES = 2000
 
@@ -83,9 +73,8 @@ class Lookup:
         return None
 
     def fail(self, ids: Iterable[object], error: LabrackError) -> None:
-        self._failures += [
-            {"id": str(i), "code": error.code, "message": error.message} for i in ids
-        ]
+        for each in ids:
+            self._failures.append({"id": str(each), "code": error.code, "message": error.message})
 
     def report(self, found: int) -> dict[str, Any]:
         """The keys that every lookup's result has. With nothing found, an outage is raised."""

@@ -66,7 +66,8 @@ def search(
         matches = _find(service, query, kind, limit)
         reply: dict[str, Any] = {}
         if similarity is not None:
-            matches = _similar(service, query, matches, kind, similarity, limit)
+            options = {"Threshold": similarity, "MaxRecords": limit}
+            matches = _similar(service, query, matches, kind, options)
             reply["note"] = "Compounds at or above the threshold; PubChem gives no scores."
         elif len(matches) > 1:
             reply["note"] = "Several compounds match. Choose by formula and structure."
@@ -92,9 +93,8 @@ def get(call: Call, given: Sequence[str]) -> dict[str, Any]:
         result = lookup.report(len(rows))
     if rows:
         names = ({"cid": row["cid"], "synonym": name} for row in rows for name in row["synonyms"])
-        result["synonyms_file"] = save_table(
-            call, "pubchem_synonyms.tsv", ("cid", "synonym"), names
-        )
+        columns = ("cid", "synonym")
+        result["synonyms_file"] = save_table(call, "pubchem_synonyms.tsv", columns, names)
     brief = _detailed if len(rows) <= MAX_DETAILED else BRIEF
     compounds = Rows(rows, ("cid", *PROPERTIES, "cas"), "pubchem.tsv", brief=brief)
     return {"compounds": compounds, **result}
@@ -163,14 +163,8 @@ def _look_up(service: Service, query: str, kind: QueryKind, limit: int) -> list[
 
 
 def _similar(
-    service: Service,
-    query: str,
-    matches: dict[int, str],
-    kind: QueryKind | None,
-    threshold: int,
-    limit: int,
+    service: Service, query: str, matches: dict[int, str], kind: QueryKind | None, options: Any
 ) -> dict[int, str]:
-    options = {"Threshold": threshold, "MaxRecords": limit}
     kinds = set(matches.values())
     if len(kinds) > 1 or "part of a name" in kinds or (len(matches) > 1 and "formula" in kinds):
         choices = ", ".join(f"CID {cid} as {how}" for cid, how in list(matches.items())[:5])

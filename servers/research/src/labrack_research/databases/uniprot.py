@@ -41,7 +41,8 @@ MAPPING_DATABASES = (
 
 
 def _uniprot(call: Call) -> AbstractContextManager[Service]:
-    return connect(call, "UniProt", call.settings[UniProt], error_text=_error_text)
+    options = {"error_text": _error_text, "release_header": "X-UniProt-Release"}
+    return connect(call, "UniProt", call.settings[UniProt], **options)
 
 
 def normal_accession(given: str) -> str:
@@ -57,7 +58,7 @@ def search(
     with _uniprot(call) as service:
         filters = [] if reviewed is None else [f"reviewed:{str(reviewed).lower()}"]
         if organism:
-            taxon = _find_taxon(service, organism)
+            taxon = organisms.known_taxon(organism) or _find_taxon(service, organism)
             # By lineage, since `organism_id` would miss the strains of a species.
             named = f'taxonomy_name:"{organisms.clean_name(organism)}"'
             filters.insert(0, f"taxonomy_id:{taxon}" if taxon else named)
@@ -82,8 +83,6 @@ def search(
 
 def _find_taxon(service: Service, organism: str) -> int | None:
     """The one taxon of this name; None where the name is only a part of others."""
-    if taxon := organisms.known_taxon(organism):
-        return taxon
     name = organisms.clean_name(organism)
     asked = {"query": f'"{name}"', "format": "json", "size": 100}
     candidates = service.json("/taxonomy/search", params=asked)["results"]
@@ -227,9 +226,8 @@ def _one(service: Service, asked: str) -> EntryJson:
     if not (ACCESSION.fullmatch(asked) or ENTRY_NAME.fullmatch(asked)):
         raise InvalidInput("Not a UniProt accession. uniprot_map_ids converts other ids.")
     # The redirect of a merged entry drops the ".json".
-    response = _request(
-        service, f"/uniprotkb/{asked}.json", accept=[404], headers={"Accept": "application/json"}
-    )
+    headers = {"Accept": "application/json"}
+    response = service.request(f"/uniprotkb/{asked}.json", accept=[404], headers=headers)
     if response.status_code == 404:
         # A 404 without UniProt's own messages is a wrong base URL, not a missing entry.
         raise NotFound(f"UniProt has no such entry: {_error_text(response.json())}")
@@ -240,25 +238,15 @@ def _one(service: Service, asked: str) -> EntryJson:
     return entry
 
 
-def _pages(
-    service: Service, path: str, uncached: bool = False, **options: Any
-) -> Iterator[Response]:
+def _pages(service: Service, path: str, params: Any, uncached: bool = False) -> Iterator[Response]:
     seen = set()
-    while True:
-        yield (page := _request(service, path, uncached=uncached, **options))
-        link = re.search(r'<([^>]+)>; *rel="next"', page.headers.get("Link", ""))
-        if link is None:
+    while path not in seen:
+        seen.add(path)
+        yield (page := service.request(path, params=params, uncached=uncached))
+        if not (link := re.search(r'<([^>]+)>; *rel="next"', page.headers.get("Link", ""))):
             return
-        if link[1] in seen:
-            raise ValueError("A page links to an earlier one")
-        seen.add(link[1])
-        path, options = link[1], {}
-
-
-def _request(service: Service, path: str, **options: Any) -> Response:
-    response = service.request(path, **options)
-    service.release = response.headers.get("X-UniProt-Release", service.release)
-    return response
+        path, params = link[1], None
+    raise ValueError("A page links to an earlier one")
 
 
 def _wait_for_mapping(service: Service, job: str) -> None:

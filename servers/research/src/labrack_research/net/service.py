@@ -6,80 +6,85 @@ import math
 import time
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from typing import Any
 from xml.etree.ElementTree import ParseError
 
 from requests import Response
 
 from labrack_research.net.rate_limit import ServiceRateLimit
-from labrack_research.net.transport import (
-    Destination,
-    Transport,
-    explain_network_errors,
-    raise_for_outage,
-)
+from labrack_research.net.transport import Transport, explain_network_errors, raise_for_outage
 from labrack_research.settings import Endpoint, Services
-from labrack_shared import Call, InvalidInput, Unavailable, shorten, timestamp
+from labrack_shared import (
+    Call,
+    InvalidInput,
+    RateLimited,
+    TimedOut,
+    Unavailable,
+    shorten,
+    timestamp,
+)
 
 log = logging.getLogger(__name__)
 
 # What reading a reply of another shape than the documented one raises.
 PARSE_ERRORS = (LookupError, TypeError, ValueError, AttributeError, ArithmeticError, ParseError)
+OUTAGES = (Unavailable, TimedOut, RateLimited)
 
 
+@dataclass
 class Service:
     """Get one from `connect`, which turns a failure to read its replies into an error."""
 
-    def __init__(
-        self,
-        call: Call,
-        name: str,
-        endpoint: Endpoint,
-        *,
-        error_text: Callable[[Any], str] | None = None,
-        cached: bool = True,
-        repeatable: bool = True,
-    ) -> None:
-        """`error_text` finds the reason in the JSON of a 400."""
+    call: Call
+    name: str
+    endpoint: Endpoint
+    error_text: Callable[[Any], str] | None = None
+    """Finds the reason in the JSON of a 400."""
+    cached: bool = True
+    repeatable: bool = True
+    release_header: str = ""
+    """The header in which its replies name the release of its data."""
+
+    def __post_init__(self) -> None:
         from requests_cache import CachedSession
 
-        self.call, self.name, self._endpoint = call, name, endpoint
+        call, name, endpoint = self.call, self.name, self.endpoint
         self.rate_limit = ServiceRateLimit(call, name, 1 / endpoint.requests_per_second)
         self.release: str | None = None
-        self._error_text = error_text
         self._oldest = math.inf
         self._last_key: str | None = None
         seconds = call.settings[Services].cache_seconds
-        self._cached = cached and seconds > 0
+        self.cached &= seconds > 0
         # A cache for the whole lab would show, by `fetched_at`, what others had asked for.
-        self._session = CachedSession(
+        self.http = CachedSession(
             call.session.temporary("replies") / "1.sqlite",
-            backend="sqlite" if self._cached else "memory",
+            backend="sqlite" if self.cached else "memory",
             expire_after=seconds,
             allowable_methods=("GET", "POST"),
             busy_timeout=30_000,
         )
-        destination = Destination(name, endpoint.url, self.rate_limit, repeatable)
-        Transport(call, destination).mount_on(self._session)
+        Transport(call, name, endpoint.url, self.rate_limit, self.repeatable).mount_on(self.http)
 
     def request(
         self, path: str, *, accept: Collection[int] = (), uncached: bool = False, **options: Any
     ) -> Response:
         """A reply with status 200 or one of `accept`. With `data` or `json` it is a POST."""
-        url = self._endpoint.address_of(path)
+        url = self.endpoint.address_of(path)
         method = "POST" if options.keys() & {"data", "json"} else "GET"
-        self._session.settings.disabled = uncached or not self._cached
+        self.http.settings.disabled = uncached or not self.cached
         with explain_network_errors(self.name):
-            response = self._session.request(method, url, **options)
+            response = self.http.request(method, url, **options)
         self._last_key = response.cache_key
-        if self._cached and not uncached:
+        self.release = response.headers.get(self.release_header, self.release)
+        if self.cached and not uncached:
             self._oldest = min(self._oldest, response.created_at.timestamp())
         if response.status_code == 200 or response.status_code in accept:
             return response
         raise_for_outage(response, self.name)
-        if response.status_code in (400, 422) and self._error_text:
+        if response.status_code in (400, 422) and self.error_text:
             try:
-                reason = self._error_text(json.loads(response.content))
+                reason = self.error_text(json.loads(response.content))
             except PARSE_ERRORS:
                 reason = response.text
             raise InvalidInput(f"{self.name} refused the request: {shorten(reason, 500)}")
@@ -96,7 +101,7 @@ class Service:
     def uncache_last(self) -> None:
         """Keep the last reply out of the cache: it had status 200, but it was no answer."""
         if self._last_key:
-            self._session.cache.delete(self._last_key)
+            self.http.cache.delete(self._last_key)
 
     @contextmanager
     def parsing(self) -> Iterator[None]:
@@ -111,15 +116,9 @@ class Service:
                 "Try again later; if it persists, the service has changed: tell the administrator.",
             ) from None
 
-    def close(self) -> None:
-        self._session.close()  # type: ignore[no-untyped-call]
-
 
 @contextmanager
 def connect(call: Call, name: str, endpoint: Endpoint, **options: Any) -> Iterator[Service]:
     service = Service(call, name, endpoint, **options)
-    try:
-        with service.parsing():
-            yield service
-    finally:
-        service.close()
+    with service.http, service.parsing():
+        yield service

@@ -5,12 +5,7 @@ from contextlib import contextmanager
 
 import requests
 
-from labrack_research.net.transport import (
-    Destination,
-    Transport,
-    explain_network_errors,
-    raise_for_outage,
-)
+from labrack_research.net.transport import Transport, explain_network_errors, raise_for_outage
 from labrack_shared import Call, Forbidden, InvalidInput, NotFound, Unavailable, outbound
 
 
@@ -25,7 +20,7 @@ def open_url(
     except requests.RequestException:
         raise InvalidInput("That is not a valid URL.") from None
     with requests.Session() as session, explain_network_errors(host):
-        Transport(call, Destination(host)).mount_on(session)
+        Transport(call, host).mount_on(session)
         with session.get(url, headers=headers, stream=True) as response:
             raise_for_outage(response, host)
             answer = f"{host} answered HTTP {response.status_code}"

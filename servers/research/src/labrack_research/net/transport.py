@@ -13,6 +13,7 @@ import tenacity
 import urllib3
 from requests import PreparedRequest, Response
 from requests.adapters import HTTPAdapter
+from requests.exceptions import InvalidSchema, SSLError
 from urllib3.exceptions import InvalidHeader, ReadTimeoutError
 
 from labrack_research.net.rate_limit import LONGEST_WAIT, ServiceRateLimit, pause
@@ -31,42 +32,41 @@ MAX_REDIRECTS = 10
 CHUNK_BYTES = 1 << 18
 
 
-@dataclass(frozen=True)
-class Destination:
+@dataclass(eq=False)
+class Transport(HTTPAdapter):
+    """Reads a reply whole, within `services.max_reply`, unless it is asked to stream."""
+
+    call: Call
     name: str
-    """What errors call it."""
-    base_url: str | None = None
+    """What errors call the service or site."""
+    base_url: str = ""
     """The administrator's address for it, which alone is exempt from the outbound guard."""
     rate_limit: ServiceRateLimit | None = None
     repeatable: bool = True
 
-
-class Transport(HTTPAdapter):
-    """Reads a reply whole, within `services.max_reply`, unless it is asked to stream."""
-
-    def __init__(self, call: Call, destination: Destination) -> None:
+    def __post_init__(self) -> None:
         super().__init__()
-        self._call, self._destination = call, destination
-        self._limits = call.settings[Services]
+        self._limits = self.call.settings[Services]
         self._address: str | None = None
 
     def mount_on(self, session: requests.Session) -> None:
         # `_send` takes proxies and certificates from the environment, but never ~/.netrc.
         session.trust_env = False
         session.max_redirects = MAX_REDIRECTS
-        email = self._destination.base_url and self._limits.email  # Services get it, sites do not.
+        email = self.base_url and self._limits.email  # Services get it, sites do not.
         session.headers["User-Agent"] = f"labrack/{VERSION}{f' (mailto:{email})' if email else ''}"
         for scheme in ("http://", "https://"):
             session.mount(scheme, self)
 
     def send(self, request: PreparedRequest, stream: bool = False, *_: Any, **__: Any) -> Response:
-        repeats = self._limits.retries if self._destination.repeatable else 0
+        repeats = self._limits.retries if self.repeatable else 0
+        failed = tenacity.retry_if_exception_type(NETWORK_ERRORS)
+        failed_for_now = failed & tenacity.retry_if_not_exception_type(SSLError)
         retrying = tenacity.Retrying(
-            retry=tenacity.retry_if_exception(_is_retried_error)
-            | tenacity.retry_if_result(_is_retried_reply),
+            retry=failed_for_now | tenacity.retry_if_result(_is_retried_reply),
             stop=tenacity.stop_after_attempt(repeats + 1),
             wait=self._delay,
-            sleep=lambda seconds: pause(self._call, seconds),
+            sleep=lambda seconds: pause(self.call, seconds),
             retry_error_callback=lambda state: state.outcome and state.outcome.result(),
         )
         return retrying(self._attempt, request, stream)
@@ -91,22 +91,22 @@ class Transport(HTTPAdapter):
         return parts._replace(netloc=f"{host}:{parts.port or 80}").geturl()
 
     def _attempt(self, request: PreparedRequest, stream: bool) -> Response:
-        self._call.raise_if_cancelled()
-        url, rate_limit = str(request.url), self._destination.rate_limit
+        self.call.raise_if_cancelled()
+        url = str(request.url)
         addresses: list[str | None] = [None]
-        if urlsplit(url.lower())[:2] != urlsplit((self._destination.base_url or "").lower())[:2]:
-            addresses = [*outbound.check_url(url, self._call.settings.outbound.allowed_hosts)]
-        if rate_limit:
-            rate_limit.wait()
+        if urlsplit(url.lower())[:2] != urlsplit(self.base_url.lower())[:2]:
+            addresses = [*outbound.check_url(url, self.call.settings.outbound.allowed_hosts)]
+        if self.rate_limit:
+            self.rate_limit.wait()
         response = self._send(request, addresses)
-        if rate_limit and response.status_code in RETRIED_STATUSES:
-            rate_limit.block_for(retry_after(response))
+        if self.rate_limit and response.status_code in RETRIED_STATUSES:
+            self.rate_limit.block_for(retry_after(response))
         if response.is_redirect or (stream and not response.ok):
             # requests would read all of it, however long.
             response.close()
             response._content = b""
         elif not stream:
-            body = read_chunks(self._call, response, self._destination.name, self._limits.max_reply)
+            body = read_chunks(self.call, response, self.name, self._limits.max_reply)
             response._content = b"".join(body)
         return response
 
@@ -183,17 +183,13 @@ def explain_network_errors(name: str) -> Iterator[None]:
         if isinstance(error, requests.Timeout | ReadTimeoutError):
             raise TimedOut(f"{name} did not answer in time.", "Try again later.") from None
         causes: dict[type, str] = {
-            requests.exceptions.SSLError: "has a certificate that could not be verified",
+            SSLError: "has a certificate that could not be verified",
             requests.TooManyRedirects: "redirects without end",
-            requests.exceptions.InvalidSchema: "redirects to an address that is not http or https",
+            InvalidSchema: "redirects to an address that is not http or https",
             requests.ConnectionError: "could not be reached",
         }
         cause = next((text for kind, text in causes.items() if isinstance(error, kind)), None)
         raise Unavailable(f"{name} {cause or 'broke off or garbled its reply'}.") from None
-
-
-def _is_retried_error(error: BaseException) -> bool:
-    return isinstance(error, NETWORK_ERRORS) and not isinstance(error, requests.exceptions.SSLError)
 
 
 def _is_retried_reply(response: Response) -> bool:
