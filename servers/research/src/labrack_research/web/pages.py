@@ -27,9 +27,8 @@ def read(call: Call, url: str) -> dict[str, Any]:
         title, text = _main_text(page, response.url) if kind in HTML else (None, page)
     else:
         raise InvalidInput("That is not a page but a binary file.", NEXT_STEP)
-    reply = without_empty(
-        {"url": shorten(response.url, 1000), "title": title and shorten(title, 300)}
-    )
+    title = title and shorten(title, 300)
+    reply = without_empty({"url": shorten(response.url, 1000), "title": title})
     reply |= {"characters": len(text), "source": host, "fetched_at": timestamp()}
     if not text.strip():
         note = "The page holds no text. It may need JavaScript, which labrack does not run."

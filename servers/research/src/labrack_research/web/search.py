@@ -1,7 +1,6 @@
 """Web search, by ddgs, SearXNG or Brave."""
 
 import logging
-from collections.abc import Callable
 from contextlib import AbstractContextManager
 from typing import Any, Literal
 
@@ -25,14 +24,14 @@ DDGS_CONTROL = "protein structure"
 
 
 def search(call: Call, query: str, period: Period | None, limit: int) -> dict[str, Any]:
-    settings = call.settings
-    choice = settings[Web].search
-    if choice == "auto":
-        choice = (
-            "searxng" if settings[SearXng].url else "brave" if settings[Brave].api_key else "ddgs"
-        )
-    source, engine = ENGINES[choice]
-    hits = {url: (title, url, text) for title, url, text in engine(call, query, period, limit)}
+    choice = call.settings[Web].search
+    if choice == "searxng" or (choice == "auto" and call.settings[SearXng].url):
+        source, found = "SearXNG", _searxng(call, query, period, limit)
+    elif choice == "brave" or (choice == "auto" and call.settings[Brave].api_key):
+        source, found = "Brave Search", _brave(call, query, period, limit)
+    else:
+        source, found = "ddgs", _ddgs(call, query, period, limit)
+    hits = {url: (title, url, text) for title, url, text in found}
     rows = [dict(zip(COLUMNS, hit, strict=True)) for hit in hits.values()][:limit]
     results = Rows(rows, COLUMNS, "web_search.tsv", brief=_brief)
     return {"results": results, "returned": len(rows), "source": source, "fetched_at": timestamp()}
@@ -46,22 +45,22 @@ def _ddgs(call: Call, query: str, period: Period | None, limit: int) -> list[Hit
     from ddgs import DDGS
     from ddgs.exceptions import DDGSException
 
+    unanswered = Unavailable(
+        "The search engines behind ddgs did not answer.",
+        "Try again later. An administrator can set up SearXNG or Brave instead.",
+    )
+
     def ask(text: str, **options: Any) -> list[Hit]:
         ServiceRateLimit(call, "ddgs", 1 / call.settings[Web].searches_per_second).wait()
         try:
-            return [
-                (hit["title"], hit["href"], hit["body"]) for hit in DDGS().text(text, **options)
-            ]
+            found = DDGS().text(text, **options)
+            return [(hit["title"], hit["href"], hit["body"]) for hit in found]
         except (DDGSException, KeyError) as error:
             if str(error) == DDGS_NOTHING:
                 return []
             log.warning("ddgs failed: %s", type(error).__name__)
             raise unanswered from None
 
-    unanswered = Unavailable(
-        "The search engines behind ddgs did not answer.",
-        "Try again later. An administrator can set up SearXNG or Brave instead.",
-    )
     hits = ask(query, timelimit=period and period[0], max_results=limit)
     if not hits and not ask(DDGS_CONTROL, max_results=1):
         raise unanswered
@@ -100,14 +99,12 @@ def _brave(call: Call, query: str, period: Period | None, limit: int) -> list[Hi
     if len(query) > BRAVE_CHARACTERS or len(query.split()) > BRAVE_WORDS:
         raise InvalidInput(f"Brave takes {BRAVE_CHARACTERS} characters in {BRAVE_WORDS} words.")
     asked = {"q": query, "count": limit, "freshness": period and f"p{period[0]}"}
-    headers = {"X-Subscription-Token": brave.api_key.get_secret_value()}
+    key = brave.api_key.get_secret_value()
+    headers = {"X-Subscription-Token": key, "Accept": "application/json"}
     with _connect(call, "Brave Search", brave.url) as service:
+        # A redirect would take the key along.
         response = service.request(
-            "",
-            params=asked,
-            headers=headers | {"Accept": "application/json"},
-            allow_redirects=False,  # The key would follow.
-            accept=[401, 403, 422],
+            "", params=asked, headers=headers, allow_redirects=False, accept=[401, 403, 422]
         )
         if response.status_code != 200:
             raise Unavailable(
@@ -127,10 +124,3 @@ def _connect(call: Call, name: str, url: str, **options: Any) -> AbstractContext
     """Searches are not cached: their results change, and Brave's plans can forbid it."""
     endpoint = Endpoint(url=url, requests_per_second=call.settings[Web].searches_per_second)
     return connect(call, name, endpoint, cached=False, **options)
-
-
-ENGINES: dict[str, tuple[str, Callable[[Call, str, Period | None, int], list[Hit]]]] = {
-    "ddgs": ("ddgs", _ddgs),
-    "searxng": ("SearXNG", _searxng),
-    "brave": ("Brave Search", _brave),
-}
