@@ -10,6 +10,8 @@ from pydantic import TypeAdapter, ValidationError
 from labrack_shared import InvalidInput, LimitExceeded, normal_path
 from labrack_shared.tables import TableSelection
 
+NamedTables = dict[str, TableSelection]
+
 MAX_TABLES = 100
 
 
@@ -19,9 +21,7 @@ def table_name(path: str) -> str:
     return posixpath.splitext(stem)[0] if suffix.lower() in (".gz", ".bgz") else stem
 
 
-def name_tables(
-    selections: Sequence[TableSelection], named: Mapping[str, Any]
-) -> dict[str, TableSelection]:
+def name_tables(selections: Sequence[TableSelection], named: Mapping[str, Any]) -> NamedTables:
     """Files under their stems, and tables that the user has named."""
     if len(selections) + len(named) > MAX_TABLES:
         raise LimitExceeded(f"A query reads at most {MAX_TABLES} tables.", "Name fewer.")

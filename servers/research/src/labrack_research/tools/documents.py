@@ -12,27 +12,17 @@ from labrack_research.documents.indexing import Indexer
 from labrack_research.documents.model import folder_problem
 from labrack_research.documents.search import Mode, search
 from labrack_research.documents.vector_search import VectorSearch
-from labrack_research.per_user_limit import PerUserLimit
 from labrack_research.settings import Documents
+from labrack_research.tools.per_user_limit import PerUserLimit
 from labrack_shared import Call, Need, Scheduler, Settings, Toolset
 from labrack_shared.errors import InvalidInput, LimitExceeded, NotFound
 
 mcp = Toolset()
 
 MODEL = Need("embedding model", folder_problem)
-READERS_PER_USER = 2
 MAINTAIN_SECONDS = 2
 MAX_QUERY = 2000
 MAX_PATHS = 10_000
-
-
-class ReaderLimit(PerUserLimit):
-    """Each reader may take `documents.memory`, so one user runs only a few at once."""
-
-
-@mcp.provide
-async def reader_limit(settings: Settings) -> AsyncIterator[ReaderLimit]:
-    yield ReaderLimit(READERS_PER_USER)
 
 
 @mcp.provide
@@ -57,7 +47,7 @@ def document_index(
     call: Call,
     scheduler: Scheduler,
     vector_search: VectorSearch,
-    user_limit: ReaderLimit,
+    user_limit: PerUserLimit,
     paths: list[str],
 ) -> dict[str, Any]:
     """Make files searchable by document_search: PDF, text, Markdown, CSV, XLSX, transcripts.
@@ -70,7 +60,8 @@ def document_index(
         raise InvalidInput("No path was given.", 'Name files or folders, or "." for all.')
     if len(paths) > MAX_PATHS:
         raise LimitExceeded(f"A call takes at most {MAX_PATHS} paths.", "Name their folder.")
-    with user_limit.slot(call), open_index(index_file(call.session), create=True) as index:
+    file = index_file(call.session)
+    with user_limit.slot(call, "documents"), open_index(file, create=True) as index:
         report = Indexer(call, index).run(paths)
         vectors = start_embedding(call, scheduler, index)
         if "job_id" in vectors:

@@ -2,40 +2,30 @@
 
 import posixpath
 import secrets
-from collections.abc import AsyncIterator, Callable, Mapping
+from collections.abc import Callable
 from importlib.metadata import version
 from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
-from labrack_research.per_user_limit import PerUserLimit
 from labrack_research.tables import queries
-from labrack_research.tables.naming import name_tables, table_name
-from labrack_shared import Call, InvalidInput, LimitExceeded, Rows, Settings, Toolset, normal_path
+from labrack_research.tables.naming import NamedTables, name_tables, table_name
+from labrack_research.tools.per_user_limit import PerUserLimit
+from labrack_shared import Call, InvalidInput, LimitExceeded, Rows, Toolset, normal_path
 from labrack_shared.replies import BUDGET, RESULTS_FOLDER, wanted_whole, whole_limit
 from labrack_shared.tables import TableSelection
 from labrack_shared.tables.reading import run_on_tables
 
 mcp = Toolset()
 
-QUERIES_PER_USER = 2
 MAX_SQL = 100_000
 FORMATS = (".csv", ".tsv", ".parquet")
-
-
-class QueryLimit(PerUserLimit):
-    """Each query may take `tables.memory`, so one user runs only a few at once."""
-
-
-@mcp.provide
-async def query_limit(settings: Settings) -> AsyncIterator[QueryLimit]:
-    yield QueryLimit(QUERIES_PER_USER)
 
 
 @mcp.tool(read_only=True)
 def table_preview(
     call: Call,
-    user_limit: QueryLimit,
+    user_limit: PerUserLimit,
     path: str,
     sheet: str | None = None,
     block: int | None = None,
@@ -52,14 +42,15 @@ def table_preview(
         decimal: The decimal mark, if ambiguous.
     """
     tables = {table_name(path): TableSelection(path, sheet, block, header_row, decimal)}
-    found = _in_worker(call, user_limit, f"Reading {path}", queries.preview, tables, rows=rows)
+    with user_limit.slot(call, "tables"):
+        found = _in_worker(call, f"Reading {path}", queries.preview, tables, rows=rows)
     return {"path": normal_path(path), **found}
 
 
 @mcp.tool(destructive=True)
 def table_query(
     call: Call,
-    user_limit: QueryLimit,
+    user_limit: PerUserLimit,
     sql: str,
     paths: list[str] | None = None,
     sheet: str | None = None,
@@ -92,7 +83,8 @@ def table_query(
     max_bytes = whole_limit.get() or BUDGET  # The worker sends no more rows than could be shown.
     options = {"sql": sql, "output": output.name if needs_file else None, "max_bytes": max_bytes}
     call.step.used("duckdb", version("duckdb"))
-    result = _in_worker(call, user_limit, "The query", queries.query, named, **options)
+    with user_limit.slot(call, "tables"):
+        result = _in_worker(call, "The query", queries.query, named, **options)
     total, notes = result["row_count"], result["notes"] + result.pop("file_notes")
 
     def save() -> dict[str, Any]:
@@ -110,13 +102,7 @@ def table_query(
 
 
 def _in_worker(
-    call: Call,
-    user_limit: PerUserLimit,
-    activity: str,
-    function: Callable[..., object],
-    tables: Mapping[str, TableSelection],
-    **arguments: Any,
+    call: Call, activity: str, work: Callable[..., object], tables: NamedTables, **arguments: Any
 ) -> dict[str, Any]:
     place = (call.scratch, call.settings.tables, call.cancelled)
-    with user_limit.slot(call):
-        return dict(run_on_tables(activity, function, call.files, tables, *place, **arguments))
+    return dict(run_on_tables(activity, work, call.files, tables, *place, **arguments))
