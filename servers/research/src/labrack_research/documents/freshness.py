@@ -2,7 +2,9 @@
 
 import hashlib
 import io
-from typing import BinaryIO, cast
+import os
+from contextlib import suppress
+from typing import cast
 
 from labrack_research.documents.index import DocumentIndex, IndexedFile
 from labrack_shared import Entry, InvalidInput, NotFound, OutsideSession, SessionFiles
@@ -10,12 +12,12 @@ from labrack_shared import Entry, InvalidInput, NotFound, OutsideSession, Sessio
 MISSING_FILE = (NotFound, InvalidInput, OutsideSession)
 
 
-def version_of(entry: Entry) -> str:
-    return ":".join(map(str, entry.version))
-
-
-def digest_of(content: BinaryIO) -> str:
-    return hashlib.file_digest(cast(io.BufferedReader, content), "sha256").hexdigest()
+def identify(files: SessionFiles, path: str) -> IndexedFile:
+    """The version and digest that a file has now."""
+    with files.open(path) as content:
+        entry = Entry.of(path, os.fstat(content.fileno()))
+        digest = hashlib.file_digest(cast(io.BufferedReader, content), "sha256").hexdigest()
+    return IndexedFile(path, _version_of(entry), digest)
 
 
 def current_entry(files: SessionFiles, path: str) -> Entry | None:
@@ -26,14 +28,24 @@ def current_entry(files: SessionFiles, path: str) -> Entry | None:
     return entry if entry.kind == "file" else None
 
 
+def check_all(index: DocumentIndex, files: SessionFiles) -> set[str]:
+    """The paths that pass `check_unchanged`. Checking them is no read in the session's history."""
+    unwatched = files.unwatched()
+    return {path for path, file in index.files().items() if check_unchanged(index, unwatched, file)}
+
+
 def check_unchanged(index: DocumentIndex, files: SessionFiles, known: IndexedFile) -> bool:
     """Whether a file is as it was indexed. If not, its passages are dropped."""
     entry = current_entry(files, known.path)
-    if entry and known.digest and version_of(entry) == known.version:
-        return True
-    if entry and _has_same_content(files, entry, known):
-        index.set_version(known._replace(version=version_of(entry)))
-        return True
+    if entry and known.digest:
+        if _version_of(entry) == known.version:
+            return True
+        # An upload of the same file, or a restore from a backup, changes only its version.
+        _, size, _ = known.version.split(":")
+        with suppress(*MISSING_FILE):
+            if entry.size == int(size) and identify(files, known.path).digest == known.digest:
+                index.set_version(known._replace(version=_version_of(entry)))
+                return True
     with index.writing():
         if not entry:
             index.remove(known.path)
@@ -42,13 +54,5 @@ def check_unchanged(index: DocumentIndex, files: SessionFiles, known: IndexedFil
     return False
 
 
-def _has_same_content(files: SessionFiles, entry: Entry, known: IndexedFile) -> bool:
-    """An upload of the same file, or a restore from a backup, changes only its version."""
-    _, size, _ = known.version.split(":")
-    if not known.digest or entry.size != int(size):
-        return False
-    try:
-        with files.open(entry.path) as content:
-            return digest_of(content) == known.digest
-    except MISSING_FILE:
-        return False
+def _version_of(entry: Entry) -> str:
+    return ":".join(map(str, entry.version))

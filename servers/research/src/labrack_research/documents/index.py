@@ -86,10 +86,6 @@ class DocumentIndex:
         with self._db:
             yield
 
-    def require_present(self) -> None:
-        """SQLite goes on writing to a file that has been deleted."""
-        self.file.stat()
-
     def meta(self, name: str) -> str:
         """One of `model`, `collection`, `round` and `problem`; empty if unset."""
         return self._one("SELECT value FROM facts WHERE name = ?", name) or ""

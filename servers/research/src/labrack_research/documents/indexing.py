@@ -1,18 +1,11 @@
 """Bringing a session's index up to date with the files that the user names."""
 
-import os
 import posixpath
 import time
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from labrack_research.documents.freshness import (
-    MISSING_FILE,
-    check_unchanged,
-    current_entry,
-    digest_of,
-    version_of,
-)
+from labrack_research.documents import freshness
 from labrack_research.documents.index import DocumentIndex, IndexedFile
 from labrack_research.documents.readers import READERS, read_document, suffix_of
 from labrack_research.settings import Documents
@@ -37,15 +30,15 @@ class Indexer:
 
     def run(self, paths: Sequence[str]) -> dict[str, Any]:
         call, index, limits = self._call, self._index, self._limits
-        known, unwatched = index.files(), call.files.unwatched()
-        fresh = {path for path, file in known.items() if check_unchanged(index, unwatched, file)}
+        known = index.files()
+        fresh = freshness.check_all(index, call.files)
         left = index.files()
         removed = known.keys() - left.keys()
         self._counts["removed"] = len(removed)
         entries = {entry.path: entry for path in paths for entry in self._find(path, removed)}
         # A file that changed stays in the index, whether or not it is named again.
         for path in left.keys() - fresh - entries.keys():
-            if entry := current_entry(call.files, path):
+            if entry := freshness.current_entry(call.files, path):
                 entries[path] = entry
         self._counts["unchanged"] = len(entries.keys() & fresh)
         to_read = [entry for entry in entries.values() if entry.path not in fresh]
@@ -54,7 +47,13 @@ class Indexer:
             commit_at = time.monotonic() + COMMIT_SECONDS
             for done, entry in enumerate(to_read):
                 call.raise_if_cancelled()
-                self._read_or_fail(worker, entry)
+                try:
+                    self._read_file(worker, entry)
+                except Cancelled:
+                    raise
+                except LabrackError as error:
+                    self._fail(entry.path, error)
+                    index.remove(entry.path)
                 if time.monotonic() > commit_at:
                     self._commit()
                     call.progress("Reading documents", done + 1, len(to_read))
@@ -77,31 +76,19 @@ class Indexer:
                     yield inner
                 else:
                     self._skipped.append(inner.path)
-        except MISSING_FILE as error:
+        except freshness.MISSING_FILE as error:
             # Naming a deleted file is a way to take it out of the index.
             folder = f"{posixpath.normpath(path)}/"
             if not any(f"{gone}/".startswith(folder) for gone in removed):
                 self._fail(path, error)
 
-    def _read_or_fail(self, worker: Worker, entry: Entry) -> None:
-        try:
-            self._read_file(worker, entry)
-        except Cancelled:
-            raise
-        except LabrackError as error:
-            self._fail(entry.path, error)
-            self._index.remove(entry.path)
-
     def _read_file(self, worker: Worker, entry: Entry) -> None:
         path, limits = entry.path, self._limits
         if entry.size > limits.max_file:
-            raise LimitExceeded(
-                f"{path} is over {format_bytes(limits.max_file)}, the limit.", "Split it."
-            )
+            limit = format_bytes(limits.max_file)
+            raise LimitExceeded(f"{path} is over {limit}, the limit.", "Split it.")
         # Hashed before it is read, so that a write in between shows as a change later.
-        with self._call.files.open(path) as content:
-            version = version_of(Entry.of(path, os.fstat(content.fileno())))
-            file = IndexedFile(path, version, digest_of(content))
+        file = freshness.identify(self._call.files, path)
         pinned = self._call.files.pin(path, self._call.scratch / "document")
         try:
             arguments = {"file": pinned.name, "name": path, "max_passages": limits.max_passages}
@@ -118,7 +105,7 @@ class Indexer:
         self._warnings += [{"path": path, "message": text} for text in document["warnings"]]
 
     def _commit(self) -> None:
-        self._index.require_present()
+        self._index.file.stat()  # SQLite would go on writing to a file that has been deleted.
         if not self._read:
             return
         size = sum(len(text) for _, passages in self._read for text, *_ in passages)
@@ -149,6 +136,6 @@ class Indexer:
 def _is_readable(entry: Entry) -> bool:
     try:
         split_path(entry.path)  # Sandboxed code can make names that no path may hold.
-    except MISSING_FILE:
+    except freshness.MISSING_FILE:
         return False
     return entry.kind == "file" and suffix_of(entry.path) in READERS

@@ -14,6 +14,7 @@ NO_MODEL = "none"
 TOKENIZER, WEIGHTS = "tokenizer.json", "onnx/model.onnx"
 # A last window of a few tokens would stand for a word or two, and match too much.
 MIN_WINDOW_TOKENS = 16
+PROVIDERS = ["CPUExecutionProvider"]
 ASK_ADMINISTRATOR = "Ask the administrator to check the setting documents.model."
 
 
@@ -68,9 +69,7 @@ class EmbeddingModel:
         try:
             tokenizer, weights = model_files(settings.model, download)
             self._tokenizer = Tokenizer.from_file(str(tokenizer))
-            self._session = onnxruntime.InferenceSession(
-                str(weights), options, providers=["CPUExecutionProvider"]
-            )
+            self._session = onnxruntime.InferenceSession(str(weights), options, providers=PROVIDERS)
         except Exception as error:
             # The hub, tokenizers and onnxruntime share no error class.
             problem = f"The embedding model could not be loaded ({type(error).__name__})."

@@ -14,7 +14,6 @@ from labrack_research.documents.words import words_of
 PASSAGE_CHARACTERS = 4000
 BREAKS = (r"\n(?=#{1,6} )", r"\n\s*\n", r"(?<=[.!?。])\s", r"\n", r"\s")
 SENTENCE = re.compile(r"\S.{0,300}?(?:[.!?](?=\s+[^a-z0-9])|(?=\n\n)|\Z)|\S.{0,200}\S{0,50}", re.S)
-BROKEN_WORD = re.compile(r"\b([^\W\d_]{1,40})[-‐][ \t]*\n[ \t]*([^\W\d_]{1,40})")
 LIGATURES = {code: unicodedata.normalize("NFKC", chr(code)) for code in range(0xFB00, 0xFB07)}
 STEM_LETTERS = 5
 
@@ -33,41 +32,18 @@ def clean_text(text: str) -> str:
     return re.sub("[\x00-\x08\x0e-\x1f\xad\u200b\ufeff\ud800-\udfff]", "", text)
 
 
-def split_text(text: str) -> Iterator[tuple[int, str]]:
-    """Parts of similar length, cut at the best break nearby, each with its offset."""
+def split_text(text: str) -> Iterator[str]:
+    """Parts of similar length, cut at the best break nearby."""
     start = 0
     while (left := len(text) - start) > PASSAGE_CHARACTERS:
         size = left // math.ceil(left / PASSAGE_CHARACTERS)
         low, high = start + size * 3 // 4, start + min(size * 5 // 4, PASSAGE_CHARACTERS)
         found = (list(re.compile(pattern).finditer(text, low, high)) for pattern in BREAKS)
         ends = [match.end() for match in next(filter(None, found), [])] or [start + size]
-        end = min(ends, key=lambda at, aim=start + size: abs(at - aim))  # type: ignore[misc]
-        yield start, text[start:end]
+        _, end = min((abs(at - start - size), at) for at in ends)
+        yield text[start:end]
         start = end
-    yield start, text[start:]
-
-
-def dehyphenate(text: str, vocabulary: set[str]) -> tuple[str, str]:
-    """Text with the words that line ends broke put together, and their other spellings.
-
-    `con-sists` loses its hyphen and `domain-specific` keeps it. Only the document's own words tell
-    the two apart, and not always, so both spellings are indexed.
-    """
-    variants = []
-
-    def join(match: re.Match[str]) -> str:
-        first, second = match.groups()
-        closed, hyphenated = first + second, f"{first}-{second}"
-        are_words = {first.lower(), second.lower()} <= vocabulary or not second.islower()
-        keep_hyphen = are_words and closed.lower() not in vocabulary
-        variants.append(closed if keep_hyphen else hyphenated)
-        return hyphenated if keep_hyphen else closed
-
-    return BROKEN_WORD.sub(join, text), " ".join(variants)
-
-
-def vocabulary_of(text: str) -> set[str]:
-    return set(words_of(BROKEN_WORD.sub(" ", text)))
+    yield text[start:]
 
 
 def best_excerpt(text: str, terms: Sequence[str], fallback: int, size: int) -> str:

@@ -2,19 +2,14 @@
 
 import posixpath
 from collections.abc import Callable, Iterator, Sequence
+from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
 from labrack_research.documents import transcripts
-from labrack_research.documents.passages import (
-    Passage,
-    clean_text,
-    dehyphenate,
-    split_text,
-    vocabulary_of,
-)
+from labrack_research.documents.passages import Passage, clean_text, split_text
 from labrack_research.documents.pdf import page_texts
-from labrack_research.documents.words import searchable
+from labrack_research.documents.words import dehyphenate, searchable, vocabulary_of
 from labrack_shared import InvalidInput, LimitExceeded
 from labrack_shared.tables.layout import find_blocks
 from labrack_shared.tables.rows import Row, Workbook, text_rows
@@ -58,7 +53,7 @@ def _pdf(file: Path, name: str, warnings: list[str]) -> Iterator[Passage]:
     texts = list(map(clean_text, texts))
     vocabulary = vocabulary_of("\n".join(texts))
     for page, text in enumerate(texts, 1):
-        for _, piece in split_text(text):
+        for piece in split_text(text):
             joined, variants = dehyphenate(piece, vocabulary)
             yield Passage(" ".join(joined.split()), {"page": page}, variants)
 
@@ -69,7 +64,7 @@ def _prose(file: Path, name: str, warnings: list[str]) -> Iterator[Passage]:
         yield from transcripts.transcript_passages(cues)
         return
     vocabulary, line = vocabulary_of(text), 1
-    for _, piece in split_text(text):
+    for piece in split_text(text):
         joined, variants = dehyphenate(piece, vocabulary)
         blank_lines = piece[: len(piece) - len(piece.lstrip())].count("\n")
         yield Passage(joined, {"line": line + blank_lines}, variants)
@@ -98,21 +93,15 @@ def _table(rows: Sequence[Row], place: dict[str, Any]) -> Iterator[Passage]:
     """A passage for each row, with its columns' names. Titles and preambles are passages too."""
     blocks = find_blocks(rows)
     headers = {block.line for block in blocks if block.header and block.rows}
-    data = {
-        row.line: (number, block.header)
-        for block in blocks
-        for number, row in enumerate(block.rows, 1)
-    }
+    data = {row.line: (n, block.header) for block in blocks for n, row in enumerate(block.rows, 1)}
     for row in rows:
         if row.line in headers:
             continue
         number, header = data.get(row.line, (None, []))
-        names = [*header, *[""] * len(row.cells)]
-        cells = (
-            f"{n}: {cell}" if n else cell for n, cell in zip(names, row.cells, strict=False) if cell
-        )
+        named = zip_longest(header, row.cells)
+        cells = (f"{name}: {cell}" if name else cell for name, cell in named if cell)
         where = place | ({"row": number} if number else {}) | {"line": row.line}
-        for _, piece in split_text(clean_text("; ".join(cells))):
+        for piece in split_text(clean_text("; ".join(cells))):
             yield Passage(piece, where)
 
 

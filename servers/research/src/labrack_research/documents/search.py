@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any, Literal
 
-from labrack_research.documents.freshness import check_unchanged
+from labrack_research.documents.freshness import check_all, check_unchanged
 from labrack_research.documents.index import DocumentIndex
 from labrack_research.documents.model import model_name, why_no_model
 from labrack_research.documents.passages import best_excerpt
@@ -28,21 +28,15 @@ MIN_EXCERPT = 300
 
 
 def search(
-    call: Call,
-    index: DocumentIndex,
-    vector_search: VectorSearch,
-    query: str,
-    limit: int,
-    mode: Mode,
+    call: Call, index: DocumentIndex, vectors: VectorSearch, query: str, limit: int, mode: Mode
 ) -> dict[str, Any]:
     terms = query_terms(query)
     checked_all = index.count("files") <= FEW_FILES
     while True:
         if checked_all:
-            for file in index.files().values():
-                check_unchanged(index, call.files.unwatched(), file)
+            check_all(index, call.files)
         notes: list[str] = []
-        near = {} if mode == "keyword" else _by_meaning(call, index, vector_search, query, notes)
+        near = {} if mode == "keyword" else _by_meaning(call, index, vectors, query, notes)
         rankings = {"semantic": list(near)} if near else {}
         if mode != "semantic" or not near:
             rankings = {"keyword": index.matching(terms, CANDIDATES), **rankings}
@@ -70,7 +64,7 @@ def fuse(rankings: Sequence[Sequence[int]]) -> list[int]:
 
 
 def _by_meaning(
-    call: Call, index: DocumentIndex, vector_search: VectorSearch, query: str, notes: list[str]
+    call: Call, index: DocumentIndex, vectors: VectorSearch, query: str, notes: list[str]
 ) -> dict[int, int]:
     """The nearest passages, each with the offset of its nearest part."""
     settings = call.settings[Documents]
@@ -90,7 +84,7 @@ def _by_meaning(
     near: dict[int, int] = {}
     if total and not problem:
         try:
-            for passage, start in vector_search.search(index, query, VECTOR_CANDIDATES):
+            for passage, start in vectors.search(index, query, VECTOR_CANDIDATES):
                 if len(near) < CANDIDATES:
                     near.setdefault(passage, start)
         except Unavailable as error:

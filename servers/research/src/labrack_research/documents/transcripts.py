@@ -57,7 +57,7 @@ def transcript_passages(cues: Iterable[Cue]) -> Iterator[Passage]:
             groups.append([cue])
     for group in groups:
         said = " ".join(word for cue in group for word in cue.text.split())
-        for _, piece in split_text(said):
+        for piece in split_text(said):
             yield Passage(piece, {"start": group[0].start, "end": group[-1].end})
 
 

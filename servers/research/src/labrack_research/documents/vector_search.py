@@ -87,9 +87,8 @@ class Collection:
             "passages", embedding_function=None, configuration={"hnsw": HNSW}
         )
         for offset in range(0, chroma.count(), 10 * BATCH):
-            self._ids.update(
-                map(int, chroma.get(include=[], limit=10 * BATCH, offset=offset)["ids"])
-            )
+            page = chroma.get(include=[], limit=10 * BATCH, offset=offset)
+            self._ids.update(map(int, page["ids"]))
         self._chroma = chroma
 
     def _lock_folder(self) -> None:
@@ -130,9 +129,13 @@ class VectorSearch:
                 index.set_meta("collection", secrets.token_hex(8))
             return self._nearest(index, vector, count)
 
-    def follow(self, index: DocumentIndex) -> None:
-        """Copy a job's vectors as they come, so that the first search need not."""
-        self._collection(index)
+    def follow(self, index: DocumentIndex) -> Collection:
+        """Have `maintain` copy an index's vectors as they come, so that a search need not."""
+        name = index.meta("collection")
+        with self._lock:
+            collection = self._collections.setdefault(name, Collection(index.file, name))
+            collection.used = time.monotonic()
+        return collection
 
     def maintain(self) -> None:
         """Copy the vectors of running jobs, and close what is idle or deleted."""
@@ -178,17 +181,10 @@ class VectorSearch:
             # Chroma makes its folders again if it writes while its session is being deleted.
             remove_tree(collection.folder)
 
-    def _collection(self, index: DocumentIndex) -> Collection:
-        name = index.meta("collection")
-        with self._lock:
-            collection = self._collections.setdefault(name, Collection(index.file, name))
-            collection.used = time.monotonic()
-        return collection
-
     @contextmanager
     def _locked_collection(self, index: DocumentIndex) -> Iterator[Collection]:
         while True:
-            collection = self._collection(index)
+            collection = self.follow(index)
             with collection.lock:
                 if not collection.evicted:
                     yield collection

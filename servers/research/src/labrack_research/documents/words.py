@@ -9,6 +9,7 @@ from labrack_shared import InvalidInput
 MAX_TERMS = 128
 MAX_PHRASE = 32
 WORD = re.compile(r"[^\W_]+")
+BROKEN_WORD = re.compile(r"\b([^\W\d_]{1,40})[-‐][ \t]*\n[ \t]*([^\W\d_]{1,40})")
 # Scripts without spaces: each character is indexed as a word, and a query is a phrase of them.
 UNSPACED = re.compile("[\u3040-\u30ff\u3400-\u9fff]")
 # Papers print TNF-α and TNFα; people type TNF-alpha.
@@ -33,6 +34,29 @@ def searchable(text: str) -> str:
 
 def words_of(text: str) -> list[str]:
     return WORD.findall(searchable(text))
+
+
+def dehyphenate(text: str, vocabulary: set[str]) -> tuple[str, str]:
+    """Text with the words that line ends broke put together, and their other spellings.
+
+    `con-sists` loses its hyphen and `domain-specific` keeps it. Only the document's own words tell
+    the two apart, and not always, so both spellings are indexed.
+    """
+    variants = []
+
+    def join(match: re.Match[str]) -> str:
+        first, second = match.groups()
+        closed, hyphenated = first + second, f"{first}-{second}"
+        are_words = {first.lower(), second.lower()} <= vocabulary or not second.islower()
+        keep_hyphen = are_words and closed.lower() not in vocabulary
+        variants.append(closed if keep_hyphen else hyphenated)
+        return hyphenated if keep_hyphen else closed
+
+    return BROKEN_WORD.sub(join, text), " ".join(variants)
+
+
+def vocabulary_of(text: str) -> set[str]:
+    return set(words_of(BROKEN_WORD.sub(" ", text)))
 
 
 def query_terms(query: str) -> list[str]:
