@@ -22,11 +22,8 @@ class Residue(NamedTuple):
 def read_residues(structure: str, file_format: str, start: int) -> list[Residue]:
     """A model holds pLDDT in the B-factor column. Each fragment is numbered from 1."""
     if file_format == "pdb":
-        atoms = [
-            (line[12:16].strip(), line[22:26], line[17:20], line[60:66])
-            for line in structure.splitlines()
-            if line.startswith("ATOM")
-        ]
+        lines = (line for line in structure.splitlines() if line.startswith("ATOM"))
+        atoms = [(line[12:16].strip(), line[22:26], line[17:20], line[60:66]) for line in lines]
     else:
         from Bio.PDB.MMCIF2Dict import MMCIF2Dict
 
@@ -34,11 +31,8 @@ def read_residues(structure: str, file_format: str, start: int) -> list[Residue]
         columns = ("label_atom_id", "label_seq_id", "label_comp_id", "B_iso_or_equiv")
         atoms = list(zip(*(table[f"_atom_site.{column}"] for column in columns), strict=True))
     shift = start - int(atoms[0][1])
-    return [
-        Residue(int(number) + shift, name, float(score))
-        for atom, number, name, score in atoms
-        if atom == "CA"
-    ]
+    alpha_carbons = (fields for atom, *fields in atoms if atom == "CA")
+    return [Residue(int(at) + shift, name, float(score)) for at, name, score in alpha_carbons]
 
 
 def band(plddt: float) -> str:

@@ -66,25 +66,20 @@ def row(entry: EntryJson) -> dict[str, Any]:
 
 def full_row(entry: EntryJson) -> dict[str, Any]:
     """Everything that the table holds."""
+    reactions, diseases = _comments(entry, "CATALYTIC ACTIVITY"), _comments(entry, "DISEASE")
     return row(entry) | {
         "function": " ".join(
             f"{_molecule_label(comment)}{text['value'].rstrip('.')}."
             for comment in _comments(entry, "FUNCTION")
             for text in comment["texts"]
         ),
-        "catalytic_activity": [
-            comment["reaction"]["name"] for comment in _comments(entry, "CATALYTIC ACTIVITY")
-        ],
+        "catalytic_activity": [comment["reaction"]["name"] for comment in reactions],
         "subcellular_location": [
             _molecule_label(comment) + " / ".join(place["location"]["value"] for place in places)
             for comment in _comments(entry, "SUBCELLULAR LOCATION")
             if (places := comment.get("subcellularLocations"))
         ],
-        "diseases": [
-            comment["disease"]["diseaseId"]
-            for comment in _comments(entry, "DISEASE")
-            if "disease" in comment
-        ],
+        "diseases": [each["disease"]["diseaseId"] for each in diseases if "disease" in each],
         "isoforms": [
             isoform["isoformIds"][0]
             + (" (canonical)" if isoform["isoformSequenceStatus"] == "Displayed" else "")

@@ -65,9 +65,8 @@ def query_terms(query: str) -> list[str]:
     The pairs rank `IL-6` above a passage that has IL in one place and 6 in another.
     """
     parts = re.split('["“”]', query)
-    terms = [
-        " ".join(words[:MAX_PHRASE]) for phrase in parts[1:-1:2] if (words := words_of(phrase))
-    ]
+    phrases = filter(None, map(words_of, parts[1:-1:2]))
+    terms = [" ".join(words[:MAX_PHRASE]) for words in phrases]
     loose = words_of(" ".join(parts[::2] if len(parts) % 2 else [*parts[::2], parts[-1]]))
     terms += [word for word in loose if word not in STOP_WORDS]
     terms += [" ".join(pair) for pair in pairwise(loose) if STOP_WORDS.isdisjoint(pair)]

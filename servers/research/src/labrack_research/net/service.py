@@ -15,15 +15,8 @@ from requests import Response
 from labrack_research.net.rate_limit import ServiceRateLimit
 from labrack_research.net.transport import Transport, explain_network_errors, raise_for_outage
 from labrack_research.settings import Endpoint, Services
-from labrack_shared import (
-    Call,
-    InvalidInput,
-    RateLimited,
-    TimedOut,
-    Unavailable,
-    shorten,
-    timestamp,
-)
+from labrack_shared import Call, shorten, timestamp
+from labrack_shared.errors import InvalidInput, RateLimited, TimedOut, Unavailable
 
 log = logging.getLogger(__name__)
 
