@@ -9,6 +9,7 @@ import result_tools
 
 from labrack_shared.protocol.code_runs import WHOLE_META
 from labrack_shared.replies import BUDGET, size_of
+from labrack_shared.results import Excerpt, Rows, make_reply
 from labrack_shared.serving import ToolServer
 from labrack_shared.testing.harness import USER_META
 
@@ -84,6 +85,18 @@ def test_excerpts_share_the_room_that_short_ones_leave(alice, letter):
     assert short == "Short." and first.endswith("…") and reply["note"] == "Some are cut."
     assert abs(size_of(first[250:]) - size_of(last[250:])) < 100
     assert 6000 < size_of(reply) <= BUDGET and "truncated" not in reply
+
+
+def test_an_excerpt_is_cut_once_and_only_if_it_does_not_fit():
+    asked = []
+
+    def cut(length):
+        asked.append(length)
+        return "b" * length
+
+    rows = [{"text": Excerpt(text, 250, cut)} for text in ("a" * 1000, "b" * 9000)]
+    fits, long = (row["text"] for row in make_reply(None, {"hits": Rows(rows)})["hits"])
+    assert fits == "a" * 1000 and asked == [len(long)] and len(long) > 5000
 
 
 def test_rows_that_are_nowhere_else_are_left_to_the_general_cut(alice):
