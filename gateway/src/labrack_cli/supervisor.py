@@ -19,11 +19,15 @@ from labrack_shared.settings.loading import config_file
 
 log = logging.getLogger(__name__)
 
-SERVERS = ("research", "hpc", "sandbox")
 STOP_SECONDS = 8
 # A server that lived this long had started properly, so it is started again at once.
 STEADY_SECONDS = 10
 MAX_PAUSE_SECONDS = 10
+
+
+def local_servers(settings: GatewaySettings) -> list[str]:
+    """The built-in servers that run on this machine: those that `servers` gives no URL for."""
+    return [name for name in ("research", "hpc", "sandbox") if name not in settings.servers]
 
 
 def server_command(name: str, settings: GatewaySettings, config: Path | None) -> list[str]:
@@ -41,7 +45,7 @@ class SupervisedServer:
     """One server, started again whenever it ends.
 
     We hold its listening socket, so its URL never changes and calls wait out a restart. It stops
-    when its stdin closes, so it cannot outlive us however we end.
+    when the pipe to its stdin closes, so it cannot outlive us however we end.
     """
 
     def __init__(self, name: str, command: Sequence[str]) -> None:
@@ -49,16 +53,16 @@ class SupervisedServer:
         self._listener = listen("127.0.0.1", 0)
         self.url = f"http://127.0.0.1:{self._listener.getsockname()[1]}/mcp"
         self._command = [*command, f"--supervised-fd={self._listener.fileno()}"]
+        # One pipe for all its starts, so that a start just after `ask_to_stop` stops too.
+        self._stdin, self._stdin_writer = os.pipe()
         self._stopping = threading.Event()
-        self._lock = threading.Lock()
         self._process = self._spawn()
-        self._watcher = threading.Thread(target=self._watch, daemon=True)
+        self._watcher = threading.Thread(target=self._keep_running, daemon=True)
         self._watcher.start()
 
     def ask_to_stop(self) -> None:
-        with self._lock:
-            self._stopping.set()
-            self._close_stdin()
+        self._stopping.set()
+        os.close(self._stdin_writer)
 
     def wait_stopped(self) -> None:
         self._watcher.join(STOP_SECONDS)
@@ -66,49 +70,36 @@ class SupervisedServer:
             self._kill_group()
             self._watcher.join()
         self._listener.close()
+        os.close(self._stdin)
 
     def _spawn(self) -> subprocess.Popen[bytes]:
         return subprocess.Popen(
             self._command,
-            stdin=subprocess.PIPE,
+            stdin=self._stdin,
             stdout=sys.stderr,
             pass_fds=[self._listener.fileno()],
             env={name: value for name, value in os.environ.items() if name != "LABRACK_TOKEN"},
             start_new_session=True,
         )
 
-    def _watch(self) -> None:
+    def _keep_running(self) -> None:
+        self._wait_for_end()
         pause = 0.0
-        while True:
+        while not self._stopping.wait(pause):
             began = time.monotonic()
-            code = self._process.wait()
-            self._close_stdin()
-            self._kill_group()  # Jobs have groups of their own, and go on.
-            if self._stopping.is_set():
-                return
-            pause = 0 if time.monotonic() - began > STEADY_SECONDS else 2 * pause + 0.1
-            pause = min(pause, MAX_PAUSE_SECONDS)
+            try:
+                self._process = self._spawn()
+                self._wait_for_end()
+            except OSError as error:  # The cause, such as a lack of memory, may persist.
+                log.warning("The %s server could not be started: %s", self.name, error)
+            was_steady = time.monotonic() - began > STEADY_SECONDS
+            pause = 0 if was_steady else min(2 * pause + 0.1, MAX_PAUSE_SECONDS)
+
+    def _wait_for_end(self) -> None:
+        code = self._process.wait()
+        self._kill_group()  # Jobs have groups of their own, and go on.
+        if not self._stopping.is_set():
             log.warning("The %s server ended with status %s; starting it again", self.name, code)
-            if not self._restart(pause):
-                return
-
-    def _restart(self, pause: float) -> bool:
-        """False if we are stopping."""
-        while True:
-            self._stopping.wait(pause)
-            with self._lock:
-                if self._stopping.is_set():
-                    return False
-                try:
-                    self._process = self._spawn()
-                    return True
-                except OSError as error:  # The cause, such as a lack of memory, may persist.
-                    log.warning("The %s server could not be started: %s", self.name, error)
-            pause = min(2 * pause + 0.1, MAX_PAUSE_SECONDS)
-
-    def _close_stdin(self) -> None:
-        assert self._process.stdin
-        self._process.stdin.close()
 
     def _kill_group(self) -> None:
         with suppress(ProcessLookupError, PermissionError):
@@ -117,12 +108,8 @@ class SupervisedServer:
 
 @contextmanager
 def supervised_servers(settings: GatewaySettings, config: Path | None) -> Iterator[dict[str, str]]:
-    """The URL of every built-in server. One that `servers` already names is not started."""
-    commands = {
-        name: server_command(name, settings, config)
-        for name in SERVERS
-        if name not in settings.servers
-    }
+    """The URL of every built-in server, with the local ones started."""
+    commands = {name: server_command(name, settings, config) for name in local_servers(settings)}
     with ExitStack() as stack:
         servers = [SupervisedServer(name, command) for name, command in commands.items()]
         for server in servers:

@@ -13,7 +13,7 @@ from rich.console import Console
 from rich.text import Text
 
 from labrack_cli.options import DEFAULT_INSTALLATION, Installation
-from labrack_cli.supervisor import SERVERS, server_command
+from labrack_cli.supervisor import local_servers, server_command
 from labrack_gateway.settings import GatewaySettings
 from labrack_shared.errors import ConfigError
 
@@ -26,27 +26,25 @@ def doctor(*, installation: Installation = DEFAULT_INSTALLATION) -> None:
     It ends with status 1 if anything is missing.
     """
     settings = installation.settings()
-    names = [name for name in SERVERS if name not in settings.servers]
+    names = local_servers(settings)
     with ThreadPoolExecutor() as pool:
-        reports = list(pool.map(partial(_ask, settings, installation.config), names))
-    sections = {"gateway": [_data_folder(settings.data_dir)]} | dict(
-        zip(names, reports, strict=True)
-    )
+        reports = pool.map(partial(_needs_of, settings, installation.config), names)
+    sections = [("gateway", [_data_folder(settings.data_dir)]), *zip(names, reports, strict=True)]
     console = Console(soft_wrap=True)
-    for name, needs in sections.items():
+    for name, needs in sections:
         console.print(Text(name, "bold"))
         for need in needs:
             if need["problem"]:
-                console.print(Text.assemble(("  missing ", "red"), f"{need['name']}"))
+                console.print(Text.assemble(("  missing ", "red"), need["name"]))
                 console.print(Text(f"          {need['problem']}"))
                 console.print(Text(f"          Affects: {', '.join(need['tools'])}"))
             else:
                 console.print(Text.assemble(("  ok      ", "green"), need["name"]))
-    if any(need["problem"] for needs in sections.values() for need in needs):
+    if any(need["problem"] for _, needs in sections for need in needs):
         sys.exit(1)
 
 
-def _ask(settings: GatewaySettings, config: Path | None, name: str) -> list[dict[str, Any]]:
+def _needs_of(settings: GatewaySettings, config: Path | None, name: str) -> list[dict[str, Any]]:
     """Each server knows what its own tools need."""
     try:
         command = [*server_command(name, settings, config), "--check"]
