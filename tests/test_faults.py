@@ -13,7 +13,7 @@ from lab import environment
 from split_lab import PARTS, SplitLab
 from workload import Administrator, Scientist, attempts_of, working
 
-from labrack_cli.running_lab import claim_data_folder
+from labrack_cli.local_lab import claim_data_folder
 from labrack_shared.testing import eventually
 
 pytestmark = [pytest.mark.heavy, pytest.mark.xdist_group("faults")]

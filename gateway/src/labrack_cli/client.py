@@ -1,16 +1,16 @@
 """Reaching a running gateway from the command line."""
 
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import asynccontextmanager, contextmanager
-from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Annotated, Any, Self
+from dataclasses import dataclass
+from functools import partial
+from typing import TYPE_CHECKING, Annotated, Any
 
 import httpx2
 from cyclopts import Parameter
 
-from labrack_cli.local_tokens import owner_token
+from labrack_cli.local_lab import owner_token, running_url
 from labrack_cli.options import Installation
-from labrack_cli.running_lab import running_url
 from labrack_shared.errors import LabrackError, Unauthenticated, Unavailable
 from labrack_shared.identity import SESSION_HEADER
 from labrack_shared.outbound import host_of
@@ -21,7 +21,6 @@ if TYPE_CHECKING:
 TIMEOUT = httpx2.Timeout(300, connect=10)
 
 
-@Parameter(name="*")
 @dataclass(frozen=True, kw_only=True)
 class GatewayClient(Installation):
     url: Annotated[str | None, Parameter(env_var="LABRACK_URL")] = None
@@ -31,8 +30,35 @@ class GatewayClient(Installation):
     session: str | None = None
     """The session to work in."""
 
-    def resolved(self) -> Self:
-        """With the URL and the token filled in."""
+    @contextmanager
+    def http(self) -> Iterator[httpx2.Client]:
+        options = self._client_options()
+        with _translating_errors(options["base_url"]), httpx2.Client(**options) as client:
+            yield client
+
+    @asynccontextmanager
+    async def mcp_transports(self) -> AsyncIterator[Callable[..., Any]]:
+        """Makes transports to the MCP endpoint, once the gateway has accepted the token."""
+        from mcp.client.streamable_http import streamable_http_client
+
+        options = self._client_options()
+        async with httpx2.AsyncClient(**options) as http:
+            # The MCP client would report a refused token as just "an error response".
+            with _translating_errors(options["base_url"]):
+                probe = await http.post("/mcp", json={})
+            if probe.status_code in (401, 403, 404):
+                raise_for_error(probe)
+            url = f"{options['base_url']}/mcp"
+            yield partial(streamable_http_client, url, http_client=http, max_sse_event_size=None)
+
+    @asynccontextmanager
+    async def mcp(self) -> AsyncIterator["Client"]:
+        from mcp import Client
+
+        async with self.mcp_transports() as new_transport, Client(new_transport()) as client:
+            yield client
+
+    def _client_options(self) -> dict[str, Any]:
         url, token = self.url, self.token
         if url is not None:
             host_of(url)
@@ -51,42 +77,10 @@ class GatewayClient(Installation):
                 token = owner_token(settings.data_dir)
         if not token or not token.isascii():
             raise Unauthenticated(f"{url} needs a token.", "Pass --token, or set LABRACK_TOKEN.")
-        return replace(self, url=url, token=token.strip())
-
-    @contextmanager
-    def http(self) -> Iterator[httpx2.Client]:
-        options = self._client_options()
-        with _translating_errors(options["base_url"]), httpx2.Client(**options) as client:
-            yield client
-
-    @asynccontextmanager
-    async def mcp_http(self) -> AsyncIterator[tuple[str, httpx2.AsyncClient]]:
-        """The MCP endpoint, and a client for it whose token the gateway has accepted."""
-        options = self._client_options()
-        async with httpx2.AsyncClient(**options) as client:
-            # The MCP client would report a refused token as just "an error response".
-            with _translating_errors(options["base_url"]):
-                probe = await client.post("/mcp", json={})
-            if probe.status_code in (401, 403, 404):
-                raise_for_error(probe)
-            yield f"{options['base_url']}/mcp", client
-
-    @asynccontextmanager
-    async def mcp(self) -> AsyncIterator["Client"]:
-        from mcp import Client
-        from mcp.client.streamable_http import streamable_http_client
-
-        async with self.mcp_http() as (url, http):
-            transport = streamable_http_client(url, http_client=http, max_sse_event_size=None)
-            async with Client(transport) as client:
-                yield client
-
-    def _client_options(self) -> dict[str, Any]:
-        target = self.resolved()
-        headers = {b"authorization": f"Bearer {target.token}".encode()}
+        headers = {b"authorization": f"Bearer {token.strip()}".encode()}
         if self.session:
             headers[SESSION_HEADER.encode()] = self.session.strip().encode()
-        return {"base_url": target.url, "headers": headers, "timeout": TIMEOUT}
+        return {"base_url": url, "headers": headers, "timeout": TIMEOUT}
 
 
 DEFAULT_CLIENT = GatewayClient()

@@ -7,19 +7,16 @@ from typing import Annotated, Any, Literal
 from urllib.parse import quote
 
 from cyclopts import App, Parameter
-from rich.console import Console
-from rich.table import Table
-from rich.text import Text
 
 from labrack_cli.client import DEFAULT_CLIENT, GatewayClient, raise_for_error
+from labrack_cli.terminal import local_file_errors, print_table
 from labrack_gateway.upstreams.json_or_yaml import read_json_or_yaml
 from labrack_shared.errors import InvalidInput
 from labrack_shared.formatting import format_bytes
 
 admin = App(name="admin", help="Plug in outside tools, and say who may use what.")
 
-Flag = Annotated[bool, Parameter(negative="")]
-Groups = Annotated[list[str] | None, Parameter(name="--group", negative="")]
+Groups = Annotated[list[str] | None, Parameter(name="--group")]
 
 
 @admin.command
@@ -33,7 +30,7 @@ def register(
     groups: Groups = None,
     prefix: str | None = None,
     file: Path | None = None,
-    replace: Flag = False,
+    replace: bool = False,
     gateway: GatewayClient = DEFAULT_CLIENT,
 ) -> None:
     """Plug in an MCP server, an HTTP API or a command.
@@ -58,14 +55,15 @@ def register(
         "allowed_groups": groups,
         "prefix": prefix,
     }
-    body = {"type": "mcp"} | _read(file) | {k: v for k, v in given.items() if v is not None}
+    body = {"type": "mcp"} | (_read(file) if file else {})
+    body |= {key: value for key, value in given.items() if value is not None}
     _show_servers([_ask(gateway, "POST", f"tools/register?replace={replace}", body)])
 
 
 @admin.command(name="list")
 def list_tools(
     *,
-    as_json: Annotated[Flag, Parameter(name="--json")] = False,
+    as_json: Annotated[bool, Parameter(name="--json")] = False,
     gateway: GatewayClient = DEFAULT_CLIENT,
 ) -> None:
     """Show each server's state, and who may use each tool.
@@ -80,7 +78,7 @@ def list_tools(
     _show_servers(overview["servers"])
     print()
     rows = [(t["name"], t["server"], _groups(t["allowed_groups"])) for t in overview["tools"]]
-    _show(("Tool", "Server", "Groups"), rows)
+    print_table(rows, "Tool", "Server", "Groups")
 
 
 @admin.command
@@ -95,8 +93,8 @@ def acl(
     name: str,
     *,
     groups: Groups = None,
-    nobody: Flag = False,
-    unset: Flag = False,
+    nobody: bool = False,
+    unset: bool = False,
     gateway: GatewayClient = DEFAULT_CLIENT,
 ) -> None:
     """Say who may use a server, a tool, or the tools that match a glob.
@@ -134,7 +132,7 @@ def refresh(
 
 @admin.command
 def revoke(
-    user: str | None = None, *, stdin: Flag = False, gateway: GatewayClient = DEFAULT_CLIENT
+    user: str | None = None, *, stdin: bool = False, gateway: GatewayClient = DEFAULT_CLIENT
 ) -> None:
     """End local tokens.
 
@@ -156,7 +154,7 @@ def users(*, gateway: GatewayClient = DEFAULT_CLIENT) -> None:
 
 
 @admin.command
-def remove_user(user: str, *, yes: Flag = False, gateway: GatewayClient = DEFAULT_CLIENT) -> None:
+def remove_user(user: str, *, yes: bool = False, gateway: GatewayClient = DEFAULT_CLIENT) -> None:
     """End a user's logins and jobs, and delete their files and connected accounts for good.
 
     Args:
@@ -179,13 +177,9 @@ def _ask(gateway: GatewayClient, method: str, route: str, body: object = None) -
         return raise_for_error(response).json()
 
 
-def _read(file: Path | None) -> dict[str, Any]:
-    if file is None:
-        return {}
-    try:
+def _read(file: Path) -> dict[str, Any]:
+    with local_file_errors(file):
         fields = read_json_or_yaml(file.read_bytes(), str(file))
-    except OSError as error:
-        raise InvalidInput(f"Cannot read {file}: {error}.") from None
     if not isinstance(fields, dict):
         raise InvalidInput(f"{file} must hold one registration, as `key: value` lines.")
     return fields
@@ -202,21 +196,11 @@ def _show_servers(servers: list[dict[str, Any]]) -> None:
         notes = [f"{e['message']} {e['next_step']}" for e in [server["error"]] if e]
         notes += [f"Skipped {reason}" for reason in server["skipped"]]
         rows.append((name, server["state"], str(server["tool_count"]), "\n".join(notes)))
-    _show(("Server", "State", "Tools", ""), rows)
+    print_table(rows, "Server", "State", "Tools", "")
 
 
 def _show_users(people: list[dict[str, Any]]) -> None:
     rows = [
         (p["name"], str(p["sessions"]), format_bytes(p["used_bytes"]), p["user_id"]) for p in people
     ]
-    _show(("User", "Sessions", "Disk", "Id"), rows)
-
-
-def _show(headings: tuple[str, ...], rows: list[tuple[Any, ...]]) -> None:
-    table = Table(box=None, pad_edge=False)
-    for heading in headings:
-        table.add_column(heading, overflow="fold")
-    for row in rows:
-        # An upstream's words are text: neither rich's markup nor a terminal's escapes.
-        table.add_row(*(Text(cell.replace("\x1b", "")) for cell in row))
-    Console().print(table)
+    print_table(rows, "User", "Sessions", "Disk", "Id")

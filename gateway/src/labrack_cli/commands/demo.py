@@ -15,8 +15,9 @@ from mcp import Client
 from labrack_cli.client import GatewayClient, raise_for_error
 from labrack_cli.options import Installation
 from labrack_cli.serving import private_lab
+from labrack_cli.terminal import local_file_errors
 from labrack_gateway.auth.local import LocalTokens
-from labrack_shared.errors import InvalidInput, LabrackError
+from labrack_shared.errors import LabrackError
 from labrack_shared.protocol.jobs import follow, is_job_reference, result_of, status_by_tool
 from labrack_shared.text import read_text
 
@@ -110,14 +111,11 @@ def synthetic_proteins() -> str:
 
 def _first_record(fasta: Path) -> str:
     record = ""
-    try:
-        with fasta.open("rb") as file, read_text(file, fasta.name) as lines:
-            for line in lines:
-                if line.startswith(">") and ">" in record:
-                    break
-                record += line
-    except OSError as error:
-        raise InvalidInput(f"{fasta}: {error.strerror}.") from None
+    with local_file_errors(fasta), fasta.open("rb") as file, read_text(file, fasta.name) as lines:
+        for line in lines:
+            if line.startswith(">") and ">" in record:
+                break
+            record += line
     return record
 
 

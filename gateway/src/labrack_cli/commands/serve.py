@@ -2,84 +2,91 @@
 
 import asyncio
 import logging
+import shlex
 import signal
+import socket
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
 
 import uvloop
 
-from labrack_cli.local_tokens import owner_token
-from labrack_cli.options import DEFAULT_INSTALLATION, Installation
-from labrack_cli.running_lab import claim_data_folder
+from labrack_cli.local_lab import claim_data_folder, owner_token
+from labrack_cli.options import Installation
 from labrack_cli.serving import local_url, serving_gateway, serving_lab
-from labrack_cli.welcome import welcome
 from labrack_gateway.settings import GatewaySettings
+from labrack_portal.client_setups import setups
 from labrack_shared.monitoring.logs import configure_logging
 from labrack_shared.protocol.listening import listen
 
 log = logging.getLogger(__name__)
 
-STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+
+@dataclass(frozen=True, kw_only=True)
+class ServeOptions(Installation):
+    host: str | None = None
+    """The address to listen on. The default is 127.0.0.1."""
+    port: int | None = None
+    """The port to listen on. The default is 8000."""
 
 
-def up(
-    *,
-    host: str | None = None,
-    port: int | None = None,
-    installation: Installation = DEFAULT_INSTALLATION,
-) -> None:
-    """Start the gateway and the three servers, and say how to connect.
-
-    Args:
-        host: The address to listen on. The default is 127.0.0.1.
-        port: The port to listen on. The default is 8000.
-    """
-    uvloop.run(_up(installation.settings(host=host, port=port), installation))
+DEFAULT_OPTIONS = ServeOptions()
 
 
-async def _up(settings: GatewaySettings, installation: Installation) -> None:
-    configure_logging("gateway")
-    with (
-        _until_signalled(),
-        listen(settings.host, settings.port) as listener,
-        claim_data_folder(settings.data_dir, local_url(listener)),
-    ):
-        async with serving_lab(settings, installation.config, listener) as public_url:
+def up(*, options: ServeOptions = DEFAULT_OPTIONS) -> None:
+    """Start the gateway and the three servers, and say how to connect."""
+    uvloop.run(_up(options.settings(host=options.host, port=options.port), options))
+
+
+def gateway(*, options: ServeOptions = DEFAULT_OPTIONS) -> None:
+    """Run the gateway alone, in front of the servers that the `servers` setting names."""
+    uvloop.run(_gateway(options.settings(host=options.host, port=options.port)))
+
+
+async def _up(settings: GatewaySettings, options: Installation) -> None:
+    with _service(settings) as listener, claim_data_folder(settings.data_dir, local_url(listener)):
+        async with serving_lab(settings, options.config, listener) as public_url:
             token = None if settings.oidc else owner_token(settings.data_dir)
-            print(welcome(public_url, token, installation), flush=True)
+            print(_welcome(public_url, token, options), flush=True)
             await asyncio.Event().wait()
 
 
-def gateway(
-    *,
-    host: str | None = None,
-    port: int | None = None,
-    installation: Installation = DEFAULT_INSTALLATION,
-) -> None:
-    """Run the gateway alone, in front of the servers that the `servers` setting names.
-
-    Args:
-        host: The address to listen on. The default is 127.0.0.1.
-        port: The port to listen on. The default is 8000.
-    """
-    uvloop.run(_gateway(installation.settings(host=host, port=port)))
-
-
 async def _gateway(settings: GatewaySettings) -> None:
-    configure_logging("gateway")
-    with _until_signalled(), listen(settings.host, settings.port) as listener:
+    with _service(settings) as listener:
         async with serving_gateway(settings, listener, wait_for_servers=False) as public_url:
             log.info("Serving %s/mcp", public_url)
             await asyncio.Event().wait()
 
 
 @contextmanager
-def _until_signalled() -> Iterator[None]:
-    """Leave the block in good order at Ctrl-C, SIGTERM or a closed terminal."""
+def _service(settings: GatewaySettings) -> Iterator[socket.socket]:
+    """Log and listen. Leave the block in good order at Ctrl-C, SIGTERM or a closed terminal."""
+    configure_logging("gateway")
     task = asyncio.current_task()
     assert task
-    for number in STOP_SIGNALS:
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # nohup
             task.get_loop().add_signal_handler(number, lambda: task.cancelling() or task.cancel())
-    with suppress(asyncio.CancelledError):
-        yield
+    with suppress(asyncio.CancelledError), listen(settings.host, settings.port) as listener:
+        yield listener
+
+
+def _welcome(public_url: str, token: str | None, options: Installation) -> str:
+    """Without a token, people log in at the identity provider."""
+    url = f"{public_url}/mcp"
+    labrack = str(Path(sys.executable).with_name("labrack"))
+    if token:
+        flags = [f"--data-dir={options.data_dir}"] if options.data_dir else []
+        flags += [f"--config={options.config}"] if options.config else []
+        others = f"A token for a colleague: {shlex.join([labrack, 'token', 'NAME', *flags])}"
+    else:
+        others = "Each client asks its user to log in."
+    paragraphs = [
+        "\nlabrack is ready.",
+        f"  Page:  {public_url}/\n  URL:   {url}" + (f"\n  Token: {token}" if token else ""),
+        *(f"{s.client}, {s.where}:\n{s.text}" for s in setups(url, token, labrack)),
+        f"{others}\nCtrl-C stops labrack. Running jobs go on.",
+    ]
+    return "\n\n".join(paragraphs)

@@ -5,7 +5,6 @@ from dataclasses import replace
 from typing import Any
 
 import anyio
-from mcp.client.streamable_http import streamable_http_client
 from mcp.server.stdio import stdio_server
 from mcp.shared import inbound
 from mcp.shared.exceptions import SessionNotFoundError
@@ -19,8 +18,7 @@ from mcp_types import (
 )
 
 from labrack_cli.client import DEFAULT_CLIENT, GatewayClient
-from labrack_cli.local_tokens import owner_token
-from labrack_cli.running_lab import running_url
+from labrack_cli.local_lab import owner_token, running_url
 from labrack_cli.serving import private_lab
 
 
@@ -34,19 +32,13 @@ async def stdio(*, gateway: GatewayClient = DEFAULT_CLIENT) -> None:
         if not gateway.url and not running_url((settings := gateway.settings()).data_dir):
             url = await stack.enter_async_context(private_lab(settings, gateway.config))
             gateway = replace(gateway, url=url, token=owner_token(settings.data_dir))
-        endpoint, http = await stack.enter_async_context(gateway.mcp_http())
+        new_transport = await stack.enter_async_context(gateway.mcp_transports())
         from_client, to_client = await stack.enter_async_context(stdio_server())
         async with to_client:
             bridge = StdioBridge(from_client, to_client)
             while not bridge.client_left:
-                transport = streamable_http_client(
-                    endpoint,
-                    http_client=http,
-                    max_sse_event_size=None,
-                    keep_open_on_network_error=True,
-                )
-                async with transport as (from_gateway, to_gateway):
-                    await bridge.relay(from_gateway, to_gateway)
+                async with new_transport(keep_open_on_network_error=True) as streams:
+                    await bridge.relay(*streams)
 
 
 class StdioBridge:
@@ -85,7 +77,7 @@ class StdioBridge:
             tasks.start_soon(upward)
             async for item in from_gateway:
                 if isinstance(item, SessionMessage):
-                    if _session_is_gone(item):
+                    if getattr(item.metadata, "error_type", None) is SessionNotFoundError:
                         break
                     self._note_received(item.message)
                     await self._to_client.send(SessionMessage(item.message))
@@ -123,7 +115,3 @@ class StdioBridge:
                 mirrored = self._header_maps.get(name, {})
                 headers |= inbound.mcp_param_headers(mirrored, params.get("arguments") or {})
         return SessionMessage(message, ClientMessageMetadata(headers=headers))
-
-
-def _session_is_gone(item: SessionMessage) -> bool:
-    return getattr(item.metadata, "error_type", None) is SessionNotFoundError

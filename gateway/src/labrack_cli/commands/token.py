@@ -5,7 +5,7 @@ from typing import Annotated
 
 from cyclopts import Parameter, validators
 
-from labrack_cli.local_tokens import DAY, DEFAULT_DAYS
+from labrack_cli.local_lab import DAY, TOKEN_DAYS
 from labrack_cli.options import DEFAULT_INSTALLATION, Installation
 from labrack_gateway.auth.local import LocalTokens
 from labrack_shared.errors import InvalidInput
@@ -16,7 +16,7 @@ def token(
     /,
     *,
     group: Sequence[str] = ("scientists",),
-    days: Annotated[float, Parameter(validator=validators.Number(gt=0, lte=3650))] = DEFAULT_DAYS,
+    days: Annotated[float, Parameter(validator=validators.Number(gt=0, lte=3650))] = TOKEN_DAYS,
     installation: Installation = DEFAULT_INSTALLATION,
 ) -> None:
     """Print a token for a user, and nothing else.

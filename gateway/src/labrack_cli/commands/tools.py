@@ -9,11 +9,9 @@ from typing import Annotated, Any
 from cyclopts import Parameter
 from mcp import Client, MCPError
 from mcp_types import CallToolResult, TextContent, Tool
-from rich.console import Console
-from rich.table import Table
-from rich.text import Text
 
 from labrack_cli.client import DEFAULT_CLIENT, GatewayClient
+from labrack_cli.terminal import print_table
 from labrack_shared.errors import InvalidInput, LabrackError, NotFound, Unavailable
 from labrack_shared.protocol.jobs import follow, is_job_reference, result_of, status_by_tool
 
@@ -32,16 +30,16 @@ async def tools(
         as_json: Print the definitions as the gateway gives them.
     """
     async with gateway.mcp() as client:
-        found = await _all_tools(client)
+        found = (await client.list_tools()).tools
     found = [_named(name, found)] if name else found
     if as_json:
         dumped = [tool.model_dump(mode="json", by_alias=True, exclude_none=True) for tool in found]
         print(json.dumps(dumped, indent=2))
     elif name:
         print(f"{name}: {found[0].description}\n")
-        _print_table(_argument_rows(found[0]))
+        print_table(_argument_rows(found[0]))
     else:
-        _print_table([(tool.name, (tool.description or "").split("\n")[0]) for tool in found])
+        print_table([(tool.name, (tool.description or "").split("\n")[0]) for tool in found])
 
 
 async def call(
@@ -55,7 +53,7 @@ async def call(
         no_wait: If the call becomes a job, print its id at once.
     """
     async with gateway.mcp() as client:
-        given = _parse(arguments, _named(tool, await _all_tools(client)))
+        given = _parse(arguments, _named(tool, (await client.list_tools()).tools))
         try:
             result = await client.call_tool(tool, given)
             failed, reply = result.is_error, result.structured_content
@@ -81,18 +79,8 @@ def _print_progress(status: dict[str, Any]) -> None:
 
 
 def _text_of(result: CallToolResult) -> str:
-    return "\n".join(
-        b.text if isinstance(b, TextContent) else f"[{b.type}]" for b in result.content
-    )
-
-
-async def _all_tools(client: Client) -> list[Tool]:
-    page = await client.list_tools()
-    found = list(page.tools)
-    while page.next_cursor:
-        page = await client.list_tools(cursor=page.next_cursor)
-        found += page.tools
-    return found
+    texts = [b.text if isinstance(b, TextContent) else f"[{b.type}]" for b in result.content]
+    return "\n".join(texts)
 
 
 def _named(name: str, found: Sequence[Tool]) -> Tool:
@@ -114,7 +102,7 @@ def _parse(arguments: Sequence[str], tool: Tool) -> dict[str, Any]:
                 raise InvalidInput(f"The arguments are not valid JSON: {error}.") from None
         elif not equals:
             raise InvalidInput(f"{argument!r} is not an argument.", "Write it as name=value.")
-        elif _type_of(tool.input_schema.get("properties", {}).get(name, {})).count("string"):
+        elif "string" in _type_of(tool.input_schema.get("properties", {}).get(name, {})):
             given[name] = value
         else:
             try:
@@ -128,21 +116,11 @@ def _type_of(schema: dict[str, Any]) -> str:
     return " or ".join(str(option.get("type", "any")) for option in schema.get("anyOf", [schema]))
 
 
-def _argument_rows(tool: Tool) -> list[tuple[str, ...]]:
+def _argument_rows(tool: Tool) -> list[tuple[str, str, str]]:
     required = tool.input_schema.get("required", ())
-    return [
-        (
-            name,
-            " | ".join(map(str, schema.get("enum", ()))) or _type_of(schema),
-            ("Required. " if name in required else "") + schema.get("description", ""),
-        )
-        for name, schema in tool.input_schema.get("properties", {}).items()
-    ]
-
-
-def _print_table(rows: Sequence[tuple[str, ...]]) -> None:
-    table = Table(box=None, show_header=False, pad_edge=False)
-    table.add_column(style="bold", no_wrap=True)
-    for row in rows:
-        table.add_row(*map(Text, row))
-    Console().print(table)
+    rows = []
+    for name, schema in tool.input_schema.get("properties", {}).items():
+        kind = " | ".join(map(str, schema.get("enum", ()))) or _type_of(schema)
+        note = "Required. " if name in required else ""
+        rows.append((name, kind, note + schema.get("description", "")))
+    return rows

@@ -4,7 +4,6 @@ import os
 import posixpath
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from urllib.parse import quote
 
@@ -13,6 +12,7 @@ from rich import progress
 from rich.console import Console
 
 from labrack_cli.client import DEFAULT_CLIENT, GatewayClient, raise_for_error
+from labrack_cli.terminal import local_file_errors
 from labrack_shared.errors import InvalidInput
 from labrack_shared.paths import normal_path, split_path
 
@@ -38,7 +38,7 @@ def put(
     routes = {target: _route(target) for target in files}
     with gateway.http() as http, _bars() as bars:
         for target, file in files.items():
-            with _local_file_errors(file):
+            with local_file_errors(file):
                 _upload(http, routes[target], file, bars)
             print(normal_path(target))
 
@@ -59,7 +59,7 @@ def get(
     with gateway.http() as http, http.stream("GET", route) as response, _bars() as bars:
         size = raise_for_error(response).headers.get("content-length")
         bar = bars.add_task(target.name, total=int(size) if size else None)
-        with _local_file_errors(target):
+        with local_file_errors(target):
             try:
                 with partial.open("wb") as file:
                     for chunk in response.iter_bytes(CHUNK_BYTES):
@@ -103,11 +103,3 @@ def _bars() -> progress.Progress:
         redirect_stdout=sys.stdout.isatty(),
         transient=True,
     )
-
-
-@contextmanager
-def _local_file_errors(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise InvalidInput(f"{path}: {error.strerror}.", "Check that path.") from None

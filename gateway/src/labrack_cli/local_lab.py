@@ -1,14 +1,19 @@
-"""How other commands find the `labrack up` that is using a data folder."""
+"""How commands find the `labrack up` that is using a data folder, and log in to it."""
 
 import fcntl
+import getpass
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from labrack_gateway.auth.local import LocalTokens
 from labrack_shared.errors import Conflict
 from labrack_shared.storage.full_disk import unless_full
 from labrack_shared.workspace.layout import DataFolder
+
+DAY = 24 * 3600
+TOKEN_DAYS = 90
 
 
 @contextmanager
@@ -31,12 +36,15 @@ def claim_data_folder(data_dir: Path, url: str) -> Iterator[None]:
 
 
 def running_url(data_dir: Path) -> str | None:
-    try:
-        with DataFolder(data_dir).running_url.open() as file:
-            try:
-                fcntl.lockf(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
-            except OSError:
-                return file.read()
-    except (FileNotFoundError, PermissionError):
-        pass
+    record = DataFolder(data_dir).running_url
+    with suppress(FileNotFoundError, PermissionError), record.open() as file:
+        try:
+            fcntl.lockf(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        except OSError:
+            return file.read()
     return None
+
+
+def owner_token(data_dir: Path) -> str:
+    """A token for whoever runs this command. They can read the keys, so they are an admin."""
+    return LocalTokens(data_dir).issue(getpass.getuser(), ["scientists", "admin"], TOKEN_DAYS * DAY)

@@ -1,0 +1,29 @@
+"""How the commands show tables, and trouble with a file on this machine."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+from rich.console import Console
+from rich.table import Column, Table
+from rich.text import Text
+
+from labrack_shared.errors import InvalidInput
+
+
+def print_table(rows: Iterable[Sequence[str]], *headings: str) -> None:
+    """Without headings, the first column stands out instead."""
+    columns = [Column(h, overflow="fold") for h in headings] or [Column(style="bold", no_wrap=True)]
+    table = Table(*columns, box=None, show_header=bool(headings), pad_edge=False)
+    for row in rows:
+        # An upstream's words are text: neither rich's markup nor a terminal's escapes.
+        table.add_row(*(Text(cell.replace("\x1b", "")) for cell in row))
+    Console().print(table)
+
+
+@contextmanager
+def local_file_errors(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise InvalidInput(f"{path}: {error.strerror}.", "Check that path.") from None
