@@ -31,6 +31,7 @@ def test_a_call_that_fails_as_a_job_is_one_call_and_one_failure(rig, servers):
         ("tools/call", "alice", "night", "ok"),
         ("jobs/end", "alice", "night", "invalid_input"),
     ]
+    assert [record["server"] for record in lines] == ["toy", "toy"]
     (total,) = gateway.admin.get("/v1/admin/usage").json()["tools"]
     assert (total["name"], total["calls"], total["failures"]) == ("fail_late", 1, 1)
     metrics = gateway.admin.get("/metrics").text

@@ -27,7 +27,7 @@ async def audit_job_ends(workspaces: Workspaces, audit: Audit) -> None:
     """Every replica polls. The data folder's index gives each end to one of them."""
 
     def write(end: JobEnd) -> None:
-        audit.record_job_end(end.caller, end.tool, end.job_id, end.outcome, end.seconds)
+        audit.record_job_end(end.caller, end.tool, end.server, end.job_id, end.outcome, end.seconds)
 
     while True:
         await asyncio.sleep(POLL_SECONDS)

@@ -89,10 +89,10 @@ class Audit:
             record.span.end(action, record.target, record.caller, record.outcome)
 
     def record_job_end(
-        self, caller: Caller, tool: str, job_id: str, outcome: str, seconds: float
+        self, caller: Caller, tool: str, server: str, job_id: str, outcome: str, seconds: float
     ) -> None:
         """From any thread. Raises OSError if no line was written, so that it can be retried."""
-        record = AuditRecord(caller, JOB_END, Span(), tool, outcome=outcome, job_id=job_id)
+        record = AuditRecord(caller, JOB_END, Span(), tool, server, outcome, job_id)
         self._append(_line(record, seconds))
         self._jobs.labels(tool, outcome).inc()
 
