@@ -20,6 +20,7 @@ from synthetic_services import RELEASE, accessions, entry, lab_settings, sequenc
 from toy_upstream import TOOLS, Toy, tool
 
 from labrack_sandbox.server import server
+from labrack_shared.identity import JOB_ID
 from labrack_shared.protocol.code_runs import PASS_META, ROUTE, RUNS_CODE_META
 from labrack_shared.protocol.listening import listen
 from labrack_shared.testing import eventually
@@ -145,14 +146,12 @@ rows = tools.table_query(sql="SELECT range, repeat('A', if(range = 0, 9000, 1)) 
 
 def test_the_pages_preview_of_a_wide_table_leaves_no_file(alice):
     alice.put("wide.csv", "id,notes\n" + "".join(f"r{n},{'word ' * 400}\n" for n in range(8)))
-    assert "r7" in eventually(lambda: _preview(alice))
+    page = alice.http.get("/files", params={"path": "wide.csv"}).raise_for_status().text
+    if job := JOB_ID.search(page):  # A preview that takes over a second becomes a job here.
+        eventually(lambda: "r7" in alice.http.get("/jobs/job", params={"job": job[0]}).text)
+    else:
+        assert "<td>r7</td>" in page
     assert alice.call("file_list")["total"] == 1
-
-
-def _preview(user):
-    """None while the preview is a job."""
-    page = user.http.get("/files", params={"path": "wide.csv"}).raise_for_status().text
-    return page if "<table" in page else None
 
 
 def test_calls_are_the_users_own_under_the_acl_and_the_audit(rig, name):
