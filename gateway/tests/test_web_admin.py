@@ -7,7 +7,7 @@ import pytest
 from page_reader import Reader
 from toy_upstream import Toy
 
-from labrack_portal.page import activity, admin
+from labrack_portal.page import admin
 
 pytestmark = pytest.mark.xdist_group("web")
 TODAY = datetime.now(UTC).date()
@@ -33,7 +33,7 @@ def eln(rig):
 def test_they_are_for_administrators_alone(gateway):
     alice = gateway.browser(gateway.token("alice"), origin=gateway.url)
     assert "Administration" not in alice.get("/").text
-    for route in (*admin.router.routes, *activity.router.routes):
+    for route in admin.router.routes:
         assert alice.request(*route.methods, route.path).status_code == 403, route.path
     for path in ("/v1/admin/audit", "/v1/admin/usage"):
         assert alice.get(path).status_code == 403

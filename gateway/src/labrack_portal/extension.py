@@ -15,8 +15,6 @@ from labrack_portal.routes import accounts, files, links, login, sessions, users
 from labrack_portal.services import PortalServices
 from labrack_shared.errors import LabrackError, Unauthenticated
 
-ROUTES = (files, links, sessions, accounts, login, users)
-
 
 class PortalExtension:
     open_paths: Sequence[str] = ("/login", login.CALLBACK)
@@ -29,7 +27,7 @@ class PortalExtension:
 
     def add_routes(self, api: FastAPI) -> None:
         api.state.portal = self._portal
-        for module in ROUTES:
+        for module in (files, links, sessions, accounts, login, users):
             api.include_router(module.router)
         for module in page.MODULES:
             api.include_router(module.router, include_in_schema=False)
@@ -49,7 +47,6 @@ class PortalExtension:
             query = request.scope["query_string"].decode("latin-1")
             back = urlencode({"next": quote(path) + (f"?{query}" if query else "")})
             return RedirectResponse(f"{home}/login?{back}", 303)
-        text = str(error)
-        return message_page(
-            "That did not work", text, status=error.status, headers=headers, home=home
-        )
+        response = message_page("That did not work", str(error), status=error.status, home=home)
+        response.headers.update(headers)
+        return response

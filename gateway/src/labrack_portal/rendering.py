@@ -28,33 +28,21 @@ HEADERS = {
 
 
 def render(
-    template: str,
-    values: Mapping[str, Any],
-    status: int = 200,
-    headers: Mapping[str, str] | None = None,
-    *,
-    forms_may_leave: bool = False,
+    template: str, values: Mapping[str, Any], status: int = 200, *, forms_may_leave: bool = False
 ) -> HTMLResponse:
     policy = _policy() + ("" if forms_may_leave else "; form-action 'self'")
     # Sandboxed code can give a file a name that is not UTF-8.
     content = _templates().get_template(template).render(values).encode(errors="replace")
-    own = {**HEADERS, "content-security-policy": policy}
-    return HTMLResponse(content, status, {**own, **(headers or {})})
+    return HTMLResponse(content, status, HEADERS | {"content-security-policy": policy})
 
 
 def message_page(
-    title: str,
-    text: str,
-    *,
-    markup: str = "",
-    status: int = 200,
-    headers: Mapping[str, str] | None = None,
-    home: str | None = None,
+    title: str, text: str, *, markup: str = "", status: int = 200, home: str | None = None
 ) -> HTMLResponse:
     """`title` and `text` are escaped; `markup` is not. `home` is the public URL, to go back to."""
     values = {"title": title, "text": text, "markup": Markup(markup), "home": home}
     # A login's form may end at another site, where the user connects an account.
-    return render("message.html", values, status, headers, forms_may_leave=True)
+    return render("message.html", values, status, forms_may_leave=True)
 
 
 @cache

@@ -1,5 +1,5 @@
 """The page for people. Its routes are no part of the public interface."""
 
-from labrack_portal.page import activity, admin, files, home, jobs, sessions
+from labrack_portal.page import admin, files, home, jobs, sessions
 
-MODULES = (home, sessions, files, jobs, admin, activity)
+MODULES = (home, sessions, files, jobs, admin)

@@ -1,11 +1,12 @@
-"""Upstreams and ACLs: forms over the admin routes."""
+"""The administrators' pages, over the admin routes: upstreams, access, the audit and usage."""
 
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Form
+from fastapi import APIRouter, Form, Request
 from pydantic import BaseModel, TypeAdapter
 from starlette.responses import Response
 
+from labrack_gateway.audit.search import Search, Total
 from labrack_gateway.routes import admin
 from labrack_gateway.routes.validation import validate_form
 from labrack_gateway.upstreams.json_or_yaml import read_json_or_yaml
@@ -98,6 +99,27 @@ async def revoke(visitor: Administrator, user: Field) -> Response:
     return await _access(visitor, (await admin.revoke(which, visitor.user, visitor.gateway)).user)
 
 
+@router.get("/audit")
+def search(visitor: Administrator, request: Request) -> Response:
+    typed = {name: text.strip() for name, text in request.query_params.items() if text.strip()}
+    wanted = validate_form(TypeAdapter(Search), typed)
+    found = admin.search_audit(wanted, visitor.user, visitor.gateway)
+    return visitor.show("audit.html", typed=typed, found=found)
+
+
+@router.get("/usage")
+def usage(visitor: Administrator, days: admin.Days = 30) -> Response:
+    workspaces = visitor.portal.workspaces
+    used = admin.usage(visitor.user, visitor.gateway, days)
+    # Whoever fills the disk may not have called anything for months.
+    for user_id in workspaces.user_ids():
+        for session in workspaces.sessions_of(user_id)[:1]:
+            if owner := session.owner:
+                used.users.setdefault(user_id, Total(name=owner.subject))
+    quotas = {user_id: workspaces.quota(user_id) for user_id in used.users}
+    return visitor.show("usage.html", days=days, usage=used, quotas=quotas)
+
+
 async def _upstreams(
     visitor: Visitor, form: RegistrationForm, error: LabrackError | None = None
 ) -> Response:
@@ -107,14 +129,8 @@ async def _upstreams(
 
 
 async def _access(visitor: Visitor, revoked: str | None = None) -> Response:
-    gateway = visitor.gateway
-    return visitor.show(
-        "access.html",
-        overview=await admin.list_tools(visitor.user, gateway),
-        configured=gateway.settings.acl,
-        has_local_tokens=gateway.settings.accepts_local_tokens,
-        revoked=revoked,
-    )
+    overview = await admin.list_tools(visitor.user, visitor.gateway)
+    return visitor.show("access.html", overview=overview, revoked=revoked)
 
 
 def _groups(typed: str) -> list[str]:

@@ -9,7 +9,7 @@ from fastapi import APIRouter, Query
 from starlette.responses import Response
 
 from labrack_portal.access import audited
-from labrack_portal.page.visitor import InSession, Visitor, go_to
+from labrack_portal.page.visitor import LoggedIn, Visitor, go_to
 from labrack_portal.routes import files as file_routes
 from labrack_portal.routes.transfers import Download
 from labrack_shared.errors import InvalidInput, LabrackError, NotFound
@@ -31,7 +31,7 @@ FIGURES = {
 TABLES = (".csv", ".tsv", ".tab", ".xlsx", ".xls", ".parquet")
 # Still a sandbox without scripts, but a drawing may style itself and embed pictures.
 FIGURE_POLICY = "sandbox; default-src 'none'; style-src 'unsafe-inline'; img-src data:"
-ENTRIES_SHOWN = 200
+FILES_SHOWN = 200
 STEPS_SHOWN = 50
 CHARACTERS_SHOWN = 20_000
 UNASKED_BYTES = 20 * 10**6
@@ -42,7 +42,7 @@ Offset = Annotated[int, Query(ge=0)]
 
 @router.get("")
 async def browse(
-    visitor: InSession,
+    visitor: LoggedIn,
     path: str = "",
     offset: Offset = 0,
     asked: bool = False,
@@ -56,30 +56,24 @@ async def browse(
         preview = await _preview(visitor, entry, asked, sheet=sheet, block=block)
         return await to_thread.run_sync(_file_page, visitor, entry, preview, offset)
     entries = await to_thread.run_sync(_entries, files, path)
-    return visitor.show(
-        "folder.html",
-        path=path,
-        entries=sorted(entries, key=lambda entry: (entry.kind != "folder", entry.path.casefold())),
-        offset=offset,
-        shown=ENTRIES_SHOWN,
-        max_upload=visitor.gateway.settings.files.max_upload,
-    )
+    entries.sort(key=lambda entry: (entry.kind != "folder", entry.path.casefold()))
+    return visitor.show("folder.html", path=path, entries=entries, offset=offset, shown=FILES_SHOWN)
 
 
 @router.get("/names")
-def names(visitor: InSession, path: str = "") -> list[str]:
+def names(visitor: LoggedIn, path: str = "") -> list[str]:
     """What a folder holds at this moment, so that an upload replaces nothing unasked."""
     found = _entries(visitor.read("list files").files, normal_path(path))
     return [posixpath.basename(entry.path).encode(errors="replace").decode() for entry in found]
 
 
 @router.get("/download")
-async def download(visitor: InSession, path: str) -> Response:
+async def download(visitor: LoggedIn, path: str) -> Response:
     return await file_routes.get_file(path, visitor.user, visitor.portal)
 
 
 @router.get("/figure")
-async def figure(visitor: InSession, path: str) -> Response:
+async def figure(visitor: LoggedIn, path: str) -> Response:
     """For an `<img>`, where no script runs. Opened by itself, it is a download like any other."""
     with audited(visitor.gateway, visitor.user, "read files", "files/get"):
         if _suffix(path) not in FIGURES:
@@ -92,7 +86,7 @@ async def figure(visitor: InSession, path: str) -> Response:
 
 
 @router.post("/delete")
-async def delete(visitor: InSession, path: str) -> Response:
+async def delete(visitor: LoggedIn, path: str) -> Response:
     gone = await file_routes.delete_file(path, visitor.user, visitor.portal)
     return go_to(visitor.here("/files", path=posixpath.dirname(gone.deleted)))
 
@@ -147,10 +141,9 @@ async def _preview(visitor: Visitor, entry: Entry, asked: bool, **choice: object
         else:
             return table if "job_id" in table else {"table": table}
     if visitor.may("read files"):
+        files = visitor.read("read files").files
         with visitor.gateway.audit.recording(visitor.user.caller, "files/get"):
-            preview |= await to_thread.run_sync(
-                _start_of, visitor.read("read files").files, entry.path
-            )
+            preview |= await to_thread.run_sync(_start_of, files, entry.path)
     return preview
 
 

@@ -21,9 +21,8 @@ async def home(visitor: LoggedIn) -> Response:
     tools: dict[str, list[str]] = {}
     for name, tool in gateway.catalog.view(visitor.user).items[TOOLS].items():
         tools.setdefault(tool.source.name, []).append(name)
-    return visitor.show(
-        "home.html", mcp_url=mcp_url, token=token, setups=setups(mcp_url, token), tools=tools
-    )
+    clients = setups(mcp_url, token)
+    return visitor.show("home.html", mcp_url=mcp_url, token=token, setups=clients, tools=tools)
 
 
 @router.get("/accounts")

@@ -4,7 +4,7 @@ from fastapi import APIRouter
 from starlette.responses import Response
 
 from labrack_portal.page.files import Offset
-from labrack_portal.page.visitor import InSession, LoggedIn, go_to
+from labrack_portal.page.visitor import LoggedIn, go_to
 
 router = APIRouter(prefix="/jobs")
 
@@ -20,7 +20,7 @@ def jobs(visitor: LoggedIn, offset: Offset = 0) -> Response:
 
 
 @router.get("/job")
-def follow(visitor: InSession, job: str) -> Response:
+def follow(visitor: LoggedIn, job: str) -> Response:
     found = visitor.read("follow jobs").jobs.find(job)
     # The state first: a page that says a job has ended is not refreshed, so its log must be whole.
     summary = found.summary()
@@ -29,7 +29,7 @@ def follow(visitor: InSession, job: str) -> Response:
 
 
 @router.post("/cancel")
-async def cancel(visitor: InSession, job: str) -> Response:
+async def cancel(visitor: LoggedIn, job: str) -> Response:
     await visitor.call("cancel jobs", job_id=job)
     if visitor.may("follow jobs"):
         return go_to(visitor.here("/jobs/job", job=job))

@@ -3,7 +3,7 @@
 from fastapi import APIRouter
 from starlette.responses import Response
 
-from labrack_portal.page.visitor import InSession, LoggedIn, go_to
+from labrack_portal.page.visitor import LoggedIn, go_to
 from labrack_shared.formatting import timestamp
 
 router = APIRouter(prefix="/sessions")
@@ -17,7 +17,7 @@ def sessions(visitor: LoggedIn) -> Response:
 
 
 @router.post("/export")
-async def export(visitor: InSession) -> Response:
+async def export(visitor: LoggedIn) -> Response:
     # Named by its time, so that a click replaces nothing.
     path = f"export-{timestamp().replace(':', '')}.zip"
     result = await visitor.call("export sessions", path=path)
@@ -27,6 +27,6 @@ async def export(visitor: InSession) -> Response:
 
 
 @router.post("/close")
-async def close(visitor: InSession, delete_files: bool = False) -> Response:
+async def close(visitor: LoggedIn, delete_files: bool = False) -> Response:
     await visitor.call("close sessions", delete_files=delete_files)
     return go_to(visitor.url("/sessions"))

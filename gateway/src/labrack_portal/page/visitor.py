@@ -1,8 +1,8 @@
-"""The logged-in user of the page, and what its routes and templates do for them."""
+"""The logged-in user of the page, in the session that the URL names."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cache
-from typing import Annotated, Any, Self
+from typing import Annotated, Any
 from urllib.parse import urlencode, urlsplit
 
 from fastapi import Depends
@@ -12,6 +12,7 @@ from labrack_gateway.principal import ADMIN, Principal
 from labrack_gateway.relay import ClientRequest
 from labrack_gateway.routes.dependencies import Admin, User
 from labrack_gateway.services import GatewayServices
+from labrack_gateway.upstreams.base import Json
 from labrack_portal import access
 from labrack_portal.rendering import render
 from labrack_portal.services import Portal, PortalServices
@@ -35,9 +36,6 @@ class Visitor:
     def is_admin(self) -> bool:
         return ADMIN in self.user.caller.groups
 
-    def in_session(self, name: str) -> Self:
-        return replace(self, user=self.user.in_session(meta={SESSION_META: name}))
-
     def may(self, action: str) -> bool:
         return access.may(self.gateway, self.user, action)
 
@@ -50,18 +48,15 @@ class Visitor:
         access.require(self.gateway, self.user, action)
         return self.portal.workspaces.sessions_of(self.user.caller.user_id)
 
-    async def call(
-        self, action: str, *, look_only: bool = False, **arguments: Any
-    ) -> dict[str, Any]:
+    async def call(self, action: str, *, look_only: bool = False, **arguments: Any) -> Json:
         """Call the action's tool as any client would: under the ACL, the limits and the audit."""
         access.require(self.gateway, self.user, action)
         (tool,) = access.ACTIONS[action]
         meta = {WHOLE_META: True} | ({LOOK_ONLY_META: True} if look_only else {})
-        request = ClientRequest(
-            self.user, {"name": tool, "arguments": arguments}, for_built_in=meta
-        )
+        params = {"name": tool, "arguments": arguments}
+        request = ClientRequest(self.user, params, for_built_in=meta)
         result = await self.gateway.relay.call_tool(request)
-        body: dict[str, Any] = result["structuredContent"]
+        body: Json = result["structuredContent"]
         if result.get("isError"):
             raise LabrackError.from_json(body)
         return body
@@ -76,7 +71,7 @@ class Visitor:
         return self.url(route, session=self.user.caller.session_id, **query)
 
     def show(self, template: str, status: int = 200, /, **values: Any) -> HTMLResponse:
-        common = {"visitor": self, "caller": self.user.caller}
+        common = {"visitor": self, "caller": self.user.caller, "settings": self.gateway.settings}
         functions = {"may": cache(self.may), "url": self.url, "here": self.here}
         return render(template, common | functions | values, status)
 
@@ -85,20 +80,13 @@ def go_to(url: str) -> RedirectResponse:
     return RedirectResponse(url, 303)
 
 
-async def _logged_in(user: User, portal: Portal) -> Visitor:
+async def _logged_in(user: User, portal: Portal, session: str = "") -> Visitor:
+    return Visitor(user.in_session(meta={SESSION_META: session}), portal)
+
+
+async def _administrator(user: Admin, portal: Portal) -> Visitor:
     return Visitor(user, portal)
 
 
 LoggedIn = Annotated[Visitor, Depends(_logged_in)]
-
-
-async def _in_session(visitor: LoggedIn, session: str = "") -> Visitor:
-    return visitor.in_session(session)
-
-
-async def _administrator(visitor: LoggedIn, _: Admin) -> Visitor:
-    return visitor
-
-
-InSession = Annotated[Visitor, Depends(_in_session)]
 Administrator = Annotated[Visitor, Depends(_administrator)]

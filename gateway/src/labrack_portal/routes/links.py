@@ -6,8 +6,7 @@ from fastapi import APIRouter, Request
 from starlette.responses import Response
 
 from labrack_gateway.principal import Principal
-from labrack_portal import access
-from labrack_portal.access import audited
+from labrack_portal.access import audited, require
 from labrack_portal.rendering import render
 from labrack_portal.routes.transfers import BYTES, Download, Stored, receive_upload
 from labrack_portal.services import Portal, PortalServices
@@ -34,7 +33,7 @@ async def get_by_link(token: str, request: Request, portal: Portal) -> Response:
     gateway = portal.gateway
     link = verify_link(gateway.settings.data_dir, token)
     if link.action == "upload" and "text/html" in request.headers.get("accept", ""):
-        access.require(gateway, _maker(portal, link, "upload"), "upload files")
+        require(gateway, _maker(portal, link, "upload"), "upload files")
         values = {"link": link, "max_upload": gateway.settings.files.max_upload}
         return render("drop_box.html", values)
     with audited(gateway, _maker(portal, link, "download"), "download files", "links/get"):

@@ -48,10 +48,9 @@ async def begin(gateway: Services, back: Annotated[str, Query(alias="next")] = "
         client_id=provider.settings.client_id,
         redirect_uri=gateway.public_url + CALLBACK,
         scope=" ".join(dict.fromkeys(["openid", *provider.settings.scopes])),
-        state=attempt["state"],
-        nonce=attempt["nonce"],
         code_challenge=pkce.code_challenge,
         code_challenge_method="S256",
+        **attempt,
     )
     response = RedirectResponse(str(url), 303)
     kept = urlencode(attempt | {"verifier": pkce.code_verifier, "next": back})

@@ -41,22 +41,21 @@ class Download(FileResponse):
 
     def __init__(self, portal: PortalServices, caller: Caller, path: str) -> None:
         self._file = file = portal.workspaces.open(caller, "read").files.open(path)
+        status = os.fstat(file.fileno())
+        # Sandboxed code can set any time at all, and `Last-Modified` cannot say every one.
+        if not 0 <= status.st_mtime < 2**35:
+            status = os.stat_result((*status[:8], 0, 0))
         super().__init__(
             f"/dev/fd/{file.fileno()}",
             headers=INERT,
             media_type="application/octet-stream",
             filename=posixpath.basename(normal_path(path)),
-            stat_result=_with_plausible_time(os.fstat(file.fileno())),
+            stat_result=status,
         )
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         with self._file:
             await super().__call__(scope, receive, send)
-
-
-def _with_plausible_time(status: os.stat_result) -> os.stat_result:
-    """Sandboxed code can set any time at all, and `Last-Modified` cannot say every one."""
-    return status if 0 <= status.st_mtime < 2**35 else os.stat_result((*status[:8], 0, 0))
 
 
 async def receive_upload(
@@ -89,9 +88,5 @@ async def receive_upload(
                 if len(pending) >= CHUNK_BYTES:
                     await to_thread.run_sync(draft.write, pending)
                     pending = bytearray()
-
-            def commit() -> Stored:
-                draft.write(pending)
-                return Stored(path=draft.commit(), size=draft.size)
-
-            return await to_thread.run_sync(commit)
+            await to_thread.run_sync(draft.write, pending)
+            return Stored(path=await to_thread.run_sync(draft.commit), size=draft.size)

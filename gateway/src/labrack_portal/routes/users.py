@@ -10,7 +10,6 @@ from labrack_gateway.audit import search as audit_search
 from labrack_gateway.routes.dependencies import Admin
 from labrack_portal.services import Portal, PortalServices
 from labrack_shared.errors import Conflict, NotFound
-from labrack_shared.workspace.jobs import Job
 
 router = APIRouter(prefix="/v1/admin", tags=["admin"])
 
@@ -59,10 +58,9 @@ async def remove_user(user: str, admin: Admin, portal: Portal) -> RemovedUser:
         for registration in list(portal.gateway.registry.registrations.values()):
             if registration.type != "stdio" and registration.auth.mode == "oauth":
                 await portal.gateway.factory.account(registration).disconnect(person.user_id)
-        jobs = await asyncio.to_thread(_cancel_jobs, portal, person.user_id)
-        await _wait_for(jobs, portal.gateway.settings.jobs.stop_seconds + GRACE_SECONDS)
+        cancelled = await _stop_jobs(portal, person.user_id)
         await asyncio.to_thread(portal.workspaces.delete_user, person.user_id)
-    return RemovedUser(removed=person, cancelled_jobs=len(jobs))
+    return RemovedUser(removed=person, cancelled_jobs=cancelled)
 
 
 def _people(portal: PortalServices, wanted: str | None) -> list[Person]:
@@ -99,16 +97,12 @@ def _only(people: list[Person], wanted: str) -> Person:
     return people[0]
 
 
-def _cancel_jobs(portal: PortalServices, user_id: str) -> list[Job]:
-    jobs = portal.workspaces.active_jobs.unfinished(user=user_id)
+async def _stop_jobs(portal: PortalServices, user_id: str) -> int:
+    """How many there were. It waits, since a job that outlived its folder could not be stopped."""
+    jobs = await asyncio.to_thread(portal.workspaces.active_jobs.unfinished, user=user_id)
     for job in jobs:
-        job.request_cancel()
-    return jobs
-
-
-async def _wait_for(jobs: list[Job], seconds: float) -> None:
-    """A job that outlived its folder could no longer be stopped."""
-    deadline = time.monotonic() + seconds
+        await asyncio.to_thread(job.request_cancel)
+    deadline = time.monotonic() + portal.gateway.settings.jobs.stop_seconds + GRACE_SECONDS
     while going := [job for job in jobs if not job.finished]:
         if time.monotonic() > deadline:
             servers = ", ".join(sorted({job.spec.server for job in going}))
@@ -117,3 +111,4 @@ async def _wait_for(jobs: list[Job], seconds: float) -> None:
                 f"Check that the server {servers} is running, and remove the user again.",
             )
         await asyncio.sleep(POLL_SECONDS)
+    return len(jobs)
