@@ -126,8 +126,10 @@ class Catalog:
 
         If no listing has the tool, any server that is not listed yet could, so each must permit it.
         """
-        servers = [c.source.name for c in self._built_ins() if tool in c.listing.tool_names]
-        servers = servers[:1] or self.unlisted_built_ins() or [ANY_BUILT_IN]
+        # Asked first: pages ask from other threads, so a listing may arrive between these lines.
+        unlisted = self.unlisted_built_ins()
+        offering = [c.source.name for c in self._built_ins() if tool in c.listing.tool_names]
+        servers = offering[:1] or unlisted or [ANY_BUILT_IN]
         return all(self.acl.permits(principal, server, tool) for server in servers)
 
     def unlisted_built_ins(self) -> list[str]:

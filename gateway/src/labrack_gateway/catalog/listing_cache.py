@@ -87,20 +87,23 @@ class ListingCache:
             self.refreshing = None
 
     async def _read(self) -> None:
-        source, lifetime = self.source, self._settings.ttl_seconds or math.inf
+        source = self.source
         try:
             with source.deadline(self.principal, "list its tools", self._settings.timeout_seconds):
                 raw = await source.upstream.discover_all_tools(self.principal)
             listing = await asyncio.to_thread(Listing.of, source, raw)
         except AuthorizationRequired as error:
-            listing = Listing.of(source, _connect_only(source))
+            self._keep(Listing.of(source, _connect_only(source)))
             self.state, self.error = "authorization_required", error
         except Exception as error:  # noqa: BLE001 - one upstream's fault stays its own
             self._note_failure(error)
-            return
         else:
+            self._keep(listing)  # Before `listed_at`, which tells other threads that it is there.
             self.state, self.error, self.listed_at = "ready", None, time.time()
-        self.due, self._retry = time.monotonic() + lifetime, FIRST_RETRY_SECONDS
+
+    def _keep(self, listing: Listing) -> None:
+        self.due = time.monotonic() + (self._settings.ttl_seconds or math.inf)
+        self._retry = FIRST_RETRY_SECONDS
         if listing != self.listing:
             self.listing = listing
             self._changed()
