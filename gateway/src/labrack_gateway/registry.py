@@ -10,7 +10,7 @@ from pydantic import BaseModel, ValidationError
 
 from labrack_gateway.access.acl import WILDCARD, Acl
 from labrack_gateway.catalog.catalog import Catalog, wait_for_listings
-from labrack_gateway.catalog.listing import TOOLS, public_name
+from labrack_gateway.catalog.listing import public_name
 from labrack_gateway.catalog.listing_cache import ListingCache
 from labrack_gateway.settings import AclRule, GatewaySettings
 from labrack_gateway.stores.cache import StoreCache
@@ -96,14 +96,15 @@ class Registry:
         self._catalog.configure(sources, Acl(self._settings.servers, rules, single_tools))
         flushes = self._store_cache.section("flush")
         for flush in flushes.keys() - self._seen_flushes:
-            self._catalog.flush(*json.loads(flushes[flush]))
+            for cache in self._catalog.matching(*json.loads(flushes[flush])):
+                cache.refresh()
         self._seen_flushes = set(flushes)
 
     async def register(self, registration: Registration, *, replace: bool = False) -> ToolSource:
         name = registration.name
         if name in self._fixed:
             raise _cannot_change(self._fixed[name])
-        same_name = self._catalog.unfiltered(None)[TOOLS].get(name)
+        same_name = self._catalog.unfiltered(None).tools.get(name)
         if same_name and same_name.source.name != name:
             raise Conflict(f"{same_name.source.name} has a tool {name!r}.", "Choose another name.")
         await self._factory.check(registration)
@@ -127,7 +128,7 @@ class Registry:
         if f"registration/{name}" not in self._store_cache.values:
             raise _unknown(name)
         await self._store_cache.put(f"registration/{name}", None)
-        others = self._catalog.unfiltered(None)[TOOLS]
+        others = self._catalog.unfiltered(None).tools
         for stored in list(self._rules.values()):
             # A glob such as `blast_*` may also be what keeps people from other servers' tools.
             tool = stored.rule.tool or ""
@@ -188,7 +189,7 @@ class Registry:
         return stored, self._factory.external(stored.registration, "registered")
 
     def _server_of(self, tool: str) -> str | None:
-        if item := self._catalog.unfiltered(None)[TOOLS].get(tool):
+        if item := self._catalog.unfiltered(None).tools.get(tool):
             return item.source.name
         # Tools that are listed for each user, or not at present, are known only by their prefix.
         for source in self._catalog.sources.values():

@@ -14,10 +14,10 @@ from labrack_gateway.access.rate_limit import RateLimit
 from labrack_gateway.audit.log import Audit, AuditRecord
 from labrack_gateway.auth.run_passes import RunPasses
 from labrack_gateway.catalog.catalog import Catalog, wait_for_listings
-from labrack_gateway.catalog.listing import PROMPTS, TOOLS, Item
+from labrack_gateway.catalog.listing import Item
 from labrack_gateway.principal import Principal
 from labrack_gateway.settings import GatewaySettings
-from labrack_gateway.upstreams.base import Client, Json, Request
+from labrack_gateway.upstreams.base import PROMPTS, Client, Json, Request
 from labrack_gateway.upstreams.replies import too_large
 from labrack_gateway.upstreams.secrets import hide_in
 from labrack_gateway.upstreams.source import ToolSource
@@ -97,7 +97,7 @@ class Relay:
     async def read_resource(self, incoming: ClientRequest) -> Json:
         with self._recording(incoming, "resources/read") as record:
             uri = str(incoming.params["uri"])
-            source, original = await self.locate(incoming.principal, uri)
+            source, original = await self._catalog.locate(incoming.principal, uri)
             result = await self._forward(incoming, record, source, {"uri": original})
         for content in result.get("contents") or ():
             if isinstance(content, dict) and content.get("uri") == original:
@@ -111,7 +111,7 @@ class Relay:
                 prompt = await self._find_prompt(incoming.principal, reference["name"])
                 source, own = prompt.source, {"name": prompt.original}
             else:
-                source, original = await self.locate(incoming.principal, reference["uri"])
+                source, original = await self._catalog.locate(incoming.principal, reference["uri"])
                 own = {"uri": original}
             try:
                 return await self._forward(incoming, record, source, {"ref": reference | own})
@@ -119,11 +119,6 @@ class Relay:
                 if error.code != METHOD_NOT_FOUND:
                     raise
                 return {"completion": {"values": []}}
-
-    async def locate(self, principal: Principal, uri: str) -> tuple[ToolSource, str]:
-        if found := (await self._catalog.listed_view(principal)).locate(uri):
-            return found
-        raise MCPError(INVALID_PARAMS, "Resource not found", {"uri": uri})
 
     def _recording(
         self, incoming: ClientRequest, action: str
@@ -137,7 +132,7 @@ class Relay:
 
     async def _find_tool(self, incoming: ClientRequest, record: AuditRecord) -> Item:
         catalog, principal, name = self._catalog, incoming.principal, str(incoming.params["name"])
-        if tool := catalog.view(principal).items[TOOLS].get(name):
+        if tool := catalog.view(principal).tools.get(name):
             return tool
         # The name may be that of a tool which the user is allowed, but which is not listed yet.
         catalog.warm(principal)
@@ -149,7 +144,7 @@ class Relay:
         ]
         pending = [cache for cache in candidates if cache.state == "pending"]
         await wait_for_listings(pending, self._settings.discovery.timeout_seconds)
-        if tool := catalog.view(principal).items[TOOLS].get(name):
+        if tool := catalog.view(principal).tools.get(name):
             return tool
         advice = "Use a tool from tools/list."
         for cache in candidates:
@@ -160,7 +155,7 @@ class Relay:
                 )
             if cache.error and cache.listed_at is None:
                 advice += f" The tools of {cache.source.name} are missing: {cache.error.message}"
-        if hidden := catalog.unfiltered(principal)[TOOLS].get(name):
+        if hidden := catalog.unfiltered(principal).tools.get(name):
             record.target, record.server, record.outcome = name, hidden.source.name, "denied"
         raise NotFound(f"Unknown tool {name[:100]!r}.", advice)
 

@@ -6,11 +6,13 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 
 from cachetools import LRUCache
+from mcp.shared.exceptions import MCPError
+from mcp_types import INVALID_PARAMS
 
 from labrack_gateway.access.acl import ANY_BUILT_IN, Acl
 from labrack_gateway.background import Background
 from labrack_gateway.catalog.listing_cache import ListingCache
-from labrack_gateway.catalog.view import CatalogView, Items, merge
+from labrack_gateway.catalog.view import CatalogView
 from labrack_gateway.principal import Principal
 from labrack_gateway.settings import Discovery
 from labrack_gateway.upstreams.source import ToolSource
@@ -34,17 +36,16 @@ class Catalog:
     def configure(self, sources: Sequence[ToolSource], acl: Acl) -> None:
         """Serve these upstreams, under these rules. An earlier one wins a contested name."""
         known = set(self.sources.values())
-        for source in known.difference(sources):
-            for caches in (self._shared, *self._personal.values()):
-                if cache := caches.pop(source, None):
-                    cache.close()
-            source.close()
+        removed = known.difference(sources)
         self.sources, self.acl = {source.name: source for source in sources}, acl
         self._personal_sources = [source for source in sources if source.per_user]
-        for caches in self._personal.values():
-            for source, cache in list(caches.items()):
-                if cache.principal and not self._may_list(source, cache.principal):
-                    caches.pop(source).close()
+        for cache in self.matching(None, None):
+            source, owner = cache.source, cache.principal
+            if source in removed or (owner and not self._may_list(source, owner)):
+                caches = self._personal[owner.caller.user_id] if owner else self._shared
+                caches.pop(source).close()
+        for source in removed:
+            source.close()
         for source in sources:
             if source not in known:
                 if self._settings.ttl_seconds:
@@ -76,10 +77,6 @@ class Catalog:
         if cache := self.cache_of(source, principal):
             cache.refresh()
 
-    def flush(self, server: str | None, user: str | None) -> None:
-        for cache in self.matching(server, user):
-            cache.refresh()
-
     def matching(self, server: str | None, user: str | None) -> list[ListingCache]:
         """The caches of one upstream or all, for one user or all."""
         return [
@@ -98,9 +95,9 @@ class Catalog:
         found = (self.cache_of(source, principal) for source in self.sources.values())
         return [cache for cache in found if cache]
 
-    def unfiltered(self, principal: Principal | None) -> Items:
+    def unfiltered(self, principal: Principal | None) -> CatalogView:
         """A user's catalogue before the ACL."""
-        return merge(cache.listing for cache in self.caches_for(principal))
+        return CatalogView(cache.listing for cache in self.caches_for(principal))
 
     def view(self, principal: Principal) -> CatalogView:
         """What the user may use, as it is known now."""
@@ -108,9 +105,9 @@ class Catalog:
         owner = caller.user_id if self._personal.get(caller.user_id) else None
         key = (owner, caller.groups, principal.tools)
         if (view := self._views.get(key)) is None:
-            view = self._views[key] = CatalogView.of(
-                self.unfiltered(principal), self.acl, principal
-            )
+            view = self.unfiltered(principal)
+            view.keep_permitted(self.acl, principal)
+            self._views[key] = view
         return view
 
     async def listed_view(self, principal: Principal) -> CatalogView:
@@ -120,6 +117,11 @@ class Catalog:
             until = max(cache.created_at for cache in new) + FIRST_LISTING_SECONDS
             await wait_for_listings(new, until - time.monotonic())
         return self.view(principal)
+
+    async def locate(self, principal: Principal, uri: str) -> tuple[ToolSource, str]:
+        if found := (await self.listed_view(principal)).locate(uri):
+            return found
+        raise MCPError(INVALID_PARAMS, "Resource not found", {"uri": uri})
 
     def permits_built_in(self, principal: Principal, tool: str) -> bool:
         """Whether the user may call a built-in tool, also while its server is down.

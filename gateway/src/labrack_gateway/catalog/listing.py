@@ -11,7 +11,7 @@ from mcp_types.methods import validate_server_result
 from mcp_types.version import LATEST_HANDSHAKE_VERSION, LATEST_MODERN_VERSION
 from pydantic import ValidationError
 
-from labrack_gateway.upstreams.base import Json, RawListing
+from labrack_gateway.upstreams.base import TOOLS, ItemKind, Json, RawListing
 from labrack_gateway.upstreams.secrets import hide_in
 from labrack_gateway.upstreams.source import ToolSource
 from labrack_shared.protocol.code_runs import RUNS_CODE_META
@@ -19,21 +19,6 @@ from labrack_shared.protocol.code_runs import RUNS_CODE_META
 MAX_NAME_LENGTH = 60
 ALIAS_SCHEME = "labrack://"
 UNCACHED: Json = {"resultType": "complete", "ttlMs": 0, "cacheScope": "private"}
-
-
-@dataclass(frozen=True)
-class ItemKind:
-    method: str
-    key: str
-    """Where a result of `method` has the items."""
-    identifier: str
-
-
-TOOLS = ItemKind("tools/list", "tools", "name")
-PROMPTS = ItemKind("prompts/list", "prompts", "name")
-RESOURCES = ItemKind("resources/list", "resources", "uri")
-TEMPLATES = ItemKind("resources/templates/list", "resourceTemplates", "uriTemplate")
-ITEM_KINDS = (TOOLS, PROMPTS, RESOURCES, TEMPLATES)
 
 
 @dataclass(frozen=True)
@@ -78,8 +63,7 @@ class Listing:
     def of(cls, source: ToolSource, raw: RawListing) -> "Listing":
         """One bad entry is left out, since it would make clients refuse the whole list."""
         listing = cls([], list(raw.skipped))
-        offered = (raw.tools, raw.prompts, raw.resources, raw.templates)
-        for kind, definitions in zip(ITEM_KINDS, offered, strict=True):
+        for kind, definitions in raw.definitions.items():
             by_name = {str(entry.get(kind.identifier)): entry for entry in definitions}
             for original, given in sorted(by_name.items()):
                 definition = _portable_tool(given) if kind is TOOLS else dict(given)

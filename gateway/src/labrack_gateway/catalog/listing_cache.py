@@ -13,7 +13,7 @@ from labrack_gateway.background import Background
 from labrack_gateway.catalog.listing import Listing
 from labrack_gateway.principal import Principal
 from labrack_gateway.settings import Discovery
-from labrack_gateway.upstreams.base import AuthorizationRequired, RawListing
+from labrack_gateway.upstreams.base import TOOLS, AuthorizationRequired, RawListing
 from labrack_gateway.upstreams.secrets import hide
 from labrack_gateway.upstreams.source import ToolSource
 from labrack_shared.errors import LabrackError, Unavailable, explain
@@ -129,4 +129,4 @@ def _connect_only(source: ToolSource) -> RawListing:
         "inputSchema": {"type": "object", "properties": {}},
         "annotations": {"readOnlyHint": True},
     }
-    return RawListing([tool])
+    return RawListing({TOOLS: [tool]})

@@ -1,53 +1,31 @@
 """The listings of all upstreams as one, and the part of it that a user's groups allow."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
 from itertools import takewhile
 
 from labrack_gateway.access.acl import Acl
-from labrack_gateway.catalog.listing import (
-    ALIAS_SCHEME,
-    ITEM_KINDS,
-    RESOURCES,
-    TEMPLATES,
-    TOOLS,
-    Item,
-    ItemKind,
-    Listing,
-)
+from labrack_gateway.catalog.listing import ALIAS_SCHEME, Item, Listing
 from labrack_gateway.principal import Principal
+from labrack_gateway.upstreams.base import ITEM_KINDS, RESOURCES, TEMPLATES, TOOLS, ItemKind
 from labrack_gateway.upstreams.source import ToolSource
 
-Items = dict[ItemKind, dict[str, Item]]
 
-
-def merge(listings: Iterable[Listing]) -> Items:
-    """Where two upstreams want one name, the earlier keeps it and the later is renamed."""
-    merged: Items = {kind: {} for kind in ITEM_KINDS}
-    for listing in listings:
-        for item in listing.items:
-            named = merged[item.kind]
-            distinct = item.under_unique_name() if item.name in named else item
-            named.setdefault(distinct.name, distinct)
-    return merged
-
-
-@dataclass(frozen=True)
 class CatalogView:
-    items: Items
+    def __init__(self, listings: Iterable[Listing]) -> None:
+        """Where two upstreams want one name, the earlier keeps it and the later is renamed."""
+        self.items: dict[ItemKind, dict[str, Item]] = {kind: {} for kind in ITEM_KINDS}
+        self.tools = self.items[TOOLS]
+        for listing in listings:
+            for item in listing.items:
+                named = self.items[item.kind]
+                distinct = item.under_unique_name() if item.name in named else item
+                named.setdefault(distinct.name, distinct)
 
-    @classmethod
-    def of(cls, unfiltered: Items, acl: Acl, principal: Principal) -> "CatalogView":
-        def allowed(item: Item) -> bool:
-            tool = item.name if item.kind is TOOLS else None
-            return acl.permits(principal, item.source.name, tool)
-
-        return cls(
-            {
-                kind: {name: item for name, item in named.items() if allowed(item)}
-                for kind, named in unfiltered.items()
-            }
-        )
+    def keep_permitted(self, acl: Acl, principal: Principal) -> None:
+        for kind, named in self.items.items():
+            for name, item in list(named.items()):
+                if not acl.permits(principal, item.source.name, name if kind is TOOLS else None):
+                    del named[name]
 
     def locate(self, uri: str) -> tuple[ToolSource, str] | None:
         """The upstream of a resource or template, and its own URI for it.

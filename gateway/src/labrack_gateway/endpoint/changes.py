@@ -3,22 +3,18 @@
 import asyncio
 from collections.abc import Callable
 
-from mcp.shared.subscriptions import (
-    PromptsListChanged,
-    ResourcesListChanged,
-    ServerEvent,
-    ToolsListChanged,
-)
+from mcp.shared import subscriptions
+from mcp.shared.subscriptions import ResourceUpdated, ServerEvent
 
 from labrack_gateway.catalog.catalog import Catalog
-from labrack_gateway.catalog.listing import PROMPTS, RESOURCES, TEMPLATES, TOOLS, ItemKind
 from labrack_gateway.principal import Principal
+from labrack_gateway.upstreams.base import PROMPTS, RESOURCES, TEMPLATES, TOOLS, ItemKind
 
 EVENTS: dict[ItemKind, ServerEvent] = {
-    TOOLS: ToolsListChanged(),
-    PROMPTS: PromptsListChanged(),
-    RESOURCES: ResourcesListChanged(),
-    TEMPLATES: ResourcesListChanged(),
+    TOOLS: subscriptions.ToolsListChanged(),
+    PROMPTS: subscriptions.PromptsListChanged(),
+    RESOURCES: subscriptions.ResourcesListChanged(),
+    TEMPLATES: subscriptions.ResourcesListChanged(),
 }
 DEBOUNCE_SECONDS = 0.05
 
@@ -28,6 +24,8 @@ class ChangeSubscriber:
 
     def __init__(self, catalog: Catalog, principal: Principal) -> None:
         self._catalog, self._principal = catalog, principal
+        self.watches: dict[str, Callable[[], object]] = {}
+        """For each watched resource, the function that stops watching it."""
         self._seen = catalog.view(principal)
         self._listeners: list[Callable[[ServerEvent], None]] = []
         self._timer: asyncio.TimerHandle | None = None
@@ -44,7 +42,22 @@ class ChangeSubscriber:
         for listener in self._listeners:
             listener(event)
 
+    async def watch(self, principal: Principal, uri: str) -> None:
+        if uri in self.watches:
+            return
+        source, original = await self._catalog.locate(principal, uri)
+
+        def updated() -> None:
+            if self._catalog.acl.allows(principal.caller.groups, source.name):
+                self.notify(ResourceUpdated(uri))
+
+        stop = await source.upstream.watch(principal, original, updated)
+        if self.watches.setdefault(uri, stop) is not stop:
+            stop()  # Another request for the same resource was quicker.
+
     def close(self) -> None:
+        for stop in self.watches.values():
+            stop()
         self._catalog.observers.remove(self._compare_soon)
         if self._timer:
             self._timer.cancel()

@@ -34,7 +34,7 @@ def connection_of(context: Context) -> Connection:
 
 class McpClient(Client):
     def __init__(self, context: Context) -> None:
-        self._context = context
+        self._session, self._request_id = context.session, context.request_id
         meta = (context.params or {}).get("_meta") or {}
         self.wants_progress = "progressToken" in meta
         self.retries_with_input = context.protocol_version in MODERN_PROTOCOL_VERSIONS
@@ -48,14 +48,13 @@ class McpClient(Client):
         self.capabilities = {k: v for k, v in declared.items() if k in RELAYED_CAPABILITIES}
 
     async def notify(self, method: str, params: Json) -> None:
-        session = self._context.session
         try:
             if method == "notifications/progress":
                 step = types.ProgressNotificationParams.model_validate(params)
-                await session.report_progress(step.progress, step.total, step.message)
+                await self._session.report_progress(step.progress, step.total, step.message)
             elif method in NOTIFICATIONS and self._wants(method, params):
                 notification = NOTIFICATIONS[method].model_validate({"params": params})
-                await session.send_notification(notification, self._context.request_id)
+                await self._session.send_notification(notification, self._request_id)
         except ValidationError:
             pass  # A malformed notice is no reason to fail the call.
 
@@ -63,12 +62,10 @@ class McpClient(Client):
         capability, kind = QUESTIONS.get(method, ("", types.PingRequest))
         if self.retries_with_input or capability not in self.capabilities:
             return await super().ask(method, params)
-        related = ServerMessageMetadata(related_request_id=self._context.request_id)
+        related = ServerMessageMetadata(related_request_id=self._request_id)
         try:
             question = kind.model_validate({"params": params})
-            answer = await self._context.session.send_request(
-                question, RootModel[Json], metadata=related
-            )
+            answer = await self._session.send_request(question, RootModel[Json], metadata=related)
         except ValidationError:
             raise MCPError(types.INVALID_PARAMS, f"{method} or its answer is malformed.") from None
         return answer.root

@@ -1,12 +1,13 @@
 """The MCP methods, in every protocol version: the SDK's low-level server over the catalogue."""
 
 from collections.abc import Awaitable, Callable, Mapping
-from contextlib import ExitStack, closing, suppress
+from contextlib import closing, suppress
 from contextvars import ContextVar
 from functools import partial
 from typing import Any
 
 import mcp_types as types
+from mcp.server.connection import Connection
 from mcp.server.lowlevel import NotificationOptions, Server
 from mcp.server.models import InitializationOptions
 from mcp.server.subscriptions import ListenHandler
@@ -14,13 +15,13 @@ from mcp.shared.exceptions import MCPError
 from mcp.shared.subscriptions import ResourceUpdated, ServerEvent, event_to_notification
 from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 
-from labrack_gateway.catalog.listing import ITEM_KINDS, TOOLS, UNCACHED, ItemKind
+from labrack_gateway.catalog.listing import UNCACHED
 from labrack_gateway.endpoint.changes import ChangeSubscriber
 from labrack_gateway.endpoint.client import Context, McpClient, connection_of
 from labrack_gateway.principal import Principal
 from labrack_gateway.relay import ClientRequest
 from labrack_gateway.services import GatewayServices
-from labrack_gateway.upstreams.base import Json
+from labrack_gateway.upstreams.base import ITEM_KINDS, ItemKind, Json
 from labrack_shared.errors import LabrackError
 from labrack_shared.version import VERSION
 
@@ -55,7 +56,7 @@ class McpEndpoint(Server[Any]):
 
     def _header_schema(self, name: str) -> Mapping[str, Any] | None:
         """The schema of a tool that repeats arguments in headers, for the SDK to compare them."""
-        tool = self._catalog.view(current_principal.get()).items[TOOLS].get(name)
+        tool = self._catalog.view(current_principal.get()).tools.get(name)
         return tool.definition["inputSchema"] if tool and tool.header_map else None
 
     async def _list(self, kind: ItemKind, context: Context, _: object) -> Json:
@@ -70,58 +71,35 @@ class McpEndpoint(Server[Any]):
         self, context: Context, params: types.SubscriptionsListenRequestParams
     ) -> types.SubscriptionsListenResult:
         principal, wanted = _principal(context), params.notifications
-        with (
-            closing(ChangeSubscriber(self._catalog, principal)) as subscriber,
-            ExitStack() as watches,
-        ):
-            watched = []
+        with closing(ChangeSubscriber(self._catalog, principal)) as subscriber:
             for uri in (wanted.resource_subscriptions or [])[:MAX_SUBSCRIPTIONS]:
                 with suppress(MCPError):
-                    watches.callback(await self._watch(principal, uri, subscriber))
-                    watched.append(uri)
-            wanted.resource_subscriptions = watched
+                    await subscriber.watch(principal, uri)
+            wanted.resource_subscriptions = list(subscriber.watches)
             return await ListenHandler(subscriber)(context, params)
 
     async def _subscribe(self, context: Context, params: types.SubscribeRequestParams) -> Json:
         subscriber = self._session_subscriber(context)
-        watches = connection_of(context).state["watches"]
-        if params.uri not in watches:
-            if len(watches) >= MAX_SUBSCRIPTIONS:
-                raise MCPError(types.INVALID_REQUEST, f"At most {MAX_SUBSCRIPTIONS} subscriptions.")
-            stop = await self._watch(_principal(context), params.uri, subscriber)
-            if watches.setdefault(params.uri, stop) is not stop:
-                stop()
+        if params.uri not in subscriber.watches and len(subscriber.watches) >= MAX_SUBSCRIPTIONS:
+            raise MCPError(types.INVALID_REQUEST, f"At most {MAX_SUBSCRIPTIONS} subscriptions.")
+        await subscriber.watch(_principal(context), params.uri)
         return {}
-
-    async def _watch(
-        self, principal: Principal, uri: str, subscriber: ChangeSubscriber
-    ) -> Callable[[], object]:
-        source, original = await self._gateway.relay.locate(principal, uri)
-
-        def updated() -> None:
-            if self._catalog.acl.allows(principal.caller.groups, source.name):
-                subscriber.notify(ResourceUpdated(uri))
-
-        return await source.upstream.watch(principal, original, updated)
 
     def _session_subscriber(self, context: Context) -> ChangeSubscriber:
         """Before MCP 2026-07-28, a session that has listed anything is notified of every change."""
         connection = connection_of(context)
         subscriber: ChangeSubscriber | None = connection.state.get("subscriber")
         if subscriber is None:
-            subscriber = connection.state["subscriber"] = ChangeSubscriber(
-                self._catalog, _principal(context)
-            )
-            watches = connection.state["watches"] = {}
-
-            def send(event: ServerEvent) -> None:
-                message = event_to_notification(event, {}).model_dump(exclude_none=True)
-                self._gateway.background.start(connection.notify(message["method"], _uri_of(event)))
-
-            subscriber.subscribe(send)
+            subscriber = ChangeSubscriber(self._catalog, _principal(context))
+            subscriber.subscribe(partial(self._notify, connection))
+            connection.state["subscriber"] = subscriber
             connection.exit_stack.callback(subscriber.close)
-            connection.exit_stack.callback(lambda: [stop() for stop in watches.values()])
         return subscriber
+
+    def _notify(self, connection: Connection, event: ServerEvent) -> None:
+        method = event_to_notification(event, {}).model_dump()["method"]
+        params = {"uri": event.uri} if isinstance(event, ResourceUpdated) else None
+        self._gateway.background.start(connection.notify(method, params))
 
 
 async def _relay_request(
@@ -143,7 +121,8 @@ async def _relay_request(
 
 
 async def _unsubscribe(context: Context, params: types.UnsubscribeRequestParams) -> Json:
-    if stop := connection_of(context).state.get("watches", {}).pop(params.uri, None):
+    subscriber = connection_of(context).state.get("subscriber")
+    if subscriber and (stop := subscriber.watches.pop(params.uri, None)):
         stop()
     return {}
 
@@ -161,7 +140,3 @@ def _principal(context: Context) -> Principal:
 
 def _is_modern(context: Context) -> bool:
     return context.protocol_version in MODERN_PROTOCOL_VERSIONS
-
-
-def _uri_of(event: ServerEvent) -> Json | None:
-    return {"uri": event.uri} if isinstance(event, ResourceUpdated) else None

@@ -7,7 +7,6 @@ from pydantic import BaseModel, Field, model_validator
 
 from labrack_gateway.audit import search as audit_search
 from labrack_gateway.audit.search import MAX_DAYS, Found, Search, Usage
-from labrack_gateway.catalog.listing import TOOLS
 from labrack_gateway.principal import Principal
 from labrack_gateway.routes.dependencies import Admin, Services
 from labrack_gateway.routes.models import Status
@@ -101,7 +100,7 @@ async def list_tools(admin: Admin, gateway: Services) -> Overview:
     await catalog.listed_view(admin)
     servers = [_server(gateway, source, admin) for source in catalog.sources.values()]
     tools = []
-    for name, tool in catalog.unfiltered(admin)[TOOLS].items():
+    for name, tool in catalog.unfiltered(admin).tools.items():
         groups = sorted(catalog.acl.groups_for(tool.source.name, name))
         tools.append(Tool(name=name, server=tool.source.name, allowed_groups=groups))
     return Overview(servers=servers, tools=tools, rules=gateway.registry.rules())

@@ -13,7 +13,6 @@ from pydantic_core import to_json
 from starlette.requests import ClientDisconnect
 from starlette.responses import Response
 
-from labrack_gateway.catalog.listing import TOOLS
 from labrack_gateway.principal import Principal
 from labrack_gateway.relay import ClientRequest
 from labrack_gateway.routes.dependencies import Services
@@ -42,7 +41,7 @@ Code = Annotated[Principal, Depends(_code)]
 @router.get("/tools")
 async def list_for_code(code: Code, gateway: Services) -> Response:
     gateway.rate_limit.charge(code.caller.user_id)
-    tools = (await gateway.catalog.listed_view(code)).items[TOOLS].values()
+    tools = (await gateway.catalog.listed_view(code)).tools.values()
     schemas = {tool.name: tool.definition["inputSchema"] for tool in tools if not tool.runs_code}
     return _json(schemas)
 

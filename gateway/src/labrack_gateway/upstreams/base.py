@@ -68,14 +68,26 @@ class Request:
             scope.deadline -= ANSWER_SECONDS - (anyio.current_time() - asked)
 
 
+@dataclass(frozen=True)
+class ItemKind:
+    method: str
+    key: str
+    """Where a result of `method` has the items."""
+    identifier: str
+
+
+TOOLS = ItemKind("tools/list", "tools", "name")
+PROMPTS = ItemKind("prompts/list", "prompts", "name")
+RESOURCES = ItemKind("resources/list", "resources", "uri")
+TEMPLATES = ItemKind("resources/templates/list", "resourceTemplates", "uriTemplate")
+ITEM_KINDS = (TOOLS, PROMPTS, RESOURCES, TEMPLATES)
+
+
 @dataclass
 class RawListing:
     """All that an upstream lists, by its own names."""
 
-    tools: list[Json] = field(default_factory=list)
-    prompts: list[Json] = field(default_factory=list)
-    resources: list[Json] = field(default_factory=list)
-    templates: list[Json] = field(default_factory=list)
+    definitions: dict[ItemKind, list[Json]]
     skipped: list[str] = field(default_factory=list)
     """What had to be left out, and why."""
 

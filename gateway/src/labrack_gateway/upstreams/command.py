@@ -4,7 +4,7 @@ from pydantic_core import to_json
 
 from labrack_gateway.principal import Principal
 from labrack_gateway.upstreams.arguments import ArgumentSchema
-from labrack_gateway.upstreams.base import Json, RawListing, Request, Upstream
+from labrack_gateway.upstreams.base import TOOLS, Json, RawListing, Request, Upstream
 from labrack_gateway.upstreams.process import ENCODING, TAIL_CHARACTERS, Command
 from labrack_gateway.upstreams.replies import binary_result, read_within, text_result
 from labrack_gateway.upstreams.secrets import hide
@@ -19,7 +19,7 @@ class CommandUpstream(Upstream):
 
     async def discover_all_tools(self, principal: Principal | None) -> RawListing:
         tool = {"name": self._command.name, "description": self._description}
-        return RawListing([tool | {"inputSchema": self._arguments.schema}])
+        return RawListing({TOOLS: [tool | {"inputSchema": self._arguments.schema}]})
 
     async def call_tool(self, request: Request) -> Json:
         arguments = self._arguments.parse(request.params["arguments"])

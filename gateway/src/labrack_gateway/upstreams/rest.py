@@ -6,7 +6,7 @@ from dataclasses import replace
 from yarl import URL
 
 from labrack_gateway.principal import Principal
-from labrack_gateway.upstreams.base import Json, RawListing, Request, Upstream
+from labrack_gateway.upstreams.base import TOOLS, Json, RawListing, Request, Upstream
 from labrack_gateway.upstreams.credentials import Credentials, UpstreamHttp
 from labrack_gateway.upstreams.json_or_yaml import read_json_or_yaml
 from labrack_gateway.upstreams.openapi import operations_of
@@ -33,7 +33,7 @@ class RestUpstream(Upstream):
     async def discover_all_tools(self, principal: Principal | None) -> RawListing:
         operations, skipped = await self._load_operations(self._registration)
         self._operations = {operation.name: operation for operation in operations}
-        return RawListing([operation.tool for operation in operations], skipped=skipped)
+        return RawListing({TOOLS: [operation.tool for operation in operations]}, skipped)
 
     async def call_tool(self, request: Request) -> Json:
         operation = self._operations.get(request.params["name"])

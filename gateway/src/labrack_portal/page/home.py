@@ -3,7 +3,6 @@
 from fastapi import APIRouter
 from starlette.responses import Response
 
-from labrack_gateway.catalog.listing import TOOLS
 from labrack_gateway.routes import connections
 from labrack_gateway.routes.paths import MCP
 from labrack_portal.client_setups import setups
@@ -19,7 +18,7 @@ async def home(visitor: LoggedIn) -> Response:
     # A browser login must not be a way to get a token that outlasts it.
     token = None if gateway.settings.oidc else "YOUR_TOKEN"
     tools: dict[str, list[str]] = {}
-    for name, tool in gateway.catalog.view(visitor.user).items[TOOLS].items():
+    for name, tool in gateway.catalog.view(visitor.user).tools.items():
         tools.setdefault(tool.source.name, []).append(name)
     clients = setups(mcp_url, token)
     return visitor.show("home.html", mcp_url=mcp_url, token=token, setups=clients, tools=tools)

@@ -9,7 +9,6 @@ from anyio import to_thread
 from fastapi import APIRouter, Request
 from pydantic import BaseModel
 
-from labrack_gateway.catalog.listing import TOOLS
 from labrack_gateway.routes.dependencies import Member
 from labrack_gateway.routes.paths import MCP
 from labrack_gateway.settings import Seconds
@@ -63,7 +62,7 @@ async def open_session(
         seconds = wanted.ttl_seconds or min(WORKER_SECONDS, longest)
         if seconds > longest:
             raise InvalidInput(f"A worker token lasts at most {longest:g} s.")
-        tools = (await portal.gateway.catalog.listed_view(user)).items[TOOLS]
+        tools = (await portal.gateway.catalog.listed_view(user)).tools
         chosen = frozenset(tools if wanted.tools is None else wanted.tools)
         if unknown := sorted(chosen - tools.keys()):
             raise NotFound(f"Unknown tool {unknown[0][:100]!r}.", "Use tools from tools/list.")

@@ -13,7 +13,7 @@ from mcp_types import METHOD_NOT_FOUND
 
 from labrack_gateway.background import Background
 from labrack_gateway.principal import Principal
-from labrack_gateway.upstreams.base import Json, RawListing, Request, Upstream
+from labrack_gateway.upstreams.base import ITEM_KINDS, Json, RawListing, Request, Upstream
 from labrack_gateway.upstreams.mcp.connection import FAILURES, RETRY_SECONDS, McpConnection
 from labrack_gateway.upstreams.mcp.transport import McpTransport, NotRun
 from labrack_gateway.upstreams.secrets import hide
@@ -147,16 +147,10 @@ class McpUpstream(Upstream):
             except MCPError as error:
                 said = hide(error.message, self.secrets)
                 raise NotRun(f"{self.name} answered: {said:.200}") from None
-        listing = RawListing(
-            await pages("tools/list", "tools"),
-            await pages("prompts/list", "prompts"),
-            await pages("resources/list", "resources"),
-            await pages("resources/templates/list", "resourceTemplates"),
-            skipped,
-        )
+        definitions = {kind: await pages(kind.method, kind.key) for kind in ITEM_KINDS}
         if self.follows_changes and connection.modern:
             connection.follow_lists()
-        return listing
+        return RawListing(definitions, skipped)
 
     async def _connect(self, principal: Principal | None) -> McpConnection:
         user_id = _user_id(principal)
