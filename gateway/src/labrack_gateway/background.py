@@ -16,29 +16,24 @@ class Background:
 
     def start(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
         """Run until done, or until the gateway stops."""
-        return self._keep(work, self._tasks)
+        # A new context: the work outlives the request, and is not to be logged as its user's.
+        task = asyncio.create_task(work, context=contextvars.Context())
+        self._tasks.add(task)
+        task.add_done_callback(self._forget)
+        return task
 
     def finish(self, cleanup: Coroutine[Any, Any, None]) -> None:
         """Run something brief to its end, even if the gateway is stopping."""
-        self._keep(cleanup, self._cleanups)
+        self._cleanups.add(self.start(cleanup))
 
     async def close(self) -> None:
-        while self._tasks or self._cleanups:
-            for task in self._tasks:
+        while self._tasks:
+            for task in self._tasks - self._cleanups:
                 task.cancel()
-            await asyncio.wait(self._tasks | self._cleanups, timeout=0.1)
+            await asyncio.wait(self._tasks, timeout=0.1)
 
-    def _keep(
-        self, work: Coroutine[Any, Any, None], tasks: set[asyncio.Task[None]]
-    ) -> asyncio.Task[None]:
-        # A new context: the work outlives the request, and is not to be logged as its user's.
-        task = asyncio.create_task(work, context=contextvars.Context())
-        tasks.add(task)
-        task.add_done_callback(tasks.discard)
-        task.add_done_callback(_log_failure)
-        return task
-
-
-def _log_failure(task: asyncio.Task[None]) -> None:
-    if not task.cancelled() and (error := task.exception()):
-        log.error("Background work failed", exc_info=error)
+    def _forget(self, task: asyncio.Task[None]) -> None:
+        self._tasks.discard(task)
+        self._cleanups.discard(task)
+        if not task.cancelled() and (error := task.exception()):
+            log.error("Background work failed", exc_info=error)

@@ -102,8 +102,7 @@ class Registry:
 
     async def register(self, registration: Registration, *, replace: bool = False) -> ToolSource:
         name = registration.name
-        if name in self._fixed:
-            raise _cannot_change(self._fixed[name])
+        self._refuse_if_fixed(name)
         same_name = self._catalog.unfiltered(None).tools.get(name)
         if same_name and same_name.source.name != name:
             raise Conflict(f"{same_name.source.name} has a tool {name!r}.", "Choose another name.")
@@ -112,7 +111,7 @@ class Registry:
         text = _storable(registration, old[0].since if old else time.time())
         if replace:
             if registration.allowed_groups is not None:
-                await self._drop_rule(_rule_of(registration))
+                await self._store_cache.put(_key(_rule_of(registration)), None)
             await self._store_cache.put(f"registration/{name}", text)
         elif not await self._store_cache.add(f"registration/{name}", text):
             raise Conflict(f"{name!r} is already registered.", "Remove it, or add ?replace=true.")
@@ -123,8 +122,7 @@ class Registry:
 
     async def remove(self, name: str) -> None:
         """Its rules and users' tokens go too: the name may one day mean another service."""
-        if name in self._fixed:
-            raise _cannot_change(self._fixed[name])
+        self._refuse_if_fixed(name)
         if f"registration/{name}" not in self._store_cache.values:
             raise _unknown(name)
         await self._store_cache.put(f"registration/{name}", None)
@@ -134,18 +132,17 @@ class Registry:
             tool = stored.rule.tool or ""
             is_shared = WILDCARD.search(tool) and fnmatch.filter(others, tool)
             if stored.server == name and not is_shared:
-                await self._drop_rule(stored.rule)
+                await self._store_cache.put(_key(stored.rule), None)
         await self._factory.accounts.forget(name)
 
     async def set_rule(self, name: str, groups: list[str]) -> AclRule:
         """Say who may use an upstream, a tool, or the tools that match a glob."""
-        server: str | None
         if name in self._catalog.sources:
-            rule, server = AclRule(server=name, allowed_groups=groups), name
+            rule = AclRule(server=name, allowed_groups=groups)
         else:
-            rule, server = AclRule(tool=name, allowed_groups=groups), self._server_of(name)
-        stored = StoredRule(rule=rule, server=server)
-        await self._store_cache.put(f"rule/{_key(rule)}", stored.model_dump_json())
+            rule = AclRule(tool=name, allowed_groups=groups)
+        stored = StoredRule(rule=rule, server=rule.server or self._server_of(name))
+        await self._store_cache.put(_key(rule), stored.model_dump_json())
         return rule
 
     async def unset_rule(self, name: str) -> None:
@@ -153,7 +150,7 @@ class Registry:
         if not rules:
             raise NotFound(f"No rule for {name!r} was set through this API.")
         for rule in rules:
-            await self._drop_rule(rule)
+            await self._store_cache.put(_key(rule), None)
 
     def rules(self) -> list[AclRule]:
         """Those that were set at run time."""
@@ -184,27 +181,31 @@ class Registry:
                     found[name] = self._factory.account(registration)
         return found
 
+    def _refuse_if_fixed(self, name: str) -> None:
+        if source := self._fixed.get(name):
+            where = "built in" if source.origin == "built_in" else "set in the configuration file"
+            raise Conflict(f"{name!r} is {where}.", "Only its ACL can be changed here.")
+
     def _build(self, text: str) -> tuple[StoredRegistration, ToolSource]:
         stored = StoredRegistration.model_validate_json(text)
         return stored, self._factory.external(stored.registration, "registered")
 
     def _server_of(self, tool: str) -> str | None:
+        """The upstream that a rule for this name or glob belongs to, if one can be told."""
         if item := self._catalog.unfiltered(None).tools.get(tool):
             return item.source.name
         # Tools that are listed for each user, or not at present, are known only by their prefix.
+        is_glob = WILDCARD.search(tool)
         for source in self._catalog.sources.values():
             cache = self._catalog.cache_of(source, None)
-            is_unseen = source.per_user or (source.stem and cache and cache.listed_at is None)
-            if tool.startswith(source.stem) and (
-                is_unseen or (source.stem and WILDCARD.search(tool))
-            ):
-                return source.name if source.stem else None
-        if WILDCARD.search(tool):
+            is_unseen = cache is None or cache.listed_at is None
+            if source.stem and tool.startswith(source.stem) and (is_unseen or is_glob):
+                return source.name
+            if source.per_user and not source.stem:
+                return None  # Any name could be one of its tools.
+        if is_glob:
             return None
         raise _unknown(tool)
-
-    async def _drop_rule(self, rule: AclRule) -> None:
-        await self._store_cache.put(f"rule/{_key(rule)}", None)
 
 
 def _storable(registration: Registration, since: float) -> str:
@@ -222,15 +223,9 @@ def _rule_of(registration: Registration) -> AclRule:
 
 
 def _key(rule: AclRule) -> str:
-    return f"tool/{rule.tool}" if rule.tool else f"server/{rule.server}"
-
-
-def _cannot_change(source: ToolSource) -> Conflict:
-    where = "built in" if source.origin == "built_in" else "set in the configuration file"
-    return Conflict(f"{source.name!r} is {where}.", "Only its ACL can be changed here.")
+    return f"rule/tool/{rule.tool}" if rule.tool else f"rule/server/{rule.server}"
 
 
 def _unknown(name: str) -> NotFound:
-    return NotFound(
-        f"There is no tool or server {name[:100]!r}.", "`labrack admin list` shows them."
-    )
+    message = f"There is no tool or server {name[:100]!r}."
+    return NotFound(message, "`labrack admin list` shows them.")

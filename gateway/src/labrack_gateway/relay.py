@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping
 from contextlib import AbstractContextManager
+from copy import copy
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -50,24 +51,20 @@ class ClientRequest:
         return meta if isinstance(meta, dict) else {}
 
 
+@dataclass(frozen=True)
 class Relay:
-    def __init__(
-        self,
-        settings: GatewaySettings,
-        catalog: Catalog,
-        audit: Audit,
-        rate: RateLimit,
-        runs: RunPasses,
-    ) -> None:
-        self._settings, self._catalog, self._audit = settings, catalog, audit
-        self._rate, self._runs = rate, runs
+    settings: GatewaySettings
+    catalog: Catalog
+    audit: Audit
+    rate_limit: RateLimit
+    runs: RunPasses
 
     async def call_tool(self, incoming: ClientRequest) -> Json:
         """The tool's result. What the gateway refuses, or cannot deliver, is an error result."""
         tool = None
         try:
-            with self._recording(incoming, "tools/call") as record:
-                self._rate.charge(record.caller.user_id)
+            with self._audited(incoming, "tools/call") as record:
+                self.rate_limit.charge(record.caller.user_id)
                 tool = await self._find_tool(incoming, record)
                 record.target = tool.name
                 request = self._request(incoming, record, tool.source, {"name": tool.original})
@@ -89,15 +86,15 @@ class Relay:
             return failure(explain(error), tool)
 
     async def get_prompt(self, incoming: ClientRequest) -> Json:
-        with self._recording(incoming, "prompts/get") as record:
+        with self._audited(incoming, "prompts/get") as record:
             prompt = await self._find_prompt(incoming.principal, str(incoming.params["name"]))
             record.target = prompt.name
             return await self._forward(incoming, record, prompt.source, {"name": prompt.original})
 
     async def read_resource(self, incoming: ClientRequest) -> Json:
-        with self._recording(incoming, "resources/read") as record:
+        with self._audited(incoming, "resources/read") as record:
             uri = str(incoming.params["uri"])
-            source, original = await self._catalog.locate(incoming.principal, uri)
+            source, original = await self.catalog.locate(incoming.principal, uri)
             result = await self._forward(incoming, record, source, {"uri": original})
         for content in result.get("contents") or ():
             if isinstance(content, dict) and content.get("uri") == original:
@@ -106,12 +103,12 @@ class Relay:
 
     async def complete(self, incoming: ClientRequest) -> Json:
         reference = incoming.params["ref"]
-        with self._recording(incoming, "completion/complete") as record:
+        with self._audited(incoming, "completion/complete") as record:
             if reference["type"] == "ref/prompt":
                 prompt = await self._find_prompt(incoming.principal, reference["name"])
                 source, own = prompt.source, {"name": prompt.original}
             else:
-                source, original = await self._catalog.locate(incoming.principal, reference["uri"])
+                source, original = await self.catalog.locate(incoming.principal, reference["uri"])
                 own = {"uri": original}
             try:
                 return await self._forward(incoming, record, source, {"ref": reference | own})
@@ -120,18 +117,16 @@ class Relay:
                     raise
                 return {"completion": {"values": []}}
 
-    def _recording(
-        self, incoming: ClientRequest, action: str
-    ) -> AbstractContextManager[AuditRecord]:
-        return self._audit.recording(incoming.principal.caller, action, meta=incoming.meta)
+    def _audited(self, incoming: ClientRequest, action: str) -> AbstractContextManager[AuditRecord]:
+        return self.audit.recording(incoming.principal.caller, action, meta=incoming.meta)
 
     async def _find_prompt(self, principal: Principal, name: str) -> Item:
-        if prompt := (await self._catalog.listed_view(principal)).items[PROMPTS].get(name):
+        if prompt := (await self.catalog.listed_view(principal)).items[PROMPTS].get(name):
             return prompt
         raise MCPError(INVALID_PARAMS, f"Unknown prompt: {name:.100}")
 
     async def _find_tool(self, incoming: ClientRequest, record: AuditRecord) -> Item:
-        catalog, principal, name = self._catalog, incoming.principal, str(incoming.params["name"])
+        catalog, principal, name = self.catalog, incoming.principal, str(incoming.params["name"])
         if tool := catalog.view(principal).tools.get(name):
             return tool
         # The name may be that of a tool which the user is allowed, but which is not listed yet.
@@ -143,16 +138,14 @@ class Relay:
             and catalog.acl.permits(principal, cache.source.name, name)
         ]
         pending = [cache for cache in candidates if cache.state == "pending"]
-        await wait_for_listings(pending, self._settings.discovery.timeout_seconds)
+        await wait_for_listings(pending, self.settings.discovery.timeout_seconds)
         if tool := catalog.view(principal).tools.get(name):
             return tool
         advice = "Use a tool from tools/list."
         for cache in candidates:
             if cache.error and cache.state == "authorization_required" and cache.source.stem:
                 record.server = cache.source.name
-                raise type(cache.error)(
-                    cache.error.message, cache.error.next_step, details=cache.error.details
-                )
+                raise copy(cache.error)  # The cached one would collect every call's traceback.
             if cache.error and cache.listed_at is None:
                 advice += f" The tools of {cache.source.name} are missing: {cache.error.message}"
         if hidden := catalog.unfiltered(principal).tools.get(name):
@@ -162,7 +155,7 @@ class Relay:
     async def _forward(
         self, incoming: ClientRequest, record: AuditRecord, source: ToolSource, own: Json
     ) -> Json:
-        self._rate.charge(record.caller.user_id)
+        self.rate_limit.charge(record.caller.user_id)
         request = self._request(incoming, record, source, own)
         return await self._send(source, request, f"answer {record.action}")
 
@@ -170,18 +163,13 @@ class Relay:
         self, incoming: ClientRequest, record: AuditRecord, source: ToolSource, own: Json
     ) -> Request:
         record.server = source.name
-        params = {
-            key: incoming.params[key] for key in RELAYED_PARAMS if key in incoming.params
-        } | own
-        meta = {
-            key: value for key, value in incoming.meta.items() if not key.startswith(UNRELAYED_META)
-        }
+        params = {key: incoming.params[key] for key in RELAYED_PARAMS if key in incoming.params}
+        meta = {k: v for k, v in incoming.meta.items() if not k.startswith(UNRELAYED_META)}
         # An external tool may have an argument called `session`, with a meaning of its own.
         is_built_in = source.origin == "built_in"
         arguments = params["arguments"] = dict(params.get("arguments") or {})
-        principal = incoming.principal.in_session(
-            arguments if is_built_in else None, incoming.meta, incoming.headers
-        )
+        naming_session = arguments if is_built_in else None
+        principal = incoming.principal.in_session(naming_session, incoming.meta, incoming.headers)
         if record.action not in ("tools/call", "prompts/get"):
             del params["arguments"]
         caller = record.caller = principal.caller
@@ -193,7 +181,7 @@ class Relay:
             meta |= {SESSION_META: caller.session_id, MCP_SESSION_META: caller.mcp_session_id}
             if caller.multi_agent_session_id:
                 meta[TEAM_META] = caller.multi_agent_session_id
-        return Request(record.action, params | {"_meta": meta}, principal, incoming.client)
+        return Request(record.action, params | own | {"_meta": meta}, principal, incoming.client)
 
     async def _send_call(self, tool: Item, request: Request) -> Json:
         async def send(run_pass: RunPass | None = None) -> Json:
@@ -208,7 +196,7 @@ class Relay:
                 "Call it directly. The session's files carry data from one to the other.",
             )
         if tool.runs_code and tool.source.origin == "built_in":
-            return await self._runs.with_pass(request.principal, send)
+            return await self.runs.with_pass(request.principal, send)
         return await send()
 
     async def _send(self, source: ToolSource, request: Request, task: str) -> Json:
@@ -221,12 +209,12 @@ class Relay:
         except MCPError as error:
             raise MCPError(**hide_in(error.error.model_dump(), secrets)) from None
         except Unavailable:
-            cache = self._catalog.cache_of(source, request.principal)
+            cache = self.catalog.cache_of(source, request.principal)
             if cache and cache.state == "ready":
                 cache.refresh()  # So that its state shows the outage.
             raise
-        if len(to_json(result)) > self._settings.limits.max_result:
-            raise too_large(self._settings.limits.max_result)
+        if len(to_json(result)) > self.settings.limits.max_result:
+            raise too_large(self.settings.limits.max_result)
         if isinstance(meta := result.get("_meta"), dict):
             meta.pop(SERVER_INFO_META_KEY, None)
             if not meta:

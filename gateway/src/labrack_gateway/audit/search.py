@@ -1,9 +1,9 @@
 """Reading the audit log: the records that match a search, and totals of use. All of it blocks."""
 
 import json
-from collections import Counter, deque
+from collections import Counter, defaultdict, deque
 from collections.abc import Iterator
-from datetime import UTC, date, datetime, timedelta
+from datetime import UTC, datetime, timedelta
 from fnmatch import fnmatchcase
 from functools import lru_cache
 from pathlib import Path
@@ -81,7 +81,9 @@ def usage(folder: Path, days: int) -> Usage:
     by_tool: dict[str, Total] = {}
     by_user: dict[str, Total] = {}
     for day, of_day in by_day.items():
-        for (user_id, user, tool), sums in _sums_of(folder, day).items():
+        file = folder / f"{day}.jsonl"
+        of_file = _sum_file(file, file.stat().st_size) if file.exists() else {}
+        for (user_id, user, tool), sums in of_file.items():
             of_tool = by_tool.setdefault(tool, Total(name=tool))
             for total in (of_day, of_tool, by_user.setdefault(user_id, Total(name=user))):
                 total.calls += sums["calls"]
@@ -100,22 +102,14 @@ def latest_names(folder: Path) -> dict[str, str]:
     return {key[0]: key[1] for file in files for key in _sum_file(file, file.stat().st_size)}
 
 
-Sums = dict[tuple[str, str, str], Counter[str]]
-
-
-def _sums_of(folder: Path, day: date) -> Sums:
-    file = folder / f"{day}.jsonl"
-    return _sum_file(file, file.stat().st_size) if file.exists() else {}
-
-
 @lru_cache(2 * MAX_DAYS)
-def _sum_file(file: Path, size: int) -> Sums:
-    """A file only grows, so its size says whether it must be read again."""
-    sums: Sums = {}
+def _sum_file(file: Path, size: int) -> dict[tuple[str, str, str], Counter[str]]:
+    """By user id, user and tool. A file only grows, so its size says whether to read it again."""
+    sums = defaultdict[tuple[str, str, str], Counter[str]](Counter)
     for record in _records(file):
         if record["action"] in (TOOL_CALL, JOB_END):
             key = (record["user_id"], record["user"], record["target"] or "(unknown)")
-            total = sums.setdefault(key, Counter())
+            total = sums[key]
             total["failures"] += record["outcome"] not in SUCCESSES
             if record["action"] == TOOL_CALL:  # A job's call has been counted already.
                 total.update(calls=1, ms=record["ms"])

@@ -5,6 +5,7 @@ import logging
 import math
 import time
 from collections.abc import Callable
+from dataclasses import dataclass, field
 from typing import Literal
 
 from mcp.shared.exceptions import MCPError
@@ -30,36 +31,32 @@ LONGEST_RETRY_SECONDS = {"built_in": 1, "configured": 15, "registered": 15}
 REPEAT_SECONDS = 0.25
 
 
+@dataclass(eq=False)
 class ListingCache:
     """A failure leaves the last good listing in place."""
 
-    def __init__(
-        self,
-        source: ToolSource,
-        principal: Principal | None,
-        settings: Discovery,
-        background: Background,
-        changed: Callable[[], None],
-    ) -> None:
-        self.source, self.principal = source, principal
-        self.listing = Listing()
-        self.state: ListingState = "pending"
-        self.error: LabrackError | None = None
-        self.last_failure: tuple[float, LabrackError] | None = None
-        """With its time. Unlike `error`, it stays when the upstream is back."""
-        self.listed_at: float | None = None
-        self.created_at = time.monotonic()
-        self.due = 0.0
-        self.refreshing: asyncio.Task[None] | None = None
-        self._settings, self._background, self._changed = settings, background, changed
-        self._retry = FIRST_RETRY_SECONDS
-        self._is_stale = False
+    source: ToolSource
+    principal: Principal | None
+    settings: Discovery
+    background: Background
+    on_change: Callable[[], None]
+    listing: Listing = field(default_factory=Listing)
+    state: ListingState = "pending"
+    error: LabrackError | None = None
+    last_failure: tuple[float, LabrackError] | None = None
+    """With its time. Unlike `error`, it stays when the upstream is back."""
+    listed_at: float | None = None
+    created_at: float = field(default_factory=time.monotonic)
+    due: float = 0
+    refreshing: asyncio.Task[None] | None = None
+    _retry: float = FIRST_RETRY_SECONDS
+    _is_stale: bool = False
 
     def refresh(self) -> None:
         """List again. A refresh that is under way may have missed the change, so one follows it."""
         self._is_stale = True
         if self.refreshing is None:
-            self.refreshing = self._background.start(self._read_until_current())
+            self.refreshing = self.background.start(self._read_until_current())
 
     def refresh_if_due(self, now: float) -> None:
         if now >= self.due and self.refreshing is None:
@@ -89,7 +86,7 @@ class ListingCache:
     async def _read(self) -> None:
         source = self.source
         try:
-            with source.deadline(self.principal, "list its tools", self._settings.timeout_seconds):
+            with source.deadline(self.principal, "list its tools", self.settings.timeout_seconds):
                 raw = await source.upstream.discover_all_tools(self.principal)
             listing = await asyncio.to_thread(Listing.of, source, raw)
         except AuthorizationRequired as error:
@@ -102,11 +99,11 @@ class ListingCache:
             self.state, self.error, self.listed_at = "ready", None, time.time()
 
     def _keep(self, listing: Listing) -> None:
-        self.due = time.monotonic() + (self._settings.ttl_seconds or math.inf)
+        self.due = time.monotonic() + (self.settings.ttl_seconds or math.inf)
         self._retry = FIRST_RETRY_SECONDS
         if listing != self.listing:
             self.listing = listing
-            self._changed()
+            self.on_change()
 
     def _note_failure(self, error: Exception) -> None:
         if isinstance(error, MCPError):

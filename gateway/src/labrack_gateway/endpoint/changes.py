@@ -3,11 +3,12 @@
 import asyncio
 from collections.abc import Callable
 
+from mcp.server.subscriptions import InMemorySubscriptionBus
 from mcp.shared import subscriptions
 from mcp.shared.subscriptions import ResourceUpdated, ServerEvent
 
-from labrack_gateway.catalog.catalog import Catalog
 from labrack_gateway.principal import Principal
+from labrack_gateway.services import GatewayServices
 from labrack_gateway.upstreams.base import PROMPTS, RESOURCES, TEMPLATES, TOOLS, ItemKind
 
 EVENTS: dict[ItemKind, ServerEvent] = {
@@ -19,28 +20,17 @@ EVENTS: dict[ItemKind, ServerEvent] = {
 DEBOUNCE_SECONDS = 0.05
 
 
-class ChangeSubscriber:
-    """One client's events, in the shape of the SDK's `SubscriptionBus`."""
+class ChangeSubscriber(InMemorySubscriptionBus):
+    """One client's events."""
 
-    def __init__(self, catalog: Catalog, principal: Principal) -> None:
-        self._catalog, self._principal = catalog, principal
+    def __init__(self, gateway: GatewayServices, principal: Principal) -> None:
+        super().__init__()
         self.watches: dict[str, Callable[[], object]] = {}
         """For each watched resource, the function that stops watching it."""
-        self._seen = catalog.view(principal)
-        self._listeners: list[Callable[[ServerEvent], None]] = []
+        self._catalog, self._background = gateway.catalog, gateway.background
+        self._principal, self._seen = principal, self._catalog.view(principal)
         self._timer: asyncio.TimerHandle | None = None
-        catalog.observers.append(self._compare_soon)
-
-    def subscribe(self, listener: Callable[[ServerEvent], None]) -> Callable[[], None]:
-        self._listeners.append(listener)
-        return lambda: self._listeners.remove(listener)
-
-    async def publish(self, event: ServerEvent) -> None:
-        self.notify(event)
-
-    def notify(self, event: ServerEvent) -> None:
-        for listener in self._listeners:
-            listener(event)
+        self._catalog.observers.append(self._compare_soon)
 
     async def watch(self, principal: Principal, uri: str) -> None:
         if uri in self.watches:
@@ -49,7 +39,7 @@ class ChangeSubscriber:
 
         def updated() -> None:
             if self._catalog.acl.allows(principal.caller.groups, source.name):
-                self.notify(ResourceUpdated(uri))
+                self._background.start(self.publish(ResourceUpdated(uri)))
 
         stop = await source.upstream.watch(principal, original, updated)
         if self.watches.setdefault(uri, stop) is not stop:
@@ -69,4 +59,4 @@ class ChangeSubscriber:
     def _compare(self) -> None:
         before, self._seen, self._timer = self._seen, self._catalog.view(self._principal), None
         for event in {EVENTS[k] for k in EVENTS if before.items[k] != self._seen.items[k]}:
-            self.notify(event)
+            self._background.start(self.publish(event))

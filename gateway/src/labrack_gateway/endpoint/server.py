@@ -35,7 +35,7 @@ current_principal: ContextVar[Principal] = ContextVar("current_principal")
 class McpEndpoint(Server[Any]):
     def __init__(self, gateway: GatewayServices) -> None:
         super().__init__("labrack", version=VERSION, get_tool_input_schema=self._header_schema)
-        self._gateway, self._catalog = gateway, gateway.catalog
+        self._gateway = gateway
         handle = self.add_request_handler
         for kind in ITEM_KINDS:
             handle(kind.method, types.PaginatedRequestParams, partial(self._list, kind))
@@ -56,11 +56,11 @@ class McpEndpoint(Server[Any]):
 
     def _header_schema(self, name: str) -> Mapping[str, Any] | None:
         """The schema of a tool that repeats arguments in headers, for the SDK to compare them."""
-        tool = self._catalog.view(current_principal.get()).tools.get(name)
+        tool = self._gateway.catalog.view(current_principal.get()).tools.get(name)
         return tool.definition["inputSchema"] if tool and tool.header_map else None
 
     async def _list(self, kind: ItemKind, context: Context, _: object) -> Json:
-        view = await self._catalog.listed_view(_principal(context))
+        view = await self._gateway.catalog.listed_view(_principal(context))
         listed = {kind.key: [item.definition for item in view.items[kind].values()]}
         if _is_modern(context):
             return UNCACHED | listed
@@ -71,7 +71,7 @@ class McpEndpoint(Server[Any]):
         self, context: Context, params: types.SubscriptionsListenRequestParams
     ) -> types.SubscriptionsListenResult:
         principal, wanted = _principal(context), params.notifications
-        with closing(ChangeSubscriber(self._catalog, principal)) as subscriber:
+        with closing(ChangeSubscriber(self._gateway, principal)) as subscriber:
             for uri in (wanted.resource_subscriptions or [])[:MAX_SUBSCRIPTIONS]:
                 with suppress(MCPError):
                     await subscriber.watch(principal, uri)
@@ -90,7 +90,7 @@ class McpEndpoint(Server[Any]):
         connection = connection_of(context)
         subscriber: ChangeSubscriber | None = connection.state.get("subscriber")
         if subscriber is None:
-            subscriber = ChangeSubscriber(self._catalog, _principal(context))
+            subscriber = ChangeSubscriber(self._gateway, _principal(context))
             subscriber.subscribe(partial(self._notify, connection))
             connection.state["subscriber"] = subscriber
             connection.exit_stack.callback(subscriber.close)

@@ -67,9 +67,8 @@ class SqliteStore:
             return db  # With no write, so that it also opens on a full disk.
         if version > FORMAT:
             db.close()
-            raise Unavailable(
-                f"{self._path.name} was written by a newer labrack.", "Upgrade labrack."
-            )
+            message = f"{self._path.name} was written by a newer labrack."
+            raise Unavailable(message, "Upgrade labrack.")
         db.executescript(f"""
             BEGIN IMMEDIATE;
             CREATE TABLE IF NOT EXISTS entries (key TEXT PRIMARY KEY, value TEXT, expires REAL);

@@ -21,12 +21,7 @@ from labrack_gateway.upstreams.mcp.upstream import McpUpstream, Variant
 from labrack_gateway.upstreams.network import HttpPool
 from labrack_gateway.upstreams.oauth import OAuthAccounts, OAuthCredentials
 from labrack_gateway.upstreams.process import Command
-from labrack_gateway.upstreams.registration import (
-    HttpRegistration,
-    Registration,
-    StdioRegistration,
-    UrlRegistration,
-)
+from labrack_gateway.upstreams.registration import Registration, StdioRegistration, UrlRegistration
 from labrack_gateway.upstreams.rest import RestUpstream
 from labrack_gateway.upstreams.secrets import read_secret
 from labrack_gateway.upstreams.source import Origin, ToolSource
@@ -82,7 +77,7 @@ class UpstreamFactory:
     async def check(self, registration: Registration) -> None:
         """Refuse a registration that could never work here."""
         upstream = self._upstream(registration)
-        if isinstance(registration, StdioRegistration):
+        if registration.type == "stdio":
             program = registration.command[0]
             if "/" in program and not program.startswith("/"):
                 raise InvalidInput(
@@ -97,7 +92,7 @@ class UpstreamFactory:
             await asyncio.to_thread(check_url, registration.endpoint, allowed)
         except Unavailable as error:
             raise InvalidInput(error.message, error.next_step) from None
-        if isinstance(registration, HttpRegistration):
+        if registration.type == "http":
             try:
                 async with asyncio.timeout(self._settings.discovery.timeout_seconds):
                     await upstream.discover_all_tools(None)
@@ -105,12 +100,12 @@ class UpstreamFactory:
                 raise InvalidInput("The OpenAPI document cannot be fetched.") from None
 
     def account(self, registration: UrlRegistration) -> OAuthCredentials:
-        resource = registration.resource if isinstance(registration, HttpRegistration) else None
+        resource = registration.resource if registration.type == "http" else None
         url = (resource or registration.endpoint).partition("{")[0]
         return OAuthCredentials(self.accounts, registration.name, url)
 
     def _upstream(self, registration: Registration) -> Upstream:
-        if isinstance(registration, StdioRegistration):
+        if registration.type == "stdio":
             upstream, variables = self._over_stdio(registration), list(registration.env.values())
         else:
             upstream = self._over_http(registration)
@@ -120,7 +115,7 @@ class UpstreamFactory:
 
     def _over_http(self, registration: UrlRegistration) -> Upstream:
         http = self._http(registration)
-        if isinstance(registration, HttpRegistration):
+        if registration.type == "http":
             return RestUpstream(registration, http)
         streamable = partial(StreamableTransport, http, registration.endpoint, self._background)
         sse = partial(SseTransport, http, registration.endpoint, self._background)

@@ -2,7 +2,8 @@
 
 from collections.abc import AsyncIterator, Iterator
 from contextlib import contextmanager
-from functools import cached_property
+from dataclasses import dataclass
+from functools import cached_property, partial
 from typing import Literal
 
 import aiohttp
@@ -27,23 +28,19 @@ STATES: dict[str, AccountState] = {
 }
 
 
+@dataclass
 class OAuthAccounts:
     """Users' accounts at all upstreams. The MCP SDK does the discovery, login and refreshing."""
 
-    def __init__(self, vault: Vault, pool: HttpPool, public_url: str) -> None:
-        self.vault, self.public_url = vault, public_url
-        self._pool = pool
+    vault: Vault
+    pool: HttpPool
+    public_url: str
 
     @cached_property
     def app(self) -> oauth.OAuthApp:
-        return oauth.OAuthApp(
-            "labrack",
-            store=TokenStore(self.vault),
-            redirect_uri=self.public_url + CALLBACK,
-            http_client_factory=lambda: httpx2.AsyncClient(
-                transport=GuardedTransport(self._pool), trust_env=False
-            ),
-        )
+        client = partial(httpx2.AsyncClient, transport=GuardedTransport(self.pool), trust_env=False)
+        store, url = TokenStore(self.vault), self.public_url + CALLBACK
+        return oauth.OAuthApp("labrack", store=store, redirect_uri=url, http_client_factory=client)
 
     async def finish(self, callback_url: str, user_id: str, browser: str) -> str:
         """Store the tokens that a callback brings, and return their upstream's name."""
@@ -206,9 +203,8 @@ def _translate_errors(name: str) -> Iterator[None]:
     except oauth.AuthorizationFailedError as error:
         is_refused = error.reason in ("wrong_user", "wrong_session", "access_denied")
         kind = Forbidden if is_refused else InvalidInput
-        raise kind(
-            f"The account was not connected: {error}.", "Open your own link again."
-        ) from None
+        message = f"The account was not connected: {error}."
+        raise kind(message, "Open your own link again.") from None
     except oauth.PreRegistrationRequiredError:
         raise Unavailable(
             f"{name}'s authorization server does not let clients register themselves.",

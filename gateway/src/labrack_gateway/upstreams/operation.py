@@ -21,7 +21,7 @@ Location = Literal["path", "query", "header", "field", "body"]
 
 @dataclass(frozen=True)
 class Place:
-    """Location in a request an argument goes."""
+    """Where in a request an argument goes."""
 
     where: Location
     name: str
@@ -133,9 +133,8 @@ def _encode_body(body: Any, fields: Mapping[Place, Any], media_type: str) -> byt
     if media_type.startswith(FORM) and not isinstance(body, str):
         if isinstance(body, dict):
             fields = {Place("field", name): value for name, value in body.items()}
-        return urlencode(
-            [p for place, v in fields.items() for p in _query_pairs(place, v)]
-        ).encode()
+        pairs = [pair for place, value in fields.items() for pair in _query_pairs(place, value)]
+        return urlencode(pairs).encode()
     if body is None:
         body = {place.name: v for place, v in fields.items()} if "json" in media_type else ""
     return body.encode() if isinstance(body, str) and "json" not in media_type else to_json(body)

@@ -51,7 +51,7 @@ class BaseRegistration(Section):
         return False
 
 
-class UrlRegistration(BaseRegistration):
+class RemoteRegistration(BaseRegistration):
     endpoint: Url
     api_key: ApiKey | None = None
     headers: dict[HeaderName, HeaderValue] = {}
@@ -70,13 +70,13 @@ class UrlRegistration(BaseRegistration):
         return self
 
 
-class McpRegistration(UrlRegistration):
+class McpRegistration(RemoteRegistration):
     """An MCP server over Streamable HTTP or SSE, of either protocol era."""
 
     type: Literal["mcp"]
 
 
-class HttpRegistration(UrlRegistration):
+class HttpRegistration(RemoteRegistration):
     """A REST endpoint or webhook as one tool, or each operation of an OpenAPI document as one."""
 
     type: Literal["http"]
@@ -145,6 +145,5 @@ class StdioRegistration(BaseRegistration):
 
 
 TYPES = ("mcp", "http", "stdio")
-Registration = Annotated[
-    McpRegistration | HttpRegistration | StdioRegistration, Field(discriminator="type")
-]
+UrlRegistration = McpRegistration | HttpRegistration
+Registration = Annotated[UrlRegistration | StdioRegistration, Field(discriminator="type")]

@@ -178,10 +178,9 @@ class McpUpstream(Upstream):
                         await connection.handshake()
             except BaseException as error:
                 connection.close()
-                another_may_work = isinstance(error, NotRun | MCPError | TimeoutError) or (
-                    isinstance(error, Unavailable) and variant.modern and not is_known
-                )
-                if not another_may_work:
+                # An older server may fail in any way at a handshake that it does not know.
+                mismatch = Unavailable if variant.modern and not is_known else NotRun
+                if not isinstance(error, (mismatch, MCPError, TimeoutError)):
                     raise
                 failures.append(error)
             else:
