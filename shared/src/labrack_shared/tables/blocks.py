@@ -28,10 +28,6 @@ class Block:
         return len(self.header) or max(len(row.cells) for row in self.rows)
 
     @property
-    def is_plate(self) -> bool:
-        return is_plate_header(Row(self.line, self.header, len(self.header)))
-
-    @property
     def is_metadata(self) -> bool:
         """Whether it reads as names with their values, like an instrument's settings."""
         if sum(map(bool, self.header)) > 2 or any(row.filled > 2 for row in self.rows):
@@ -53,7 +49,7 @@ def build_block(above: list[Row], header: Row | None, rows: list[Row]) -> Block:
     if header is None:
         block.notes.append(f"Line {block.line} is read as data; header_row={block.line} if not.")
         return block
-    if any(map(is_value, header.cells)) and not is_plate_header(header):
+    if any(map(is_value, header.cells)) and not is_plate_header(header.cells):
         block.notes.append(f"Line {block.line} is read as the header; header_row=0 if it is data.")
     if re.match(r"#\s*\w", block.header[0]) and not block.header[0].startswith("# of"):
         block.header[0] = block.header[0].lstrip("# ")
@@ -74,12 +70,11 @@ def build_block(above: list[Row], header: Row | None, rows: list[Row]) -> Block:
 
 def _widen_header(block: Block, header: Row) -> None:
     rows, width = block.rows, len(block.header)
-    longer = sum(len(row.cells) > width for row in rows)
-    if longer and all(row.fields == header.fields + 1 for row in rows) and header.fields == width:
+    used = max((len(row.cells) for row in rows), default=0)
+    if used > width == header.fields and all(row.fields == width + 1 for row in rows):
         block.header.insert(0, "row_name")
         block.notes.append("The header is one name short, as R writes it: column 1 is row_name.")
-    elif longer:
-        used = max(len(row.cells) for row in rows)
+    elif used > width:
         block.header += [""] * (min(used, header.fields) - width)
 
 
@@ -99,14 +94,13 @@ def _drop_footer(block: Block) -> None:
         block.notes.append(omission_note(rows[end:], "below the table"))
         del rows[end:]
     if summaries := [row.line for row in rows if is_summary(row)]:
-        others = f", like {len(summaries) - 1} more" if summaries[1:] else ""
-        block.notes.append(
-            f"Line {summaries[0]} may be a summary row{others}, but is read as data."
-        )
+        first, *others = summaries
+        like = f", like {len(others)} more" if others else ""
+        block.notes.append(f"Line {first} may be a summary row{like}, but is read as data.")
     # Exports that were joined end to end each bring their header.
-    if repeats := [row for row in rows if row.cells == block.header]:
-        block.notes.append(f"Left out {len(repeats)} repeats of the header.")
-        block.rows = [row for row in rows if row.cells != block.header]
+    block.rows = [row for row in rows if row.cells != block.header]
+    if repeats := len(rows) - len(block.rows):
+        block.notes.append(f"Left out {repeats} repeats of the header.")
 
 
 def _drop_comments(block: Block) -> None:

@@ -1,24 +1,19 @@
-"""Names and types for columns of text, from the shapes of their values."""
+"""SQL that names and types columns of text, by the shapes of their values."""
 
 import re
 import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from labrack_shared.tables.values import (
-    COMMA,
-    GROUP_SPACE,
-    NUMBERS,
-    POINT,
-    SHAPES,
-    identifier,
-    literal,
-)
+from labrack_shared.tables.values import COMMA, GROUP_SPACE, NUMBERS, POINT, SHAPES
 
 ISO = frozenset({"date", "timestamp"})
 # A column's name and one of its values, where dates were saved as Excel's day numbers.
 EXCEL_DATE = re.compile(r"(?i)(.*[ _])?dat(e|um)\b.* [345]\d{4}")
 UNEXPECTED = "a value unlike those at the start of the file"
+
+Typed = tuple[str | None, str | None]
+"""A column's SQL expression, or None to keep it as text, and a note for the user."""
 
 
 @dataclass
@@ -34,18 +29,32 @@ class Column:
     def shapes(self) -> set[str]:
         return set(self.counts) - {"missing"}
 
+    @property
+    def marks(self) -> set[str]:
+        return {mark for name, mark in (("point", "."), ("comma", ",")) if name in self.counts}
+
     def example(self, shapes: set[str] | frozenset[str]) -> str:
         return repr(self.examples[min(self.shapes & shapes)])
 
 
 @dataclass(frozen=True)
 class DecimalHints:
-    """What is known of a table's decimal mark before its numbers are seen."""
+    """What is known of the decimal mark in a table as a whole."""
 
     given: str | None
     """The `decimal` argument."""
     delimiter: str | None
     """None for a workbook, whose numbers always come with points."""
+    seen: set[str]
+    """The marks that some column is sure of."""
+
+
+def literal(text: str) -> str:
+    return "'" + text.replace("'", "''") + "'"
+
+
+def identifier(name: str) -> str:
+    return '"' + name.replace('"', '""') + '"'
 
 
 def column_names(header: Sequence[str], width: int, is_plate: bool) -> list[str]:
@@ -79,27 +88,25 @@ def shapes_query(source: str, width: int) -> str:
 
 
 def typed_columns(
-    columns: Sequence[Column], hints: DecimalHints, sampled: bool
+    columns: Sequence[Column], decimal: str | None, delimiter: str | None, sampled: bool
 ) -> tuple[list[str], list[str]]:
     """A SQL expression for each column, and notes.
 
     Where the shapes were only `sampled`, a value of another shape raises `UNEXPECTED`.
     """
-    numeric = [column for column in columns if column.shapes <= NUMBERS]
-    seen = {mark for column in numeric for mark in _decimal_marks(column)}
+    seen = {mark for column in columns if column.shapes <= NUMBERS for mark in column.marks}
+    hints = DecimalHints(decimal, delimiter, seen)
     expressions = []
     notes: dict[str, list[str]] = {}
     for at, column in enumerate(columns):
-        cell = f"trim(c{at})"
-        value, note = _typed_sql(cell, column, seen, hints)
+        value, note = _typed_sql(f"trim(c{at})", column, hints)
         if value is None:
             value = _text_sql(f"c{at}")
             if sampled and not column.shapes:
                 value = _with_shape_check(at, value, set())
         elif sampled:
-            value = _with_fast_path(
-                f"c{at}", _with_shape_check(at, value, column.shapes), column.shapes
-            )
+            checked = _with_shape_check(at, value, column.shapes)
+            value = _with_fast_path(f"c{at}", checked, column.shapes)
         expressions.append(f"{value} AS {identifier(column.name)}")
         if note:
             notes.setdefault(note, []).append(column.name)
@@ -134,22 +141,12 @@ def _with_shape_check(at: int, value: str, shapes: set[str]) -> str:
     allowed = shapes | {"missing"}
     if shapes & {"point", "comma"}:
         allowed |= {"whole", "real", "infinite"}
-    patterns = [SHAPES[name] for name in sorted(allowed)]
-    pattern = literal(f" *(?:{'|'.join(patterns)})? *")
-    return (
-        f"CASE WHEN NOT regexp_full_match(c{at}, {pattern}) THEN error('{UNEXPECTED}') "
-        f"ELSE {value} END"
-    )
+    patterns = "|".join(SHAPES[name] for name in sorted(allowed))
+    fits = f"regexp_full_match(c{at}, {literal(f' *(?:{patterns})? *')})"
+    return f"CASE WHEN NOT {fits} THEN error('{UNEXPECTED}') ELSE {value} END"
 
 
-def _decimal_marks(column: Column) -> set[str]:
-    return {mark for name, mark in (("point", "."), ("comma", ",")) if name in column.counts}
-
-
-def _typed_sql(
-    cell: str, column: Column, seen: set[str], hints: DecimalHints
-) -> tuple[str | None, str | None]:
-    """The expression, or None for text, and what the user should know."""
+def _typed_sql(cell: str, column: Column, hints: DecimalHints) -> Typed:
     shapes = column.shapes
     if not shapes or shapes == {"infinite"}:
         return None, None
@@ -162,7 +159,7 @@ def _typed_sql(
         example = column.example(shapes)
         return None, f"kept as text, since {example} may be a name. ::DOUBLE makes it a number."
     if shapes <= NUMBERS:
-        return _number_sql(cell, column, seen, hints)
+        return _number_sql(cell, column, hints)
     if shapes == {"boolean"}:
         return f"TRY_CAST({cell} AS BOOLEAN)", None
     if shapes <= ISO:
@@ -189,10 +186,8 @@ def _typed_sql(
     return None, None
 
 
-def _number_sql(
-    cell: str, column: Column, seen: set[str], hints: DecimalHints
-) -> tuple[str | None, str | None]:
-    mark, note = _decimal_mark(column, seen, hints)
+def _number_sql(cell: str, column: Column, hints: DecimalHints) -> Typed:
+    mark, note = _decimal_mark(column, hints)
     if mark is None:
         example = column.example(POINT | COMMA)
         return None, f'kept as text, since {example} is ambiguous here. Pass decimal="." or ",".'
@@ -204,11 +199,9 @@ def _number_sql(
     return f"nullif({value}, 'NaN'::DOUBLE)" if may_be_nan else value, note
 
 
-def _decimal_mark(
-    column: Column, seen: set[str], hints: DecimalHints
-) -> tuple[str | None, str | None]:
-    """The mark (None if ambiguous) and a note. `seen` has the marks that the table is sure of."""
-    shapes, own = column.shapes, _decimal_marks(column)
+def _decimal_mark(column: Column, hints: DecimalHints) -> tuple[str | None, str | None]:
+    """The mark (None if ambiguous) and a note."""
+    shapes, own, seen = column.shapes, column.marks, hints.seen
     if not shapes & (POINT | COMMA):
         return ".", None
     if len(own) > 1 or (hints.delimiter is None and shapes & POINT and "," in own):

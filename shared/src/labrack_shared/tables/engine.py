@@ -8,9 +8,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from labrack_shared.errors import ExecutionFailed, Forbidden, InvalidInput, LimitExceeded
-from labrack_shared.tables.columns import Column, shapes_query, typed_columns
+from labrack_shared.tables.columns import Column, identifier, literal, shapes_query, typed_columns
 from labrack_shared.tables.source import ReadMode, Source, TableSelection, Thresholds
-from labrack_shared.tables.values import identifier, literal
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
@@ -26,7 +25,7 @@ class Engine:
     def __init__(
         self, request: dict[str, Any], preview: bool = False, sizes: Thresholds = THRESHOLDS
     ) -> None:
-        self._limits, self._sizes = request["limits"], sizes
+        self._limits = request["limits"]
         self.sources: dict[str, Source] = {}
         disk_left = self._limits["disk"]
         for name, (file, options) in request["sources"].items():
@@ -74,7 +73,6 @@ class Engine:
                 f"The result is over {self._limits['disk'] // 10**6} MB, the limit.",
                 "Select fewer rows or columns.",
             ) from None
-        in_place = [source for source in self.sources.values() if source.is_in_place]
         for source in self.sources.values():
             if not re.search(rf"\b{re.escape(source.scanned.name)}\b", message):
                 continue
@@ -84,6 +82,7 @@ class Engine:
             cause = cause.replace(source.scanned.name, source.path)
             raise InvalidInput(f"{source.path} cannot be read. {cause}") from None
         is_misspelt = re.search("not found|does not exist|Parser Error", message)
+        in_place = any(source.is_in_place for source in self.sources.values())
         if in_place and mode == ReadMode.SAMPLED and not is_misspelt:
             return ReadMode.FULL_SCAN
         tables = ", ".join(map(identifier, self.sources))
@@ -119,28 +118,27 @@ class Engine:
             SET enable_external_access = false;
             SET lock_configuration = true""")
         for name, source in self.sources.items():
-            select = self._typed_select(database, source, scans[name], mode)
+            sampled = source.is_in_place and mode == ReadMode.SAMPLED
+            select = _typed_select(database, source, scans[name], sampled)
             database.execute(f"CREATE VIEW {identifier(name)} AS {select}")
         return database
 
-    def _typed_select(
-        self, database: "DuckDBPyConnection", source: Source, scan: str, mode: ReadMode
-    ) -> str:
-        if source.is_parquet:
-            return f"FROM {scan}"
-        columns = [Column(name) for name in source.names]
-        sampled = source.is_in_place and mode == ReadMode.SAMPLED
-        sample_rows = max(100, self._sizes.sample_cells // len(columns))
-        seen = f"(FROM {scan} LIMIT {sample_rows})" if sampled else scan
-        found = database.execute(shapes_query(seen, len(columns))).fetchall()
-        for at, shape, count, example, casts in found:
-            column = columns[at]
-            column.counts[shape], column.examples[shape] = count, example
-            # Rows that were not seen may hold thousands separators.
-            column.is_castable &= not sampled and (casts or shape == "missing")
-        expressions, notes = typed_columns(columns, source.hints, sampled)
-        source.notes += notes
-        return f"SELECT {', '.join(expressions)} FROM {scan}"
+
+def _typed_select(database: "DuckDBPyConnection", source: Source, scan: str, sampled: bool) -> str:
+    if source.is_parquet:
+        return f"FROM {scan}"
+    columns = [Column(name) for name in source.names]
+    sample_rows = max(100, source.thresholds.sample_cells // len(columns))
+    seen = f"(FROM {scan} LIMIT {sample_rows})" if sampled else scan
+    found = database.execute(shapes_query(seen, len(columns))).fetchall()
+    for at, shape, count, example, casts in found:
+        column = columns[at]
+        column.counts[shape], column.examples[shape] = count, example
+        # Rows that were not seen may hold thousands separators.
+        column.is_castable &= not sampled and (casts or shape == "missing")
+    expressions, notes = typed_columns(columns, source.selection.decimal, source.delimiter, sampled)
+    source.notes += notes
+    return f"SELECT {', '.join(expressions)} FROM {scan}"
 
 
 def export(request: dict[str, Any], target: str) -> list[str]:

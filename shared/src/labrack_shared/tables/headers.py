@@ -35,10 +35,16 @@ def resembles(row: Row, others: Sequence[Row]) -> bool:
     return bool(row.cells[0]) and re.sub(r"\d+", "0", row.cells[0]) in masks
 
 
-def is_plate_header(row: Row) -> bool:
-    names = row.cells[1:7]
+def is_plate_header(cells: list[str]) -> bool:
+    names = cells[1:7]
     counts_up = [rough_number(name) for name in names] == [1, 2, 3, 4, 5, 6][: len(names)]
-    return len(names) >= 3 and counts_up and row.cells[0] in ("", "<>")
+    return len(names) >= 3 and counts_up and cells[0] in ("", "<>")
+
+
+def is_header(row: Row, below: Sequence[Row], at_least: int = 1) -> bool:
+    """Whether it can only be a header: a plate's, or names alone with numbers under them."""
+    only_names = not any(map(is_value, row.cells))
+    return is_plate_header(row.cells) or (only_names and labels_numbers(row.cells, below, at_least))
 
 
 def is_data(row: Row, below: Sequence[Row]) -> bool:

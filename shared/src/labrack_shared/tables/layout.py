@@ -2,13 +2,14 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from itertools import groupby
+from itertools import chain, groupby
 
 from labrack_shared.tables.blocks import COMMENT, Block, build_block, comments_note, omission_note
 from labrack_shared.tables.headers import (
     LOOK_AHEAD,
     holds_values,
     is_data,
+    is_header,
     is_plate_header,
     is_units,
     labels_numbers,
@@ -47,29 +48,26 @@ def find_blocks(rows: Sequence[Row], header_row: int | None = None) -> list[Bloc
 
 def _split_runs(rows: Sequence[Row]) -> Iterator[list[Row]]:
     """Runs of consecutive rows. An empty row, or a title with a header under it, ends a run."""
-    for has_cells, group in groupby(rows, lambda row: bool(row.cells)):
-        run, start = list(group), 0
-        for at in range(2, len(run) - 2) if has_cells else ():
+    groups = groupby(rows, lambda row: bool(row.cells))
+    for run in (list(group) for has_cells, group in groups if has_cells):
+        start = 0
+        for at in range(2, len(run) - 2):
             if len(run[at].cells) == 1 and _is_new_title(run, at):
                 yield run[start:at]
                 start = at
-        if has_cells:
-            yield run[start:]
+        yield run[start:]
 
 
 def _is_new_title(run: list[Row], at: int) -> bool:
-    before, header, below = run[at - 1], run[at + 1], run[at + 2 : at + 2 + LOOK_AHEAD]
-    if before.filled < 2 or not any(map(is_value, before.cells)) or header.filled < 2:
-        return False
-    return is_plate_header(header) or (
-        not any(map(is_value, header.cells)) and labels_numbers(header.cells, below[:2], 2)
-    )
+    before, header, below = run[at - 1], run[at + 1], run[at + 2 : at + 4]
+    ends_data = before.filled > 1 and any(map(is_value, before.cells))
+    return ends_data and header.filled > 1 and is_header(header, below, at_least=2)
 
 
 def _one_column_blocks(runs: list[list[Row]], header_row: int | None) -> list[Block]:
     rows: list[Row] = []
     comments: list[Row] = []
-    for row in (row for run in runs for row in run):
+    for row in chain.from_iterable(runs):
         # Under the name, #N/A and #FF0000 are values.
         is_above = not rows and not header_row and row.cells[0].startswith("#")
         (comments if is_above or COMMENT.match(row.cells[0]) else rows).append(row)
@@ -99,22 +97,22 @@ def _column_block(runs: list[list[Row]], rows: list[Row], header_row: int | None
 
 def _continues(block: Block, run: list[Row]) -> bool:
     """Whether rows after an empty one are more of the same table."""
-    first = run[0]
-    if first.cells == block.header or is_plate_header(first) or len(first.cells) > block.width:
+    first, cells = run[0], run[0].cells
+    if cells == block.header or is_plate_header(cells) or len(cells) > block.width:
         return False
     if not block.rows:
         return first.filled > 1 and is_data(first, run[1:])
     known = block.rows[-LOOK_AHEAD:]
     if first.filled == 1:
         lone = len(run) == 1 or not any(map(is_word, run[1].cells[1:]))
-        is_title = len(run) > 1 and is_plate_header(run[1])
+        is_title = len(run) > 1 and is_plate_header(run[1].cells)
         return lone and first.fields > 1 and resembles(first, known) and not is_title
-    if labels_numbers(first.cells, run[1:]) and not any(map(is_value, first.cells)):
+    if is_header(first, run[1:]):
         return False
     valued = [column for column in range(block.width) if holds_values(known, column)]
     if valued and any(is_value(first.cell(column)) for column in valued):
         return not block.is_metadata or max(row.filled for row in run) <= 2
-    return not labels_numbers(first.cells, known) and first.fields == known[-1].fields
+    return not labels_numbers(cells, known) and first.fields == known[-1].fields
 
 
 def _run_block(above: list[Row], run: list[Row], no_header: bool) -> Block:
@@ -122,16 +120,12 @@ def _run_block(above: list[Row], run: list[Row], no_header: bool) -> Block:
         start = next(at for at, row in enumerate(run) if row.filled == 2)
         return build_block(above + run[:start], None, run[start:])
     start = _table_start(run)
-    first, rest = run[start], run[start + 1 :]
-    before = run[start - 1] if start else None
-    above = above + run[:start]
-    if no_header:
-        return build_block(above, None, run[start:])
-    if before and _is_header_of(before, first, rest):
-        return build_block(above[:-1], before, run[start:])
-    if is_data(first, rest):
-        return build_block(above, None, run[start:])
-    return build_block(above, first, rest)
+    above, rows = above + run[:start], run[start:]
+    if start and not no_header and _is_header_of(above[-1], rows[0], rows[1:]):
+        return build_block(above[:-1], above[-1], rows)
+    if no_header or is_data(rows[0], rows[1:]):
+        return build_block(above, None, rows)
+    return build_block(above, rows[0], rows[1:])
 
 
 def _is_settings(run: list[Row]) -> bool:
@@ -167,13 +161,11 @@ def _table_start(run: list[Row]) -> int:
 
 def _stands_above_header(run: list[Row], at: int) -> bool:
     row, under, rest = run[at], run[at + 1], run[at + 2 : at + 2 + LOOK_AHEAD]
-    is_header = is_plate_header(under) or (
-        labels_numbers(under.cells, rest) and not any(map(is_value, under.cells))
-    )
+    has_header = is_header(under, rest)
     if row.filled == 1 or REMARK.match(row.cells[0]):
-        return is_header or under.filled == 1 or bool(REMARK.match(under.cells[0]))
+        return has_header or under.filled == 1 or bool(REMARK.match(under.cells[0]))
     grouped = row.filled < under.filled or len(set(row.cells)) < len(row.cells)
-    return is_header and grouped and not is_units(under, rest) and not resembles(under, rest)
+    return has_header and grouped and not is_units(under, rest) and not resembles(under, rest)
 
 
 def _after_settings(run: list[Row], start: int) -> int:
@@ -183,15 +175,15 @@ def _after_settings(run: list[Row], start: int) -> int:
         if row.filled > 2 or is_value(row.cells[0]):
             break
         below = run[at + 1 : at + 1 + LOOK_AHEAD]
-        is_header = row.filled == 2 and labels_numbers(row.cells, below, 2)
-        if is_header and (at > start + 1 or not is_units(row, below)):
+        has_names = row.filled == 2 and labels_numbers(row.cells, below, 2)
+        if has_names and (at > start + 1 or not is_units(row, below)):
             return at
     return start
 
 
 def _is_header_of(before: Row, first: Row, rest: list[Row]) -> bool:
     """Whether the row above the table's widest is its header: R's short one, or `#CHROM`."""
-    if labels_numbers(first.cells, rest) or is_plate_header(first):
+    if labels_numbers(first.cells, rest) or is_plate_header(first.cells):
         return False
     looks_like_data = is_data(first, rest) or not any(map(is_word, first.cells[1:]))
     if before.cells[0].startswith("#"):

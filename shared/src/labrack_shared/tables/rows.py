@@ -5,7 +5,6 @@ import re
 import zipfile
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -14,6 +13,7 @@ from labrack_shared.errors import InvalidInput
 from labrack_shared.tables.delimiters import DELIMITERS, EXCEL_HINT, guess_delimiter
 
 MAX_CELL = 2_000_000
+TAIL_BYTES = 200_000
 # How instruments stop Excel from dropping an identifier's zeros.
 EXCEL_TEXT = re.compile(r'="(.*)"')
 
@@ -33,8 +33,7 @@ class Row(NamedTuple):
         return self.cells[column] if column < len(self.cells) else ""
 
 
-@dataclass(frozen=True)
-class Dialect:
+class Dialect(NamedTuple):
     delimiter: str
     quoted: bool = True
 
@@ -46,10 +45,8 @@ def text_rows(lines: Sequence[str], name: str, whole: bool = True) -> tuple[list
     candidates = DELIMITERS if name.lower().endswith(".csv") else f"{DELIMITERS} "
     delimiter = hint[1] if hint else guess_delimiter(lines, candidates)
     # A comment's quotes need not pair up.
-    for number, line in enumerate(lines):
-        if not line.startswith("#"):
-            lines = [*(line.replace('"', "") for line in lines[:number]), *lines[number:]]
-            break
+    start = next((at for at, line in enumerate(lines) if not line.startswith("#")), 0)
+    lines = [*(line.replace('"', "") for line in lines[:start]), *lines[start:]]
     rows: list[Row] = []
     reader = _reader(lines, Dialect(delimiter), strict=True)
     line_number = 1
@@ -70,8 +67,12 @@ def text_rows(lines: Sequence[str], name: str, whole: bool = True) -> tuple[list
     return rows[1:] if hint else rows, Dialect(delimiter)
 
 
-def split_line(line: str, dialect: Dialect) -> Row:
-    return _row(0, next(_reader([line], dialect), []))
+def last_row(file: Path, dialect: Dialect) -> Row:
+    """The last row of a UTF-8 file, read from its end."""
+    with file.open("rb") as content:
+        content.seek(max(0, file.stat().st_size - TAIL_BYTES))
+        lines = content.read().decode(errors="replace").strip().splitlines()
+    return _row(0, next(_reader(lines[-1:], dialect), []))
 
 
 class Workbook:

@@ -13,15 +13,14 @@ from typing import Any, BinaryIO, Literal, TextIO
 
 from labrack_shared.errors import InvalidInput, LimitExceeded, NotFound
 from labrack_shared.tables.blocks import Block
-from labrack_shared.tables.columns import DecimalHints, column_names
+from labrack_shared.tables.columns import column_names, literal
 from labrack_shared.tables.footers import may_be_summary
+from labrack_shared.tables.headers import is_plate_header
 from labrack_shared.tables.layout import find_blocks
-from labrack_shared.tables.rows import MAX_CELL, Dialect, Row, Workbook, split_line, text_rows
-from labrack_shared.tables.values import literal
+from labrack_shared.tables.rows import MAX_CELL, Dialect, Row, Workbook, last_row, text_rows
 from labrack_shared.text import SAMPLE_BYTES, encoding_of, read_text, unzipped
 
 HEAD_LINES = 3000
-TAIL_BYTES = 200_000
 MAX_COLUMNS = 20_000
 WORKBOOK_STARTS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 
@@ -65,7 +64,7 @@ class Source:
     ) -> None:
         """In a `preview`, a file of several tables gives its first rather than an error."""
         self.selection, self._file, self._preview = selection, file, preview
-        self._disk_left, self._thresholds = disk, sizes
+        self._disk_left, self.thresholds = disk, sizes
         self.path = selection.path
         self.sheets: list[str] = []
         self.sheet: str | None = None
@@ -76,7 +75,7 @@ class Source:
         self.unzipped_bytes = 0
         self.is_in_place = False
         """Whether DuckDB reads the file itself, of which Python has read only the start."""
-        self.hints = DecimalHints(selection.decimal, None)
+        self.delimiter: str | None = None
         with file.open("rb") as raw:
             if (content := unzipped(raw)) is not raw:
                 self._unzip(content)
@@ -97,18 +96,19 @@ class Source:
             raise InvalidInput(f"{self.path} has no sheets.", "Leave `sheet` out.")
         if self.is_parquet:
             return f"read_parquet({literal(self._file.name)})"
-        is_large = self._size > self._thresholds.small_bytes
+        is_large = self._size > self.thresholds.small_bytes
         if is_large and mode < ReadMode.ROW_BY_ROW and (sql := self._scan_in_place()):
             return sql
         if not self._fits_row_by_row:
             raise LimitExceeded(
                 f"{self.path} is not one regular table, as a file over "
-                f"{self._thresholds.irregular_bytes // 10**6} MB must be.",
+                f"{self.thresholds.irregular_bytes // 10**6} MB must be.",
                 "Pass header_row, or split the file with run_python.",
             )
+        self.notes = []  # Those of an attempt in place.
         with self._open_text() as text:
             rows, dialect = text_rows(text.readlines() if self._size else [], self.path)
-        self.hints = DecimalHints(self.selection.decimal, dialect.delimiter)
+        self.delimiter = dialect.delimiter
         return self._scan_clean_copy(self._choose(self._find_blocks(rows)))
 
     @property
@@ -179,14 +179,12 @@ class Source:
         if not blocks:
             where = f"Sheet {self.sheet!r} of {path}" if self.selection.sheet else path
             raise InvalidInput(f"{where} is empty.", "Check that it was saved whole.")
-        numbers = range(1, len(blocks) + 1)
         tables = self._candidates(blocks)
-        if wanted is not None and wanted not in numbers:
+        if wanted is not None and not 1 <= wanted <= len(blocks):
             raise NotFound(f"{path} has no block {wanted}.", f"It has 1 to {len(blocks)}.")
         if wanted is None and len(tables) > 1 and not self._preview:
-            shown = "; ".join(
-                f"{n}: {blocks[n - 1].title or f'line {blocks[n - 1].line}'}" for n in tables[:12]
-            )
+            titles = [block.title or f"line {block.line}" for block in blocks]
+            shown = "; ".join(f"{number}: {titles[number - 1]}" for number in tables[:12])
             raise InvalidInput(
                 f"{path} holds {len(tables)} tables ({shown}).",
                 "Choose one with `block`; table_preview lists them all.",
@@ -200,19 +198,15 @@ class Source:
                 f"{path} has {block.width} columns; the limit is {MAX_COLUMNS}.", "Use run_python."
             )
         self.notes += block.notes
-        self.names = column_names(block.header, block.width, block.is_plate)
         return block
 
     def _scan_clean_copy(self, block: Block) -> str:
         width = block.width
         # Columns with neither a name nor a value are margins.
-        kept = [
-            at
-            for at in range(width)
-            if (block.header and block.header[at]) or any(row.cell(at) for row in block.rows)
-        ]
+        rows = [Row(block.line, block.header, width), *block.rows]
+        kept = [at for at in range(width) if any(row.cell(at) for row in rows)]
         header = [block.header[at] for at in kept] if block.header else []
-        self.names = column_names(header, len(kept), block.is_plate)
+        self.names = column_names(header, len(kept), is_plate_header(block.header))
         if short := [row.line for row in block.rows if row.fields < width]:
             self.notes.append(
                 f"{len(short)} rows, the first at line {short[0]}, end early; NULL fills them."
@@ -233,9 +227,9 @@ class Source:
     def _scan_in_place(self) -> str | None:
         """DuckDB's own reading of the file, if its start and its end are of one plain table."""
         with self._open_text() as text:
-            lines = text.readlines(self._thresholds.head_characters)
-            while len(lines) < HEAD_LINES and text.buffer.tell() < self._thresholds.small_bytes:
-                lines += text.readlines(self._thresholds.head_characters)
+            lines = text.readlines(self.thresholds.head_characters)
+            while len(lines) < HEAD_LINES and text.buffer.tell() < self.thresholds.small_bytes:
+                lines += text.readlines(self.thresholds.head_characters)
         rows, dialect = text_rows(lines, self.path, whole=False)
         blocks = self._find_blocks(rows)
         if not blocks or not blocks[-1].rows or self.selection.block not in (None, len(blocks)):
@@ -249,25 +243,23 @@ class Source:
         has_excel_text = any('="' in line for line in lines[-20:])
         has_margin = block.header[:1] == [""] and not any(row.cells[0] for row in block.rows)
         if fields < block.width or (self._fits_row_by_row and (has_margin or has_excel_text)):
-            self.notes = []
             return None
         self.scanned = self._as_utf8()
-        last = _last_row(self.scanned, dialect)
+        last = last_row(self.scanned, dialect)
         if may_be_summary(last, block.rows):
             if self._fits_row_by_row:
-                self.notes = []
                 return None
             self.notes.append("The last line may be a summary row, but is read as data.")
         self.is_in_place = True
-        self.hints = DecimalHints(self.selection.decimal, dialect.delimiter)
-        if not block.header:
-            self.names = column_names([], fields, False)
+        self.delimiter = dialect.delimiter
+        width = len(block.header) or fields
+        self.names = column_names(block.header, width, is_plate_header(block.header))
         scan = _read_csv(self.scanned, dialect, fields, skip=block.rows[0].line - 1)
         gaps = any(not row.cells for row in [*rows, last] if row.fields == fields)
         test = _data_rows_filter(block.header, fields, gaps)
         # The first rows end in bare separators. A later value there raises an error that names
         # the file, which makes `Engine` read it row by row.
-        if extra := "".join(f", c{at}" for at in range(len(self.names), fields)):
+        if extra := "".join(f", c{at}" for at in range(width, fields)):
             problem = literal(f"{self.scanned.name} has a value beyond its last named column.")
             test = f"if(trim(concat(''{extra})) = '', {test}, error({problem}))"
         return f"(FROM {scan} WHERE {test})"
@@ -284,13 +276,6 @@ class Source:
     def _open_text(self) -> Iterator[TextIO]:
         with self._file.open("rb") as content, read_text(content, self.path) as text:
             yield text
-
-
-def _last_row(file: Path, dialect: Dialect) -> Row:
-    with file.open("rb") as content:
-        content.seek(max(0, file.stat().st_size - TAIL_BYTES))
-        lines = content.read().decode(errors="replace").strip().splitlines()
-    return split_line("".join(lines[-1:]), dialect)
 
 
 def _data_rows_filter(header: list[str], fields: int, has_empty_rows: bool) -> str:

@@ -71,11 +71,3 @@ def rough_number(cell: str) -> float | None:
         return float(cell.replace(",", "."))
     except ValueError:
         return None
-
-
-def literal(text: str) -> str:
-    return "'" + text.replace("'", "''") + "'"
-
-
-def identifier(name: str) -> str:
-    return '"' + name.replace('"', '""') + '"'

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 
 from labrack_shared import Forbidden, InvalidInput, defused
 from labrack_shared.spreadsheets import FORMULA
+from labrack_shared.tables.columns import identifier, literal
 from labrack_shared.tables.engine import Engine
-from labrack_shared.tables.values import identifier, literal
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection, DuckDBPyRelation
