@@ -4,6 +4,7 @@ Limits that take a running sandbox, job or download to reach are tested beside t
 """
 
 import gzip
+import os
 import re
 
 import pytest
@@ -120,17 +121,19 @@ def test_a_document_past_the_limit_is_refused(user):
 
 
 @pytest.mark.heavy
-def test_a_pipelines_inputs_past_a_limit_are_refused(serve, monkeypatch):
-    # Making 100,001 files would take most of a minute.
-    monkeypatch.setattr("labrack_hpc.pipelines.inputs.MAX_FILES", 3)
+def test_a_pipelines_inputs_past_a_limit_are_refused(serve):
     alice = serve(hpc, pipelines={"registered": [REGISTERED]}).user()
     alice.files.save("long.csv", "s" * 10_000_001)
     alice.files.save("short.csv", "sample,reads,lane\ns1,data/0.txt,1\n")
-    for number in range(3):
+    for number in range(2):
         alice.files.save(f"data/{number}.txt", "ACGT")
+    # Hard links are quick to make, but ext4 allows only 65,000 to one file.
+    data = alice.files.root / "data"
+    for number in range(2, 100_001):
+        os.link(f"{data}/{number % 2}.txt", f"{data}/{number}.txt")
     for params, limit in (
         ({"input": "long.csv"}, "10000000"),
-        ({"input": "short.csv", "index": "data"}, "3"),
+        ({"input": "short.csv", "index": "data"}, "100000"),
     ):
         assert limit in limits_named(alice.fails("pipeline_run", pipeline="toy", params=params))
 

@@ -12,16 +12,8 @@ from pathlib import Path
 from urllib.parse import urljoin, urlsplit
 
 from labrack_hpc.budget import RepositoryBudget
-from labrack_shared import (
-    InvalidInput,
-    LimitExceeded,
-    NotFound,
-    Program,
-    Unavailable,
-    child_environment,
-    disk_usage,
-    run_watched,
-)
+from labrack_shared import Program, child_environment, disk_usage, run_watched
+from labrack_shared.errors import InvalidInput, LimitExceeded, NotFound, Unavailable
 from labrack_shared.outbound import Resolver, check_url, resolve
 
 GIT = Program("git", "apt install git")
@@ -50,12 +42,9 @@ class Git:
         self.run("init", "--bare", "--template=", *(["--object-format=sha256"] if sha256 else []))
 
     def run(self, *arguments: str, **variables: str) -> str:
-        inherited = {
-            name: value
-            for name, value in child_environment().items()
-            if name in ("PATH", "LD_LIBRARY_PATH") or "SSL" in name
-        }
-        env = inherited | {
+        own = child_environment()
+        kept = [name for name in own if name in ("PATH", "LD_LIBRARY_PATH") or "SSL" in name]
+        env = {name: own[name] for name in kept} | {
             "GIT_DIR": str(self.folder),
             "GIT_CONFIG_NOSYSTEM": "1",
             "GIT_ALLOW_PROTOCOL": "http:https",
@@ -86,7 +75,11 @@ class Git:
         """Make a revision of a URL this folder's HEAD. Every redirect passes the guard again."""
         if not REVISION.fullmatch(revision):
             raise InvalidInput(f"{revision[:80]!r} is not a branch, a tag or a commit.")
-        self._require_recent_git()
+        if tuple(map(int, re.findall(r"\d+", self.run("version"))[:2])) < OLDEST_FOR_URLS:
+            raise Unavailable(
+                "The server's git is older than 2.37, and cannot fetch URLs safely.",
+                "Upload an archive instead, or ask the administrator for a newer git.",
+            )
         self.create()
         trace = self.folder / "headers"
         for _ in range(MAX_REDIRECTS):
@@ -117,16 +110,8 @@ class Git:
         listing = self.run("ls-tree", "-r", "--format=%(objectsize)", "HEAD")
         self.budget.check(files=listing.count("\n"))
         self.budget.check(size=sum(int(n) for n in listing.split() if n != "-"))
-        target.mkdir()
+        target.mkdir(parents=True)
         self.run(f"--work-tree={target}", "read-tree", "--reset", "-u", "HEAD")
-
-    def _require_recent_git(self) -> None:
-        version = tuple(map(int, re.findall(r"\d+", self.run("version"))[:2]))
-        if version < OLDEST_FOR_URLS:
-            raise Unavailable(
-                "The server's git is older than 2.37, and cannot fetch URLs safely.",
-                "Upload an archive instead, or ask the administrator for a newer git.",
-            )
 
 
 def _connect_options(url: str, addresses: Sequence[str]) -> list[str]:

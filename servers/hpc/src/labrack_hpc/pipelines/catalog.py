@@ -12,15 +12,8 @@ from typing import Any
 from labrack_hpc.budget import RepositoryBudget
 from labrack_hpc.git import Git
 from labrack_hpc.settings import Pipelines, PipelineSource, Repositories
-from labrack_shared import (
-    DataFolder,
-    LabrackError,
-    NotFound,
-    Settings,
-    Unavailable,
-    read_record,
-    write_record,
-)
+from labrack_shared import DataFolder, Settings, read_record, write_record
+from labrack_shared.errors import LabrackError, NotFound, Unavailable
 
 SHIPPED = Path(__file__).parents[1] / "shipped"
 
@@ -95,7 +88,6 @@ class PipelineCatalog:
             git = Git(Path(scratch, "git"), budget)
             git.fetch(url, revision, self._settings.outbound.allowed_hosts, history=False)
             draft = Path(scratch, "draft")
-            draft.mkdir()
             git.check_out(draft / "tree")
             commit = git.run("rev-parse", "HEAD").strip()
             source = {"url": url, "revision": revision, "commit": commit}

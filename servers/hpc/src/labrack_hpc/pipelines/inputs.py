@@ -6,16 +6,8 @@ import posixpath
 import re
 from pathlib import Path, PurePosixPath
 
-from labrack_shared import (
-    Entry,
-    InvalidInput,
-    LimitExceeded,
-    NotFound,
-    SessionFiles,
-    normal_path,
-    remove_tree,
-)
-from labrack_shared.paths import MAX_NAME_BYTES, SANDBOX_MOUNT
+from labrack_shared import Entry, InvalidInput, LimitExceeded, NotFound, SessionFiles, remove_tree
+from labrack_shared.paths import MAX_NAME_BYTES, SANDBOX_MOUNT, normal_path
 
 MAX_FILES = 100_000
 MAX_ALTERNATIVES = 100
@@ -49,26 +41,28 @@ class RunInputs:
 
     def add(self, path: str, path_kind: str) -> str:
         """`path_kind` is the schema's `format`."""
-        if path_kind == "file-path-pattern" and not self.files.exists(path):
+        is_pattern = path_kind == "file-path-pattern"
+        if is_pattern and not self.files.exists(path):
             return self._add_matches(normal_path(path))
-        entry = self._stat_visible(path)
+        entry = self.files.stat(path)
+        # Linked into a task's folder, a .command.sh or an .Rprofile would run.
+        if _is_hidden(entry.path):
+            raise InvalidInput(f"The name of {path!r} starts with a dot.", "Rename it.")
+        if entry.kind != "folder" and path_kind == "directory-path":
+            raise InvalidInput(f"{path!r} is not a folder.")
         if entry.kind != "folder" or path_kind == "file-path":
-            if path_kind == "directory-path":
-                raise InvalidInput(f"{path!r} is not a folder.")
-            return self._add_file(entry)
-        if path_kind == "file-path-pattern":
-            self._add_files(
-                [e for e in self.files.entries(entry.path) if _is_visible_file(e)], path
-            )
+            self._add_files([entry], path)
+        elif is_pattern:
+            self._add_files(list(filter(_is_visible_file, self.files.entries(entry.path))), path)
             return f"{self.folder / safe_name(entry.path)}/*"
-        self._add_files([e for e in self.files.walk(entry.path) if e.kind != "folder"], path)
+        else:
+            self._add_files([e for e in self.files.walk(entry.path) if e.kind != "folder"], path)
         return str(self.folder / safe_name(entry.path))
 
     def add_rewritten(self, path: str, content: str) -> str:
         """Stage `content` in the file's place, so that later edits cannot bypass the checks."""
-        entry = self._stat_visible(path)
-        self._rewritten[entry.path] = content
-        return self._add_file(entry)
+        self._rewritten[normal_path(path)] = content
+        return self.add(path, "file-path")
 
     def as_session_path(self, staged: str) -> str:
         """A staged path as the user knows it, for messages."""
@@ -98,27 +92,16 @@ class RunInputs:
                 newest[folder] = max(newest[folder], moment)
         return newest
 
-    def _stat_visible(self, path: str) -> Entry:
-        """Refuse a dot file: linked into a task's folder, .command.sh or .Rprofile would run."""
-        entry = self.files.stat(path)
-        if _is_hidden(entry.path):
-            raise InvalidInput(f"The name of {path!r} starts with a dot.", "Rename it.")
-        return entry
-
-    def _add_file(self, entry: Entry) -> str:
-        self.files.open(entry.path).close()  # Refuses a link, a pipe or a folder.
-        self.entries[entry.path] = entry
-        if len(self.entries) > MAX_FILES:
-            raise LimitExceeded(f"A run reads at most {MAX_FILES} files.")
-        return str(self.folder / safe_name(entry.path))
-
     def _add_files(self, entries: list[Entry], asked: str) -> None:
         if not entries:
-            raise NotFound(
-                f"There is no file at {asked!r}.", "file_list shows the session's files."
-            )
+            advice = "file_list shows the session's files."
+            raise NotFound(f"There is no file at {asked!r}.", advice)
+        self.entries |= {entry.path: entry for entry in entries}
+        if len(self.entries) > MAX_FILES:
+            raise LimitExceeded(f"A run reads at most {MAX_FILES} files.")
         for entry in entries:
-            self._add_file(entry)
+            self.files.open(entry.path).close()  # Refuses a link, a pipe or a folder.
+            safe_name(entry.path)  # Refuses a name that is too long once it is encoded.
 
     def _add_matches(self, pattern: str) -> str:
         alternatives = _expand_braces(pattern)
@@ -130,16 +113,13 @@ class RunInputs:
                 "Write it without .., nested braces or names that start with a dot.",
             )
         top = posixpath.dirname(WILDCARD.split(pattern)[0])
-        found = [
-            entry
-            for entry in self.files.walk(top)
-            if _is_visible_file(entry) and any(_matches(entry.path, a) for a in alternatives)
-        ]
+        visible = filter(_is_visible_file, self.files.walk(top))
+        found = [entry for entry in visible if _matches(entry.path, alternatives)]
         self._add_files(found, pattern)
         staged = safe_name(pattern, keep="*?{,}" if "{" in pattern else "*?")
         staged_alternatives = _expand_braces(staged)
         for entry in found:  # `?` matches one character, and %XX is three.
-            if not any(_matches(safe_name(entry.path), a) for a in staged_alternatives):
+            if not _matches(safe_name(entry.path), staged_alternatives):
                 raise InvalidInput(
                     f"A pipeline would miss {entry.path!r} with the pattern {pattern!r}.",
                     "Put * in the place of its unusual characters, or rename it.",
@@ -155,10 +135,10 @@ def _is_visible_file(entry: Entry) -> bool:
     return entry.kind != "folder" and not _is_hidden(entry.path)
 
 
-def _matches(path: str, pattern: str) -> bool:
-    """As in Nextflow, only `**` crosses folders."""
-    same_depth = "**" in pattern or path.count("/") == pattern.count("/")
-    return same_depth and fnmatch.fnmatchcase(path, pattern.replace("[", "[[]"))
+def _matches(path: str, patterns: list[str]) -> bool:
+    """Whether any pattern fits. As in Nextflow, only `**` crosses folders."""
+    same_depth = (p for p in patterns if "**" in p or p.count("/") == path.count("/"))
+    return any(fnmatch.fnmatchcase(path, pattern.replace("[", "[[]")) for pattern in same_depth)
 
 
 def _expand_braces(pattern: str) -> list[str]:

@@ -5,18 +5,9 @@ from typing import Any
 
 from labrack_hpc.pipelines.catalog import Pipeline
 from labrack_hpc.pipelines.inputs import RunInputs
-from labrack_hpc.pipelines.schema import (
-    OUTDIR,
-    Json,
-    PipelineSchema,
-    coerce,
-    path_format,
-    require_shell_safe,
-    row_schema,
-    types_of,
-    validate,
-)
+from labrack_hpc.pipelines.schema import OUTDIR, PipelineSchema, row_schema, validate
 from labrack_hpc.pipelines.sheets import add_sheet, error_location, is_sheet
+from labrack_hpc.pipelines.values import Json, coerce, path_format, require_shell_safe, types_of
 from labrack_shared import InvalidInput, normal_path
 from labrack_shared.paths import SANDBOX_MOUNT
 
@@ -27,17 +18,16 @@ def check(pipeline: Pipeline, given: Json, inputs: RunInputs) -> Json:
     params = {}
     for name, value in given.items():
         if name not in schema.settable:
-            raise _not_settable(name, schema, pipeline)
+            raise _not_settable(name, schema)
         with error_location(name):
             if name == OUTDIR:
                 _check_outdir(value, inputs)
             else:
                 params[name] = _value(name, value, schema.settable[name], schema, inputs)
     shown = {name: _with_session_paths(value, inputs) for name, value in params.items()}
-    # Defaults are not validated, except that a required parameter may rely on its default.
-    defaults = {name: schema.defaults[name] for name in schema.required_with_default}
     outdir = {OUTDIR: SANDBOX_MOUNT} if OUTDIR in schema.declared else {}
-    validate(defaults | shown | schema.fixed | outdir, schema.document)
+    # Defaults are not validated, except that a required parameter may rely on its default.
+    validate(schema.required_defaults | shown | schema.fixed | outdir, schema.document)
     return params | schema.fixed
 
 
@@ -70,13 +60,12 @@ def _check_outdir(value: Any, inputs: RunInputs) -> None:
         raise InvalidInput(f"{value!r} is not a folder.")
 
 
-def _not_settable(name: str, schema: PipelineSchema, pipeline: Pipeline) -> InvalidInput:
+def _not_settable(name: str, schema: PipelineSchema) -> InvalidInput:
     if name in schema.declared:
         return InvalidInput(f"Only the administrator can set {name}.", "Leave it out.")
-    near = "".join(
-        f" Did you mean {n}?" for n in difflib.get_close_matches(name[:80], schema.settable, 1)
-    )
+    near = difflib.get_close_matches(name[:80], schema.settable, 1)
+    hint = f" Did you mean {near[0]}?" if near else ""
     return InvalidInput(
-        f"{pipeline.name} has no parameter {name[:80]!r}.{near}",
+        f"{schema.pipeline.name} has no parameter {name[:80]!r}.{hint}",
         "pipeline_list shows what the pipeline takes.",
     )

@@ -15,17 +15,8 @@ from labrack_hpc.pipelines.inputs import RunInputs
 from labrack_hpc.pipelines.nextflow import Launch, environment
 from labrack_hpc.pipelines.schema import OUTDIR
 from labrack_hpc.pipelines.tasks import TaskTracker
-from labrack_shared import (
-    Call,
-    Conflict,
-    ExecutionFailed,
-    Rows,
-    SessionFiles,
-    Unavailable,
-    normal_path,
-    remove_tree,
-    run_watched,
-)
+from labrack_shared import Call, Rows, SessionFiles, normal_path, remove_tree, run_watched
+from labrack_shared.errors import Conflict, ExecutionFailed, Unavailable
 
 POLL_SECONDS = 0.5
 INFO_FOLDER = "pipeline_info"

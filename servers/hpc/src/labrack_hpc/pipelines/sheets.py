@@ -10,15 +10,8 @@ from contextlib import contextmanager
 from typing import Any
 
 from labrack_hpc.pipelines.inputs import RunInputs
-from labrack_hpc.pipelines.schema import (
-    Json,
-    PipelineSchema,
-    coerce,
-    path_format,
-    require_shell_safe,
-    types_of,
-    validate,
-)
+from labrack_hpc.pipelines.schema import PipelineSchema, validate
+from labrack_hpc.pipelines.values import Json, coerce, path_format, require_shell_safe, types_of
 from labrack_shared import InvalidInput, LabrackError, LimitExceeded, NotFound, SessionFiles
 from labrack_shared.tables.delimiters import EXCEL_HINT, guess_delimiter
 
@@ -63,24 +56,23 @@ def add_sheet(inputs: RunInputs, path: str, row_schema: Json) -> str:
     line, header = rows.pop(0)
     declared = {column.lower(): column for column in row_schema["properties"]}
     header = [c if c in row_schema["properties"] else declared.get(c.lower(), c) for c in header]
+    specs = {column: row_schema["properties"].get(column, {}) for column in header}
     with error_location(f"{path}, line {line} (the column names)"):
         _check_header(header, row_schema)
 
     copy = io.StringIO()
     delimiter = DELIMITERS.get(suffix, delimiter.replace(";", ","))
-    writer = csv.writer(copy, delimiter=delimiter, lineterminator="\n")
-    writer.writerow(header)
-    specs = [row_schema["properties"].get(column, {}) for column in header]
+    writer = csv.DictWriter(copy, header, delimiter=delimiter, lineterminator="\n")
+    writer.writeheader()
     for line, cells in rows:
         with error_location(f"{path}, line {line}"):
             if len(cells) > len(header):
                 raise InvalidInput(f"it has {len(cells)} cells under {len(header)} column names.")
-            written, values = [""] * len(header), {}
-            for index, cell in enumerate(cells):
+            written, values = {}, {}
+            for column, cell in zip(header, cells, strict=False):
                 if cell:
-                    column = header[index]
                     with error_location(column):
-                        written[index], values[column] = _cell(inputs, cell, specs[index], path)
+                        written[column], values[column] = _cell(inputs, cell, specs[column], path)
             validate(values, row_schema)
         writer.writerow(written)
     return inputs.add_rewritten(path, copy.getvalue())

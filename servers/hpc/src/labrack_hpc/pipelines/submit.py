@@ -51,14 +51,11 @@ def _resumable(call: Call, job_id: str, pipeline: Pipeline) -> Job:
 
 def _recent_success(call: Call, key: str) -> Job | None:
     """A short run can be over before its submission is retried."""
+    files = call.files.unwatched()
     for job in call.session.jobs.all():
         outcome = job.outcome if job.spec.request.key == key else None
         if outcome and "result" in outcome and time.time() - outcome["finished"] < RETRY_SECONDS:
-            outputs = outcome["result"]["outputs"]
-            return job if all(_is_unchanged(call, path, outcome) for path in outputs) else None
+            outputs, end = outcome["result"]["outputs"], outcome["finished"]
+            intact = (files.exists(path) and files.stat(path).modified <= end for path in outputs)
+            return job if all(intact) else None
     return None
-
-
-def _is_unchanged(call: Call, path: str, outcome: dict[str, Any]) -> bool:
-    files = call.files.unwatched()
-    return files.exists(path) and files.stat(path).modified <= outcome["finished"]

@@ -1,6 +1,5 @@
 """Following a run's tasks. Only new lines are read, so the cost does not grow with the run."""
 
-import os
 import re
 from collections import Counter, defaultdict, deque
 from collections.abc import Iterator
@@ -100,7 +99,7 @@ class TaskTracker:
         for name in (".command.err", ".command.log") if TASK_HASH.fullmatch(task.hash) else ():
             for path in self._launch.work.glob(f"{task.hash}*/{name}"):
                 with path.open("rb") as file:
-                    file.seek(max(0, os.fstat(file.fileno()).st_size - STDERR_BYTES))
+                    file.seek(max(0, path.stat().st_size - STDERR_BYTES))
                     if text := file.read(STDERR_BYTES).decode(errors="replace").strip():
                         return text
         return ""
