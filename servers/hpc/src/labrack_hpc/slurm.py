@@ -10,15 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from labrack_hpc.settings import Slurm
-from labrack_shared import (
-    Job,
-    Need,
-    Program,
-    Settings,
-    Unavailable,
-    child_environment,
-    find_program,
-)
+from labrack_shared import Job, Need, Program, Settings, Unavailable, child_environment
 
 INSTALL = "apt install slurm-client, with the cluster's slurm.conf"
 # Short, since the scheduler starts and follows no other job while it waits for Slurm.
@@ -41,7 +33,7 @@ def needed_by(setting: str) -> Need:
     def problem(settings: Settings) -> str | None:
         section, key = setting.split(".")
         wanted = getattr(getattr(settings, section), key) == "slurm"
-        return f"Not installed: {INSTALL}" if wanted and not find_program("sbatch") else None
+        return Program("sbatch", INSTALL).problem(settings) if wanted else None
 
     return Need(f"Slurm, if {setting} is slurm", problem)
 

@@ -14,6 +14,8 @@ from labrack_hpc.repositories.tree import Tree, parse_yaml, scalar
 
 MAX_LICENCE_BYTES = 100_000
 MAX_LICENCES = 20
+LICENCE_FILES = r"^((un)?licen[cs]e|copying)[^/]*$|^licen[cs]es/[^/]+$"
+CITATION_FILES = r"^(inst/)?citations?(\.\w+)?$|^(codemeta|\.zenodo)\.json$|^readme[^/]*$"
 # A badge's address has a colour or a suffix stuck to its DOI.
 IMAGE = re.compile(r"!\[[^\[\]]*\]\([^()]*\)|\bsrc=\S+|\bimage:: \S+")
 DOI = re.compile(r"\b10\.\d{4,9}/(?:[\w.;:/-]|\([\w.-]+\))+")
@@ -37,8 +39,7 @@ DECLARATIONS: dict[str, Callable[[str], object]] = {
 def licences(tree: Tree, scratch: Path) -> list[dict[str, Any]]:
     """Licence texts by their SPDX names (null for an unknown text), then what manifests declare."""
     found: list[dict[str, Any]] = []
-    names = r"^((un)?licen[cs]e|copying)[^/]*$|^licen[cs]es/[^/]+$"
-    for path in tree.matching(names)[:MAX_LICENCES]:
+    for path in tree.matching(LICENCE_FILES)[:MAX_LICENCES]:
         with tree.noting_problems(path):
             copy = scratch / "licence"
             copy.write_text(tree.text(path, MAX_LICENCE_BYTES), "utf-8")
@@ -53,9 +54,7 @@ def licences(tree: Tree, scratch: Path) -> list[dict[str, Any]]:
 
 def citations(tree: Tree) -> list[dict[str, Any]]:
     found = []
-    for path in tree.matching(
-        r"^(inst/)?citations?(\.\w+)?$|^(codemeta|\.zenodo)\.json$|^readme[^/]*$"
-    ):
+    for path in tree.matching(CITATION_FILES):
         with tree.noting_problems(path):
             text = tree.text(path)
             citation: dict[str, Any] = {"path": path}

@@ -100,12 +100,8 @@ def tests(tree: Tree) -> dict[str, Any]:
 
 
 def by_system(tree: Tree, systems: dict[str, str]) -> list[dict[str, Any]]:
-    found = {system: tree.matching(pattern) for system, pattern in systems.items()}
-    return [
-        {"system": system, "files": len(paths), "paths": paths}
-        for system, paths in found.items()
-        if paths
-    ]
+    found = ((name, tree.matching(pattern)) for name, pattern in systems.items())
+    return [{"system": name, "files": len(paths), "paths": paths} for name, paths in found if paths]
 
 
 def notebooks(tree: Tree) -> list[dict[str, Any]]:

@@ -36,8 +36,8 @@ def dependencies(tree: Tree) -> list[dict[str, Any]]:
     return sorted(manifests, key=lambda manifest: str(manifest["path"]).count("/"))
 
 
-def _python(lines: Iterable[object], group: str = MAIN) -> Dependencies:
-    for line in lines:
+def _python(lines: str | Iterable[object], group: str = MAIN) -> Dependencies:
+    for line in lines.splitlines() if isinstance(lines, str) else lines:
         text = re.sub(r"(^|\s)(#|--hash).*|\\$", "", scalar(line)).strip()
         if not text or (text.startswith("-") and not text.startswith("-e")):
             continue
@@ -91,13 +91,13 @@ def _setup_py(text: str) -> Dependencies:
                 lines = ast.literal_eval(value or node.value)
             except ValueError:
                 raise InvalidInput("Its dependencies are computed, and it is not run.") from None
-            yield from _python(lines.splitlines() if isinstance(lines, str) else lines)
+            yield from _python(lines)
 
 
 def _setup_cfg(text: str) -> Dependencies:
     config = configparser.RawConfigParser()
     config.read_string(text)
-    return _python(config.get("options", "install_requires", fallback="").splitlines())
+    return _python(config.get("options", "install_requires", fallback=""))
 
 
 def _conda(text: str) -> Dependencies:
@@ -138,11 +138,7 @@ def _renv(text: str) -> Dependencies:
 
 MANIFESTS: list[tuple[str, str, Callable[[str], Dependencies]]] = [
     (r"pyproject\.toml", "Python", _pyproject),
-    (
-        r"([^/]*requirements[^/]*|requirements/[^/]+)\.txt",
-        "Python",
-        lambda text: _python(text.splitlines()),
-    ),
+    (r"([^/]*requirements[^/]*|requirements/[^/]+)\.txt", "Python", _python),
     (r"setup\.py", "Python", _setup_py),
     (r"setup\.cfg", "Python", _setup_cfg),
     (r"Pipfile", "Python", _sections(tomllib.loads, "packages", "dev-packages")),

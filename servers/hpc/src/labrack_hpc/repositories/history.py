@@ -83,8 +83,6 @@ def _commit_of(tree: Tree, ref: str) -> str:
     if tree.files.exists(tree.full_path(f".git/{ref}")):
         return tree.text(f".git/{ref}").strip()
     if tree.files.exists(tree.full_path(".git/packed-refs")):
-        for line in tree.text(".git/packed-refs", MAX_PACKED_REFS_BYTES).splitlines():
-            commit, _, name = line.partition(" ")
-            if name == ref:
-                return commit
+        lines = tree.text(".git/packed-refs", MAX_PACKED_REFS_BYTES).splitlines()
+        return next((line.partition(" ")[0] for line in lines if line.endswith(f" {ref}")), "")
     return ""

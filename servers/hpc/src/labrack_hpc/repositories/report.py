@@ -13,15 +13,8 @@ from labrack_hpc.repositories.dependencies import dependencies
 from labrack_hpc.repositories.history import copy_git_folder, history
 from labrack_hpc.repositories.tree import Tree, is_from_macos
 from labrack_hpc.settings import Repositories
-from labrack_shared import (
-    Brief,
-    Call,
-    InvalidInput,
-    SessionFiles,
-    Unavailable,
-    normal_path,
-    to_json_value,
-)
+from labrack_shared import Brief, Call, SessionFiles, normal_path, to_json_value
+from labrack_shared.errors import InvalidInput, Unavailable
 from labrack_shared.replies import RESULTS_FOLDER
 
 FORMAT = 1
@@ -50,7 +43,7 @@ def analyze(call: Call, source: str, revision: str | None) -> Brief:
         with tree.noting_problems(".git"):
             report["history"] = history(git or copy_git_folder(tree, call.scratch / "git"))
     report["left_out"] = [path for path in tree.left_out if path != ".git"]
-    report["problems"] = list({problem["path"]: problem for problem in tree.problems}.values())
+    report["problems"] = [{"path": path, "problem": why} for path, why in tree.problems.items()]
     report = to_json_value(report)
 
     name = re.sub(r"[^\w.-]+", "-", source.split("://")[-1] + f" {revision or ''}").strip("-.")

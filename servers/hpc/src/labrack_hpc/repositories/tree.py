@@ -5,7 +5,6 @@ import posixpath
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
 from typing import Any
 
 from ruamel.yaml import YAML
@@ -28,18 +27,15 @@ IGNORED_NAMES = {
 }
 
 
-@dataclass
 class Tree:
     """The regular files below `top`, by their paths from there."""
 
-    files: SessionFiles
-    top: str
-    budget: RepositoryBudget
-    sizes: dict[str, int] = field(default_factory=dict)
-    left_out: list[str] = field(default_factory=list)
-    problems: list[dict[str, str]] = field(default_factory=list)
-
-    def __post_init__(self) -> None:
+    def __init__(self, files: SessionFiles, top: str, budget: RepositoryBudget) -> None:
+        self.files, self.top, self.budget = files, top, budget
+        self.sizes: dict[str, int] = {}
+        self.left_out: list[str] = []
+        self.problems: dict[str, str] = {}
+        """Why a path could not be read."""
         for count, entry in enumerate(self._walk(self.top), 1):
             self.budget.check(files=count)
             if entry.kind == "file":
@@ -67,10 +63,9 @@ class Tree:
         try:
             yield
         except (InvalidInput, NotFound, OutsideSession) as error:
-            self.problems.append({"path": path, "problem": error.message})
+            self.problems[path] = error.message
         except MALFORMED as error:
-            cause = " ".join(str(error).split())[:200]
-            self.problems.append({"path": path, "problem": f"Malformed: {cause}"})
+            self.problems[path] = "Malformed: " + " ".join(str(error).split())[:200]
 
     def _walk(self, folder: str) -> Iterator[Entry]:
         for entry in self.files.entries(folder):

@@ -92,8 +92,7 @@ def merge(folder: str, names_file: str, titles_file: str, max_hits: str) -> None
     with open(titles_file, encoding="utf-8") as lines:
         titles = {f"s{n}": line.strip() for n, line in enumerate(lines) if f"s{n}" in wanted}
     without_hits = dict.fromkeys(names)
-    with tsv_writer("hits.tsv") as write:
-        write(COLUMNS)
+    with tsv_writer("hits.tsv", COLUMNS) as write:
         for query, subject, *figures in _best_rows(folder, int(max_hits)):
             name, title = names[int(query[1:])], titles[subject]
             without_hits.pop(name, None)

@@ -38,10 +38,11 @@ def read_sequences(path: str, name: str) -> Iterator[SequenceRecord]:
 
 
 @contextmanager
-def tsv_writer(path: str) -> Iterator[Callable[[Iterable[object]], object]]:
+def tsv_writer(path: str, columns: Sequence[str]) -> Iterator[Callable[[Iterable[object]], object]]:
     """Write a TSV file row by row. Text that a spreadsheet would run gets a leading quote."""
     with Path(path).open("w", encoding="utf-8", newline="") as file:
         writer = csv.writer(file, delimiter="\t", lineterminator="\n")
+        writer.writerow(columns)
         yield lambda row: writer.writerow(
             defused(cell) if isinstance(cell, str) else cell for cell in row
         )

@@ -57,8 +57,7 @@ def measure(path: str, label: str, quality_offset: str) -> None:
 
 def merge(folder: str) -> None:
     rows = [json.loads(path.read_bytes()) for path in Path(folder).iterdir()]
-    with tsv_writer("sequence_stats.tsv") as write:
-        write(COLUMNS)
+    with tsv_writer("sequence_stats.tsv", COLUMNS) as write:
         for row in sorted(rows, key=lambda row: row["file"]):
             write(map(row.get, COLUMNS))
 
@@ -105,14 +104,13 @@ def _mostly_bases(counts: Counter[int]) -> bool:
 def _quality(counts: Counter[int], given_offset: str, name: str) -> dict[str, float]:
     if not counts:
         return {}
+    lowest, highest = min(counts), max(counts)
     # Illumina's +64 scales span ; to j. Its Phred+33 ends at K; long reads go well beyond j.
-    if given_offset == "unset" and min(counts) >= ord(";") and ord("K") < max(counts) <= ord("j"):
+    if given_offset == "unset" and lowest >= ord(";") and ord("K") < highest <= ord("j"):
         raise InvalidInput(f"{name} may be in the old Phred+64. Set quality_offset to 33 or 64.")
     offset = 33 if given_offset == "unset" else int(given_offset)
-    if min(counts) < offset:
-        raise InvalidInput(
-            f"{name} has the quality {chr(min(counts))!r}, so is not Phred+{offset}."
-        )
+    if lowest < offset:
+        raise InvalidInput(f"{name} has the quality {chr(lowest)!r}, so is not Phred+{offset}.")
     shares = {code - offset: count / counts.total() for code, count in counts.items()}
     error_rate = sum(share * 10 ** (-score / 10) for score, share in shares.items())
     return {

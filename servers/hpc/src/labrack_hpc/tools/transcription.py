@@ -21,13 +21,9 @@ def video_transcribe(call: Call, path: str, language: str | None = None) -> JobR
         language: A code such as en or de; detected if unset.
     """
     call.files.open(path).close()
-    entry = call.files.stat(path)
-    return as_job(
-        transcribe,
-        {"path": entry.path, "language": (code := _language_code(language))},
-        backend=call.settings[Transcription].backend,
-        key=repr((entry.path, entry.version, code)),
-    )
+    entry, code = call.files.stat(path), _language_code(language)
+    key, backend = repr((entry.path, entry.version, code)), call.settings[Transcription].backend
+    return as_job(transcribe, {"path": entry.path, "language": code}, backend=backend, key=key)
 
 
 def _language_code(language: str | None) -> str | None:

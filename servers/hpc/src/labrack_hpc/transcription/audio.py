@@ -21,6 +21,7 @@ FORMATS = (
 )
 
 Samples = NDArray[np.int16]
+Sound = NDArray[np.float32]
 
 
 class Recording:
@@ -48,8 +49,8 @@ class Recording:
         """How much has been decoded."""
         self._damaged_packets = 0
 
-    def windows(self) -> Iterator[tuple[float, NDArray[np.float32]]]:
-        """SpeechSpans of sound with their starts. Each ends at a pause, so that no word is cut."""
+    def windows(self) -> Iterator[tuple[float, Sound]]:
+        """Stretches of sound with their starts. Each ends at a pause, so that no word is cut."""
         start, waiting = 0, bytearray()
         for block in self._blocks():
             waiting += block.tobytes()
@@ -125,5 +126,5 @@ def _last_pause(samples: Samples) -> int:
     return len(samples) - int(loudness[::-1].argmin()) * length - length // 2
 
 
-def _scaled(samples: Samples) -> NDArray[np.float32]:
+def _scaled(samples: Samples) -> Sound:
     return np.divide(samples, 32768, dtype=np.float32)

@@ -7,10 +7,9 @@ import numpy as np
 from faster_whisper import WhisperModel
 from faster_whisper.transcribe import restore_speech_timestamps
 from faster_whisper.vad import get_speech_timestamps
-from numpy.typing import NDArray
 
 from labrack_hpc.settings import Transcription
-from labrack_hpc.transcription.audio import RATE
+from labrack_hpc.transcription.audio import RATE, Sound
 from labrack_hpc.transcription.formats import Cue
 from labrack_shared import InvalidInput, Unavailable
 
@@ -19,7 +18,6 @@ log = logging.getLogger(__name__)
 LONG_PAUSE_SECONDS = 10
 DETECTION_SECONDS = 30
 
-Sound = NDArray[np.float32]
 SpeechSpans = list[dict[str, int]]
 """The `start` and `end` of each span of speech, in samples."""
 
