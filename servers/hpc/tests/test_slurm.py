@@ -2,7 +2,6 @@
 
 import os
 import signal
-from functools import partial
 
 import psutil
 import pytest
@@ -12,8 +11,7 @@ from toy_runs import REGISTERED, fail_then_cancel_then_finish, hanging_task, sav
 
 from labrack_hpc.server import server
 from labrack_hpc.slurm import SlurmBackend
-from labrack_shared import ToolServer
-from labrack_shared.testing import eventually, toy_job
+from labrack_shared.testing import eventually
 from labrack_testkit.job_contract import JobBackendContract, gone
 
 pytestmark = [pytest.mark.heavy, pytest.mark.xdist_group("slurm")]
@@ -32,12 +30,8 @@ def queue():
 
 class TestSlurmBackend(JobBackendContract):
     backend = "slurm"
-
-    @pytest.fixture
-    def lab_with(self, serve, monkeypatch):
-        """The toy tool under this server's name, which gives it the `slurm` settings."""
-        monkeypatch.setitem(toy_job.mcp.job_backends, self.backend, SlurmBackend)
-        return partial(serve, ToolServer("hpc", toy_job))
+    factory = SlurmBackend
+    server_name = server.name
 
     def test_a_job_that_waits_in_the_queue_says_so_and_can_be_cancelled(self, lab_with):
         alice = lab_with(slurm={"queue": "closed"}).user()

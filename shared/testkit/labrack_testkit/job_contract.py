@@ -33,12 +33,14 @@ class JobBackendContract:
     backend: str
     factory: BackendFactory | None = None
     """Unset for the backend that every server has."""
+    server_name = "toy"
+    """The toy tool is served under this name, and so with that server's settings."""
 
     @pytest.fixture
     def lab_with(self, serve: Callable[..., Harness], monkeypatch: pytest.MonkeyPatch) -> Start:
         if factory := type(self).factory:
             monkeypatch.setitem(toy_job.mcp.job_backends, self.backend, factory)
-        return partial(serve, ToolServer("toy", toy_job))
+        return partial(serve, ToolServer(self.server_name, toy_job))
 
     def test_a_quick_job_answers_like_a_tool_with_the_ids_and_no_secret(
         self, lab_with: Start, monkeypatch: pytest.MonkeyPatch
