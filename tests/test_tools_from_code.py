@@ -151,7 +151,7 @@ def test_the_pages_preview_of_a_wide_table_leaves_no_file(alice):
         eventually(lambda: "r7" in alice.http.get("/jobs/job", params={"job": job[0]}).text)
     else:
         assert "<td>r7</td>" in page
-    assert alice.call("file_list")["total"] == 1
+    assert alice.result("file_list")["total"] == 1
 
 
 def test_calls_are_the_users_own_under_the_acl_and_the_audit(rig, name):
