@@ -235,7 +235,7 @@ def test_a_record_cut_short_by_a_full_disk_spoils_no_other(tmp_path, monkeypatch
         with audit.recording(Caller(LOCAL_ISSUER, "alice"), "tools/call", tool):
             pass
 
-    audit, write = Audit(tmp_path, Tracer()), os.write
+    audit, write = Audit(tmp_path, Tracer("gateway", None)), os.write
     record("before")
     with monkeypatch.context() as full:
         full.setattr(os, "write", lambda file, data: write(file, data[:40]))

@@ -8,9 +8,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from labrack_gateway.auth.local import LocalTokens
-from labrack_shared.errors import Conflict
+from labrack_shared import Conflict, DataFolder
 from labrack_shared.storage.full_disk import unless_full
-from labrack_shared.workspace.layout import DataFolder
 
 DAY = 24 * 3600
 TOKEN_DAYS = 90

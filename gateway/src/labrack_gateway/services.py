@@ -18,7 +18,7 @@ from labrack_gateway.stores.cache import StoreCache
 from labrack_gateway.stores.vault import Vault
 from labrack_gateway.upstreams.factory import UpstreamFactory
 from labrack_gateway.upstreams.network import HttpPool
-from labrack_shared.monitoring.tracing import open_tracer
+from labrack_shared.monitoring.tracing import Tracer
 from labrack_shared.workspace.layout import DataFolder
 
 MIN_READ_BYTES = 16 * 10**6
@@ -30,7 +30,7 @@ class GatewayServices:
         self.settings = settings
         self.public_url = settings.public_url or _listening_url(settings)
         self.background = Background()
-        self._tracer = open_tracer(settings.tracing, "gateway")
+        self._tracer = Tracer("gateway", settings.tracing.url)
         self.audit = Audit(DataFolder(settings.data_dir).audit, self._tracer)
 
         self._store = open_store(settings)

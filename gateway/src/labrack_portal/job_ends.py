@@ -4,8 +4,7 @@ import asyncio
 import logging
 
 from labrack_gateway.audit.log import Audit
-from labrack_shared.errors import LabrackError, NotFound
-from labrack_shared.identity import Caller
+from labrack_shared import Caller, LabrackError, NotFound
 from labrack_shared.workspace.job_indexes import JobEnd
 from labrack_shared.workspace.workspaces import Workspaces
 

@@ -67,11 +67,7 @@ class Call:
         return Path(tempfile.mkdtemp(dir=self.session.temporary("calls")))
 
     def progress(
-        self,
-        message: str,
-        done: float | None = None,
-        total: float | None = None,
-        **details: Any,
+        self, message: str, done: float | None = None, total: float | None = None, **details: Any
     ) -> None:
         """Tell the client, or `job_status`, how far the work is."""
         counts = {key: n for key, n in (("done", done), ("total", total)) if n is not None}

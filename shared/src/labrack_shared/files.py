@@ -24,11 +24,7 @@ if TYPE_CHECKING:
     from _typeshed import ReadableBuffer
 
 EntryKind = Literal["file", "folder", "link", "special"]
-ENTRY_KINDS: dict[int, EntryKind] = {
-    stat.S_IFREG: "file",
-    stat.S_IFDIR: "folder",
-    stat.S_IFLNK: "link",
-}
+KINDS: dict[int, EntryKind] = {stat.S_IFREG: "file", stat.S_IFDIR: "folder", stat.S_IFLNK: "link"}
 CHUNK_BYTES = 1 << 20
 
 
@@ -45,7 +41,7 @@ class Entry:
 
     @classmethod
     def of(cls, path: str, status: os.stat_result) -> "Entry":
-        kind = ENTRY_KINDS.get(stat.S_IFMT(status.st_mode), "special")
+        kind = KINDS.get(stat.S_IFMT(status.st_mode), "special")
         size = status.st_size if kind == "file" else 0
         return cls(path, kind, size, status.st_mtime, (status.st_ino, size, status.st_mtime_ns))
 

@@ -75,11 +75,8 @@ class Caller:
         team = _name(meta.get(TEAM_META), _header(headers, TEAM_HEADER))
         if session is None and team is None:
             return self
-        return replace(
-            self,
-            session_id=session or self.session_id,
-            multi_agent_session_id=team or self.multi_agent_session_id,
-        )
+        session, team = session or self.session_id, team or self.multi_agent_session_id
+        return replace(self, session_id=session, multi_agent_session_id=team)
 
 
 def _digest(*parts: str) -> str:
@@ -96,11 +93,8 @@ def _name(*candidates: object) -> str | None:
         if candidate is None:
             continue
         name = str(candidate).strip()
-        if (
-            type(candidate) not in (str, int)
-            or len(name) > MAX_NAME_LENGTH
-            or not name.isprintable()
-        ):
+        is_text = type(candidate) in (str, int) and name.isprintable()
+        if not is_text or len(name) > MAX_NAME_LENGTH:
             raise InvalidInput(
                 f"A session's name is printable text of at most {MAX_NAME_LENGTH} characters."
             )

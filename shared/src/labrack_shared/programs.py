@@ -22,7 +22,7 @@ INHERITED = (
     *("SSL_CERT_FILE", "SSL_CERT_DIR", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "GIT_SSL_CAINFO"),
     *("SLURM_CONF", "BLASTDB"),
 )
-INHERITED_PREFIXES = ("HF_", "NXF_", "OPENBLAS_")
+PREFIXES = ("HF_", "NXF_", "OPENBLAS_")
 # Each of these reports home by default.
 NO_TELEMETRY = {
     "ANONYMIZED_TELEMETRY": "False",
@@ -41,12 +41,8 @@ programs_run: ContextVar[dict[str, str]] = ContextVar("programs_run")
 
 def child_environment() -> dict[str, str]:
     """The environment for a job or a trusted program: only the listed variables."""
-    inherited = {
-        name: value
-        for name, value in os.environ.items()
-        if name in INHERITED or name.startswith(INHERITED_PREFIXES)
-    }
-    return inherited | NO_TELEMETRY
+    names = [name for name in os.environ if name in INHERITED or name.startswith(PREFIXES)]
+    return {name: os.environ[name] for name in names} | NO_TELEMETRY
 
 
 def find_program(name: str) -> str | None:
@@ -71,9 +67,8 @@ def _ask_version(path: str, _modified: int) -> str | None:
             capture_output=True,
             timeout=VERSION_SECONDS,
         )
-        if not answer.returncode and (
-            found := VERSION_NUMBER.search(answer.stdout + answer.stderr)
-        ):
+        found = VERSION_NUMBER.search(answer.stdout + answer.stderr)
+        if found and not answer.returncode:
             return found[0].decode()
     return None
 

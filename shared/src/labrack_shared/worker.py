@@ -18,14 +18,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any, Self
 
-from labrack_shared.errors import (
-    Cancelled,
-    ExecutionFailed,
-    LabrackError,
-    LimitExceeded,
-    TimedOut,
-    explain,
-)
+from labrack_shared import errors
 from labrack_shared.identity import Caller
 from labrack_shared.monitoring.logs import configure_logging, current_caller
 
@@ -66,7 +59,7 @@ class Worker:
         while not answer.poll(1000 * POLL_SECONDS):
             if self._cancelled.is_set():
                 self._stop()
-                raise Cancelled("The call was cancelled.")
+                raise errors.Cancelled("The call was cancelled.")
         line = process.stdout.readline()
         if not line.endswith(b"\n"):
             status = process.wait()
@@ -74,7 +67,7 @@ class Worker:
             raise self._failure(doing, status)
         reply = json.loads(line)
         if "error" in reply:
-            raise LabrackError.from_json(reply)
+            raise errors.LabrackError.from_json(reply)
         return reply["result"]
 
     def _start(self) -> subprocess.Popen[bytes]:
@@ -93,13 +86,17 @@ class Worker:
             with suppress(BrokenPipeError), process:
                 process.kill()
 
-    def _failure(self, doing: str, status: int) -> LabrackError:
+    def _failure(self, doing: str, status: int) -> errors.LabrackError:
         if status == -signal.SIGALRM:
-            return TimedOut(f"{doing} took more than {self._seconds} s, the limit.")
+            return errors.TimedOut(f"{doing} took more than {self._seconds} s, the limit.")
         # Native code aborts when it is refused memory.
         if status in (-signal.SIGABRT, -signal.SIGKILL):
-            return LimitExceeded(f"{doing} needs more than {self._memory // 10**6} MB of memory.")
-        return ExecutionFailed(f"{doing} crashed (status {status}).", "Check that the file opens.")
+            return errors.LimitExceeded(
+                f"{doing} needs more than {self._memory // 10**6} MB of memory."
+            )
+        return errors.ExecutionFailed(
+            f"{doing} crashed (status {status}).", "Check that the file opens."
+        )
 
 
 def _environment(ours: Mapping[str, str]) -> dict[str, str]:
@@ -122,13 +119,13 @@ def serve(seconds: int, memory: int) -> None:
         try:
             reply = json.dumps({"result": pkgutil.resolve_name(entry)(**arguments)})
             if len(reply) > MAX_REPLY:
-                raise LimitExceeded(
+                raise errors.LimitExceeded(
                     f"What was read is over {MAX_REPLY // 10**6} MB, the limit.",
                     "Split the file, or ask for less of it.",
                 )
         except MemoryError:
             os.abort()
         except Exception as error:  # noqa: BLE001 - this is the edge
-            reply = json.dumps(explain(error).as_json())
+            reply = json.dumps(errors.explain(error).as_json())
         signal.alarm(0)
         print(reply, file=replies, flush=True)

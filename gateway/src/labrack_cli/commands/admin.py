@@ -11,8 +11,7 @@ from cyclopts import App, Parameter
 from labrack_cli.client import DEFAULT_CLIENT, GatewayClient, raise_for_error
 from labrack_cli.terminal import local_file_errors, print_table
 from labrack_gateway.upstreams.json_or_yaml import read_json_or_yaml
-from labrack_shared.errors import InvalidInput
-from labrack_shared.formatting import format_bytes
+from labrack_shared import InvalidInput, format_bytes
 
 admin = App(name="admin", help="Plug in outside tools, and say who may use what.")
 

@@ -13,8 +13,7 @@ from rich.console import Console
 
 from labrack_cli.client import DEFAULT_CLIENT, GatewayClient, raise_for_error
 from labrack_cli.terminal import local_file_errors
-from labrack_shared.errors import InvalidInput
-from labrack_shared.paths import normal_path, split_path
+from labrack_shared import InvalidInput, normal_path, split_path
 
 CHUNK_BYTES = 1 << 20
 

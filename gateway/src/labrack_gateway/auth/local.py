@@ -12,7 +12,7 @@ from labrack_gateway.principal import Principal
 from labrack_gateway.settings import group_name
 from labrack_shared.errors import InvalidInput, Unauthenticated
 from labrack_shared.identity import LOCAL_ISSUER, Caller
-from labrack_shared.storage.keys import key_bytes
+from labrack_shared.storage.records import key_bytes
 from labrack_shared.workspace.layout import DataFolder
 
 AUDIENCE = "labrack"

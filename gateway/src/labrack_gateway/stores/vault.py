@@ -8,7 +8,7 @@ from cryptography.exceptions import InvalidTag
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
 from labrack_gateway.stores import Store
-from labrack_shared.storage.keys import key_bytes
+from labrack_shared.storage.records import key_bytes
 from labrack_shared.workspace.layout import DataFolder
 
 NONCE_BYTES = 12

@@ -12,12 +12,9 @@ from labrack_portal.access import audited
 from labrack_portal.page.visitor import LoggedIn, Visitor, go_to
 from labrack_portal.routes import files as file_routes
 from labrack_portal.routes.transfers import Download
+from labrack_shared import Entry, Session, SessionFiles, file_history, normal_path
 from labrack_shared.errors import InvalidInput, LabrackError, NotFound
-from labrack_shared.files import Entry, SessionFiles
-from labrack_shared.history.lineage import file_history
-from labrack_shared.paths import normal_path
 from labrack_shared.workspace.hashes import Hashes
-from labrack_shared.workspace.sessions import Session
 from labrack_shared.workspace.steps import FileState
 
 router = APIRouter(prefix="/files")

@@ -16,10 +16,9 @@ from labrack_gateway.upstreams.base import Json
 from labrack_portal import access
 from labrack_portal.rendering import render
 from labrack_portal.services import Portal, PortalServices
-from labrack_shared.errors import LabrackError
+from labrack_shared import LabrackError, Session
 from labrack_shared.identity import SESSION_META
 from labrack_shared.protocol.code_runs import LOOK_ONLY_META, WHOLE_META
-from labrack_shared.workspace.sessions import Session
 from labrack_shared.workspace.workspaces import Workspace
 
 

@@ -13,10 +13,8 @@ from labrack_gateway.routes.dependencies import Member
 from labrack_gateway.routes.paths import MCP
 from labrack_gateway.settings import Seconds
 from labrack_portal.services import Portal
-from labrack_shared.errors import InvalidInput, NotFound
-from labrack_shared.formatting import timestamp
+from labrack_shared import InvalidInput, NotFound, Section, timestamp
 from labrack_shared.identity import SESSION_META, TEAM_META
-from labrack_shared.settings import Section
 
 router = APIRouter(tags=["sessions"])
 

@@ -11,11 +11,9 @@ from starlette.responses import FileResponse
 from starlette.types import Receive, Scope, Send
 
 from labrack_portal.services import PortalServices
+from labrack_shared import Caller, format_bytes, normal_path, split_path
 from labrack_shared.errors import InvalidInput, LimitExceeded
 from labrack_shared.files import CHUNK_BYTES
-from labrack_shared.formatting import format_bytes
-from labrack_shared.identity import Caller
-from labrack_shared.paths import normal_path, split_path
 from labrack_shared.workspace.steps import UPLOAD
 
 BYTES = {

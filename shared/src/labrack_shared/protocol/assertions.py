@@ -11,8 +11,7 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey,
 
 from labrack_shared.errors import Unauthenticated
 from labrack_shared.identity import Caller
-from labrack_shared.storage.keys import key_bytes
-from labrack_shared.storage.records import write_record
+from labrack_shared.storage.records import key_bytes, write_record
 from labrack_shared.workspace.layout import DataFolder
 
 ISSUER = "labrack-gateway"

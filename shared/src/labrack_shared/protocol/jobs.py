@@ -15,12 +15,8 @@ WAIT_SECONDS = 5
 
 def is_job_reference(reply: Any) -> bool:
     """Whether a tool answered with a job in place of its result. A job's status names its tool."""
-    return (
-        isinstance(reply, dict)
-        and JOB_ID.fullmatch(str(reply.get("job_id"))) is not None
-        and "state" in reply
-        and "tool" not in reply
-    )
+    is_short = isinstance(reply, dict) and "state" in reply and "tool" not in reply
+    return is_short and JOB_ID.fullmatch(str(reply.get("job_id"))) is not None
 
 
 async def follow(

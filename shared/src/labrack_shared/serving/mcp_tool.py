@@ -9,27 +9,20 @@ from fastmcp import Context
 from fastmcp.server.dependencies import get_context
 from fastmcp.tools.base import Tool, ToolResult
 from mcp_types import ContentBlock, ImageContent, TextContent, ToolAnnotations
-from pydantic import PrivateAttr
 
 from labrack_shared.call import Call
 from labrack_shared.errors import Cancelled, explain
 from labrack_shared.formatting import to_json_value
 from labrack_shared.identity import LOCAL_ISSUER, Caller
 from labrack_shared.monitoring.logs import current_caller
+from labrack_shared.protocol import code_runs
 from labrack_shared.protocol.assertions import Assertion
-from labrack_shared.protocol.code_runs import (
-    CALLED_BY_META,
-    LOOK_ONLY_META,
-    PASS_META,
-    RUNS_CODE_META,
-    WHOLE_META,
-    RunPass,
-)
 from labrack_shared.replies import BUDGET, as_text, fit, require_deliverable, size_of, whole_limit
 from labrack_shared.serving.dispatch import Answer, Dispatch
 from labrack_shared.serving.runtime import Runtime
 from labrack_shared.serving.schema import Signature
 from labrack_shared.tools import ToolDefinition
+from labrack_shared.workspace.workspaces import Access
 
 Identify = Callable[[Context, dict[str, Any]], Assertion]
 """Says who makes a request. It may take the `session` argument out of the arguments."""
@@ -49,10 +42,10 @@ def local_user(context: Context, arguments: dict[str, Any]) -> Assertion:
 
 
 class McpTool(Tool):
-    _definition: ToolDefinition = PrivateAttr()
-    _signature: Signature = PrivateAttr()
-    _runtime: Runtime = PrivateAttr()
-    _identify: Identify = PrivateAttr()
+    _definition: ToolDefinition
+    _signature: Signature
+    _runtime: Runtime
+    _identify: Identify
 
     @classmethod
     def of(
@@ -62,7 +55,7 @@ class McpTool(Tool):
             name=definition.name,
             description=signature.description,
             parameters=signature.schema,
-            meta={RUNS_CODE_META: True} if definition.runs_code else None,
+            meta={code_runs.RUNS_CODE_META: True} if definition.runs_code else None,
             annotations=ToolAnnotations(
                 read_only_hint=definition.read_only,
                 destructive_hint=definition.destructive,
@@ -78,20 +71,18 @@ class McpTool(Tool):
         call = None
         meta = (context.request_context and context.request_context.meta) or {}
         span = runtime.tracer.begin(meta)
-        whole_limit.set(limit := runtime.settings.limits.max_result if WHOLE_META in meta else None)
+        limit = runtime.settings.limits.max_result if code_runs.WHOLE_META in meta else None
+        whole_limit.set(limit)
         try:
             assertion = self._identify(context, arguments)
             current_caller.set(caller := assertion.caller)
             given = self._signature.parse(arguments)
-            workspace = runtime.workspaces.open(
-                caller,
-                "read" if LOOK_ONLY_META in meta else "write",
-                tool=self.name,
-                arguments=given,
-            )
+            need: Access = "read" if code_runs.LOOK_ONLY_META in meta else "write"
+            workspace = runtime.workspaces.open(caller, need, tool=self.name, arguments=given)
             call = Call(self.name, caller, workspace, runtime.settings, assertion.public_url)
-            call.step.called_by = meta.get(CALLED_BY_META)
-            call.run_pass = RunPass(**meta[PASS_META]) if PASS_META in meta else None
+            call.step.called_by = meta.get(code_runs.CALLED_BY_META)
+            if run_pass := meta.get(code_runs.PASS_META):
+                call.run_pass = code_runs.RunPass(**run_pass)
             call.on_progress = _progress_sender(context)
             for name, kind in self._signature.injected.items():
                 given[name] = runtime.resolve(kind, call)

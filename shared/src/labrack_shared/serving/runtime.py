@@ -13,7 +13,7 @@ from labrack_shared.call import Call
 from labrack_shared.files import SessionFiles
 from labrack_shared.identity import Caller
 from labrack_shared.jobs.scheduler import Scheduler
-from labrack_shared.monitoring.tracing import open_tracer
+from labrack_shared.monitoring.tracing import Tracer
 from labrack_shared.settings import Settings
 from labrack_shared.tools import Toolset
 from labrack_shared.workspace.workspaces import Workspaces
@@ -24,11 +24,13 @@ T = TypeVar("T")
 
 TICK_SECONDS = 0.2
 THREADS_PER_USER = 16
-FROM_CALL: dict[type, Callable[[Call], object]] = {
-    Call: lambda call: call,
-    Caller: lambda call: call.caller,
-    SessionFiles: lambda call: call.files,
-    Settings: lambda call: call.settings,
+INJECTED: dict[type, Callable[["Runtime", Call], object]] = {
+    Call: lambda _, call: call,
+    Caller: lambda _, call: call.caller,
+    SessionFiles: lambda _, call: call.files,
+    Settings: lambda _, call: call.settings,
+    Workspaces: lambda runtime, _: runtime.workspaces,
+    Scheduler: lambda runtime, _: runtime.scheduler,
 }
 
 
@@ -38,24 +40,21 @@ class Runtime:
         self.workspaces = Workspaces(settings)
         backends = {kind: make(settings) for kind, make in toolset.job_backends.items()}
         self.scheduler = Scheduler(settings, self.workspaces, name, backends)
-        self.tracer = open_tracer(settings.tracing, name)
+        self.tracer = Tracer(name, settings.tracing.url)
         self._tasks: set[asyncio.Task[Any]] = set()
         # One pool for each user, so that nobody's slow calls hold up another's.
         self.threads: dict[str, anyio.CapacityLimiter] = defaultdict(
             lambda: anyio.CapacityLimiter(THREADS_PER_USER)
         )
         self._providers = toolset.providers
-        self._provided: dict[type, object] = {
-            Workspaces: self.workspaces,
-            Scheduler: self.scheduler,
-        }
+        self._provided: dict[type, object] = {}
 
     @staticmethod
     def injectable(toolset: Toolset) -> set[type]:
-        return {*FROM_CALL, Workspaces, Scheduler, *toolset.providers}
+        return {*INJECTED, *toolset.providers}
 
     def resolve(self, kind: type, call: Call) -> object:
-        return FROM_CALL[kind](call) if kind in FROM_CALL else self._provided[kind]
+        return INJECTED[kind](self, call) if kind in INJECTED else self._provided[kind]
 
     def start(self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
         """A task that goes on after its request, until the server stops."""

@@ -70,9 +70,8 @@ def flatten(schema: dict[str, Any]) -> dict[str, Any]:
 def _decode(value: Any, schema: dict[str, Any]) -> Any:
     """Clients send lists and objects as JSON strings, and one item where a list is due."""
     types = [option.get("type") for option in schema.get("anyOf", [schema])]
-    if isinstance(value, str) and (
-        wanted := tuple(CONTAINERS[t] for t in types if t in CONTAINERS)
-    ):
+    wanted = tuple(CONTAINERS[t] for t in types if t in CONTAINERS)
+    if isinstance(value, str) and wanted:
         with suppress(ValueError, RecursionError):
             if isinstance(decoded := json.loads(value), wanted):
                 return decoded

@@ -36,8 +36,9 @@ from labrack_shared.version import VERSION
 class FixedTools(FastMCP):
     """Its tools never change, so a call need not search providers and transforms for one."""
 
-    def __init__(self, name: str, tools: list[Tool], **options: Any) -> None:
-        super().__init__(name, tools=tools, **options)
+    def __init__(self, name: str, tools: list[Tool], lifespan: Any) -> None:
+        options: dict[str, Any] = {"dereference_schemas": False, "on_duplicate": "error"}
+        super().__init__(name, version=VERSION, tools=tools, lifespan=lifespan, **options)
         self._by_name = {tool.name: tool for tool in tools}
 
     async def get_tool(self, name: str, version: VersionSpec | None = None) -> Tool | None:
@@ -74,17 +75,11 @@ class ToolServer:
             async with runtime.running():
                 yield
 
-        return FixedTools(
-            f"labrack-{self.name}",
-            version=VERSION,
-            lifespan=lifespan,
-            dereference_schemas=False,
-            on_duplicate="error",
-            tools=[
-                McpTool.of(tool, Signature(tool.function, injectable), runtime, identify)
-                for tool in toolset.tools
-            ],
-        )
+        tools: list[Tool] = [
+            McpTool.of(tool, Signature(tool.function, injectable), runtime, identify)
+            for tool in toolset.tools
+        ]
+        return FixedTools(f"labrack-{self.name}", tools, lifespan)
 
     def http_app(self, settings: Settings) -> ASGIApp:
         mcp = self.build(settings, asserted_by_gateway, alone=False)
@@ -134,9 +129,8 @@ class ToolServer:
         os.environ.update(NO_TELEMETRY)
         fastmcp.settings.telemetry_mode = "off"  # `tracing` makes the spans.
         configure_logging(self.name)
-        settings = load_settings(
-            self.settings_class, config, host=host, port=port, data_dir=data_dir
-        )
+        flags = {"host": host, "port": port, "data_dir": data_dir}
+        settings = load_settings(self.settings_class, config, **flags)
         if check:
             print(json.dumps(self.check(settings)))
         elif supervised_fd is not None:

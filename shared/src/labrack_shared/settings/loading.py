@@ -8,13 +8,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from pydantic import ValidationError
-from pydantic_settings import (
-    BaseSettings,
-    EnvSettingsSource,
-    InitSettingsSource,
-    PydanticBaseSettingsSource,
-    SettingsError,
-)
+from pydantic_settings import BaseSettings, EnvSettingsSource, InitSettingsSource, SettingsError
 
 from labrack_shared.errors import ConfigError
 from labrack_shared.settings.common import Settings
@@ -54,9 +48,7 @@ def load_settings(own: type[S], config: Path | None = None, **flags: Any) -> S:
 
     class Loader(BaseSettings, *kinds):  # type: ignore[misc]
         @classmethod
-        def settings_customise_sources(  # type: ignore[override]
-            cls, kind: type[BaseSettings], *_: Any, **sources: Any
-        ) -> tuple[PydanticBaseSettingsSource, ...]:
+        def settings_customise_sources(cls, kind: Any, **sources: Any) -> Any:  # type: ignore[override]
             environment = EnvSettingsSource(
                 kind, env_prefix=PREFIX, env_nested_delimiter="_", env_nested_max_split=1
             )

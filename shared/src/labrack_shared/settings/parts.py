@@ -4,9 +4,10 @@ All parts read one file, so to tell a misspelt key from another part's, a proces
 settings of every part that is installed. Those modules therefore import only `labrack_shared`.
 """
 
+from collections import ChainMap
 from collections.abc import Iterator
-from importlib import import_module
 from importlib.util import find_spec
+from pkgutil import resolve_name
 from typing import get_args
 
 from pydantic.fields import FieldInfo
@@ -20,9 +21,7 @@ def settings_of(part: str) -> type[Settings]:
     """`ResearchSettings` for `research`, or the common ones for a part that is not installed."""
     if find_spec(f"labrack_{part}") is None:
         return Settings
-    own: type[Settings] = getattr(
-        import_module(f"labrack_{part}.settings"), f"{part.title()}Settings"
-    )
+    own: type[Settings] = resolve_name(f"labrack_{part}.settings:{part.title()}Settings")
     return own
 
 
@@ -32,11 +31,7 @@ def installed_settings() -> list[type[Settings]]:
 
 def describe_settings(*kinds: type[Settings]) -> Iterator[tuple[str, FieldInfo]]:
     """Each setting by its dotted name, as deep as a variable can name it. By default, all."""
-    fields = {
-        name: field
-        for kind in kinds or installed_settings()
-        for name, field in kind.model_fields.items()
-    }
+    fields = ChainMap(*(kind.model_fields for kind in reversed(kinds or installed_settings())))
     for name, field in fields.items():
         if section := _section_of(field):
             yield from ((f"{name}.{key}", inner) for key, inner in section.model_fields.items())

@@ -3,6 +3,7 @@
 import fcntl
 import json
 import os
+import secrets
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -55,3 +56,12 @@ def locked(path: Path) -> Iterator[None]:
     with path.open("a") as file:
         fcntl.flock(file, fcntl.LOCK_EX)
         yield
+
+
+def key_bytes(folder: Path, name: str) -> bytes:
+    """A secret key, made at first use. Processes that race to make it get the same one."""
+    path = folder / f"{name}.key"
+    if not path.exists():
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        write_record(path, secrets.token_bytes(32), replace=False)
+    return path.read_bytes()

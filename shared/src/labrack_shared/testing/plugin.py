@@ -28,9 +28,8 @@ def serve(tmp_path: Path) -> Iterator[Callable[..., Harness]]:
     with ExitStack() as stack:
 
         def start(server: ToolServer, **settings: Any) -> Harness:
-            return stack.enter_context(
-                Harness(server, **{"data_dir": tmp_path / "data", **settings})
-            )
+            settings.setdefault("data_dir", tmp_path / "data")
+            return stack.enter_context(Harness(server, **settings))
 
         yield start
 

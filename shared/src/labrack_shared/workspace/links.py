@@ -14,7 +14,7 @@ import jwt
 
 from labrack_shared.errors import Forbidden
 from labrack_shared.identity import Caller
-from labrack_shared.storage.keys import key_bytes
+from labrack_shared.storage.records import key_bytes
 from labrack_shared.workspace.layout import DataFolder
 
 ROUTE = "/v1/links"

@@ -28,9 +28,8 @@ class Session:
         self._state = data.sessions / mcp_session_id
         self._record = self._state / "session.json"
         self._marker = data.open_sessions / mcp_session_id
-        self.files = SessionFiles(
-            data.uploaded_files / self.id, self._state / "staging", quota, uid
-        )
+        root = data.uploaded_files / mcp_session_id
+        self.files = SessionFiles(root, self._state / "staging", quota, uid)
         """For reading. Those of a `Workspace` can also be changed."""
 
     @cached_property

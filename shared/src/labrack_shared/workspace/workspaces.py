@@ -21,6 +21,8 @@ from labrack_shared.workspace.recorder import Recorder
 from labrack_shared.workspace.sessions import Session
 from labrack_shared.workspace.steps import Journal
 
+Access = Literal["read", "write"]
+
 
 @dataclass(frozen=True)
 class Workspace:
@@ -63,7 +65,7 @@ class Workspaces:
     def open(
         self,
         caller: Caller,
-        need: Literal["read", "write"],
+        need: Access,
         *,
         tool: str = "",
         arguments: Mapping[str, Any] | None = None,

@@ -16,19 +16,11 @@ from labrack_sandbox.backends.contract import Box
 from labrack_sandbox.interpreters import messages
 from labrack_sandbox.interpreters.launch import Language, plan_launch
 from labrack_sandbox.settings import Sandbox
-from labrack_shared import Settings, format_bytes
-from labrack_shared.errors import (
-    Cancelled,
-    ExecutionFailed,
-    LabrackError,
-    LimitExceeded,
-    TimedOut,
-    Unavailable,
-)
+from labrack_shared import Settings, errors, format_bytes
 
 START_SECONDS = 60
 TICK_SECONDS = 1.0
-STOPPING = {"failure": Cancelled("The code is being stopped.").as_json()}
+STOPPING = {"failure": errors.Cancelled("The code is being stopped.").as_json()}
 
 ToolCaller = Callable[[messages.ToolRequest], Awaitable[dict[str, Any]]]
 
@@ -41,7 +33,7 @@ class CodeRun:
     output_bytes: int = 0
     done: messages.Done | None = None
     """None if the interpreter ended first."""
-    stop_reason: LabrackError | None = None
+    stop_reason: errors.LabrackError | None = None
     """Why the code was not left to finish."""
     changed: asyncio.Event = field(default_factory=asyncio.Event)
     call_tool: ToolCaller | None = None
@@ -51,7 +43,7 @@ class CodeRun:
     def text(self, stream: str) -> str:
         return "".join(piece.text for piece in self.output if piece.stream == stream)
 
-    def stop(self, why: LabrackError) -> None:
+    def stop(self, why: errors.LabrackError) -> None:
         if self.stop_reason is None:
             self.stop_reason = why
             self.changed.set()
@@ -63,7 +55,7 @@ class Interpreter:
         self.language = language
         self.versions: dict[str, str] = {}
         """Of the language, and of the packages that are loaded."""
-        self.end_reason: LabrackError | None = None
+        self.end_reason: errors.LabrackError | None = None
         """None while it lives."""
         self.unlinked_bytes = 0
         """Disk space in deleted files that its processes hold open."""
@@ -86,9 +78,9 @@ class Interpreter:
                 stderr = " ".join(self._run.text("stderr").split())[-600:]
                 ended = self.end_reason
                 why = stderr or (ended.message if ended else "It did not answer.")
-                raise Unavailable(f"{language.title()} did not start in the sandbox: {why}")
+                raise errors.Unavailable(f"{language.title()} did not start in the sandbox: {why}")
         except BaseException:
-            await self.end(Cancelled("It did not start."))
+            await self.end(errors.Cancelled("It did not start."))
             raise
         return self
 
@@ -114,28 +106,28 @@ class Interpreter:
                 if (left := deadline - time.monotonic()) <= 0:
                     message = f"The code was stopped at its time limit of {seconds:g} s."
                     next_step = "Give a larger timeout_seconds, or do less in one call."
-                    run.stop(TimedOut(message, next_step))
+                    run.stop(errors.TimedOut(message, next_step))
                 await self._wait(min(left, TICK_SECONDS))
                 if log:
                     log(run)
         except asyncio.CancelledError:
             if task := asyncio.current_task():
                 task.uncancel()  # Otherwise the time-outs below would be raised as cancels.
-            run.stop(Cancelled("The call was cancelled."))
+            run.stop(errors.Cancelled("The call was cancelled."))
         try:
             self._stop_tool_calls(run)
             await self._interrupt(run)
         finally:
             if run.done is None:
-                run.stop(self.end_reason or Cancelled("The call was cancelled."))
-                await self.end(ExecutionFailed("It did not stop when it was interrupted."))
+                run.stop(self.end_reason or errors.Cancelled("The call was cancelled."))
+                await self.end(errors.ExecutionFailed("It did not stop when it was interrupted."))
         return run
 
-    async def end(self, why: LabrackError) -> None:
+    async def end(self, why: errors.LabrackError) -> None:
         await asyncio.shield(self._start_destroying(why))
         await asyncio.shield(self._listening)
 
-    def _start_destroying(self, why: LabrackError) -> asyncio.Future[None]:
+    def _start_destroying(self, why: errors.LabrackError) -> asyncio.Future[None]:
         if self._destroying is None:
             self.end_reason = why
             self._run.changed.set()
@@ -191,7 +183,7 @@ class Interpreter:
                 else:  # An error message of the backend's, or a traceback of the supervisor's.
                     text = line.decode(errors="replace")
                     self._add_output(messages.Output(type="output", stream="stderr", text=text))
-        await self._start_destroying(ExecutionFailed("The sandbox ended unexpectedly."))
+        await self._start_destroying(errors.ExecutionFailed("The sandbox ended unexpectedly."))
 
     def _receive(self, line: bytes) -> None:
         match message := messages.parse(line):
@@ -217,23 +209,25 @@ class Interpreter:
             run.output.append(output)
         if run.output_bytes > limit:
             message = f"The code was stopped at the output limit of {format_bytes(limit)}."
-            run.stop(LimitExceeded(message, "Print less, and write long results to a file."))
+            run.stop(errors.LimitExceeded(message, "Print less, and write long results to a file."))
 
 
-def _error_for(ended: messages.Ended, limits: Sandbox) -> LabrackError:
+def _error_for(ended: messages.Ended, limits: Sandbox) -> errors.LabrackError:
     if ended.reason == "memory" or ended.status == -signal.SIGKILL:
         cause = "passed" if ended.reason == "memory" else "was killed, most likely for passing"
-        return LimitExceeded(
+        return errors.LimitExceeded(
             f"The code {cause} the memory limit of {format_bytes(limits.max_memory)}.",
             "Work on less data at a time, or with fewer processes.",
         )
     if ended.status == -signal.SIGXFSZ:
-        return LimitExceeded(
+        return errors.LimitExceeded(
             f"The code passed the file size limit of {format_bytes(limits.max_file_size)}.",
             "Split the file, or ask the administrator to raise the limit.",
         )
     if ended.reason == "channel":
-        return ExecutionFailed("The code closed or wrote to the interpreter's own channel.")
+        return errors.ExecutionFailed("The code closed or wrote to the interpreter's own channel.")
     if ended.status < 0 and -ended.status in signal.valid_signals():
-        return ExecutionFailed(f"The interpreter crashed: {signal.strsignal(-ended.status)}.")
-    return ExecutionFailed(f"The interpreter exited with status {ended.status}.")
+        return errors.ExecutionFailed(
+            f"The interpreter crashed: {signal.strsignal(-ended.status)}."
+        )
+    return errors.ExecutionFailed(f"The interpreter exited with status {ended.status}.")

@@ -1,13 +1,11 @@
 """Writing the zip."""
 
 import hashlib
-import json
 import os
 import re
 import time
 import unicodedata
 import zipfile
-from importlib import resources
 from pathlib import PurePosixPath
 from typing import Any, BinaryIO
 
@@ -15,18 +13,8 @@ from labrack_shared.call import Call
 from labrack_shared.errors import Conflict, InvalidInput, LabrackError, LimitExceeded
 from labrack_shared.files import CHUNK_BYTES, Entry
 from labrack_shared.formatting import format_bytes, to_json_value
-from labrack_shared.history.export.contents import (
-    FILES,
-    METADATA,
-    METHODS,
-    NOTEBOOK,
-    REPLAY,
-    Contents,
-    PackedFile,
-)
-from labrack_shared.history.export.crate import metadata_of
-from labrack_shared.history.export.methods import methods_of
-from labrack_shared.history.export.notebook import notebook_of
+from labrack_shared.history.export.contents import FILES, Contents, PackedFile
+from labrack_shared.history.export.crate import documents_of
 from labrack_shared.history.lineage import History
 from labrack_shared.paths import normal_path
 from labrack_shared.workspace.hashes import Hashes
@@ -52,11 +40,7 @@ def export_session(call: Call, path: str) -> dict[str, Any]:
         for each in packed.values():
             history.link(each.file)
         contents = Contents(call.caller, history, packed, left_out, time.time())
-        documents = {METHODS: methods_of(contents)}
-        if notebook := notebook_of(contents):
-            documents[NOTEBOOK] = _as_json(notebook)
-            documents[REPLAY] = resources.files(__package__).joinpath(REPLAY).read_text("utf-8")
-        documents[METADATA] = _as_json(metadata_of(contents, documents))
+        documents = documents_of(contents)
         for name, text in documents.items():
             archive.writestr(name, text)
         for member in archive.infolist():
@@ -157,7 +141,3 @@ class SafeNames:
             self._taken.add(key)
             self._given[path] = name
         return self._given[path]
-
-
-def _as_json(document: dict[str, Any]) -> str:
-    return json.dumps(document, ensure_ascii=False, indent=1) + "\n"

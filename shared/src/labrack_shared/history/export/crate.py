@@ -5,10 +5,13 @@ import json
 import mimetypes
 from collections.abc import Mapping
 from datetime import UTC, datetime
+from importlib import resources
 from typing import Any
 from urllib.parse import quote
 
 from labrack_shared.history.export.contents import METADATA, METHODS, NOTEBOOK, REPLAY, Contents
+from labrack_shared.history.export.methods import methods_of
+from labrack_shared.history.export.notebook import notebook_of
 from labrack_shared.workspace.steps import FileState, Step
 
 RO_CRATE = "https://w3id.org/ro/crate/1.1"
@@ -38,7 +41,16 @@ class Graph:
         return self.add(f"#{prefix}-{digest[:16]}", kind, **properties)
 
 
-def metadata_of(contents: Contents, documents: Mapping[str, str]) -> dict[str, Any]:
+def documents_of(contents: Contents) -> dict[str, str]:
+    """The files that describe an export, by name."""
+    documents = {METHODS: methods_of(contents)}
+    if notebook := notebook_of(contents):
+        documents[NOTEBOOK] = _as_json(notebook)
+        documents[REPLAY] = resources.files(__package__).joinpath(REPLAY).read_text("utf-8")
+    return documents | {METADATA: _as_json(_metadata(contents, documents))}
+
+
+def _metadata(contents: Contents, documents: Mapping[str, str]) -> dict[str, Any]:
     graph, caller = Graph(), contents.caller
     graph.add(METADATA, "CreativeWork", conformsTo={"@id": RO_CRATE}, about={"@id": "./"})
     graph.add("./", "Dataset")  # Filled in below, and near the top for those who read the file.
@@ -97,15 +109,9 @@ def _action(graph: Graph, contents: Contents, step: Step) -> Reference:
         if value is not None
     ]
     if source := step.source:
-        used.append(
-            graph.shared(
-                "source",
-                "CreativeWork",
-                name=source.get("name", step.tool),
-                version=source.get("release"),
-                sdDatePublished=source.get("fetched_at"),
-            )
-        )
+        about = {"version": source.get("release"), "sdDatePublished": source.get("fetched_at")}
+        name = source.get("name", step.tool)
+        used.append(graph.shared("source", "CreativeWork", name=name, **about))
     programs = dict(step.programs)
     instrument = graph.shared(
         "tool",
@@ -180,3 +186,7 @@ def _literal(value: Any) -> Any:
 
 def _time(seconds: float) -> str:
     return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="milliseconds")
+
+
+def _as_json(document: dict[str, Any]) -> str:
+    return json.dumps(document, ensure_ascii=False, indent=1) + "\n"
