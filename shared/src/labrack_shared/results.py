@@ -48,8 +48,9 @@ class Excerpt:
 
     def within(self, room: int) -> str | list[Any]:
         part, length = self.whole, len(self.whole)
+        aim = room - size_of("…  …")  # Without room for its marks, a cut would be made again.
         while size_of(part) > room and length > self.min_length:
-            length = max(min(length, len(part)) * room // size_of(part), self.min_length)
+            length = max(min(length, len(part)) * aim // size_of(part), self.min_length)
             part = (self.cut or self.start)(length)
         return part
 

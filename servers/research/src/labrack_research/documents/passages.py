@@ -6,6 +6,7 @@ import unicodedata
 from bisect import bisect
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from labrack_research.documents.words import words_of
@@ -50,8 +51,8 @@ def best_excerpt(text: str, terms: Sequence[str], fallback: int, size: int) -> s
     """The sentences with the most of the terms, or else those from the offset `fallback`."""
     spans = [match.span() for match in SENTENCE.finditer(text)]
     wanted = {_stems(term.split()) for term in terms}
-    sentences = (f" {_stems(words_of(text[start:end]))} " for start, end in spans)
-    terms_in = [{term for term in wanted if f" {term} " in stems} for stems in sentences]
+    sentences = (_stems(words_of(text[start:end])) for start, end in spans)
+    terms_in = [{term for term in wanted if term in stems} for stems in sentences]
     counts = Counter(term for found in terms_in for term in found)
     ends, runs = [end for _, end in spans], []
     for first, (start, _) in enumerate(spans):
@@ -66,4 +67,10 @@ def best_excerpt(text: str, terms: Sequence[str], fallback: int, size: int) -> s
 
 
 def _stems(words: Sequence[str]) -> str:
-    return " ".join(w.removesuffix("s")[:STEM_LETTERS] or w if w.isalpha() else w for w in words)
+    """With a blank on both sides of each, so that `in` finds only whole words."""
+    return f" {' '.join(map(_stem, words))} "
+
+
+@lru_cache(maxsize=4096)
+def _stem(word: str) -> str:
+    return (word.removesuffix("s")[:STEM_LETTERS] or word) if word.isalpha() else word
