@@ -32,8 +32,8 @@ from labrack_shared.monitoring.logs import current_caller
 
 def unless_unrecorded(method):
     def maybe(self, *arguments, **options):
-        if not self._step.session_id.startswith("unrecorded"):
-            method(self, *arguments, **options)
+        unrecorded = self._step.session_id.startswith("unrecorded")
+        return [] if unrecorded else method(self, *arguments, **options)
     return maybe
 
 for name in ("code_ran", "read", "examined", "wrote", "deleted"):

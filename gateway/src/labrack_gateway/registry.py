@@ -88,11 +88,8 @@ class Registry:
             *(stored_rule.rule for stored_rule in self._rules.values()),
         ]
         sources = [*self._fixed.values(), *(source for _, source in stored)]
-        single_tools = {
-            source.name: public_name(source, source.name)
-            for entry, source in stored
-            if entry.registration.is_one_tool
-        }
+        singles = [source for entry, source in stored if entry.registration.is_one_tool]
+        single_tools = {source.name: public_name(source, source.name) for source in singles}
         self._catalog.configure(sources, Acl(self._settings.servers, rules, single_tools))
         flushes = self._store_cache.section("flush")
         for flush in flushes.keys() - self._seen_flushes:

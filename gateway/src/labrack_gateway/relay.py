@@ -131,12 +131,8 @@ class Relay:
             return tool
         # The name may be that of a tool which the user is allowed, but which is not listed yet.
         catalog.warm(principal)
-        candidates = [
-            cache
-            for cache in catalog.caches_for(principal)
-            if name.startswith(cache.source.stem)
-            and catalog.acl.permits(principal, cache.source.name, name)
-        ]
+        named = (c for c in catalog.caches_for(principal) if name.startswith(c.source.stem))
+        candidates = [c for c in named if catalog.acl.permits(principal, c.source.name, name)]
         pending = [cache for cache in candidates if cache.state == "pending"]
         await wait_for_listings(pending, self.settings.discovery.timeout_seconds)
         if tool := catalog.view(principal).tools.get(name):

@@ -26,14 +26,13 @@ class PortalExtension:
         self._portal = portal
 
     def add_routes(self, api: FastAPI) -> None:
-        api.state.portal = self._portal
         for module in (files, links, sessions, accounts, login, users):
             api.include_router(module.router)
         for module in page.MODULES:
             api.include_router(module.router, include_in_schema=False)
 
     async def run(self) -> None:
-        await audit_job_ends(self._portal.workspaces, self._portal.gateway.audit)
+        await audit_job_ends(self._portal.workspaces, self._portal.audit)
 
     async def identify(self, request: HTTPConnection) -> Principal | None:
         return await self._portal.logins.identify(request)
@@ -41,7 +40,7 @@ class PortalExtension:
     def error_page(
         self, request: HTTPConnection, error: LabrackError, headers: Mapping[str, str]
     ) -> Response:
-        path, home = request.scope["path"], self._portal.gateway.public_url
+        path, home = request.scope["path"], self._portal.public_url
         can_return = request.scope["method"] == "GET" and not path.startswith("/login")
         if isinstance(error, Unauthenticated) and can_return:
             query = request.scope["query_string"].decode("latin-1")

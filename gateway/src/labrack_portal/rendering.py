@@ -81,8 +81,7 @@ def _size(size: int) -> str:
 
 
 def _utc(moment: float | str) -> str:
-    # Sandboxed code can set any time at all.
-    return moment if isinstance(moment, str) else timestamp(min(max(moment, 0), 2**35))
+    return moment if isinstance(moment, str) else timestamp(moment)
 
 
 def _shown(value: object, indent: int | None = None) -> str:

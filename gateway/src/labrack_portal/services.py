@@ -1,23 +1,23 @@
-"""What the portal's routes work with."""
+"""What the portal's routes work with: the gateway's services, and the sessions."""
 
+from functools import partial
 from typing import Annotated
 
-from fastapi import Depends, Request
+from fastapi import Depends
 
+from labrack_gateway.routes.dependencies import services_of
 from labrack_gateway.services import GatewayServices
+from labrack_gateway.settings import GatewaySettings
 from labrack_portal.browser_logins import BrowserLogins
+from labrack_portal.job_ends import job_has_ended
 from labrack_shared.workspace.workspaces import Workspaces
 
 
-class PortalServices:
-    def __init__(self, gateway: GatewayServices, workspaces: Workspaces) -> None:
-        self.gateway, self.workspaces = gateway, workspaces
-        self.logins = BrowserLogins(gateway)
+class PortalServices(GatewayServices):
+    def __init__(self, settings: GatewaySettings) -> None:
+        self.workspaces = Workspaces(settings)
+        super().__init__(settings, partial(job_has_ended, self.workspaces))
+        self.logins = BrowserLogins(self)
 
 
-async def _portal(request: Request) -> PortalServices:
-    portal: PortalServices = request.app.state.portal
-    return portal
-
-
-Portal = Annotated[PortalServices, Depends(_portal)]
+Portal = Annotated[PortalServices, Depends(services_of)]

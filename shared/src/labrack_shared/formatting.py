@@ -2,8 +2,8 @@
 
 import json
 import math
+import time
 from collections.abc import Mapping
-from datetime import UTC, datetime
 from typing import Any
 
 
@@ -15,9 +15,9 @@ def to_json_value(value: Any) -> Any:
 
 
 def timestamp(seconds: float | None = None) -> str:
-    """A time, by default now, as ISO 8601 in UTC."""
-    moment = datetime.now(UTC) if seconds is None else datetime.fromtimestamp(seconds, UTC)
-    return moment.strftime("%Y-%m-%dT%H:%M:%SZ")
+    """A time, by default now, as ISO 8601 in UTC. Sandboxed code can give a file any at all."""
+    plausible = time.time() if seconds is None else min(max(seconds, 0), 2**35)
+    return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(plausible))
 
 
 def format_bytes(size: int) -> str:

@@ -9,7 +9,7 @@ from urllib.parse import quote
 from cyclopts import App, Parameter
 
 from labrack_cli.client import DEFAULT_CLIENT, GatewayClient, raise_for_error
-from labrack_cli.terminal import local_file_errors, print_table
+from labrack_cli.terminal import AsJson, local_file_errors, print_table
 from labrack_gateway.upstreams.json_or_yaml import read_json_or_yaml
 from labrack_shared import InvalidInput, format_bytes
 
@@ -60,11 +60,7 @@ def register(
 
 
 @admin.command(name="list")
-def list_tools(
-    *,
-    as_json: Annotated[bool, Parameter(name="--json")] = False,
-    gateway: GatewayClient = DEFAULT_CLIENT,
-) -> None:
+def list_tools(*, as_json: AsJson = False, gateway: GatewayClient = DEFAULT_CLIENT) -> None:
     """Show each server's state, and who may use each tool.
 
     Args:
@@ -194,12 +190,10 @@ def _show_servers(servers: list[dict[str, Any]]) -> None:
         name = f"{server['name']} ({server['user']})" if server["user"] else server["name"]
         notes = [f"{e['message']} {e['next_step']}" for e in [server["error"]] if e]
         notes += [f"Skipped {reason}" for reason in server["skipped"]]
-        rows.append((name, server["state"], str(server["tool_count"]), "\n".join(notes)))
+        rows.append((name, server["state"], server["tool_count"], "\n".join(notes)))
     print_table(rows, "Server", "State", "Tools", "")
 
 
 def _show_users(people: list[dict[str, Any]]) -> None:
-    rows = [
-        (p["name"], str(p["sessions"]), format_bytes(p["used_bytes"]), p["user_id"]) for p in people
-    ]
+    rows = [(p["name"], p["sessions"], format_bytes(p["used_bytes"]), p["user_id"]) for p in people]
     print_table(rows, "User", "Sessions", "Disk", "Id")

@@ -1,7 +1,4 @@
-"""`labrack demo`: a real MCP client takes one task across the servers, through the gateway.
-
-This is a client like any other, which is why it may name tools when the gateway does not.
-"""
+"""`labrack demo`: a real MCP client takes one task across the servers, through the gateway."""
 
 import asyncio
 import random

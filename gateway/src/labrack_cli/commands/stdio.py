@@ -9,13 +9,7 @@ from mcp.server.stdio import stdio_server
 from mcp.shared import inbound
 from mcp.shared.exceptions import SessionNotFoundError
 from mcp.shared.message import ClientMessageMetadata, SessionMessage
-from mcp_types import (
-    PROTOCOL_VERSION_META_KEY,
-    JSONRPCError,
-    JSONRPCNotification,
-    JSONRPCRequest,
-    JSONRPCResponse,
-)
+from mcp_types import PROTOCOL_VERSION_META_KEY, JSONRPCError, JSONRPCRequest, JSONRPCResponse
 
 from labrack_cli.client import DEFAULT_CLIENT, GatewayClient
 from labrack_cli.local_lab import owner_token, running_url
@@ -52,7 +46,7 @@ class StdioBridge:
         self.client_left = False
         self._from_client, self._to_client = from_client, to_client
         self._legacy_version: str | None = None
-        self._handshake: list[JSONRPCRequest | JSONRPCNotification] = []
+        self._handshake: list[Any] = []
         self._unanswered: dict[object, JSONRPCRequest] = {}
         self._header_maps: dict[str, dict[tuple[str, ...], str]] = {}
 

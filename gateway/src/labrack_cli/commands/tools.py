@@ -4,24 +4,19 @@ import json
 import sys
 from collections.abc import Sequence
 from functools import partial
-from typing import Annotated, Any
+from typing import Any
 
-from cyclopts import Parameter
 from mcp import Client, MCPError
 from mcp_types import CallToolResult, TextContent, Tool
 
 from labrack_cli.client import DEFAULT_CLIENT, GatewayClient
-from labrack_cli.terminal import print_table
+from labrack_cli.terminal import AsJson, print_table
 from labrack_shared.errors import InvalidInput, LabrackError, NotFound, Unavailable
 from labrack_shared.protocol.jobs import follow, is_job_reference, result_of, status_by_tool
 
 
 async def tools(
-    name: str | None = None,
-    /,
-    *,
-    as_json: Annotated[bool, Parameter(name="--json")] = False,
-    gateway: GatewayClient = DEFAULT_CLIENT,
+    name: str | None = None, /, *, as_json: AsJson = False, gateway: GatewayClient = DEFAULT_CLIENT
 ) -> None:
     """List the tools that you may use, or show one with its arguments.
 

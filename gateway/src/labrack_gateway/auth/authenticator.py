@@ -76,9 +76,7 @@ class Authenticator:
         if token.startswith(self.workers.prefix):
             if worker := await self.workers.find(token):
                 return worker
-            raise Unauthenticated(
-                "The worker token has expired.", "Get another from POST /v1/sessions."
-            )
+            raise Unauthenticated("The worker token has expired.", "POST /v1/sessions for another.")
         with refusing_bad_tokens():
             issuer = jwt.decode(token, options={"verify_signature": False}).get("iss")
             if issuer == LOCAL_ISSUER and self._accepts_local:

@@ -20,10 +20,8 @@ from labrack_shared.identity import Caller
 
 log = logging.getLogger(__name__)
 
-ALGORITHMS = [
-    *(f"{kind}{bits}" for kind in ("RS", "PS", "ES") for bits in (256, 384, 512)),
-    "EdDSA",
-]
+ALGORITHMS = [kind + bits for kind in ("RS", "PS", "ES") for bits in ("256", "384", "512")]
+ALGORITHMS += ["EdDSA"]
 KEYS_SECONDS = 300
 """How long a key that the provider has withdrawn is still accepted."""
 FETCH_GAP_SECONDS = 1

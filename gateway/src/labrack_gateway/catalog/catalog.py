@@ -79,12 +79,8 @@ class Catalog:
 
     def matching(self, server: str | None, user: str | None) -> list[ListingCache]:
         """The caches of one upstream or all, for one user or all."""
-        return [
-            cache
-            for caches in (self._shared, *self._personal.values())
-            for cache in caches.values()
-            if server in (None, cache.source.name) and (user is None or _is_for(cache, user))
-        ]
+        caches = (c for group in (self._shared, *self._personal.values()) for c in group.values())
+        return [c for c in caches if server in (None, c.source.name) and _is_for(c, user)]
 
     def cache_of(self, source: ToolSource, principal: Principal | None) -> ListingCache | None:
         own = self._personal.get(principal.caller.user_id, {}) if principal else {}
@@ -164,6 +160,6 @@ async def wait_for_listings(caches: Iterable[ListingCache], seconds: float) -> N
         await asyncio.wait(tasks, timeout=seconds)
 
 
-def _is_for(cache: ListingCache, user: str) -> bool:
+def _is_for(cache: ListingCache, user: str | None) -> bool:
     caller = cache.principal.caller if cache.principal else None
-    return caller is not None and user in (caller.name, caller.subject, caller.user_id)
+    return user is None or bool(caller and user in (caller.name, caller.subject, caller.user_id))

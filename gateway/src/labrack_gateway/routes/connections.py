@@ -1,5 +1,7 @@
 """A user's own connections to upstreams: opening them early, and their `oauth` accounts."""
 
+from functools import partial
+
 from fastapi import APIRouter
 from pydantic import BaseModel
 
@@ -33,11 +35,8 @@ async def warm(user: User, gateway: Services) -> Warmed:
     """List your `passthrough` and `oauth` servers, unless their listings are current."""
     catalog = gateway.catalog
     catalog.warm(user)
-    caches = [
-        cache
-        for cache in catalog.caches_for(user)
-        if catalog.acl.allows(user.caller.groups, cache.source.name) or cache.source.per_user
-    ]
+    allows = partial(catalog.acl.allows, user.caller.groups)
+    caches = [c for c in catalog.caches_for(user) if c.source.per_user or allows(c.source.name)]
     own = [cache for cache in caches if cache.source.per_user]
     await wait_for_listings(own, gateway.settings.discovery.timeout_seconds)
     return Warmed(servers=[Status.of(catalog, cache.source, user) for cache in caches])

@@ -9,7 +9,7 @@ from labrack_gateway.services import GatewayServices
 from labrack_shared.errors import Forbidden
 
 
-async def _services(request: Request) -> GatewayServices:
+async def services_of(request: Request) -> GatewayServices:
     services: GatewayServices = request.app.state.services
     return services
 
@@ -19,7 +19,7 @@ async def _user(request: Request) -> Principal:
     return principal
 
 
-Services = Annotated[GatewayServices, Depends(_services)]
+Services = Annotated[GatewayServices, Depends(services_of)]
 User = Annotated[Principal, Depends(_user)]
 
 

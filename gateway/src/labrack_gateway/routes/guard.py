@@ -80,9 +80,7 @@ class RequestGuard:
             return principal
         if not path.startswith(MCP) and (user := await self._extension.identify(request)):
             return user
-        raise Unauthenticated(
-            "This needs a login.", "Send the header `Authorization: Bearer <token>`."
-        )
+        raise Unauthenticated("This needs a login.", "Send `Authorization: Bearer <token>`.")
 
 
 def origin_of(url: str) -> str:

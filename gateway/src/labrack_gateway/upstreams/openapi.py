@@ -5,12 +5,7 @@ from collections.abc import Sequence
 from fnmatch import fnmatchcase
 from typing import Any
 
-from labrack_gateway.upstreams.arguments import (
-    ArgumentSchema,
-    checked_schema,
-    inlined,
-    with_references,
-)
+from labrack_gateway.upstreams import arguments
 from labrack_gateway.upstreams.base import Json
 from labrack_gateway.upstreams.operation import FORM, JSON, PLACEHOLDER, Location, Operation, Place
 from labrack_shared.errors import InvalidInput
@@ -37,7 +32,7 @@ def operations_of(
     operations: dict[str, Operation] = {}
     skipped = []
     try:
-        paths = dict(with_references(document)["paths"])
+        paths = dict(arguments.with_references(document)["paths"])
     except (JsonRefError, TypeError, ValueError):
         raise InvalidInput(
             "The OpenAPI document's paths are a $ref that cannot be followed.",
@@ -113,8 +108,8 @@ def _operation(name: str, method: str, url: str, item: Json, hidden: set[str]) -
     whole = {"properties": properties} | ({"required": required} if required else {})
     texts = dict.fromkeys(filter(None, (spec.get("summary"), spec.get("description"))))
     description = ("\n".join(texts) or name)[:MAX_DESCRIPTION]
-    arguments = ArgumentSchema(checked_schema(whole))
-    return Operation(name, description, method.upper(), url, arguments, places, media_type)
+    schema = arguments.ArgumentSchema(arguments.checked_schema(whole))
+    return Operation(name, description, method.upper(), url, schema, places, media_type)
 
 
 def _place(where: Location, key: str, declared: Json) -> Place:
@@ -136,7 +131,7 @@ def _media_type(offered: list[str]) -> str:
 
 
 def _schema(given: Any, description: str | None) -> Json:
-    schema: Json = _to_json_schema(inlined(given))
+    schema: Json = _to_json_schema(arguments.inlined(given))
     return schema | {"description": description} if description else schema
 
 

@@ -57,7 +57,7 @@ async def upstreams(visitor: Administrator) -> Response:
 @router.post("/register")
 async def register(visitor: Administrator, form: Annotated[RegistrationForm, Form()]) -> Response:
     try:
-        await admin.register(form.registration(), visitor.user, visitor.gateway, form.replace)
+        await admin.register(form.registration(), visitor.user, visitor.portal, form.replace)
     except LabrackError as error:
         return await _upstreams(visitor, form, error)
     return go_to(visitor.url("/admin"))
@@ -65,13 +65,13 @@ async def register(visitor: Administrator, form: Annotated[RegistrationForm, For
 
 @router.post("/refresh")
 async def refresh(visitor: Administrator, server: str | None = None) -> Response:
-    await admin.refresh(visitor.user, visitor.gateway, admin.Flush(server=server))
+    await admin.refresh(visitor.user, visitor.portal, admin.Flush(server=server))
     return go_to(visitor.url("/admin"))
 
 
 @router.post("/remove")
 async def remove(visitor: Administrator, server: str) -> Response:
-    await admin.remove(server, visitor.user, visitor.gateway)
+    await admin.remove(server, visitor.user, visitor.portal)
     return go_to(visitor.url("/admin"))
 
 
@@ -83,34 +83,34 @@ async def access(visitor: Administrator) -> Response:
 @router.post("/access/set")
 async def set_rule(visitor: Administrator, name: Field, groups: Field = "") -> Response:
     allowed = validate_form(TypeAdapter(admin.Access), {"allowed_groups": _groups(groups)})
-    await admin.set_acl(name.strip(), allowed, visitor.user, visitor.gateway)
+    await admin.set_acl(name.strip(), allowed, visitor.user, visitor.portal)
     return go_to(visitor.url("/admin/access"))
 
 
 @router.post("/access/unset")
 async def unset_rule(visitor: Administrator, name: str) -> Response:
-    await admin.unset_acl(name, visitor.user, visitor.gateway)
+    await admin.unset_acl(name, visitor.user, visitor.portal)
     return go_to(visitor.url("/admin/access"))
 
 
 @router.post("/access/revoke")
 async def revoke(visitor: Administrator, user: Field) -> Response:
     which = validate_form(TypeAdapter(admin.Revocation), {"user": user.strip()})
-    return await _access(visitor, (await admin.revoke(which, visitor.user, visitor.gateway)).user)
+    return await _access(visitor, (await admin.revoke(which, visitor.user, visitor.portal)).user)
 
 
 @router.get("/audit")
 def search(visitor: Administrator, request: Request) -> Response:
     typed = {name: text.strip() for name, text in request.query_params.items() if text.strip()}
     wanted = validate_form(TypeAdapter(Search), typed)
-    found = admin.search_audit(wanted, visitor.user, visitor.gateway)
+    found = admin.search_audit(wanted, visitor.user, visitor.portal)
     return visitor.show("audit.html", typed=typed, found=found)
 
 
 @router.get("/usage")
 def usage(visitor: Administrator, days: admin.Days = 30) -> Response:
     workspaces = visitor.portal.workspaces
-    used = admin.usage(visitor.user, visitor.gateway, days)
+    used = admin.usage(visitor.user, visitor.portal, days)
     # Whoever fills the disk may not have called anything for months.
     for user_id in workspaces.user_ids():
         for session in workspaces.sessions_of(user_id)[:1]:
@@ -123,13 +123,13 @@ def usage(visitor: Administrator, days: admin.Days = 30) -> Response:
 async def _upstreams(
     visitor: Visitor, form: RegistrationForm, error: LabrackError | None = None
 ) -> Response:
-    overview = await admin.list_tools(visitor.user, visitor.gateway)
+    overview = await admin.list_tools(visitor.user, visitor.portal)
     status = error.status if error else 200
     return visitor.show("upstreams.html", status, servers=overview.servers, form=form, error=error)
 
 
 async def _access(visitor: Visitor, revoked: str | None = None) -> Response:
-    overview = await admin.list_tools(visitor.user, visitor.gateway)
+    overview = await admin.list_tools(visitor.user, visitor.portal)
     return visitor.show("access.html", overview=overview, revoked=revoked)
 
 

@@ -19,12 +19,8 @@ from labrack_shared.workspace.steps import FileState
 
 router = APIRouter(prefix="/files")
 
-FIGURES = {
-    ".png": "image/png",
-    ".jpg": "image/jpeg",
-    ".jpeg": "image/jpeg",
-    ".svg": "image/svg+xml",
-}
+FIGURES = {".png": "png", ".jpg": "jpeg", ".jpeg": "jpeg", ".svg": "svg+xml"}
+"""Each with its media type, after `image/`."""
 TABLES = (".csv", ".tsv", ".tab", ".xlsx", ".xls", ".parquet")
 # Still a sandbox without scripts, but a drawing may style itself and embed pictures.
 FIGURE_POLICY = "sandbox; default-src 'none'; style-src 'unsafe-inline'; img-src data:"
@@ -72,11 +68,11 @@ async def download(visitor: LoggedIn, path: str) -> Response:
 @router.get("/figure")
 async def figure(visitor: LoggedIn, path: str) -> Response:
     """For an `<img>`, where no script runs. Opened by itself, it is a download like any other."""
-    with audited(visitor.gateway, visitor.user, "read files", "files/get"):
+    with audited(visitor.portal, visitor.user, "read files", "files/get"):
         if _suffix(path) not in FIGURES:
             raise InvalidInput(f"{path!r} is not a figure.")
         response = Download(visitor.portal, visitor.user.caller, path)
-    response.headers["content-type"] = FIGURES[_suffix(path)]
+    response.headers["content-type"] = f"image/{FIGURES[_suffix(path)]}"
     response.headers["content-security-policy"] = FIGURE_POLICY
     response.headers["cross-origin-resource-policy"] = "same-origin"
     return response
@@ -98,15 +94,8 @@ def _entries(files: SessionFiles, path: str) -> list[Entry]:
 def _file_page(visitor: Visitor, entry: Entry, preview: dict[str, Any], offset: int) -> Response:
     session = visitor.read("list files").session
     history = file_history(session, entry.path) if visitor.may("read files") else None
-    return visitor.show(
-        "file.html",
-        entry=entry,
-        preview=preview,
-        history=history,
-        change_since=partial(_change_since, session),
-        offset=offset,
-        shown=STEPS_SHOWN,
-    )
+    steps = {"history": history, "change_since": partial(_change_since, session), "offset": offset}
+    return visitor.show("file.html", entry=entry, preview=preview, shown=STEPS_SHOWN, **steps)
 
 
 def _change_since(session: Session, then: FileState) -> Literal["changed", "deleted"] | None:
@@ -139,7 +128,7 @@ async def _preview(visitor: Visitor, entry: Entry, asked: bool, **choice: object
             return table if "job_id" in table else {"table": table}
     if visitor.may("read files"):
         files = visitor.read("read files").files
-        with visitor.gateway.audit.recording(visitor.user.caller, "files/get"):
+        with visitor.portal.audit.recording(visitor.user.caller, "files/get"):
             preview |= await to_thread.run_sync(_start_of, files, entry.path)
     return preview
 

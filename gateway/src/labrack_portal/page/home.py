@@ -13,12 +13,12 @@ router = APIRouter()
 
 @router.get("/")
 async def home(visitor: LoggedIn) -> Response:
-    gateway = visitor.gateway
-    mcp_url = gateway.public_url + MCP
+    portal = visitor.portal
+    mcp_url = portal.public_url + MCP
     # A browser login must not be a way to get a token that outlasts it.
-    token = None if gateway.settings.oidc else "YOUR_TOKEN"
+    token = None if portal.settings.oidc else "YOUR_TOKEN"
     tools: dict[str, list[str]] = {}
-    for name, tool in gateway.catalog.view(visitor.user).tools.items():
+    for name, tool in portal.catalog.view(visitor.user).tools.items():
         tools.setdefault(tool.source.name, []).append(name)
     clients = setups(mcp_url, token)
     return visitor.show("home.html", mcp_url=mcp_url, token=token, setups=clients, tools=tools)
@@ -26,11 +26,11 @@ async def home(visitor: LoggedIn) -> Response:
 
 @router.get("/accounts")
 async def accounts(visitor: LoggedIn) -> Response:
-    listed = await connections.list_connections(visitor.user, visitor.gateway)
+    listed = await connections.list_connections(visitor.user, visitor.portal)
     return visitor.show("accounts.html", accounts=listed.connections)
 
 
 @router.post("/accounts/disconnect")
 async def disconnect(visitor: LoggedIn, server: str) -> Response:
-    await connections.disconnect(server, visitor.user, visitor.gateway)
+    await connections.disconnect(server, visitor.user, visitor.portal)
     return go_to(visitor.url("/accounts"))

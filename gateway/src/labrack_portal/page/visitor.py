@@ -11,7 +11,6 @@ from starlette.responses import HTMLResponse, RedirectResponse
 from labrack_gateway.principal import ADMIN, Principal
 from labrack_gateway.relay import ClientRequest
 from labrack_gateway.routes.dependencies import Admin, User
-from labrack_gateway.services import GatewayServices
 from labrack_gateway.upstreams.base import Json
 from labrack_portal import access
 from labrack_portal.rendering import render
@@ -28,33 +27,29 @@ class Visitor:
     portal: PortalServices
 
     @property
-    def gateway(self) -> GatewayServices:
-        return self.portal.gateway
-
-    @property
     def is_admin(self) -> bool:
         return ADMIN in self.user.caller.groups
 
     def may(self, action: str) -> bool:
-        return access.may(self.gateway, self.user, action)
+        return access.may(self.portal, self.user, action)
 
     def read(self, action: str) -> Workspace:
         """The visitor's session. Looking at it neither makes it nor keeps it open."""
-        access.require(self.gateway, self.user, action)
+        access.require(self.portal, self.user, action)
         return self.portal.workspaces.open(self.user.caller, "read")
 
     def sessions(self, action: str) -> list[Session]:
-        access.require(self.gateway, self.user, action)
+        access.require(self.portal, self.user, action)
         return self.portal.workspaces.sessions_of(self.user.caller.user_id)
 
     async def call(self, action: str, *, look_only: bool = False, **arguments: Any) -> Json:
         """Call the action's tool as any client would: under the ACL, the limits and the audit."""
-        access.require(self.gateway, self.user, action)
+        access.require(self.portal, self.user, action)
         (tool,) = access.ACTIONS[action]
         meta = {WHOLE_META: True} | ({LOOK_ONLY_META: True} if look_only else {})
         params = {"name": tool, "arguments": arguments}
         request = ClientRequest(self.user, params, for_built_in=meta)
-        result = await self.gateway.relay.call_tool(request)
+        result = await self.portal.relay.call_tool(request)
         body: Json = result["structuredContent"]
         if result.get("isError"):
             raise LabrackError.from_json(body)
@@ -62,7 +57,7 @@ class Visitor:
 
     def url(self, route: str, /, **query: object) -> str:
         given = {key: value for key, value in query.items() if value}
-        base = urlsplit(self.gateway.public_url).path
+        base = urlsplit(self.portal.public_url).path
         return base + route + (f"?{urlencode(given, safe='/', errors='replace')}" if given else "")
 
     def here(self, route: str, /, **query: object) -> str:
@@ -70,7 +65,7 @@ class Visitor:
         return self.url(route, session=self.user.caller.session_id, **query)
 
     def show(self, template: str, status: int = 200, /, **values: Any) -> HTMLResponse:
-        common = {"visitor": self, "caller": self.user.caller, "settings": self.gateway.settings}
+        common = {"visitor": self, "caller": self.user.caller, "settings": self.portal.settings}
         functions = {"may": cache(self.may), "url": self.url, "here": self.here}
         return render(template, common | functions | values, status)
 

@@ -35,7 +35,7 @@ InSession = Annotated[Principal, Depends(_in_session)]
 @router.put("/v1/files/{path:path}", openapi_extra={"requestBody": BYTES})
 async def put_file(path: str, request: Request, user: InSession, portal: Portal) -> Stored:
     """Store a file. It appears whole, or not at all."""
-    with audited(portal.gateway, user, "upload files", "files/put"):
+    with audited(portal, user, "upload files", "files/put"):
         return await receive_upload(portal, user.caller, path, request)
 
 
@@ -43,14 +43,14 @@ async def put_file(path: str, request: Request, user: InSession, portal: Portal)
 @router.get("/v1/files/{path:path}", response_class=Response, responses={200: BYTES})
 async def get_file(path: str, user: InSession, portal: Portal) -> Response:
     """Download a file, or a range of it."""
-    with audited(portal.gateway, user, "download files", "files/get"):
+    with audited(portal, user, "download files", "files/get"):
         return Download(portal, user.caller, path)
 
 
 @router.delete("/v1/files/{path:path}")
 async def delete_file(path: str, user: InSession, portal: Portal) -> Deleted:
     """Delete a file, or a folder with all that it holds."""
-    with audited(portal.gateway, user, "delete files", "files/delete"):
+    with audited(portal, user, "delete files", "files/delete"):
         async with portal.workspaces.open(
             user.caller, "write", tool="file_delete", arguments={"path": path}, create=False
         ) as workspace:

@@ -19,8 +19,8 @@ router = APIRouter(prefix=ROUTE, tags=["files"])
 @router.put("/{token}", openapi_extra={"requestBody": BYTES, "security": []})
 async def put_by_link(token: str, request: Request, portal: Portal) -> Stored:
     """Store the file that an upload link names."""
-    link = verify_link(portal.gateway.settings.data_dir, token)
-    with audited(portal.gateway, _maker(portal, link, "upload"), "upload files", "links/put"):
+    link = verify_link(portal.settings.data_dir, token)
+    with audited(portal, _maker(portal, link, "upload"), "upload files", "links/put"):
         return await receive_upload(portal, link.caller, link.path, request)
 
 
@@ -30,13 +30,12 @@ async def put_by_link(token: str, request: Request, portal: Portal) -> Stored:
 )
 async def get_by_link(token: str, request: Request, portal: Portal) -> Response:
     """Download the file that a download link names. In a browser, an upload link is a drop box."""
-    gateway = portal.gateway
-    link = verify_link(gateway.settings.data_dir, token)
+    link = verify_link(portal.settings.data_dir, token)
     if link.action == "upload" and "text/html" in request.headers.get("accept", ""):
-        require(gateway, _maker(portal, link, "upload"), "upload files")
-        values = {"link": link, "max_upload": gateway.settings.files.max_upload}
+        require(portal, _maker(portal, link, "upload"), "upload files")
+        values = {"link": link, "max_upload": portal.settings.files.max_upload}
         return render("drop_box.html", values)
-    with audited(gateway, _maker(portal, link, "download"), "download files", "links/get"):
+    with audited(portal, _maker(portal, link, "download"), "download files", "links/get"):
         return Download(portal, link.caller, link.path)
 
 
@@ -45,10 +44,10 @@ def _maker(portal: PortalServices, link: Link, action: str) -> Principal:
         how = "curl -T FILE URL" if link.action == "upload" else "curl -OJ URL"
         raise Forbidden(f"This link is only for one {link.action}.", f"Use it with `{how}`.")
     # A link from an earlier labrack names no groups, so only a rule that allows nobody closes it.
-    groups = tuple(link.groups or portal.gateway.catalog.acl.named_groups)
+    groups = tuple(link.groups or portal.catalog.acl.named_groups)
     maker = Principal(replace(link.caller, groups=groups), issued=link.issued)
     try:
-        portal.gateway.authenticator.refuse_if_revoked(maker)
+        portal.authenticator.refuse_if_revoked(maker)
     except Unauthenticated:
         raise Forbidden("This link's user has been revoked.") from None
     return maker

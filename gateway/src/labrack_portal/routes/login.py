@@ -15,8 +15,6 @@ from yarl import URL
 
 from labrack_gateway.auth.oidc import IdentityProvider
 from labrack_gateway.principal import Principal
-from labrack_gateway.routes.dependencies import Services
-from labrack_gateway.services import GatewayServices
 from labrack_portal.browser_logins import COOKIE
 from labrack_portal.rendering import message_page
 from labrack_portal.services import Portal, PortalServices
@@ -29,6 +27,7 @@ CALLBACK = "/login/callback"
 ATTEMPT_COOKIE = "labrack_attempt"
 ATTEMPT_SECONDS = 900
 AGAIN = "Open the page that you wanted again."
+NextField = Annotated[str, Form(alias="next")]
 TOKEN_FORM = """<form method="post" action="{action}">
 <input type="hidden" name="next" value="{back}">
 <input type="password" name="token" aria-label="Token" required autofocus>
@@ -36,17 +35,17 @@ TOKEN_FORM = """<form method="post" action="{action}">
 
 
 @router.get("/login")
-async def begin(gateway: Services, back: Annotated[str, Query(alias="next")] = "/") -> Response:
-    provider = gateway.authenticator.provider
+async def begin(portal: Portal, back: Annotated[str, Query(alias="next")] = "/") -> Response:
+    provider = portal.authenticator.provider
     if provider is None:
-        form = TOKEN_FORM.format(action=escape(f"{gateway.public_url}/login"), back=escape(back))
+        form = TOKEN_FORM.format(action=escape(f"{portal.public_url}/login"), back=escape(back))
         return message_page("Log in", "Paste your labrack token.", markup=form)
     pkce = PKCEParameters.generate()
     attempt = {name: secrets.token_urlsafe(32) for name in ("state", "nonce")}
     url = URL(await provider.endpoint("authorization_endpoint")).update_query(
         response_type="code",
         client_id=provider.settings.client_id,
-        redirect_uri=gateway.public_url + CALLBACK,
+        redirect_uri=portal.public_url + CALLBACK,
         scope=" ".join(dict.fromkeys(["openid", *provider.settings.scopes])),
         code_challenge=pkce.code_challenge,
         code_challenge_method="S256",
@@ -54,14 +53,13 @@ async def begin(gateway: Services, back: Annotated[str, Query(alias="next")] = "
     )
     response = RedirectResponse(str(url), 303)
     kept = urlencode(attempt | {"verifier": pkce.code_verifier, "next": back})
-    _set_cookie(response, gateway, ATTEMPT_COOKIE, kept, ATTEMPT_SECONDS)
+    _set_cookie(response, portal, ATTEMPT_COOKIE, kept, ATTEMPT_SECONDS)
     return response
 
 
 @router.get(CALLBACK)
 async def finish(request: Request, portal: Portal, state: str = "", code: str = "") -> Response:
-    gateway = portal.gateway
-    provider = gateway.authenticator.provider
+    provider = portal.authenticator.provider
     attempt = dict(parse_qsl(request.cookies.get(ATTEMPT_COOKIE, "")))
     if provider is None or not state or state != attempt.get("state"):
         raise Forbidden("This login was not started in this browser, or took too long.", AGAIN)
@@ -71,48 +69,44 @@ async def finish(request: Request, portal: Portal, state: str = "", code: str = 
         "grant_type": "authorization_code",
         "code": code,
         "client_id": provider.settings.client_id,
-        "redirect_uri": gateway.public_url + CALLBACK,
+        "redirect_uri": portal.public_url + CALLBACK,
         "code_verifier": attempt.get("verifier", ""),
     }
     user = await _redeem(provider, form, attempt.get("nonce"))
-    seconds = gateway.settings.login.browser_seconds
+    seconds = portal.settings.login.browser_seconds
     response = await _log_in(portal, user, seconds, attempt.get("next", "/"))
-    _set_cookie(response, gateway, ATTEMPT_COOKIE, "", 0)
+    _set_cookie(response, portal, ATTEMPT_COOKIE, "", 0)
     return response
 
 
 @router.post("/login")
 async def with_token(
-    request: Request,
-    portal: Portal,
-    token: Annotated[str, Form()] = "",
-    back: Annotated[str, Form(alias="next")] = "/",
+    request: Request, portal: Portal, token: Annotated[str, Form()] = "", back: NextField = "/"
 ) -> Response:
-    gateway, own = portal.gateway, portal.logins.own_origin
+    own = portal.logins.own_origin
     # Otherwise another site could log a visitor in as somebody else.
     if request.headers.get("origin", own) != own:
         raise Forbidden("Only labrack's own page can log you in.", AGAIN)
-    user = await gateway.authenticator.by_token(token.strip())
+    user = await portal.authenticator.by_token(token.strip())
     if user.is_worker:
         raise Forbidden("A worker token is for tools and files.", "Use your own token.")
-    seconds = min(gateway.settings.login.browser_seconds, user.expires - time.time())
+    seconds = min(portal.settings.login.browser_seconds, user.expires - time.time())
     return await _log_in(portal, user, seconds, back)
 
 
 @router.post("/logout")
 async def log_out(request: Request, portal: Portal) -> Response:
-    gateway = portal.gateway
     await portal.logins.end(request.cookies.get(COOKIE, ""))
     text, link = "You are logged out of labrack.", ""
-    if provider := gateway.authenticator.provider:
+    if provider := portal.authenticator.provider:
         text += " You are still logged in at the lab's identity provider."
         # Offered and not done, since it also logs out the user's MCP clients.
         with suppress(Unavailable):
             url = URL(await provider.endpoint("end_session_endpoint"))
             url = url.update_query(client_id=provider.settings.client_id)
             link = f'<p><a href="{escape(str(url))}">Log out there too</a></p>'
-    response = message_page("Logged out", text, markup=link, home=gateway.public_url)
-    _set_cookie(response, gateway, COOKIE, "", 0)
+    response = message_page("Logged out", text, markup=link, home=portal.public_url)
+    _set_cookie(response, portal, COOKIE, "", 0)
     return response
 
 
@@ -133,20 +127,19 @@ async def _redeem(provider: IdentityProvider, form: dict[str, str], nonce: str |
 
 
 async def _log_in(portal: PortalServices, user: Principal, seconds: float, back: str) -> Response:
-    gateway = portal.gateway
-    with gateway.audit.recording(user.caller, "login"):
+    with portal.audit.recording(user.caller, "login"):
         cookie = await portal.logins.issue(replace(user, bearer=None), seconds)
     # Only a path is appended to our own URL, so `next` cannot lead to another site.
-    response = RedirectResponse(gateway.public_url + (back if back.startswith("/") else "/"), 303)
-    _set_cookie(response, gateway, COOKIE, cookie, seconds)
+    response = RedirectResponse(portal.public_url + (back if back.startswith("/") else "/"), 303)
+    _set_cookie(response, portal, COOKIE, cookie, seconds)
     return response
 
 
 def _set_cookie(
-    response: Response, gateway: GatewayServices, name: str, value: str, seconds: float
+    response: Response, portal: PortalServices, name: str, value: str, seconds: float
 ) -> None:
     # If labrack is served under a path, the host's other applications must not get the cookie.
-    url = urlsplit(gateway.public_url)
+    url = urlsplit(portal.public_url)
     path, secure = url.path or "/", url.scheme == "https"
     response.set_cookie(
         name, value, int(seconds), path=path, secure=secure, httponly=True, samesite="lax"

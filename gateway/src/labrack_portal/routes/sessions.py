@@ -50,9 +50,9 @@ async def open_session(
     request: Request, user: Member, portal: Portal, wanted: Wanted | None = None
 ) -> Opened:
     """Open a session, and get a short-lived token that is bound to it and to some tools."""
-    wanted, longest = wanted or Wanted(), portal.gateway.settings.login.worker_seconds
-    with portal.gateway.audit.recording(user.caller, "sessions/open") as record:
-        portal.gateway.rate_limit.charge(user.caller.user_id)
+    wanted, longest = wanted or Wanted(), portal.settings.login.worker_seconds
+    with portal.audit.recording(user.caller, "sessions/open") as record:
+        portal.rate_limit.charge(user.caller.user_id)
         named = {SESSION_META: wanted.session_id, TEAM_META: wanted.multi_agent_session_id}
         caller = user.caller.in_session(meta=named, headers=request.headers)
         team = caller.multi_agent_session_id or f"team-{secrets.token_hex(8)}"
@@ -60,20 +60,20 @@ async def open_session(
         seconds = wanted.ttl_seconds or min(WORKER_SECONDS, longest)
         if seconds > longest:
             raise InvalidInput(f"A worker token lasts at most {longest:g} s.")
-        tools = (await portal.gateway.catalog.listed_view(user)).tools
+        tools = (await portal.catalog.listed_view(user)).tools
         chosen = frozenset(tools if wanted.tools is None else wanted.tools)
         if unknown := sorted(chosen - tools.keys()):
             raise NotFound(f"Unknown tool {unknown[0][:100]!r}.", "Use tools from tools/list.")
         await to_thread.run_sync(portal.workspaces.open, caller, "write")
         worker = replace(user, caller=caller, tools=chosen)
-        token = await portal.gateway.authenticator.workers.issue(worker, seconds)
+        token = await portal.authenticator.workers.issue(worker, seconds)
     return Opened(
         session_id=caller.session_id,
         mcp_session_id=caller.mcp_session_id,
         multi_agent_session_id=team,
         built_in_tools=[t.definition for t in tools.values() if t.source.origin == "built_in"],
         external_tools=[t.definition for t in tools.values() if t.source.origin != "built_in"],
-        mcp_url=portal.gateway.public_url + MCP,
+        mcp_url=portal.public_url + MCP,
         worker_token=token,
         worker_tools=sorted(chosen),
         expires_at=timestamp(time.time() + seconds),

@@ -59,7 +59,7 @@ class Download(FileResponse):
 async def receive_upload(
     portal: PortalServices, caller: Caller, path: str, request: Request
 ) -> Stored:
-    limit, headers = portal.gateway.settings.files.max_upload, request.headers
+    limit, headers = portal.settings.files.max_upload, request.headers
     too_large = LimitExceeded(f"An upload is at most {format_bytes(limit)}.")
     declared = int(headers.get("content-length", 0))
     if declared > limit:
@@ -73,10 +73,8 @@ async def receive_upload(
             "Send it as `curl -T FILE URL` does.",
         )
     await to_thread.run_sync(portal.workspaces.quota(caller.user_id).require, declared)
-    opening = partial(
-        portal.workspaces.open, caller, "write", tool=UPLOAD, arguments={"path": path}
-    )
-    async with await to_thread.run_sync(opening) as workspace:
+    opening = partial(portal.workspaces.open, tool=UPLOAD, arguments={"path": path})
+    async with await to_thread.run_sync(opening, caller, "write") as workspace:
         with workspace.files.draft(path) as draft:
             pending = bytearray()
             async for chunk in request.stream():

@@ -49,22 +49,22 @@ async def remove_user(user: str, admin: Admin, portal: Portal) -> RemovedUser:
 
     The user is a name, a subject or an id. Their audit records stay.
     """
-    with portal.gateway.audit.recording(admin.caller, "admin/remove_user") as record:
+    with portal.audit.recording(admin.caller, "admin/remove_user") as record:
         person = _only(await asyncio.to_thread(_people, portal, user), user)
         record.target = person.name
         if person.user_id == admin.caller.user_id:
             raise Conflict("You cannot remove yourself.", "Ask another administrator.")
-        await portal.gateway.authenticator.end_all_logins(person.user_id)
-        for registration in list(portal.gateway.registry.registrations.values()):
+        await portal.authenticator.end_all_logins(person.user_id)
+        for registration in list(portal.registry.registrations.values()):
             if registration.type != "stdio" and registration.auth.mode == "oauth":
-                await portal.gateway.factory.account(registration).disconnect(person.user_id)
+                await portal.factory.account(registration).disconnect(person.user_id)
         cancelled = await _stop_jobs(portal, person.user_id)
         await asyncio.to_thread(portal.workspaces.delete_user, person.user_id)
     return RemovedUser(removed=person, cancelled_jobs=cancelled)
 
 
 def _people(portal: PortalServices, wanted: str | None) -> list[Person]:
-    names = audit_search.latest_names(portal.gateway.audit.folder)
+    names = audit_search.latest_names(portal.audit.folder)
     # Somebody who uses only external tools has no session, but may have connected accounts.
     named = {user_id for user_id, name in names.items() if wanted in (user_id, name)}
     found = []
@@ -102,7 +102,7 @@ async def _stop_jobs(portal: PortalServices, user_id: str) -> int:
     jobs = await asyncio.to_thread(portal.workspaces.active_jobs.unfinished, user=user_id)
     for job in jobs:
         await asyncio.to_thread(job.request_cancel)
-    deadline = time.monotonic() + portal.gateway.settings.jobs.stop_seconds + GRACE_SECONDS
+    deadline = time.monotonic() + portal.settings.jobs.stop_seconds + GRACE_SECONDS
     while going := [job for job in jobs if not job.finished]:
         if time.monotonic() > deadline:
             servers = ", ".join(sorted({job.spec.server for job in going}))

@@ -24,7 +24,7 @@ T = TypeVar("T")
 
 TICK_SECONDS = 0.2
 THREADS_PER_USER = 16
-INJECTED: dict[type, Callable[["Runtime", Call], object]] = {
+INJECTED: dict[type, Callable[[Any, Call], object]] = {
     Call: lambda _, call: call,
     Caller: lambda _, call: call.caller,
     SessionFiles: lambda _, call: call.files,

@@ -14,8 +14,11 @@ from labrack_shared.worker import Worker
 if TYPE_CHECKING:
     import pandas
 
+    from labrack_shared.call import Call
     from labrack_shared.files import SessionFiles
     from labrack_shared.settings import Tables
+
+Selections = Mapping[str, TableSelection]
 
 
 def read_table(
@@ -42,9 +45,9 @@ def read_table(
     limits, target = limits or Tables(), "table.parquet"
     with files.pinned(path) as pinned, duckdb.connect() as database:
         folder = Path(tempfile.mkdtemp(dir=pinned.parent))
-        notes = run_on_tables(
-            f"Reading {path}", export, files, tables, folder, limits, cancelled, target=target
-        )
+        request = _request(files, tables, folder, limits)
+        with Worker(folder, limits.seconds, limits.memory, cancelled) as worker:
+            notes = worker.run(f"Reading {path}", export, request=request, target=target)
         frame = database.read_parquet(str(folder / target)).df()
     # Whole numbers with gaps arrive as masked integers, which numpy and matplotlib mishandle.
     frame = frame.astype(dict.fromkeys(frame.columns[frame.dtypes == "Int64"], "float64"))
@@ -53,23 +56,22 @@ def read_table(
 
 
 def run_on_tables(
-    activity: str,
-    function: Callable[..., object],
-    files: "SessionFiles",
-    tables: Mapping[str, TableSelection],
-    folder: Path,
-    limits: "Tables",
-    cancelled: threading.Event | None,
-    **arguments: Any,
+    call: "Call", activity: str, work: Callable[..., object], tables: Selections, **arguments: Any
 ) -> Any:
-    """Run `function(request, **arguments)` in a worker, in an empty folder of the session's state.
+    """Run `work(request, **arguments)` in a worker, in the call's scratch folder.
 
     The function passes the request to `Engine`. `activity` starts the message of a failure.
     """
+    limits = call.settings.tables
+    request = _request(call.files, tables, call.scratch, limits)
+    with Worker(call.scratch, limits.seconds, limits.memory, call.cancelled) as worker:
+        return worker.run(activity, work, request=request, **arguments)
+
+
+def _request(files: "SessionFiles", tables: Selections, folder: Path, limits: "Tables") -> object:
+    """Link the files into the worker's folder, and say what to read of them."""
     sources = {}
     for number, (name, selection) in enumerate(tables.items()):
         pinned = files.pin(selection.path, folder / f"source{number}")
         sources[name] = [pinned.name, asdict(selection)]
-    request = {"sources": sources, "limits": limits.model_dump(mode="json")}
-    with Worker(folder, limits.seconds, limits.memory, cancelled) as worker:
-        return worker.run(activity, function, request=request, **arguments)
+    return {"sources": sources, "limits": limits.model_dump(mode="json")}

@@ -97,8 +97,8 @@ class Recorder:
         opened: Iterable[str],
         complete: bool = True,
         versions: Mapping[str, str] | None = None,
-    ) -> None:
-        """The call's `code` argument ran in a sandbox, where `SessionFiles` sees nothing.
+    ) -> list[Entry]:
+        """Note code that ran in a sandbox, unseen by `SessionFiles`. Gives the files it wrote.
 
         Args:
             interpreter: An id that differs for each start of an interpreter.
@@ -130,6 +130,7 @@ class Recorder:
         for path, old in before.items():
             if old.kind == "file" and path not in after:
                 self.deleted(old.path)
+        return written
 
     def hand_over(self, job_id: str) -> dict[str, Any]:
         """The step so far, for the job that goes on with it."""

@@ -25,6 +25,7 @@ CLIENT_INFO = {"name": "labrack", "version": VERSION}
 # A session serves all of a user's clients, so it declares whatever any client may answer. Roots
 # are left out: a server would take them as folders on the gateway's machine that it may open.
 SESSION_CAPABILITIES: Json = {"elicitation": {"form": {}, "url": {}}, "sampling": {}}
+INITIALIZE: Json = {"capabilities": SESSION_CAPABILITIES, "clientInfo": CLIENT_INFO}
 LISTEN = "subscriptions/listen"
 RETRY_SECONDS = 2
 FAILURES = (aiohttp.ClientError, LabrackError, MCPError)
@@ -60,11 +61,7 @@ class McpConnection:
             result = await self.request(Request("server/discover", {}, self.principal))
             agreed = revisions.LATEST_MODERN_VERSION in (result.get("supportedVersions") or ())
         else:
-            params = {
-                "protocolVersion": revisions.LATEST_HANDSHAKE_VERSION,
-                "capabilities": SESSION_CAPABILITIES,
-                "clientInfo": CLIENT_INFO,
-            }
+            params = {"protocolVersion": revisions.LATEST_HANDSHAKE_VERSION, **INITIALIZE}
             result = await self.request(Request("initialize", params, self.principal))
             agreed = result.get("protocolVersion") in revisions.HANDSHAKE_PROTOCOL_VERSIONS
         if not agreed:

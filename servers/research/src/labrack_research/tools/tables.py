@@ -2,14 +2,13 @@
 
 import posixpath
 import secrets
-from collections.abc import Callable
 from importlib.metadata import version
 from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
 from labrack_research.tables import queries
-from labrack_research.tables.naming import NamedTables, name_tables, table_name
+from labrack_research.tables.naming import name_tables, table_name
 from labrack_research.tools.per_user_limit import PerUserLimit
 from labrack_shared import Call, InvalidInput, LimitExceeded, Rows, Toolset, normal_path
 from labrack_shared.replies import BUDGET, RESULTS_FOLDER, wanted_whole, whole_limit
@@ -43,7 +42,7 @@ def table_preview(
     """
     tables = {table_name(path): TableSelection(path, sheet, block, header_row, decimal)}
     with user_limit.slot(call, "tables"):
-        found = _in_worker(call, f"Reading {path}", queries.preview, tables, rows=rows)
+        found = run_on_tables(call, f"Reading {path}", queries.preview, tables, rows=rows)
     return {"path": normal_path(path), **found}
 
 
@@ -84,7 +83,7 @@ def table_query(
     options = {"sql": sql, "output": output.name if needs_file else None, "max_bytes": max_bytes}
     call.step.used("duckdb", version("duckdb"))
     with user_limit.slot(call, "tables"):
-        result = _in_worker(call, "The query", queries.query, named, **options)
+        result = run_on_tables(call, "The query", queries.query, named, **options)
     total, notes = result["row_count"], result["notes"] + result.pop("file_notes")
 
     def save() -> dict[str, Any]:
@@ -98,11 +97,4 @@ def table_query(
         return ({} if save_as else save()) | {"truncated": cut}
 
     result["rows"] = Rows(result["rows"], total=total, when_cut=when_cut)
-    return result | (save() if save_as else {})
-
-
-def _in_worker(
-    call: Call, activity: str, work: Callable[..., object], tables: NamedTables, **arguments: Any
-) -> dict[str, Any]:
-    place = (call.scratch, call.settings.tables, call.cancelled)
-    return dict(run_on_tables(activity, work, call.files, tables, *place, **arguments))
+    return dict(result) | (save() if save_as else {})

@@ -9,13 +9,8 @@ from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
-from labrack_sandbox.backends.contract import (
-    MAX_LINE_BYTES,
-    Box,
-    BoxSpec,
-    Mount,
-    installation_mounts,
-)
+from labrack_sandbox.backends import contract
+from labrack_sandbox.backends.contract import Box, BoxSpec, Mount
 from labrack_shared import Program
 
 BWRAP = Program("bwrap", "apt install bubblewrap")
@@ -45,7 +40,7 @@ class Bubblewrap:
             env={},  # --clearenv would leave ours readable in /proc.
             cwd="/",
             start_new_session=True,
-            limit=MAX_LINE_BYTES,
+            limit=contract.MAX_LINE_BYTES,
         )
         assert process.stdin and process.stdout
         return Box(process.stdout, process.stdin, partial(_destroy, process))
@@ -108,7 +103,7 @@ def _command(spec: BoxSpec) -> list[str]:
 def _all_mounts(spec: BoxSpec) -> list[Mount]:
     """The system's and the spec's, outermost first, without those that would add nothing."""
     system = [Mount(path, path) for path in map(Path, SYSTEM)]
-    system += installation_mounts(Path("/usr"), Path("/usr/local"))
+    system += contract.installation_mounts(Path("/usr"), Path("/usr/local"))
     mounts: list[Mount] = []
     for mount in sorted({*system, *spec.mounts}, key=lambda mount: mount.target):
         if mount.writable or mount.source != mount.target or _is_missing(mount.source, mounts):

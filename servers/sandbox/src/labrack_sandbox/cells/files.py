@@ -42,7 +42,7 @@ async def report_changes(
     if len(before) >= MAX_COMPARED_FILES:
         # A file that a partial listing lacked may be old. 0.1 s allows for the disk's coarse clock.
         before = {path: e for path, e in after.items() if e.modified < began - 0.1} | before
-    call.step.code_ran(
+    changed = call.step.code_ran(
         interpreter.language,
         interpreter.id,
         before=before,
@@ -51,11 +51,6 @@ async def report_changes(
         complete=bool(run.done and run.done.opened.complete) and len(after) < MAX_COMPARED_FILES,
         versions=interpreter.versions,
     )
-    changed = [
-        entry
-        for path, entry in after.items()
-        if entry.kind == "file" and (path not in before or before[path].version != entry.version)
-    ]
     changed.sort(key=lambda entry: (entry.modified, len(entry.path), entry.path))
     figures = [entry.path for entry in changed if entry.path.lower().endswith(".png")]
     for path in figures[:MAX_PREVIEWS]:
@@ -66,7 +61,5 @@ async def report_changes(
     if len(call.images) < len(figures):
         notes.append(f"{len(call.images)} of the {len(figures)} PNG files are shown.")
     if len(after) >= MAX_COMPARED_FILES:
-        notes.append(
-            f"`files` may be incomplete in a session of over {MAX_COMPARED_FILES:,} files."
-        )
+        notes.append(f"`files` may be incomplete: the session has over {MAX_COMPARED_FILES:,}.")
     return [entry.path for entry in changed], notes

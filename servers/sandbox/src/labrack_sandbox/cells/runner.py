@@ -22,7 +22,7 @@ class CellRunner:
 
     async def run(self, call: Call, language: Language, code: str, seconds: float | None) -> Json:
         limits = call.settings[Sandbox]
-        _check_arguments(code, seconds, limits)
+        _check_arguments(code, seconds, limits.max_timeout_seconds)
         code, seconds = code.removeprefix("\ufeff"), seconds or limits.timeout_seconds
         call_tool = ToolBridge(self._gateway, call, language).handle
         async with self.pool.lease(call, language) as lease:
@@ -65,7 +65,7 @@ class CellRunner:
         return reply
 
 
-def _check_arguments(code: str, seconds: float | None, limits: Sandbox) -> None:
+def _check_arguments(code: str, seconds: float | None, longest: float) -> None:
     if len(code) > MAX_CODE_CHARACTERS:
         raise LimitExceeded(
             f"The code has more than {MAX_CODE_CHARACTERS:,} characters.",
@@ -73,10 +73,8 @@ def _check_arguments(code: str, seconds: float | None, limits: Sandbox) -> None:
         )
     if "\0" in code:
         raise InvalidInput("The code holds a NUL character.")
-    if seconds is not None and not 0 < seconds <= limits.max_timeout_seconds:
-        raise InvalidInput(
-            f"timeout_seconds is above 0 and at most {limits.max_timeout_seconds:g}."
-        )
+    if seconds is not None and not 0 < seconds <= longest:
+        raise InvalidInput(f"timeout_seconds is above 0 and at most {longest:g}.")
 
 
 def _job_logger(call: Call) -> Callable[[CodeRun], None]:

@@ -227,7 +227,6 @@ def _error_for(ended: messages.Ended, limits: Sandbox) -> errors.LabrackError:
     if ended.reason == "channel":
         return errors.ExecutionFailed("The code closed or wrote to the interpreter's own channel.")
     if ended.status < 0 and -ended.status in signal.valid_signals():
-        return errors.ExecutionFailed(
-            f"The interpreter crashed: {signal.strsignal(-ended.status)}."
-        )
+        cause = str(signal.strsignal(-ended.status))
+        return errors.ExecutionFailed(f"The interpreter crashed: {cause}.")
     return errors.ExecutionFailed(f"The interpreter exited with status {ended.status}.")

@@ -63,22 +63,12 @@ def plot(
             )
     output = output and normal_path(output)
     columns = [y] if isinstance(y, str) else list(dict.fromkeys(y or []))
-    texts, logs = (title, x_label, y_label), (log_x, log_y)
-    spec = PlotSpec(
-        kind, x, columns, group, label, value, *texts, *logs, bins, p_cutoff, log2_cutoff
-    )
+    names, options = (x, columns, group, label, value), (log_x, log_y, bins, p_cutoff, log2_cutoff)
+    spec = PlotSpec(kind, *names, title, x_label, y_label, *options)
     figure = call.scratch / f"figure.{suffix}"
-    fields = run_on_tables(
-        f"Plotting {path}",
-        draw,
-        call.files,
-        {"plotted": TableSelection(path, sheet, block, header_row, decimal)},
-        call.scratch,
-        call.settings.tables,
-        call.cancelled,
-        spec=asdict(spec),
-        target=figure.name,
-    )
+    tables = {"plotted": TableSelection(path, sheet, block, header_row, decimal)}
+    drawing = {"spec": asdict(spec), "target": figure.name}
+    fields = run_on_tables(call, f"Plotting {path}", draw, tables, **drawing)
     call.step.used("matplotlib", version("matplotlib"))
     saved = call.files.copy_in(figure, output or _free_name(call, path, kind))
     call.show((call.scratch / PREVIEW).read_bytes())

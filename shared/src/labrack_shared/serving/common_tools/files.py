@@ -114,6 +114,5 @@ def _link(call: Call, action: Literal["upload", "download"], path: str) -> dict[
 
 def _describe(entry: Entry) -> dict[str, Any]:
     size = {"size": entry.size} if entry.kind == "file" else {}
-    # Sandboxed code can set any time at all.
-    modified = timestamp(min(max(entry.modified, 0), 2**35))
+    modified = timestamp(entry.modified)
     return {"path": to_json_value(entry.path), "type": entry.kind, **size, "modified": modified}
