@@ -43,9 +43,8 @@ def require(gateway: GatewayServices, user: Principal, action: str) -> None:
         )
     if gateway.waiting_for():
         raise Unavailable("labrack is starting.", "Try again in a moment.")
-    raise Forbidden(
-        f"Your groups may not {action}.", f"Ask the administrator for {' and '.join(tools)}."
-    )
+    needed = " and ".join(tools)
+    raise Forbidden(f"Your groups may not {action}.", f"Ask the administrator for {needed}.")
 
 
 @contextmanager

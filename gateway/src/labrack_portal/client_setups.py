@@ -25,11 +25,8 @@ def setups(url: str, token: str | None, labrack: str = "labrack") -> list[Setup]
         environment = {"LABRACK_URL": url, "LABRACK_TOKEN": token}
         bridge = {"command": labrack, "args": ["stdio"], "env": environment}
         desktop = Setup("Claude Desktop", "in claude_desktop_config.json", _settings(bridge))
-    return [
-        Setup("Claude Code", "in a terminal", shlex.join(claude_code)),
-        Setup("Cursor", "in ~/.cursor/mcp.json", _settings(cursor)),
-        desktop,
-    ]
+    in_terminal = Setup("Claude Code", "in a terminal", shlex.join(claude_code))
+    return [in_terminal, Setup("Cursor", "in ~/.cursor/mcp.json", _settings(cursor)), desktop]
 
 
 def _settings(server: dict[str, Any]) -> str:

@@ -12,7 +12,7 @@ import signal
 import subprocess
 import sys
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
@@ -23,6 +23,8 @@ from labrack_shared.identity import Caller
 from labrack_shared.monitoring.logs import configure_logging, current_caller
 
 INHERITED = ("PYTHONPATH", "LD_LIBRARY_PATH")
+# OpenBLAS reserves memory for every core, which would count against the limit.
+ENVIRONMENT = {"OPENBLAS_NUM_THREADS": "1", "PYTHONUTF8": "1", "TZ": "UTC"}
 POLL_SECONDS = 0.1
 # The server holds a reply several times over, and has no memory limit of its own.
 MAX_REPLY = 128 * 10**6
@@ -77,7 +79,7 @@ class Worker:
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             cwd=self._folder,
-            env=_environment(os.environ),
+            env={name: os.environ[name] for name in INHERITED if name in os.environ} | ENVIRONMENT,
         )
 
     def _stop(self) -> None:
@@ -91,18 +93,10 @@ class Worker:
             return errors.TimedOut(f"{doing} took more than {self._seconds} s, the limit.")
         # Native code aborts when it is refused memory.
         if status in (-signal.SIGABRT, -signal.SIGKILL):
-            return errors.LimitExceeded(
-                f"{doing} needs more than {self._memory // 10**6} MB of memory."
-            )
-        return errors.ExecutionFailed(
-            f"{doing} crashed (status {status}).", "Check that the file opens."
-        )
-
-
-def _environment(ours: Mapping[str, str]) -> dict[str, str]:
-    inherited = {name: ours[name] for name in INHERITED if name in ours}
-    # OpenBLAS reserves memory for every core, which would count against the limit.
-    return inherited | {"OPENBLAS_NUM_THREADS": "1", "PYTHONUTF8": "1", "TZ": "UTC"}
+            megabytes = self._memory // 10**6
+            return errors.LimitExceeded(f"{doing} needs more than {megabytes} MB of memory.")
+        crashed = f"{doing} crashed (status {status})."
+        return errors.ExecutionFailed(crashed, "Check that the file opens.")
 
 
 def serve(seconds: int, memory: int) -> None:

@@ -7,10 +7,11 @@ import logging
 import os
 import threading
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -51,15 +52,11 @@ class Audit:
     def __init__(self, folder: Path, tracer: Tracer) -> None:
         self._tracer = tracer
         self.metrics = CollectorRegistry()
-        self._calls = Counter(
-            "labrack_tool_calls", "Tool calls", ["tool", "outcome"], registry=self.metrics
-        )
-        self._seconds = Histogram(
-            "labrack_tool_call_seconds", "Time of tool calls", ["server"], registry=self.metrics
-        )
-        self._jobs = Counter(
-            "labrack_jobs", "Jobs that have ended", ["tool", "outcome"], registry=self.metrics
-        )
+        counter = partial(Counter, labelnames=["tool", "outcome"], registry=self.metrics)
+        histogram = partial(Histogram, labelnames=["server"], registry=self.metrics)
+        self._calls = counter("labrack_tool_calls", "Tool calls")
+        self._seconds = histogram("labrack_tool_call_seconds", "Time of tool calls")
+        self._jobs = counter("labrack_jobs", "Jobs that have ended")
         self.folder = folder
         self._lock = threading.RLock()
         self._day = ""
@@ -67,12 +64,7 @@ class Audit:
 
     @contextmanager
     def recording(
-        self,
-        caller: Caller,
-        action: str,
-        target: str | None = None,
-        *,
-        meta: Mapping[str, Any] | None = None,
+        self, caller: Caller, action: str, target: str | None = None, *, meta: Any = None
     ) -> Iterator[AuditRecord]:
         """`meta` is the request's `_meta`, which may name the client's trace."""
         record = AuditRecord(caller, action, self._tracer.begin(meta), target)

@@ -18,6 +18,7 @@ from labrack_shared.settings import Section
 
 router = APIRouter(prefix="/v1/admin", tags=["admin"])
 
+RegistrationBody = Annotated[Registration, Body()]
 Days = Annotated[int, Query(ge=1, le=MAX_DAYS)]
 
 
@@ -80,10 +81,7 @@ class Revoked(BaseModel):
 
 @router.post("/tools/register", status_code=201)
 async def register(
-    registration: Annotated[Registration, Body()],
-    admin: Admin,
-    gateway: Services,
-    replace: bool = False,
+    registration: RegistrationBody, admin: Admin, gateway: Services, replace: bool = False
 ) -> Server:
     """Plug in an outside tool or server. One that is down is registered, and tried again."""
     with gateway.audit.recording(admin.caller, "admin/register", registration.name):
@@ -167,9 +165,6 @@ def _server(gateway: GatewayServices, source: ToolSource, admin: Principal) -> S
     if given and isinstance(given.get("openapi"), dict):
         given["openapi"] = "(inline)"
     tool = source.stem + source.name if registration and registration.is_one_tool else None
-    return Server(
-        **dict(Status.of(gateway.catalog, source, admin)),
-        origin=source.origin,
-        allowed_groups=sorted(gateway.catalog.acl.groups_for(source.name, tool)),
-        registration=given,
-    )
+    groups = sorted(gateway.catalog.acl.groups_for(source.name, tool))
+    status = dict(Status.of(gateway.catalog, source, admin))
+    return Server(**status, origin=source.origin, allowed_groups=groups, registration=given)

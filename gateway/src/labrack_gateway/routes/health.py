@@ -44,11 +44,8 @@ async def metrics(_: Admin, gateway: Services) -> Response:
 @router.get(RESOURCE_METADATA + MCP, openapi_extra=OPEN)
 async def resource_metadata(gateway: Services) -> dict[str, Any]:
     """Where a client gets a token (RFC 9728)."""
-    metadata: dict[str, Any] = {
-        "resource": gateway.public_url + MCP,
-        "resource_name": "labrack",
-        "bearer_methods_supported": ["header"],
-    }
+    metadata: dict[str, Any] = {"resource": gateway.public_url + MCP, "resource_name": "labrack"}
+    metadata["bearer_methods_supported"] = ["header"]
     if oidc := gateway.settings.oidc:
         metadata |= {"authorization_servers": [oidc.issuer], "scopes_supported": oidc.scopes}
     return metadata

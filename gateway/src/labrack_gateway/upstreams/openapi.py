@@ -108,8 +108,8 @@ def _operation(name: str, method: str, url: str, item: Json, hidden: set[str]) -
     whole = {"properties": properties} | ({"required": required} if required else {})
     texts = dict.fromkeys(filter(None, (spec.get("summary"), spec.get("description"))))
     description = ("\n".join(texts) or name)[:MAX_DESCRIPTION]
-    schema = arguments.ArgumentSchema(arguments.checked_schema(whole))
-    return Operation(name, description, method.upper(), url, schema, places, media_type)
+    checked = arguments.ArgumentSchema(arguments.checked_schema(whole))
+    return Operation(name, description, method.upper(), url, checked, places, media_type)
 
 
 def _place(where: Location, key: str, declared: Json) -> Place:

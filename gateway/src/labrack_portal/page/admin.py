@@ -1,6 +1,6 @@
 """The administrators' pages, over the admin routes: upstreams, access, the audit and usage."""
 
-from typing import Annotated, Any
+from typing import Annotated
 
 from fastapi import APIRouter, Form, Request
 from pydantic import BaseModel, TypeAdapter
@@ -34,14 +34,9 @@ class RegistrationForm(BaseModel):
         more = read_json_or_yaml(self.more, "The box of other fields") or {}
         if not isinstance(more, dict):
             raise InvalidInput("The other fields must be `key: value` lines.")
-        fields: dict[str, Any] = {
-            "name": self.name.strip(),
-            "type": self.type,
-            "endpoint": self.endpoint,
-            "description": self.description,
-            "auth": {"mode": self.auth},
-            "allowed_groups": _groups(self.groups),
-        }
+        fields = self.model_dump(include={"type", "endpoint", "description"})
+        fields |= {"name": self.name.strip(), "auth": {"mode": self.auth}}
+        fields["allowed_groups"] = _groups(self.groups)
         given = {key: value for key, value in fields.items() if value}
         if twice := [key for key in given if more.get(key, given[key]) != given[key]]:
             raise InvalidInput(f"The form and the other fields differ on {', '.join(twice)}.")

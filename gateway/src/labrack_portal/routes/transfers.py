@@ -16,9 +16,8 @@ from labrack_shared.errors import InvalidInput, LimitExceeded
 from labrack_shared.files import CHUNK_BYTES
 from labrack_shared.workspace.steps import UPLOAD
 
-BYTES = {
-    "content": {"application/octet-stream": {"schema": {"type": "string", "format": "binary"}}}
-}
+BINARY = "application/octet-stream"
+BYTES = {"content": {BINARY: {"schema": {"type": "string", "format": "binary"}}}}
 # Users' HTML and SVG must never run as the gateway's own pages.
 INERT = {
     "x-content-type-options": "nosniff",
@@ -46,7 +45,7 @@ class Download(FileResponse):
         super().__init__(
             f"/dev/fd/{file.fileno()}",
             headers=INERT,
-            media_type="application/octet-stream",
+            media_type=BINARY,
             filename=posixpath.basename(normal_path(path)),
             stat_result=status,
         )

@@ -7,9 +7,8 @@ from pydantic import AfterValidator, ByteSize, Field, SecretStr
 from labrack_shared import Section, Settings
 from labrack_shared.settings import AbsolutePath
 
-BaseUrl = Annotated[
-    str, Field(pattern=r"^https?://[^/\s]+"), AfterValidator(lambda u: u.rstrip("/"))
-]
+Url = Annotated[str, Field(pattern=r"^https?://[^/\s]+")]
+BaseUrl = Annotated[Url, AfterValidator(lambda url: url.rstrip("/"))]
 
 
 class Services(Section):

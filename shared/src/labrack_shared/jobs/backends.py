@@ -78,18 +78,16 @@ class ServerBackend:
 
     def __init__(self) -> None:
         self._locks: dict[str, IO[bytes]] = {}
-        self._cancel: dict[str, Callable[[], object]] = {}
+        self.cancels: dict[str, Callable[[], object]] = {}
+        """What stops each call, by its job's id."""
 
     def start(self, job: Job, command: Sequence[str], env: Mapping[str, str]) -> dict[str, Any]:
         """The call is running already, so there is only the lock to take."""
         self._locks[job.id] = _lock(job)
         return {}
 
-    def on_terminate(self, job: Job, cancel: Callable[[], object]) -> None:
-        self._cancel[job.id] = cancel
-
     def release(self, job: Job) -> None:
-        self._cancel.pop(job.id, None)
+        self.cancels.pop(job.id, None)
         if lock := self._locks.pop(job.id, None):
             lock.close()
 
@@ -98,7 +96,7 @@ class ServerBackend:
 
     def terminate(self, job: Job) -> None:
         # Of several replicas of a server, only the one that runs the call finds it.
-        if cancel := self._cancel.get(job.id):
+        if cancel := self.cancels.get(job.id):
             cancel()
 
     def kill(self, job: Job) -> None:

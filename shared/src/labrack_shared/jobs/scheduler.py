@@ -11,7 +11,6 @@ from labrack_shared.errors import LabrackError, LimitExceeded, NotFound, Unavail
 from labrack_shared.jobs.backends import JobBackend, LocalBackend, ServerBackend
 from labrack_shared.monitoring.logs import current_caller
 from labrack_shared.programs import child_environment
-from labrack_shared.settings import Settings
 from labrack_shared.storage.records import write_record
 from labrack_shared.workspace.jobs import Job, JobRequest, JobSpec
 from labrack_shared.workspace.workspaces import Workspaces
@@ -27,13 +26,9 @@ class Scheduler:
     """A server's jobs. A tool can ask for it, to `submit` work that goes on beside its reply."""
 
     def __init__(
-        self,
-        settings: Settings,
-        workspaces: Workspaces,
-        server: str,
-        backends: Mapping[str, JobBackend],
+        self, server: str, workspaces: Workspaces, backends: Mapping[str, JobBackend]
     ) -> None:
-        self._settings, self._workspaces, self._server = settings, workspaces, server
+        self._settings, self._workspaces, self._server = workspaces.settings, workspaces, server
         self._active = workspaces.active_jobs
         self._in_server = ServerBackend()
         self._backends = dict(backends, local=LocalBackend(), server=self._in_server)
@@ -56,7 +51,7 @@ class Scheduler:
         with self._active.locked(QUEUE):
             job = self._create(call, IN_SERVER)
             job.set_handle(self._in_server.start(job, (), {}))
-            self._in_server.on_terminate(job, cancel)
+            self._in_server.cancels[job.id] = cancel
             self._active.add(job)
         return job
 

@@ -43,13 +43,8 @@ class AssertionSigner:
 
     def sign(self, server: str, assertion: Assertion, seconds: int = LIFETIME_SECONDS) -> str:
         """The bearer token for the server of that name."""
-        claims = {
-            "iss": ISSUER,
-            "aud": _audience(server),
-            "exp": int(time.time()) + seconds,
-            **asdict(assertion),
-        }
-        return jwt.encode(claims, self._key, "EdDSA")
+        claims = {"iss": ISSUER, "aud": _audience(server), "exp": int(time.time()) + seconds}
+        return jwt.encode(claims | asdict(assertion), self._key, "EdDSA")
 
 
 class AssertionVerifier:

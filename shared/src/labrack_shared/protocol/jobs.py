@@ -42,6 +42,5 @@ def result_of(status: Json) -> Json:
 def status_by_tool(call_tool: Callable[[str, Json], Awaitable[Json]], arguments: Json) -> StatusOf:
     """For an MCP client: ask `job_status`, in the session that the call's `arguments` name."""
     session = {key: value for key, value in arguments.items() if key == SESSION_ARGUMENT}
-    return lambda job_id: call_tool(
-        "job_status", {"job_id": job_id, "wait_seconds": WAIT_SECONDS, **session}
-    )
+    waiting = {"wait_seconds": WAIT_SECONDS, **session}
+    return lambda job_id: call_tool("job_status", {"job_id": job_id, **waiting})

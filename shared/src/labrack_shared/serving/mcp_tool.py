@@ -22,7 +22,7 @@ from labrack_shared.serving.dispatch import Answer, Dispatch
 from labrack_shared.serving.runtime import Runtime
 from labrack_shared.serving.schema import Signature
 from labrack_shared.tools import ToolDefinition
-from labrack_shared.workspace.workspaces import Access
+from labrack_shared.workspace.workspaces import OpenMode
 
 Identify = Callable[[Context, dict[str, Any]], Assertion]
 """Says who makes a request. It may take the `session` argument out of the arguments."""
@@ -77,7 +77,7 @@ class McpTool(Tool):
             assertion = self._identify(context, arguments)
             current_caller.set(caller := assertion.caller)
             given = self._signature.parse(arguments)
-            need: Access = "read" if code_runs.LOOK_ONLY_META in meta else "write"
+            need: OpenMode = "read" if code_runs.LOOK_ONLY_META in meta else "write"
             workspace = runtime.workspaces.open(caller, need, tool=self.name, arguments=given)
             call = Call(self.name, caller, workspace, runtime.settings, assertion.public_url)
             call.step.called_by = meta.get(code_runs.CALLED_BY_META)

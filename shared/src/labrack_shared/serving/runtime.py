@@ -7,7 +7,7 @@ from collections.abc import AsyncIterator, Callable, Coroutine
 from contextlib import AsyncExitStack, asynccontextmanager
 from typing import Any, TypeVar
 
-import anyio
+from anyio import CancelScope, CapacityLimiter
 
 from labrack_shared.call import Call
 from labrack_shared.files import SessionFiles
@@ -39,13 +39,11 @@ class Runtime:
         self.settings = settings
         self.workspaces = Workspaces(settings)
         backends = {kind: make(settings) for kind, make in toolset.job_backends.items()}
-        self.scheduler = Scheduler(settings, self.workspaces, name, backends)
+        self.scheduler = Scheduler(name, self.workspaces, backends)
         self.tracer = Tracer(name, settings.tracing.url)
         self._tasks: set[asyncio.Task[Any]] = set()
         # One pool for each user, so that nobody's slow calls hold up another's.
-        self.threads: dict[str, anyio.CapacityLimiter] = defaultdict(
-            lambda: anyio.CapacityLimiter(THREADS_PER_USER)
-        )
+        self.threads = defaultdict[str, CapacityLimiter](lambda: CapacityLimiter(THREADS_PER_USER))
         self._providers = toolset.providers
         self._provided: dict[type, object] = {}
 
@@ -76,7 +74,7 @@ class Runtime:
             try:
                 yield
             finally:
-                with anyio.CancelScope(shield=True):
+                with CancelScope(shield=True):
                     for task in self._tasks:
                         task.cancel()
                     await asyncio.gather(*self._tasks, return_exceptions=True)

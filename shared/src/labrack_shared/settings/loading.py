@@ -18,12 +18,11 @@ log = logging.getLogger(__name__)
 
 DEFAULT_FILE = Path("labrack.yaml")
 PREFIX = "LABRACK_"
-NO_SETTING = re.compile(
-    r"""LABRACK_(
-        (CONFIG|URL|TOKEN|TEST_\w*)=                    # for the commands and the tests
-        | (\w+_)?(SERVICE_(HOST|PORT\w*)= | PORT=(tcp|udp|sctp):// | PORT_\d+_(TCP|UDP|SCTP))
-    )""",  # Kubernetes sets the second kind for each service whose name starts with labrack.
-    re.VERBOSE,
+# Not the variables of the commands and the tests, nor those that Kubernetes sets for each service
+# whose name starts with labrack.
+SETTING = re.compile(
+    r"LABRACK_(?!(CONFIG|URL|TOKEN|TEST_\w*)=)"
+    r"(?!(\w+_)?(SERVICE_(HOST|PORT\w*)=|PORT=(tcp|udp|sctp)://|PORT_\d+_(TCP|UDP|SCTP)))"
 )
 NEAR = 0.82
 """How alike a name and its misspelling are. `servers` and `services` are 0.8 alike."""
@@ -38,11 +37,7 @@ def load_settings(own: type[S], config: Path | None = None, **flags: Any) -> S:
     keys = [key for kind in kinds for key in kind.model_fields]
     names = [*keys, *dict(describe_settings(*kinds))]
     is_whole = len(installed) == len(PARTS)
-    variables = {
-        name: value
-        for name, value in os.environ.items()
-        if name.startswith(PREFIX) and not NO_SETTING.match(f"{name}={value}")
-    }
+    variables = {k: v for k, v in os.environ.items() if SETTING.match(f"{k}={v}")}
     variables = _known(variables, list(map(variable_for, names)), " in the environment", is_whole)
     from_file = _known(_read(config_file(config)), keys, "", is_whole)
 

@@ -4,17 +4,9 @@ import re
 from collections.abc import Iterator, Sequence
 from itertools import chain, groupby
 
+from labrack_shared.tables import headers
 from labrack_shared.tables.blocks import COMMENT, Block, build_block, comments_note, omission_note
-from labrack_shared.tables.headers import (
-    LOOK_AHEAD,
-    holds_values,
-    is_data,
-    is_header,
-    is_plate_header,
-    is_units,
-    labels_numbers,
-    resembles,
-)
+from labrack_shared.tables.headers import LOOK_AHEAD, is_data, is_header, is_units, labels_numbers
 from labrack_shared.tables.rows import Row
 from labrack_shared.tables.values import is_value, is_word
 
@@ -98,18 +90,18 @@ def _column_block(runs: list[list[Row]], rows: list[Row], header_row: int | None
 def _continues(block: Block, run: list[Row]) -> bool:
     """Whether rows after an empty one are more of the same table."""
     first, cells = run[0], run[0].cells
-    if cells == block.header or is_plate_header(cells) or len(cells) > block.width:
+    if cells == block.header or headers.is_plate_header(cells) or len(cells) > block.width:
         return False
     if not block.rows:
         return first.filled > 1 and is_data(first, run[1:])
     known = block.rows[-LOOK_AHEAD:]
     if first.filled == 1:
         lone = len(run) == 1 or not any(map(is_word, run[1].cells[1:]))
-        is_title = len(run) > 1 and is_plate_header(run[1].cells)
-        return lone and first.fields > 1 and resembles(first, known) and not is_title
+        is_title = len(run) > 1 and headers.is_plate_header(run[1].cells)
+        return lone and first.fields > 1 and headers.resembles(first, known) and not is_title
     if is_header(first, run[1:]):
         return False
-    valued = [column for column in range(block.width) if holds_values(known, column)]
+    valued = [column for column in range(block.width) if headers.holds_values(known, column)]
     if valued and any(is_value(first.cell(column)) for column in valued):
         return not block.is_metadata or max(row.filled for row in run) <= 2
     return not labels_numbers(cells, known) and first.fields == known[-1].fields
@@ -165,7 +157,7 @@ def _stands_above_header(run: list[Row], at: int) -> bool:
     if row.filled == 1 or REMARK.match(row.cells[0]):
         return has_header or under.filled == 1 or bool(REMARK.match(under.cells[0]))
     grouped = row.filled < under.filled or len(set(row.cells)) < len(row.cells)
-    return has_header and grouped and not is_units(under, rest) and not resembles(under, rest)
+    return has_header and grouped and not (is_units(under, rest) or headers.resembles(under, rest))
 
 
 def _after_settings(run: list[Row], start: int) -> int:
@@ -183,7 +175,7 @@ def _after_settings(run: list[Row], start: int) -> int:
 
 def _is_header_of(before: Row, first: Row, rest: list[Row]) -> bool:
     """Whether the row above the table's widest is its header: R's short one, or `#CHROM`."""
-    if labels_numbers(first.cells, rest) or is_plate_header(first.cells):
+    if labels_numbers(first.cells, rest) or headers.is_plate_header(first.cells):
         return False
     looks_like_data = is_data(first, rest) or not any(map(is_word, first.cells[1:]))
     if before.cells[0].startswith("#"):

@@ -128,11 +128,8 @@ class User(ToolUser):
         return replace(self, caller=replace(self.caller, session_id=session))
 
     def raw(self, tool: str, /, **arguments: Any) -> CallToolResult:
-        meta = {
-            USER_META: self.caller.subject,
-            SESSION_META: self.caller.session_id,
-            TEAM_META: self.caller.multi_agent_session_id or "",
-        }
+        meta = {USER_META: self.caller.subject, SESSION_META: self.caller.session_id}
+        meta[TEAM_META] = self.caller.multi_agent_session_id or ""
         client = self.harness.client
         call = partial(client.call_tool_mcp, tool, arguments, meta=meta)
         result: CallToolResult = self.harness.portal.call(call)

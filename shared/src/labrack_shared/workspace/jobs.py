@@ -18,6 +18,7 @@ import asyncio
 import os
 import secrets
 import time
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass
 from functools import cached_property
@@ -31,6 +32,7 @@ from labrack_shared.storage.full_disk import unless_full
 from labrack_shared.storage.records import read_record, write_record
 
 JobState = Literal["queued", "running", "succeeded", "failed", "cancelled", "lost"]
+JobEnding = dict[str, Any] | LabrackError | None
 UNFINISHED = ("queued", "running")
 LOG_TAIL_BYTES = 1500
 POLL_SECONDS = 0.05
@@ -115,11 +117,6 @@ class Job:
         return read_record(self.folder / "outcome.json")
 
     @property
-    def images(self) -> list[dict[str, str]]:
-        images: list[dict[str, str]] = (self.outcome or {}).get("images", [])
-        return images
-
-    @property
     def progress(self) -> dict[str, Any] | None:
         return read_record(self.folder / "progress.json")
 
@@ -155,13 +152,10 @@ class Job:
         (self.folder / "cancel").touch()
 
     def finish(
-        self,
-        state: JobState,
-        ending: dict[str, Any] | LabrackError | None = None,
-        images: list[dict[str, str]] | None = None,
+        self, state: JobState, ending: JobEnding = None, images: Sequence[object] = ()
     ) -> None:
         """Record the end, with the result or the error, unless an end is recorded already."""
-        outcome: dict[str, Any] = {"state": state, "finished": time.time(), "images": images or []}
+        outcome: dict[str, Any] = {"state": state, "finished": time.time(), "images": list(images)}
         if isinstance(ending, LabrackError):
             outcome["failure"] = to_json_value(ending.as_json())
         elif ending is not None:
@@ -175,17 +169,11 @@ class Job:
 
     def summary(self) -> dict[str, Any]:
         outcome = self.outcome or {}
-        times = {
-            "created_at": self.spec.created,
-            "started_at": self.handle.get("started"),
-            "finished_at": outcome.get("finished"),
-        }
-        return {
-            "job_id": self.id,
-            "tool": self.spec.tool,
-            "state": outcome.get("state") or ("running" if times["started_at"] else "queued"),
-            **{name: timestamp(moment) for name, moment in times.items() if moment},
-        }
+        started, finished = self.handle.get("started"), outcome.get("finished")
+        times = {"created_at": self.spec.created, "started_at": started, "finished_at": finished}
+        state = outcome.get("state") or ("running" if started else "queued")
+        known = {name: timestamp(moment) for name, moment in times.items() if moment}
+        return {"job_id": self.id, "tool": self.spec.tool, "state": state, **known}
 
     def status(self) -> dict[str, Any]:
         """As `job_status` gives it."""

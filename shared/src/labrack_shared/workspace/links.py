@@ -17,13 +17,15 @@ from labrack_shared.identity import Caller
 from labrack_shared.storage.records import key_bytes
 from labrack_shared.workspace.layout import DataFolder
 
+Action = Literal["upload", "download"]
+
 ROUTE = "/v1/links"
 """A link is `{public_url}/v1/links/{token}`."""
 
 
 @dataclass(frozen=True)
 class Link:
-    action: Literal["upload", "download"]
+    action: Action
     path: str
     issuer: str
     subject: str
@@ -39,9 +41,7 @@ class Link:
         return Caller(self.issuer, self.subject, self.name, tuple(self.groups), self.session_id)
 
 
-def new_link(
-    action: Literal["upload", "download"], path: str, caller: Caller, seconds: int
-) -> Link:
+def new_link(action: Action, path: str, caller: Caller, seconds: int) -> Link:
     now = int(time.time())
     who = (caller.issuer, caller.subject, caller.session_id)
     return Link(action, path, *who, now, now + seconds, caller.name, caller.groups)

@@ -31,13 +31,9 @@ class Recorder:
     """Notes what is done to a workspace's files, until `finish` stores the step."""
 
     def __init__(
-        self,
-        session: Session,
-        caller: Caller,
-        tool: str,
-        arguments: Mapping[str, Any] | None = None,
+        self, session: Session, caller: Caller, tool: str, arguments: Mapping[str, Any]
     ) -> None:
-        self.arguments = dict(arguments or {})
+        self.arguments = dict(arguments)
         self.called_by: str | None = None
         """The id of the step whose code makes this call."""
         self.programs_run: dict[str, str] = {}
@@ -46,13 +42,8 @@ class Recorder:
         self.cancelled = threading.Event()
         """Stops the work, and the hashing of its large files."""
         self._hashes = Hashes(session, self.cancelled)
-        self._step = Step(
-            id=secrets.token_hex(6),
-            tool=tool,
-            user_id=caller.user_id,
-            started=time.time(),
-            **to_json_value(caller.ids),
-        )
+        who = to_json_value(caller.ids | {"user_id": caller.user_id})
+        self._step = Step(id=secrets.token_hex(6), tool=tool, started=time.time(), **who)
         self._inputs: dict[tuple[str, str], FileState] = {}
         self._examined: dict[str, FileState] = {}
         self._outputs: dict[str, FileState] = {}

@@ -21,7 +21,7 @@ from labrack_shared.workspace.recorder import Recorder
 from labrack_shared.workspace.sessions import Session
 from labrack_shared.workspace.steps import Journal
 
-Access = Literal["read", "write"]
+OpenMode = Literal["read", "write"]
 
 
 @dataclass(frozen=True)
@@ -52,7 +52,7 @@ class Workspaces:
     """Every user's sessions."""
 
     def __init__(self, settings: Settings) -> None:
-        self._settings = settings
+        self.settings = settings
         self._data = data = DataFolder(settings.data_dir)
         self._uid = settings.files.uid if os.geteuid() == 0 else None
         self._quotas: dict[str, Quota] = {}
@@ -65,7 +65,7 @@ class Workspaces:
     def open(
         self,
         caller: Caller,
-        need: Access,
+        need: OpenMode,
         *,
         tool: str = "",
         arguments: Mapping[str, Any] | None = None,
@@ -79,7 +79,7 @@ class Workspaces:
             create: To write, make the session if it is new, and open it if it is closed.
         """
         session = self._session(caller.user_id, caller.mcp_session_id)
-        step = Recorder(session, caller, tool, arguments)
+        step = Recorder(session, caller, tool, arguments or {})
         if need == "read":
             return Workspace(session, session.files, step)
         if create:
@@ -95,12 +95,12 @@ class Workspaces:
         return [self._session(user_id, name) for name in _names(self._data.users / user_id)]
 
     def quota(self, user_id: str) -> Quota:
-        quota = Quota(self._settings.files.quota, partial(self._folders_of, user_id))
+        quota = Quota(self.settings.files.quota, partial(self._folders_of, user_id))
         return self._quotas.setdefault(user_id, quota)
 
     def close_idle(self) -> None:
         """Close the sessions that have had no call and no job for `sessions.idle_seconds`."""
-        cutoff = time.time() - self._settings.sessions.idle_seconds
+        cutoff = time.time() - self.settings.sessions.idle_seconds
         for name in _names(self._data.open_sessions):
             session = self._session("", name)  # Closing needs nobody's quota.
             if session.last_used >= cutoff:
@@ -130,7 +130,7 @@ class Workspaces:
 
     def _create(self, caller: Caller, session: Session) -> None:
         index = self._data.users / caller.user_id
-        limit = self._settings.sessions.max_per_user
+        limit = self.settings.sessions.max_per_user
         if len(_names(index)) >= limit:
             raise LimitExceeded(
                 f"You have {limit} sessions, which is the limit.",

@@ -59,11 +59,8 @@ def run_pipeline(
         raise _failure(tasks, launch, call.job.id, result)
     if tasks.failed:
         result["ignored_failures"] = Rows(tasks.failed, max_bytes=800, when_cut=lambda _: {})
-    return result | {
-        "outdir": outdir,
-        "output_count": len(outputs),
-        "outputs": Rows(outputs, max_bytes=2500, when_cut=lambda _: {}),
-    }
+    first_outputs = Rows(outputs, max_bytes=2500, when_cut=lambda _: {})
+    return result | {"outdir": outdir, "output_count": len(outputs), "outputs": first_outputs}
 
 
 @contextmanager
@@ -73,9 +70,7 @@ def _lock_run(launch: Launch) -> Iterator[None]:
         try:
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
-            raise Conflict(
-                "Another job is resuming the same run.", "Wait for it, or cancel it."
-            ) from None
+            raise Conflict("Another job is resuming the same run.", "Wait, or cancel it.") from None
         yield
 
 

@@ -43,9 +43,7 @@ def tsv_writer(path: str, columns: Sequence[str]) -> Iterator[Callable[[Iterable
     with Path(path).open("w", encoding="utf-8", newline="") as file:
         writer = csv.writer(file, delimiter="\t", lineterminator="\n")
         writer.writerow(columns)
-        yield lambda row: writer.writerow(
-            defused(cell) if isinstance(cell, str) else cell for cell in row
-        )
+        yield lambda row: writer.writerow(defused(c) if isinstance(c, str) else c for c in row)
 
 
 def run_step(steps: Sequence[Callable[..., None]]) -> None:

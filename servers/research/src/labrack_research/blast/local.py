@@ -169,16 +169,10 @@ def _is_from(record: Record, organism: str, taxon: int | None) -> bool:
 def _run(call: Call, command: list[str], folder: Path, stdin: int = subprocess.DEVNULL) -> None:
     program = Program(command[0], INSTALL)
     with tempfile.TemporaryFile(dir=call.scratch) as errors:
-        status = run_watched(
-            [program.path(), *command[1:]],
-            call.raise_if_cancelled,
-            every=0.02,
-            cwd=folder,
-            env=child_environment(),
-            stdin=stdin,
-            stdout=subprocess.DEVNULL,
-            stderr=errors,
-        )
+        streams = {"stdin": stdin, "stdout": subprocess.DEVNULL, "stderr": errors}
+        options: dict[str, Any] = {"cwd": folder, "env": child_environment(), **streams}
+        words = [program.path(), *command[1:]]
+        status = run_watched(words, call.raise_if_cancelled, every=0.02, **options)
         if status:
             errors.seek(0)
             message = re.sub(r"/\S+/", "", errors.read().decode(errors="replace"))[-500:].strip()

@@ -21,12 +21,10 @@ def start(call: Call, request: BlastRequest) -> dict[str, Any] | JobRequest:
         return as_job(in_configured, {"request": _with_taxon(call, request)})
     name = ncbi.database_named(request.database)
     # A folder of structures called pdb does not hide NCBI's database.
-    if call.files.exists(request.database) and not (
-        name and call.files.stat(request.database).kind == "folder"
-    ):
+    entry = call.files.stat(request.database) if call.files.exists(request.database) else None
+    if entry and not (name and entry.kind == "folder"):
         queries = read_queries(call.files, request.query, settings.max_queries)
-        size = call.files.stat(request.database).size
-        if queries.residues <= QUICK_RESIDUES and size <= QUICK_FILE_BYTES:
+        if queries.residues <= QUICK_RESIDUES and entry.size <= QUICK_FILE_BYTES:
             return local.search_file(call, request, queries)
         return as_job(in_file, {"request": request})
     here = "".join(f", {configured}" for configured in settings.databases)

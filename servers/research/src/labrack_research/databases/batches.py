@@ -9,6 +9,7 @@ from labrack_shared.errors import Forbidden, InvalidInput, LabrackError, LimitEx
 
 Id = TypeVar("Id")
 T = TypeVar("T")
+Fetch = Callable[[Service, Sequence[Id]], Mapping[Id, T]]
 
 OUTAGES_IN_A_ROW = 2
 FAILURES_BYTES = 2000
@@ -39,11 +40,7 @@ class Lookup:
             yield batch
 
     def fetch(
-        self,
-        ids: Sequence[Id],
-        size: int,
-        fetch_batch: Callable[[Service, Sequence[Id]], Mapping[Id, T]],
-        missing: str,
+        self, ids: Sequence[Id], size: int, fetch_batch: Fetch[Id, T], missing: str
     ) -> list[T]:
         """Each id's record, in order. An id that its batch lacks fails with `missing`."""
         records = []

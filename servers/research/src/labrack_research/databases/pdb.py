@@ -118,11 +118,8 @@ def _entry_id(text: str) -> str | None:
 
 def _matches(service: Service, nodes: list[dict[str, Any]], limit: int) -> tuple[int, list[str]]:
     group = {"type": "group", "logical_operator": "and", "nodes": nodes}
-    request = {
-        "query": group if nodes[1:] else nodes[0],
-        "return_type": "entry",
-        "request_options": {"paginate": {"start": 0, "rows": limit}},
-    }
+    request = {"query": group if nodes[1:] else nodes[0], "return_type": "entry"}
+    request["request_options"] = {"paginate": {"start": 0, "rows": limit}}
     response = service.request("/rcsbsearch/v2/query", json=request, accept=[204])
     if response.status_code == 204:
         return 0, []

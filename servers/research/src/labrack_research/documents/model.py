@@ -94,11 +94,8 @@ class EmbeddingModel:
         import numpy as np
 
         ids = np.array([tokens], dtype=np.int64)
-        inputs = {
-            "input_ids": ids,
-            "attention_mask": np.ones_like(ids),
-            "token_type_ids": np.zeros_like(ids),
-        }
+        ones, zeros = np.ones_like(ids), np.zeros_like(ids)
+        inputs = {"input_ids": ids, "attention_mask": ones, "token_type_ids": zeros}
         output = self._session.run(None, {name: inputs[name] for name in self._inputs})[0][0]
         vector = output.mean(axis=0) if output.ndim == 2 else output
         return np.asarray(vector / (np.linalg.norm(vector) or 1), dtype="<f4")

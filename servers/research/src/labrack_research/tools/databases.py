@@ -10,6 +10,7 @@ from labrack_research.tools.arguments import OptionalText, Query
 from labrack_shared import Call, Toolset
 
 mcp = Toolset()
+Limit = Annotated[int, Field(ge=1, le=1000)]
 # The headers of id columns, in these tools' own tables and in the sites' downloads.
 ACCESSIONS = ("accession", "entry", "uniprot", "to")
 CIDS = ("cid", "compound_cid")
@@ -67,7 +68,7 @@ def pubchem_search(
     query: Query,
     kind: pubchem.QueryKind | None = None,
     similarity: Annotated[int | None, Field(ge=50, le=100)] = None,
-    limit: Annotated[int, Field(ge=1, le=1000)] = 20,
+    limit: Limit = 20,
 ) -> dict[str, Any]:
     """Find compounds in PubChem by name, CAS number, SMILES, InChI(Key) or formula.
 
@@ -108,7 +109,7 @@ def pdb_search(
     organism: OptionalText = None,
     method: pdb.Method | None = None,
     max_resolution: Annotated[float | None, Field(gt=0)] = None,
-    limit: Annotated[int, Field(ge=1, le=1000)] = 20,
+    limit: Limit = 20,
 ) -> dict[str, Any]:
     """Find experimental structures in the PDB.
 
@@ -133,10 +134,7 @@ def pdb_get(call: Call, ids: list[str], coordinates: bool = False) -> dict[str, 
 
 @mcp.tool(read_only=True, open_world=True)
 def literature_search(
-    call: Call,
-    query: Query,
-    sort: europepmc.Order = "relevance",
-    limit: Annotated[int, Field(ge=1, le=1000)] = 10,
+    call: Call, query: Query, sort: europepmc.Order = "relevance", limit: Limit = 10
 ) -> dict[str, Any]:
     """Search papers and preprints in Europe PMC (includes PubMed), with abstracts and DOIs.
 

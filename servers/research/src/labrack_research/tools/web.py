@@ -9,14 +9,12 @@ from labrack_research.web import downloads, pages, search
 from labrack_shared import Call, Toolset
 
 mcp = Toolset()
+Limit = Annotated[int, Field(ge=1, le=20)]
 
 
 @mcp.tool(read_only=True, open_world=True)
 def web_search(
-    call: Call,
-    query: Query,
-    period: search.Period | None = None,
-    limit: Annotated[int, Field(ge=1, le=20)] = 10,
+    call: Call, query: Query, period: search.Period | None = None, limit: Limit = 10
 ) -> dict[str, Any]:
     """Search the web: titles, URLs and snippets.
 

@@ -32,9 +32,8 @@ def diagnose(error: CodeError, limits: Sandbox) -> LabrackError:
     if re.search(TOOL_FAILED, error.message):
         # First, as a tool's own message may match a pattern that is meant for the sandbox.
         return ExecutionFailed(message, "Code can catch a tool's error, and carry on.")
-    memory, file_size, tmp = map(
-        format_bytes, (limits.max_memory, limits.max_file_size, limits.max_tmp)
-    )
+    sizes = (limits.max_memory, limits.max_file_size, limits.max_tmp)
+    memory, file_size, tmp = map(format_bytes, sizes)
     for pattern, limit, next_step in (
         (OUT_OF_MEMORY, f"memory limit is {memory}", "Delete large variables"),
         (OUT_OF_PROCESSES, f"limit is {limits.max_processes} processes and threads", "Start fewer"),

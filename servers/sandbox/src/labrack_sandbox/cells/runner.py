@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from labrack_sandbox.cells.diagnosis import diagnose
 from labrack_sandbox.cells.files import list_files, report_changes
-from labrack_sandbox.cells.tool_bridge import GatewayClient, ToolBridge
+from labrack_sandbox.cells.tool_bridge import GatewayHttp, ToolBridge
 from labrack_sandbox.interpreters.interpreter import CodeRun
 from labrack_sandbox.interpreters.launch import Language
 from labrack_sandbox.interpreters.pool import InterpreterPool
@@ -17,7 +17,7 @@ MAX_CODE_CHARACTERS = 1_000_000
 
 
 class CellRunner:
-    def __init__(self, pool: InterpreterPool, gateway: GatewayClient) -> None:
+    def __init__(self, pool: InterpreterPool, gateway: GatewayHttp) -> None:
         self.pool, self._gateway = pool, gateway
 
     async def run(self, call: Call, language: Language, code: str, seconds: float | None) -> Json:

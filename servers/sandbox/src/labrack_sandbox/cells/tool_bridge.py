@@ -22,7 +22,7 @@ CONNECT_SECONDS = 10
 PROGRESS_SECONDS = 1
 
 
-class GatewayClient:
+class GatewayHttp:
     """The HTTP client takes time and memory to make, so it is made at the first tool call."""
 
     @cached_property
@@ -40,7 +40,7 @@ class GatewayClient:
 
 
 class ToolBridge:
-    def __init__(self, gateway: GatewayClient, call: Call, language: Language) -> None:
+    def __init__(self, gateway: GatewayHttp, call: Call, language: Language) -> None:
         self._gateway, self._call, self._language = gateway, call, language
         self._schemas: Json | None = None
 
@@ -101,11 +101,9 @@ class ToolBridge:
                 "Calling tools from code needs the gateway, and this server runs alone.",
                 "Start labrack with `labrack up` or `labrack stdio`.",
             )
-        headers = {"authorization": f"Bearer {run.secret}"}
+        url, headers = run.url + route, {"authorization": f"Bearer {run.secret}"}
         try:
-            response = await self._gateway.http.request(
-                method, run.url + route, content=body, headers=headers
-            )
+            response = await self._gateway.http.request(method, url, content=body, headers=headers)
             reply: Json = response.json()
         except (httpx2.HTTPError, ValueError) as error:
             log.error("The gateway does not answer at %s: %r", run.url, error)

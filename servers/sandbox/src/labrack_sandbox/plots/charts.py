@@ -116,9 +116,7 @@ def box(axes: Axes, table: PlotTable, spec: PlotSpec) -> ReplyFields:
 
 def histogram(axes: Axes, table: PlotTable, spec: PlotSpec) -> ReplyFields:
     if spec.x and spec.y:
-        raise InvalidInput(
-            "A histogram counts the values of x.", "Give x alone, and maybe a group."
-        )
+        raise InvalidInput("A histogram counts the values of x.", "Give x alone, or with a group.")
     if not spec.y:
         spec = replace(spec, y=[str(table.numbers(spec.x, "x").name)])
     rows = table.drawable(_long_form(table, spec, None), ("y",) if spec.log_x else ())

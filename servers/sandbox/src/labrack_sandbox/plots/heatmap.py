@@ -22,9 +22,7 @@ MAX_WRITTEN_CELLS = (16, 12)
 
 def heatmap(axes: Axes, table: PlotTable, spec: PlotSpec) -> dict[str, Any]:
     if spec.group or spec.log_x:
-        raise InvalidInput(
-            "A heat map has no group or log_x.", "log_y makes its colours logarithmic."
-        )
+        raise InvalidInput("A heat map has no group or log_x.", "log_y gives logarithmic colours.")
     is_long = spec.value or (len(spec.y) == 1 and holds_text(table.column(spec.y[0], "y")))
     matrix, quantity = _pivoted(table, spec) if is_long else (_wide_matrix(table, spec), "")
     if max(matrix.shape) > MAX_SIDE:

@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 from labrack_sandbox.cells.runner import CellRunner
-from labrack_sandbox.cells.tool_bridge import GatewayClient
+from labrack_sandbox.cells.tool_bridge import GatewayHttp
 from labrack_sandbox.interpreters.launch import Language
 from labrack_sandbox.interpreters.pool import InterpreterPool
 from labrack_sandbox.interpreters.selftest import problem_with
@@ -21,7 +21,7 @@ R = Need("R sandbox", partial(problem_with, "r"))
 @mcp.provide
 async def cell_runner(settings: Settings) -> AsyncIterator[CellRunner]:
     pool = InterpreterPool(settings)
-    async with aclosing(GatewayClient()) as gateway, pool.running():
+    async with aclosing(GatewayHttp()) as gateway, pool.running():
         yield CellRunner(pool, gateway)
 
 

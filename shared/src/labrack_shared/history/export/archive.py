@@ -116,9 +116,7 @@ def _copy(
             member.write(chunk)
             left -= len(chunk)
     if Entry.of(path, os.fstat(content.fileno())).version != entry.version:
-        raise Conflict(
-            f"{path!r} changed while it was being packed.", "Let running work end first."
-        )
+        raise Conflict(f"{path!r} changed while it was being packed.", "Let running work end.")
     return FileState.of(entry, digest.hexdigest())
 
 

@@ -17,6 +17,7 @@ from labrack_shared.workspace.steps import FileState, Step
 RO_CRATE = "https://w3id.org/ro/crate/1.1"
 PROFILE = "https://w3id.org/ro/wfrun/process/0.5"
 CONTEXT = [f"{RO_CRATE}/context", {"sha256": "https://w3id.org/ro/terms/workflow-run#sha256"}]
+BINARY = "application/octet-stream"
 DOCUMENTS = {
     METHODS: ("text/markdown", "What was done, for people to read."),
     NOTEBOOK: ("application/x-ipynb+json", "The Python steps, to run again."),
@@ -56,17 +57,9 @@ def _metadata(contents: Contents, documents: Mapping[str, str]) -> dict[str, Any
     graph.add("./", "Dataset")  # Filled in below, and near the top for those who read the file.
     parts = [_document(graph, name, text.encode()) for name, text in documents.items()]
     for packed in contents.packed.values():
-        media_type, compression = mimetypes.guess_type(packed.name)
-        parts.append(
-            graph.add(
-                quote(packed.name),
-                "File",
-                name=packed.file.path,
-                contentSize=str(packed.file.size),
-                sha256=packed.file.sha256,
-                encodingFormat=(not compression and media_type) or "application/octet-stream",
-            )
-        )
+        file, (guess, compression) = packed.file, mimetypes.guess_type(packed.name)
+        about = _content((not compression and guess) or BINARY, file.size, file.sha256)
+        parts.append(graph.add(quote(packed.name), "File", name=file.path, **about))
     graph.add(
         "./",
         "Dataset",
@@ -90,15 +83,12 @@ def _metadata(contents: Contents, documents: Mapping[str, str]) -> dict[str, Any
 
 def _document(graph: Graph, name: str, content: bytes) -> Reference:
     media_type, description = DOCUMENTS[name]
-    return graph.add(
-        name,
-        "File",
-        name=name,
-        description=description,
-        encodingFormat=media_type,
-        contentSize=str(len(content)),
-        sha256=hashlib.sha256(content).hexdigest(),
-    )
+    about = _content(media_type, len(content), hashlib.sha256(content).hexdigest())
+    return graph.add(name, "File", name=name, description=description, **about)
+
+
+def _content(media_type: str, size: int, sha256: str | None) -> dict[str, Any]:
+    return {"encodingFormat": media_type, "contentSize": str(size), "sha256": sha256}
 
 
 def _action(graph: Graph, contents: Contents, step: Step) -> Reference:

@@ -115,9 +115,7 @@ class Cells:
         """The lines that give a cell its variables, its folders and its inputs."""
         lines = []
         if code.interpreter != (self._interpreter or code.interpreter):
-            notes.append(
-                "It ran in another interpreter than the step before, with its own variables."
-            )
+            notes.append("It ran in another interpreter than the last, with its own variables.")
             lines.append(f"_replay.switch({self._interpreter!r}, {code.interpreter!r})")
         self._interpreter = code.interpreter
         needed = {folder for file in step.outputs for folder in _folders_above(file)}

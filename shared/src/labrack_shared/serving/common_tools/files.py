@@ -1,7 +1,6 @@
 """The file tools."""
 
-import itertools
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 from pydantic import Field
 
@@ -62,11 +61,9 @@ def file_read(call: Call, path: str, offset: Offset = 0, history: bool = False) 
                 raise InvalidInput(f"{path} is too large to show.", "Use file_download_link.")
             return reply | {"mime_type": mime_type}
     with call.files.open_text(path, newline="") as text:
-        for skip in itertools.chain(
-            itertools.repeat(CHUNK_BYTES, offset // CHUNK_BYTES), [offset % CHUNK_BYTES]
-        ):
+        for skipped in range(0, offset, CHUNK_BYTES):
             call.raise_if_cancelled()
-            if not text.read(skip):
+            if not text.read(min(CHUNK_BYTES, offset - skipped)):
                 break
         return reply | {"content": Text(text.read(room_for()), offset=offset)}
 
@@ -100,7 +97,7 @@ def file_download_link(call: Call, path: str) -> dict[str, Any]:
     return _link(call, "download", path) | {"size": call.files.stat(path).size}
 
 
-def _link(call: Call, action: Literal["upload", "download"], path: str) -> dict[str, Any]:
+def _link(call: Call, action: links.Action, path: str) -> dict[str, Any]:
     if call.public_url is None:
         raise Unavailable(
             "Links need the gateway, and this server runs alone.",

@@ -49,8 +49,8 @@ async def job_cancel(call: Call, job_id: str) -> dict[str, Any]:
 
 def _status(call: Call, job: Job) -> dict[str, Any]:
     status = job.status()
-    if status["state"] not in UNFINISHED:
-        call.images += job.images
+    if status["state"] not in UNFINISHED and (outcome := job.outcome):
+        call.images += outcome["images"]
         # Should this reply be saved as a file, it is the job that made it.
         call.step.take_over(read_record(job.step_file))
         call.step.pending = False

@@ -25,21 +25,9 @@ def session_list(caller: Caller, workspaces: Workspaces) -> dict[str, Any]:
     """
     mine = sorted(workspaces.sessions_of(caller.user_id), key=lambda s: s.last_used, reverse=True)
     quota = workspaces.quota(caller.user_id)
-    return {
-        "current": caller.session_id,
-        "used_bytes": quota.used(fresh=True),
-        "quota_bytes": quota.limit,
-        "sessions": [
-            {
-                "session_id": name,
-                "mcp_session_id": session.id,
-                "open": session.generation() is not None,
-                "last_used": timestamp(session.last_used),
-            }
-            for session in mine
-            if (name := session.name)
-        ],
-    }
+    use = {"used_bytes": quota.used(fresh=True), "quota_bytes": quota.limit}
+    listed = [_describe(session) for session in mine if session.exists]
+    return {"current": caller.session_id, **use, "sessions": listed}
 
 
 @mcp.tool()
@@ -82,3 +70,8 @@ def _close(session: Session, in_use: bool) -> None:
     for job in () if in_use else session.jobs.all():
         if job.finished:
             remove_tree(job.work_folder)
+
+
+def _describe(session: Session) -> dict[str, Any]:
+    use = {"open": session.generation() is not None, "last_used": timestamp(session.last_used)}
+    return {"session_id": session.name, "mcp_session_id": session.id, **use}
