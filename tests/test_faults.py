@@ -228,4 +228,5 @@ def test_the_data_disk_fills_up(tmp_path, small_disk):
             crowd.until_every_task(time.monotonic(), works=True)
         crowd.check_nothing_is_lost_or_mixed_up()
         found = crowd.admin.user.http.get("/v1/admin/audit", params={"user": "dave"}).json()
-        assert found["records"][0]["target"] == "job_status"
+        calls = [record for record in found["records"] if record["action"] == "tools/call"]
+        assert calls[0]["target"] == "job_status"

@@ -3,8 +3,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from labrack_gateway.access.acl import Acl
+from labrack_gateway.principal import Principal
 from labrack_gateway.settings import AclRule, GatewaySettings
 from labrack_shared.errors import ConfigError
+from labrack_shared.identity import Caller
 from labrack_shared.settings import load_settings
 
 
@@ -48,7 +50,8 @@ def test_a_single_tools_rule_beats_a_glob_and_opens_nothing_else():
 @given(st.lists(st.text("ab_*?", min_size=1, max_size=4), max_size=4), st.text("ab", max_size=2))
 def test_a_server_with_an_allowed_tool_is_always_within_reach(patterns, name):
     acl = Acl([], [rule("lab", tool=pattern) for pattern in patterns])
-    assert acl.may_reach(["lab"], "a", "a_") or not acl.allows(["lab"], "a", f"a_{name}")
+    user = Principal(Caller("test", "alice", groups=("lab",)))
+    assert acl.may_reach(user, "a", "a_") or not acl.permits(user, "a", f"a_{name}")
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from labrack_gateway.access.acl import Acl
+from labrack_gateway.principal import Principal
 from labrack_gateway.settings import AclRule
+from labrack_shared.identity import Caller
 
 SEEDED = settings(derandomize=True, database=None, deadline=None, max_examples=300)
 BUILT_IN, EXTERNAL = "research", "weather"
@@ -48,13 +50,17 @@ def test_only_the_most_specific_rule_counts(listed, server, tool, held):
     allowed = max(ranked)[2] if ranked else unruled
     acl = Acl([BUILT_IN], listed)
     assert acl.groups_for(server, tool) == set(allowed)
-    assert acl.allows(held, server, tool) == any(group in allowed for group in held)
+    assert acl.permits(member_of(held), server, tool) == any(group in allowed for group in held)
 
 
 @SEEDED
 @given(rules, servers, groups)
 def test_no_rule_for_tools_opens_a_servers_prompts_or_resources(listed, server, held):
     of_servers = [rule for rule in listed if rule.server]
-    assert Acl([BUILT_IN], listed).allows(held, server) == Acl([BUILT_IN], of_servers).allows(
-        held, server
-    )
+    assert Acl([BUILT_IN], listed).permits(member_of(held), server) == Acl(
+        [BUILT_IN], of_servers
+    ).permits(member_of(held), server)
+
+
+def member_of(groups):
+    return Principal(Caller("test", "alice", groups=tuple(groups)))

@@ -12,6 +12,7 @@ from labrack_gateway.access.acl import WILDCARD, Acl
 from labrack_gateway.catalog.catalog import Catalog, wait_for_listings
 from labrack_gateway.catalog.listing import public_name
 from labrack_gateway.catalog.listing_cache import ListingCache
+from labrack_gateway.principal import Principal
 from labrack_gateway.settings import AclRule, GatewaySettings
 from labrack_gateway.stores.cache import StoreCache
 from labrack_gateway.upstreams.factory import UpstreamFactory
@@ -168,13 +169,13 @@ class Registry:
             return source
         raise _unknown(name)
 
-    def accounts(self, groups: tuple[str, ...]) -> dict[str, OAuthCredentials]:
-        """The `oauth` upstreams that these groups may use."""
+    def accounts(self, user: Principal) -> dict[str, OAuthCredentials]:
+        """The `oauth` upstreams that the user may use."""
         acl, found = self._catalog.acl, {}
         for name, registration in self.registrations.items():
             if registration.type != "stdio" and registration.auth.mode == "oauth":
                 stem = self.source(name).stem
-                if acl.may_reach(groups, name, stem + name if registration.is_one_tool else stem):
+                if acl.may_reach(user, name, stem + name if registration.is_one_tool else stem):
                     found[name] = self._factory.account(registration)
         return found
 

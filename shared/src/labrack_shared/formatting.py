@@ -15,7 +15,8 @@ def to_json_value(value: Any) -> Any:
 
 
 def timestamp(seconds: float | None = None) -> str:
-    """A time, by default now, as ISO 8601 in UTC. Sandboxed code can give a file any at all."""
+    """A time, by default now, as ISO 8601 in UTC."""
+    # Kept within bounds, since sandboxed code can give a file any time at all.
     plausible = time.time() if seconds is None else min(max(seconds, 0), 2**35)
     return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(plausible))
 

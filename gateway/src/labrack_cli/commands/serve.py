@@ -67,7 +67,8 @@ def _service(settings: GatewaySettings) -> Iterator[socket.socket]:
     task = asyncio.current_task()
     assert task
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-        if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # nohup
+        # Under nohup, SIGHUP must stay ignored.
+        if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:
             task.get_loop().add_signal_handler(number, lambda: task.cancelling() or task.cancel())
     with suppress(asyncio.CancelledError), listen(settings.host, settings.port) as listener:
         yield listener

@@ -1,7 +1,7 @@
 """Who may use what. The most specific rule decides: a name, then a glob, then the server."""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from fnmatch import fnmatchcase
 
 from labrack_gateway.principal import ADMIN, SCIENTISTS, Principal
@@ -39,7 +39,6 @@ class Acl:
         globs = [name for name in reversed(self._tools) if WILDCARD.search(name)]
         self._globs = sorted(globs, key=lambda glob: -len(WILDCARD.sub("", glob)))
         self.named_groups = BUILT_IN_GROUPS.union(*self._servers.values(), *self._tools.values())
-        """Every group that a rule names. Logging in grants nothing by itself."""
 
     def groups_for(self, server: str, tool: str | None = None) -> frozenset[str]:
         """The groups that may use a tool or, without one, a server's prompts and resources."""
@@ -57,18 +56,23 @@ class Acl:
         """The one access decision: for tool calls, listings, and every route of the portal."""
         if principal.tools is not None and tool not in principal.tools:
             return False
-        return self.allows(principal.caller.groups, server, tool)
+        return _is_in(principal, self.groups_for(server, tool))
 
-    def allows(self, groups: Sequence[str], server: str, tool: str | None = None) -> bool:
-        return not self.groups_for(server, tool).isdisjoint(groups)
+    def names(self, principal: Principal) -> bool:
+        """Whether any rule names the user. Logging in grants nothing by itself."""
+        return _is_in(principal, self.named_groups)
 
-    def may_reach(self, groups: Sequence[str], server: str, stem: str) -> bool:
+    def may_reach(self, principal: Principal, server: str, stem: str) -> bool:
         """Whether any tool of a server, whose names all start with `stem`, could be allowed."""
-        if self.allows(groups, server):
+        if _is_in(principal, self.groups_for(server)):
             return True
         for pattern, allowed in self._tools.items():
             head, *wild = WILDCARD.split(pattern, maxsplit=1)
             could_match = head.startswith(stem) or (wild and stem.startswith(head))
-            if could_match and not allowed.isdisjoint(groups):
+            if could_match and _is_in(principal, allowed):
                 return True
         return False
+
+
+def _is_in(principal: Principal, allowed: frozenset[str]) -> bool:
+    return not allowed.isdisjoint(principal.caller.groups)

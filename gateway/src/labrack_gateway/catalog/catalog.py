@@ -141,7 +141,7 @@ class Catalog:
         """An upstream that the user may not use is not shown their token either."""
         if source.sees_token and principal.bearer is None:
             return False  # A browser has none, and that is no fault of the upstream's.
-        return self.acl.may_reach(principal.caller.groups, source.name, source.stem)
+        return self.acl.may_reach(principal, source.name, source.stem)
 
     def _new_cache(self, source: ToolSource, principal: Principal | None) -> ListingCache:
         cache = ListingCache(source, principal, self._settings, self._background, self._changed)

@@ -38,7 +38,7 @@ class ChangeSubscriber(InMemorySubscriptionBus):
         source, original = await self._catalog.locate(principal, uri)
 
         def updated() -> None:
-            if self._catalog.acl.allows(principal.caller.groups, source.name):
+            if self._catalog.acl.permits(principal, source.name):
                 self._background.start(self.publish(ResourceUpdated(uri)))
 
         stop = await source.upstream.watch(principal, original, updated)

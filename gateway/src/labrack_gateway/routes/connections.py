@@ -1,7 +1,5 @@
 """A user's own connections to upstreams: opening them early, and their `oauth` accounts."""
 
-from functools import partial
-
 from fastapi import APIRouter
 from pydantic import BaseModel
 
@@ -35,8 +33,8 @@ async def warm(user: User, gateway: Services) -> Warmed:
     """List your `passthrough` and `oauth` servers, unless their listings are current."""
     catalog = gateway.catalog
     catalog.warm(user)
-    allows = partial(catalog.acl.allows, user.caller.groups)
-    caches = [c for c in catalog.caches_for(user) if c.source.per_user or allows(c.source.name)]
+    known = catalog.caches_for(user)
+    caches = [c for c in known if c.source.per_user or catalog.acl.permits(user, c.source.name)]
     own = [cache for cache in caches if cache.source.per_user]
     await wait_for_listings(own, gateway.settings.discovery.timeout_seconds)
     return Warmed(servers=[Status.of(catalog, cache.source, user) for cache in caches])
@@ -45,7 +43,7 @@ async def warm(user: User, gateway: Services) -> Warmed:
 @router.get("/v1/connections", tags=["connections"])
 async def list_connections(user: User, gateway: Services) -> Connections:
     """The servers at which you can have an account of your own."""
-    accounts = gateway.registry.accounts(user.caller.groups).items()
+    accounts = gateway.registry.accounts(user).items()
     return Connections(connections=[await _describe(*named, user) for named in accounts])
 
 
@@ -60,7 +58,7 @@ async def disconnect(server: str, user: User, gateway: Services) -> Connection:
 
 
 def account_at(gateway: GatewayServices, user: Principal, server: str) -> OAuthCredentials:
-    if account := gateway.registry.accounts(user.caller.groups).get(server):
+    if account := gateway.registry.accounts(user).get(server):
         return account
     raise NotFound(f"There is no server {server[:100]!r} to connect an account to.")
 

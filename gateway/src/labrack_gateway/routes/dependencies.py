@@ -24,7 +24,7 @@ User = Annotated[Principal, Depends(_user)]
 
 
 async def _member(user: User, gateway: Services) -> Principal:
-    if gateway.catalog.acl.named_groups.isdisjoint(user.caller.groups):
+    if not gateway.catalog.acl.names(user):
         raise Forbidden("None of your groups has been given anything in labrack.")
     return user
 

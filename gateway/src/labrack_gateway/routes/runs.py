@@ -35,11 +35,11 @@ async def _code(request: Request, gateway: Services) -> Principal:
     return principal
 
 
-Code = Annotated[Principal, Depends(_code)]
+RunningCode = Annotated[Principal, Depends(_code)]
 
 
 @router.get("/tools")
-async def list_for_code(code: Code, gateway: Services) -> Response:
+async def list_for_code(code: RunningCode, gateway: Services) -> Response:
     gateway.rate_limit.charge(code.caller.user_id)
     tools = (await gateway.catalog.listed_view(code)).tools.values()
     schemas = {tool.name: tool.definition["inputSchema"] for tool in tools if not tool.runs_code}
@@ -47,7 +47,7 @@ async def list_for_code(code: Code, gateway: Services) -> Response:
 
 
 @router.post("/call")
-async def call_for_code(request: Request, code: Code, gateway: Services) -> Response:
+async def call_for_code(request: Request, code: RunningCode, gateway: Services) -> Response:
     """The result, as MCP has it. Hanging up cancels the call."""
     try:
         asked = ToolCall.model_validate_json(await request.body())

@@ -135,7 +135,7 @@ class UpstreamFactory:
         command = Command(name, words, secrets, home, self._outside.max_bytes, self._background)
         if registration.is_one_tool:
             return CommandUpstream(command, registration.description, registration.input_schema)
-        # The probe leaves time for the other two. The last is for a new server that starts slowly.
+        # An old server ignores the new handshake, so that is tried briefly, and again at the end.
         stdio = partial(StdioTransport, command)
         probe = Variant(stdio, True, self._settings.discovery.timeout_seconds / 4)
         return self._mcp(name, [probe, Variant(stdio, False), Variant(stdio, True)])

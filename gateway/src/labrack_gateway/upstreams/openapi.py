@@ -7,7 +7,7 @@ from typing import Any
 
 from labrack_gateway.upstreams import arguments
 from labrack_gateway.upstreams.base import Json
-from labrack_gateway.upstreams.operation import FORM, JSON, PLACEHOLDER, Location, Operation, Place
+from labrack_gateway.upstreams.operation import FORM, JSON, PLACEHOLDER, Location, Operation, Param
 from labrack_shared.errors import InvalidInput
 
 METHODS = ("get", "post", "put", "patch", "delete")
@@ -68,12 +68,12 @@ def _tool_name(text: str) -> str:
 def _operation(name: str, method: str, url: str, item: Json, hidden: set[str]) -> Operation:
     spec = item[method]
     properties: Json = {}
-    places: dict[str, Place] = {}
+    params: dict[str, Param] = {}
     required = []
 
-    def add(place: Place, schema: Json, is_required: bool) -> None:
-        argument = f"{place.name}_{place.where}" if place.name in places else place.name
-        properties[argument], places[argument] = schema, place
+    def add(param: Param, schema: Json, is_required: bool) -> None:
+        argument = f"{param.name}_{param.where}" if param.name in params else param.name
+        properties[argument], params[argument] = schema, param
         if is_required:
             required.append(argument)
 
@@ -83,10 +83,10 @@ def _operation(name: str, method: str, url: str, item: Json, hidden: set[str]) -
         if where == "path" or (where in ("query", "header") and not is_supplied):
             typed = next(iter(parameter.get("content", {}).values()), parameter)
             schema = _schema(typed.get("schema", {}), parameter.get("description"))
-            add(_place(where, key, parameter), schema, where == "path" or parameter.get("required"))
+            add(_param(where, key, parameter), schema, where == "path" or parameter.get("required"))
     for key in PLACEHOLDER.findall(url):
-        if not any((place.where, place.name) == ("path", key) for place in places.values()):
-            add(Place("path", key), {"type": "string"}, True)
+        if not any((param.where, param.name) == ("path", key) for param in params.values()):
+            add(Param("path", key), {"type": "string"}, True)
 
     media_type = None
     if body := spec.get("requestBody"):
@@ -100,27 +100,27 @@ def _operation(name: str, method: str, url: str, item: Json, hidden: set[str]) -
         if schema.get("properties") and not {"allOf", "anyOf", "oneOf"} & schema.keys():
             for key, inner in schema["properties"].items():
                 if not (isinstance(inner, dict) and inner.get("readOnly")):
-                    place = _place("field", key, content.get("encoding", {}).get(key, {}))
-                    add(place, inner, key in schema.get("required", ()))
+                    param = _param("field", key, content.get("encoding", {}).get(key, {}))
+                    add(param, inner, key in schema.get("required", ()))
         else:
-            add(Place("body", "body"), schema, body.get("required", False))
+            add(Param("body", "body"), schema, body.get("required", False))
 
     whole = {"properties": properties} | ({"required": required} if required else {})
     texts = dict.fromkeys(filter(None, (spec.get("summary"), spec.get("description"))))
     description = ("\n".join(texts) or name)[:MAX_DESCRIPTION]
     checked = arguments.ArgumentSchema(arguments.checked_schema(whole))
-    return Operation(name, description, method.upper(), url, checked, places, media_type)
+    return Operation(name, description, method.upper(), url, checked, params, media_type)
 
 
-def _place(where: Location, key: str, declared: Json) -> Place:
+def _param(where: Location, key: str, declared: Json) -> Param:
     """`declared` is a parameter, or the encoding of a form's field."""
     style = declared.get("style", "form")
     separator = None if declared.get("explode", style == "form") else SEPARATORS.get(style)
     if any("json" in kind for kind in declared.get("content", ())):
-        return Place(where, key, style="json")
+        return Param(where, key, style="json")
     if where == "field" and not declared.keys() & {"style", "explode"}:
-        return Place(where, key)
-    return Place(where, key, separator, "deepObject" if style == "deepObject" else "form")
+        return Param(where, key)
+    return Param(where, key, separator, "deepObject" if style == "deepObject" else "form")
 
 
 def _media_type(offered: list[str]) -> str:

@@ -20,7 +20,7 @@ Location = Literal["path", "query", "header", "field", "body"]
 
 
 @dataclass(frozen=True)
-class Place:
+class Param:
     """Where in a request an argument goes."""
 
     where: Location
@@ -38,23 +38,23 @@ class Operation:
     method: str
     url: str
     arguments: ArgumentSchema
-    places: Mapping[str, Place]
+    params: Mapping[str, Param]
     media_type: str | None
-    """The body's type. Arguments without a place go in the body, or with no body in the query."""
+    """The body's type. Arguments not in `params` go in the body, or with no body in the query."""
 
     @classmethod
     def single(
         cls, name: str, description: str, method: str, url: str, schema: Json | None
     ) -> "Operation":
         """An endpoint that was registered without an OpenAPI document."""
-        places = {key: Place("path", key) for key in PLACEHOLDER.findall(url)}
-        if places:
+        params = {key: Param("path", key) for key in PLACEHOLDER.findall(url)}
+        if params:
             schema = dict(schema or {"type": "object", "additionalProperties": True})
-            in_path = {key: {"type": "string"} for key in places}
+            in_path = {key: {"type": "string"} for key in params}
             schema["properties"] = in_path | schema.get("properties", {})
-            schema["required"] = list(dict.fromkeys([*places, *schema.get("required", ())]))
+            schema["required"] = list(dict.fromkeys([*params, *schema.get("required", ())]))
         media_type = None if method in ("GET", "DELETE") else JSON
-        return cls(name, description, method, url, ArgumentSchema(schema), places, media_type)
+        return cls(name, description, method, url, ArgumentSchema(schema), params, media_type)
 
     @property
     def tool(self) -> Json:
@@ -70,24 +70,24 @@ class Operation:
         path: dict[str, str] = {}
         query: list[tuple[str, str]] = []
         headers = {"accept": f"{JSON}, */*;q=0.5"}
-        fields: dict[Place, Any] = {}
+        fields: dict[Param, Any] = {}
         body: Any = None
         for name, value in self.arguments.parse(given).items():
-            place = self.places.get(name) or Place("field" if self.media_type else "query", name)
-            if place.style == "json":
+            param = self.params.get(name) or Param("field" if self.media_type else "query", name)
+            if param.style == "json":
                 value = to_json(value).decode()
-            if place.where == "body":
+            if param.where == "body":
                 body = value
-            elif place.where == "field":
-                fields[place] = value
-            elif place.where == "path":
-                path[place.name] = _path_segment(name, value)
-            elif place.where == "query":
-                query += _query_pairs(place, value)
+            elif param.where == "field":
+                fields[param] = value
+            elif param.where == "path":
+                path[param.name] = _path_segment(name, value)
+            elif param.where == "query":
+                query += _query_pairs(param, value)
             elif value is not None:
                 if not (text := _as_text(value, ",")).isprintable():
                     raise InvalidInput(f"{name} may not hold a control character.")
-                headers[place.name.lower()] = text
+                headers[param.name.lower()] = text
         url = PLACEHOLDER.sub(lambda match: path.get(match[1], match[0]), self.url)
         # A repeated parameter would override the one that the administrator put in the endpoint.
         if fixed := {key for key, _ in query} & parse_qs(urlsplit(url).query, True).keys():
@@ -114,27 +114,27 @@ def _path_segment(name: str, value: Any) -> str:
     return quote(text, safe="")
 
 
-def _query_pairs(place: Place, value: Any) -> list[tuple[str, str]]:
-    if isinstance(value, dict) and place.style:
-        if place.separator and place.style == "form":
-            return [(place.name, _as_text([list(pair) for pair in value.items()], place.separator))]
+def _query_pairs(param: Param, value: Any) -> list[tuple[str, str]]:
+    if isinstance(value, dict) and param.style:
+        if param.separator and param.style == "form":
+            return [(param.name, _as_text([list(pair) for pair in value.items()], param.separator))]
         return [
             pair
             for key, inner in value.items()
-            for name in [key if place.style == "form" else f"{place.name}[{key}]"]
-            for pair in _query_pairs(replace(place, name=name, separator=None), inner)
+            for name in [key if param.style == "form" else f"{param.name}[{key}]"]
+            for pair in _query_pairs(replace(param, name=name, separator=None), inner)
         ]
-    values = value if isinstance(value, list) and not place.separator else [value]
-    return [(place.name, _as_text(v, place.separator or ",")) for v in values if v is not None]
+    values = value if isinstance(value, list) and not param.separator else [value]
+    return [(param.name, _as_text(v, param.separator or ",")) for v in values if v is not None]
 
 
-def _encode_body(body: Any, fields: Mapping[Place, Any], media_type: str) -> bytes:
+def _encode_body(body: Any, fields: Mapping[Param, Any], media_type: str) -> bytes:
     """An operation takes either its whole `body` as one argument, or its `fields`."""
     if media_type.startswith(FORM) and not isinstance(body, str):
         if isinstance(body, dict):
-            fields = {Place("field", name): value for name, value in body.items()}
-        pairs = [pair for place, value in fields.items() for pair in _query_pairs(place, value)]
+            fields = {Param("field", name): value for name, value in body.items()}
+        pairs = [pair for param, value in fields.items() for pair in _query_pairs(param, value)]
         return urlencode(pairs).encode()
     if body is None:
-        body = {place.name: v for place, v in fields.items()} if "json" in media_type else ""
+        body = {param.name: v for param, v in fields.items()} if "json" in media_type else ""
     return body.encode() if isinstance(body, str) and "json" not in media_type else to_json(body)

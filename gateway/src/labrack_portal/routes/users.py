@@ -1,7 +1,6 @@
 """Who has data here, and removing one of them with all of it."""
 
 import asyncio
-import time
 
 from fastapi import APIRouter
 from pydantic import BaseModel
@@ -13,7 +12,6 @@ from labrack_shared.errors import Conflict, NotFound
 
 router = APIRouter(prefix="/v1/admin", tags=["admin"])
 
-POLL_SECONDS = 0.1
 # The time that a job's server may take to notice the end of a killed job.
 GRACE_SECONDS = 5
 
@@ -102,13 +100,12 @@ async def _stop_jobs(portal: PortalServices, user_id: str) -> int:
     jobs = await asyncio.to_thread(portal.workspaces.active_jobs.unfinished, user=user_id)
     for job in jobs:
         await asyncio.to_thread(job.request_cancel)
-    deadline = time.monotonic() + portal.settings.jobs.stop_seconds + GRACE_SECONDS
-    while going := [job for job in jobs if not job.finished]:
-        if time.monotonic() > deadline:
-            servers = ", ".join(sorted({job.spec.server for job in going}))
-            raise Conflict(
-                f"The user is logged out, but no file was deleted: {going[0].id} has not stopped.",
-                f"Check that the server {servers} is running, and remove the user again.",
-            )
-        await asyncio.sleep(POLL_SECONDS)
+    seconds = portal.settings.jobs.stop_seconds + GRACE_SECONDS
+    await asyncio.gather(*(job.wait(seconds) for job in jobs))
+    if going := [job for job in jobs if not job.finished]:
+        servers = ", ".join(sorted({job.spec.server for job in going}))
+        raise Conflict(
+            f"The user is logged out, but no file was deleted: {going[0].id} has not stopped.",
+            f"Check that the server {servers} is running, and remove the user again.",
+        )
     return len(jobs)

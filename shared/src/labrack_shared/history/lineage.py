@@ -54,7 +54,7 @@ class History:
     def maker_of(self, file: FileState) -> Step | None:
         return self.steps[file.made_by - 1] if file.made_by else None
 
-    def behind(self, file: FileState) -> list[Step]:
+    def ancestry(self, file: FileState) -> list[Step]:
         """Every step that a file may depend on: its maker, then the others from the latest.
 
         Code can use any variable of its interpreter, so it depends on all that ran there before.
@@ -84,7 +84,7 @@ class History:
 class FileHistory:
     file: FileState
     steps: list[Step]
-    """As `History.behind` orders them. Empty if no recorded step wrote the file as it is now."""
+    """As `History.ancestry` orders them. Empty if no recorded step wrote the file as it is now."""
     origins: list[FileState]
     """The files from outside that it all started with."""
 
@@ -98,7 +98,7 @@ def file_history(
     file = Hashes(session, cancelled).fill(FileState.of(files.stat(path)))
     history = History(session)
     history.link(file)
-    steps = history.behind(file)
+    steps = history.ancestry(file)
     met = [file, *(read for step in steps for read in step.inputs)]
     origins = {(each.path, each.content): each for each in met if history.is_origin(each)}
     return FileHistory(file, steps, list(origins.values()))

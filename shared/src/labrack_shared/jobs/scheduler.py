@@ -117,7 +117,7 @@ class Scheduler:
         if job.cancel_requested:
             job.finish("cancelled")
         elif not job.finished:
-            other = current_caller.set(job.spec.caller)  # Anybody's call may have led here.
+            other = current_caller.set(job.spec.caller)  # Log it under its own user.
             log.warning("Job %s is lost", job.id)
             current_caller.reset(other)
             vanished = "The job's process ended without a result: it was killed, ran out of memory"

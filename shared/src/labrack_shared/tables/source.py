@@ -105,7 +105,7 @@ class Source:
                 f"{self.thresholds.irregular_bytes // 10**6} MB must be.",
                 "Pass header_row, or split the file with run_python.",
             )
-        self.notes = []  # Those of an attempt in place.
+        self.notes = []  # Drop the notes of any earlier attempt to read it.
         with self._open_text() as text:
             rows, dialect = text_rows(text.readlines() if self._size else [], self.path)
         self.delimiter = dialect.delimiter

@@ -15,7 +15,7 @@ from labrack_shared.storage.quota import Quota
 from labrack_shared.storage.records import read_record, write_record
 from labrack_shared.workspace.jobs import SessionJobs
 from labrack_shared.workspace.layout import DataFolder
-from labrack_shared.workspace.steps import Journal
+from labrack_shared.workspace.steps import StepLog
 
 ABANDONED_DRAFT_SECONDS = 3600
 
@@ -37,8 +37,8 @@ class Session:
         return SessionJobs(self._state / "jobs")
 
     @cached_property
-    def history(self) -> Journal:
-        return Journal(self._state / "history")
+    def history(self) -> StepLog:
+        return StepLog(self._state / "history")
 
     def folder(self, name: str) -> Path:
         """Where a tool may keep something, such as an index, for as long as the user's files."""

@@ -86,7 +86,7 @@ class Step(BaseModel):
     code: Code | None = None
 
 
-class Journal:
+class StepLog:
     """A session's history as it is stored."""
 
     def __init__(self, folder: Path) -> None:

@@ -19,7 +19,7 @@ from labrack_shared.workspace.jobs import SessionJobs
 from labrack_shared.workspace.layout import DataFolder
 from labrack_shared.workspace.recorder import Recorder
 from labrack_shared.workspace.sessions import Session
-from labrack_shared.workspace.steps import Journal
+from labrack_shared.workspace.steps import StepLog
 
 OpenMode = Literal["read", "write"]
 
@@ -38,7 +38,7 @@ class Workspace:
         return self.session.jobs
 
     @property
-    def history(self) -> Journal:
+    def history(self) -> StepLog:
         return self.session.history
 
     async def __aenter__(self) -> Self:

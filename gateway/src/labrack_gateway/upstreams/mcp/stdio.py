@@ -29,7 +29,8 @@ class StdioTransport(SingleStreamTransport):
         self._process.write(to_json(message) + b"\n")
 
     def close(self) -> None:
-        self._fail_waiting(Unavailable(f"{self.name} was stopped before it answered."))
+        if not self.closed.is_set():  # Else it has ended by itself, and `_lines` will say how.
+            self._fail_waiting(Unavailable(f"{self.name} was stopped before it answered."))
         if self._process:
             self._process.stop()
 

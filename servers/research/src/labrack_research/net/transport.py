@@ -53,7 +53,7 @@ class Transport(HTTPAdapter):
         # `_send` takes proxies and certificates from the environment, but never ~/.netrc.
         session.trust_env = False
         session.max_redirects = MAX_REDIRECTS
-        email = self.base_url and self._limits.email  # Services get it, sites do not.
+        email = self.base_url and self._limits.email  # Never sent to a user's URL.
         session.headers["User-Agent"] = f"labrack/{VERSION}{f' (mailto:{email})' if email else ''}"
         for scheme in ("http://", "https://"):
             session.mount(scheme, self)

@@ -16,7 +16,7 @@ MAX_NAMED_FILES = 20
 def methods_of(contents: Contents) -> str:
     working = {step.number for step in contents.work}
     others = [step for step in contents.steps if step.number not in working]
-    told = [step for step in contents.work if step.tool != UPLOAD]  # Those are under Data.
+    told = [step for step in contents.work if step.tool != UPLOAD]  # Data lists uploads.
     sections = {
         "What this export lacks": bullets(list(_gaps(contents))),
         "Data": bullets(_data(contents)),
