@@ -37,7 +37,7 @@ outbound: {allowed_hosts: [tools.lab.internal]}
 ```
 
 Each setting is also a variable, which wins over the file: `files.quota` is `LABRACK_FILES_QUOTA`.
-Write lists and blocks there as JSON. Flags win over both. The file is YAML 1.2.
+Write lists and blocks there as JSON. Flags win over both. The file is YAML 1.1.
 
 An unknown key or `LABRACK_*` variable stops the start, with an error that names it. There are two
 exceptions. The variables that Kubernetes sets for a service are ignored. And where one of labrack's

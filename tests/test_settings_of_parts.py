@@ -57,7 +57,7 @@ def test_a_part_gets_its_own_keys_and_no_others(config, part):
         ("blast: {thread: 1}", "Unknown setting blast.thread. Did you mean blast.threads?"),
         ("pipeline: {}", "Unknown setting pipeline. Did you mean pipelines?"),
         ("sandbox: {cpus: many}", "Setting sandbox.cpus: "),
-        ("acl: []\nacl: []", 'duplicate key "acl"'),
+        ("acl: []\nacl: []", "line 2 gives acl again"),
     ],
 )
 def test_any_part_refuses_a_bad_key_by_name(config, part, text, said):
@@ -80,3 +80,21 @@ def test_a_part_installed_alone_starts_on_the_whole_labs_settings(config, part, 
     monkeypatch.setenv("LABRACK_FILE_QUOTA", "1GB")
     with pytest.raises(ConfigError, match="Did you mean LABRACK_FILES_QUOTA"):
         load_settings(own)
+
+
+def test_a_secret_given_twice_is_not_printed(config):
+    config.write_text("redis_url: redis://:first@127.0.0.1\nredis_url: redis://:second@127.0.0.1")
+    with pytest.raises(ConfigError, match="line 2 gives redis_url again") as raised:
+        load_settings(settings_of("gateway"))
+    assert "first" not in str(raised.value) and "second" not in str(raised.value)
+
+
+def test_values_keep_the_meaning_that_they_have_in_yaml_1_1(config, monkeypatch):
+    given = {"no": False, "On": True, '"no"': "no", "y": "y", "089": "089", "010": 8, "1.5": 1.5}
+    given |= {"1e-5": "1e-5", "1234e56": "1234e56", "1.0e-5": 1e-5, "12:00:00": 43200}
+    params = ", ".join(f"p{number}: {text}" for number, text in enumerate(given))
+    config.write_text(f"pipelines: {{registered: [{{name: a, path: a, params: {{{params}}}}}]}}")
+    monkeypatch.setenv("labrack_port", "9")
+    settings = load_settings(settings_of("hpc"))
+    assert list(settings.pipelines.registered[0].params.values()) == list(given.values())
+    assert settings.port == 9

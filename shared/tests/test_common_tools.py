@@ -1,10 +1,13 @@
 import base64
 import json
 import os
+import uuid
 
+import jwt
 import pytest
 
 from labrack_shared.errors import Forbidden
+from labrack_shared.identity import Caller
 from labrack_shared.replies import BUDGET
 from labrack_shared.testing import eventually
 from labrack_shared.workspace import links
@@ -122,3 +125,12 @@ def test_a_link_names_one_file_for_one_action_until_it_expires(harness, alice):
     old = links.sign_link(data_dir, links.new_link("upload", "a", alice.caller, -1))
     with pytest.raises(Forbidden, match="expired"):
         links.verify_link(data_dir, old)
+
+
+def test_a_link_of_a_user_in_many_groups_is_short_and_names_none(tmp_path):
+    groups = tuple(str(uuid.UUID(int=number)) for number in range(200))
+    link = links.new_link("download", "a", Caller("test", "alice", groups=groups), 60)
+    token = links.sign_link(tmp_path, link)
+    assert len(token) < 3000
+    assert groups[7] not in str(jwt.decode(token, options={"verify_signature": False}))
+    assert links.verify_link(tmp_path, token, ["admin", groups[7]]).caller.groups == (groups[7],)

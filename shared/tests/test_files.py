@@ -12,7 +12,7 @@ from labrack_shared.identity import Caller
 from labrack_shared.paths import MAX_DEPTH, split_path
 from labrack_shared.settings import Settings
 from labrack_shared.storage import confine
-from labrack_shared.text import decode_text
+from labrack_shared.text import SAMPLE_BYTES, decode_text
 from labrack_shared.workspace.workspaces import Workspaces
 
 ALICE = Caller("test", "alice")
@@ -204,10 +204,20 @@ def test_what_is_not_text_is_named(files, content, cause):
         text.read()
 
 
+CUT_AT_THE_SAMPLES_END = [start.ljust(SAMPLE_BYTES - 1, "x") + "µg\n" for start in ("# ", "ab ")]
+
+
 @pytest.mark.parametrize(
     "text",
-    ["BMI,age\n22,40\n", "ID3 ± 1\n", "MZ\t1\n", "RIFF", "a,mg\n" * 50_000 + "z,µg\n"],
-    ids=["bitmap", "mp3", "program", "wave", "late µ"],
+    [
+        "BMI,age\n22,40\n",
+        "ID3 ± 1\n",
+        "MZ\t1\n",
+        "RIFF",
+        "a,mg\n" * 50_000 + "z,µg\n",
+        *CUT_AT_THE_SAMPLES_END,
+    ],
+    ids=["bitmap", "mp3", "program", "wave", "late µ", "cut µ", "cut µ, indented"],
 )
 def test_a_texts_start_does_not_mislead(files, text):
     files.save("a", text)
@@ -233,3 +243,10 @@ def test_a_declared_charset_is_believed_where_it_fits():
     assert decode_text("濃度".encode("shift_jis"), "shift_jis") == "濃度"
     assert decode_text("5 µg".encode(), "no-such-charset") == "5 µg"
     assert decode_text(b"\x89PNG\r\n\x1a\n" + bytes(range(256))) is None
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "utf-16-le", "cp1252"])
+def test_a_file_longer_than_the_sample_is_read_in_its_encoding(files, encoding):
+    text = "well,5 µg\r\n" * 40_000
+    with files.open_text(files.save("a", text.encode(encoding)), newline="") as file:
+        assert file.read() == text

@@ -1,3 +1,4 @@
+import time
 from functools import partial
 
 import pytest
@@ -5,7 +6,9 @@ import toy_tools
 
 from labrack_shared.serving import ToolServer
 from labrack_shared.testing import eventually
+from labrack_shared.workspace.jobs import JobSpec
 from labrack_shared.workspace.workspaces import Workspaces
+from labrack_testkit import toy_job
 from labrack_testkit.job_contract import JobBackendContract, gone, pids_of
 
 
@@ -117,12 +120,27 @@ class TestSlowCalls:
         ids = [alice.call("slow_then_job", mode="gated", key="k")["job_id"] for _ in range(2)]
         alice.files.save("ready", "")
         statuses = partial(map, lambda job_id: alice.call("job_status", job_id=job_id), ids)
-        eventually(lambda: any("progress" in status for status in statuses()))
+        eventually(lambda: all("progress" in status for status in statuses()))
         eventually(lambda: {status["state"] for status in statuses()} == {"running", "queued"})
         alice.files.save("go", "")
         last = [alice.wait(job_id) for job_id in ids]
         assert [status["result"]["length"] for status in last] == [6, 6]
         assert sum("log_tail" in status for status in last) == 1  # The work was done once.
+
+    def test_stop_the_job_that_they_share(self, alice):
+        ids = [alice.call("slow_then_job", mode="gated", key="k")["job_id"] for _ in range(2)]
+        alice.files.save("ready", "")
+        pids, _ = (pids_of(alice, job_id) for job_id in ids)
+        (sharing,) = (j for j in alice.call("job_list")["jobs"] if j["state"] == "queued")
+        alice.call("job_cancel", job_id=sharing["job_id"])
+        assert [alice.wait(job_id)["state"] for job_id in ids] == ["cancelled", "cancelled"]
+        eventually(lambda: all(map(gone, pids)))
+
+    def test_give_the_result_of_an_ended_job_that_they_name(self, alice):
+        earlier = alice.wait(alice.call("start", mode="quick")["job_id"])
+        job_id = alice.call("slow_then_job", done_by=earlier["job_id"])["job_id"]
+        alice.files.save("ready", "")
+        assert alice.wait(job_id)["result"] == earlier["result"]
 
 
 def ends(harness):
@@ -145,6 +163,17 @@ class TestEndsForTheAudit:
     def test_a_job_that_ends_within_its_call_has_none(self, harness, alice):
         alice.fails("start", mode="fail", wait=True)
         assert ends(harness) == []
+
+    def test_a_job_has_one_if_its_server_died_while_its_call_waited(self, harness, alice):
+        workspaces = Workspaces(harness.settings)
+        harness.__exit__()
+        # What such a server leaves: an active job that no caller was told of.
+        spec = JobSpec("start", "toy", alice.caller, toy_job.start("quick", wait=True), time.time())
+        job = workspaces.open(alice.caller, "write").jobs.create(spec)
+        workspaces.active_jobs.add(job)
+        harness.__enter__()
+        alice.wait(job.id)
+        assert ends(harness) == [(job.id, "start", "ok")]
 
     def test_one_outlasts_its_session(self, harness, alice):
         job_id = alice.call("start", mode="quick")["job_id"]

@@ -34,8 +34,10 @@ def test_flags_win_over_variables_over_the_file(config, monkeypatch):
         ("files: {qouta: 1GB}", "Unknown setting files.qouta. Did you mean files.quota?"),
         ("port: eighty", "Setting port: "),
         ("port: [", "Cannot read"),
-        ("jobs: {}\nport: 1\njobs: {}", 'duplicate key "jobs"'),
-        ("files: {quota: 1GB, quota: 2GB}", 'duplicate key "quota"'),
+        ("jobs: {}\nport: 1\njobs: {}", "line 3 gives jobs again"),
+        ("files: {quota: 1GB, quota: 2GB}", "gives quota again"),
+        ("x: &x {quota: 1GB}\nfiles: {<<: *x, uid: 1, uid: 2}", "line 2 gives uid again"),
+        ('files: ""', "Setting files: "),
         ("- port", "`key: value`"),
     ],
 )

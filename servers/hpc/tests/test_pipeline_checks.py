@@ -119,15 +119,6 @@ def test_values_get_their_declared_types(staged):
     assert params["genome"] == "fixed by the administrator"
 
 
-@pytest.mark.parametrize(("word", "meaning"), [("yes", True), ("No", False), ("OFF", False)])
-def test_a_fixed_yes_or_no_is_a_boolean_unless_the_parameter_is_text(
-    files, tmp_path, word, meaning
-):
-    pipeline = Pipeline("toy", TOY, dict.fromkeys(("trim", "undeclared", "title"), word))
-    params = parameters.check(pipeline, {"input": "samples.csv"}, RunInputs(files, tmp_path / "in"))
-    assert (params["trim"], params["undeclared"], params["title"]) == (meaning, meaning, word)
-
-
 @pytest.mark.parametrize(
     "value",
     [

@@ -46,7 +46,8 @@ def read_text(file: BinaryIO, name: str, newline: str | None = None) -> Iterator
     """A seekable file as text, gzipped or not. Bytes that do not decode are an error."""
     try:
         content = unzipped(file)
-        encoding = encoding_of(content.read(SAMPLE_BYTES))
+        # To the end of a line, since half a character would pass for another encoding.
+        encoding = encoding_of(content.read(SAMPLE_BYTES) + content.readline(SAMPLE_BYTES))
         if encoding is None:
             raise InvalidInput(f"{name} is not a text file.", "Check that it is the right file.")
         content.seek(0)

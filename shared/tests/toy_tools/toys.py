@@ -95,10 +95,12 @@ async def slow_coroutine() -> dict[str, Any]:
 
 
 @mcp.tool()
-def slow_then_job(call: Call, mode: str = "quick", key: str | None = None) -> JobRequest:
-    """Asks for a process only once the file `ready` exists."""
+def slow_then_job(
+    call: Call, mode: str = "quick", key: str | None = None, done_by: str | None = None
+) -> JobRequest | dict[str, Any]:
+    """Asks for a process, or names an earlier job, only once the file `ready` exists."""
     while not call.files.exists("ready"):
         call.cancelled.wait(0.02)
         call.raise_if_cancelled()
     call.files.save("prepared", "")
-    return toy_job.start(mode, key=key)
+    return call.session.jobs.find(done_by).reference() if done_by else toy_job.start(mode, key=key)

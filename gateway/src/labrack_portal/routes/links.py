@@ -1,7 +1,5 @@
 """One file as raw bytes, by a signed link. The rules in force apply to the link's maker."""
 
-from dataclasses import replace
-
 from fastapi import APIRouter, Request
 from starlette.responses import Response
 
@@ -19,7 +17,7 @@ router = APIRouter(prefix=ROUTE, tags=["files"])
 @router.put("/{token}", openapi_extra={"requestBody": BYTES, "security": []})
 async def put_by_link(token: str, request: Request, portal: Portal) -> Stored:
     """Store the file that an upload link names."""
-    link = verify_link(portal.settings.data_dir, token)
+    link = verify_link(portal.settings.data_dir, token, portal.catalog.acl.named_groups)
     with audited(portal, _maker(portal, link, "upload"), "upload files", "links/put"):
         return await receive_upload(portal, link.caller, link.path, request)
 
@@ -30,7 +28,7 @@ async def put_by_link(token: str, request: Request, portal: Portal) -> Stored:
 )
 async def get_by_link(token: str, request: Request, portal: Portal) -> Response:
     """Download the file that a download link names. In a browser, an upload link is a drop box."""
-    link = verify_link(portal.settings.data_dir, token)
+    link = verify_link(portal.settings.data_dir, token, portal.catalog.acl.named_groups)
     if link.action == "upload" and "text/html" in request.headers.get("accept", ""):
         require(portal, _maker(portal, link, "upload"), "upload files")
         values = {"link": link, "max_upload": portal.settings.files.max_upload}
@@ -43,9 +41,7 @@ def _maker(portal: PortalServices, link: Link, action: str) -> Principal:
     if link.action != action:
         how = "curl -T FILE URL" if link.action == "upload" else "curl -OJ URL"
         raise Forbidden(f"This link is only for one {link.action}.", f"Use it with `{how}`.")
-    # A link from an earlier labrack names no groups, so only a rule that allows nobody closes it.
-    groups = tuple(link.groups or portal.catalog.acl.named_groups)
-    maker = Principal(replace(link.caller, groups=groups), issued=link.issued)
+    maker = Principal(link.caller, issued=link.issued)
     try:
         portal.authenticator.refuse_if_revoked(maker)
     except Unauthenticated:

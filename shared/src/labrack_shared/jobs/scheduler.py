@@ -4,6 +4,7 @@ import logging
 import sys
 import time
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import replace
 
 from labrack_shared.call import Call
@@ -33,6 +34,10 @@ class Scheduler:
         self._in_server = ServerBackend()
         self._backends = dict(backends, local=LocalBackend(), server=self._in_server)
         self._kill_at: dict[str, float] = {}
+        # No call waits for those that outlived the server, so none will record their end.
+        for job in self._active.of_server(server):
+            with suppress(NotFound):
+                workspaces.unaudited_jobs.add(job)
 
     def submit(self, call: Call, request: JobRequest) -> Job:
         """Queue a job, and start it if its user has a free place."""
@@ -67,7 +72,8 @@ class Scheduler:
             write_record(job.step_file, call.step.hand_over(job.id), sync=False)
             job.requeue(replace(job.spec, request=request, same_as=same.id if same else None))
             self.release(job)
-        self.tick()
+        if same:
+            call.step.finish()  # No process will go on with it.
 
     def tick(self) -> None:
         """Bring this server's jobs up to date. Nothing more is needed after a restart."""
@@ -88,14 +94,11 @@ class Scheduler:
     def _watch(self, job: Job) -> bool:
         """Act on one job's state; True if it is waiting for a place."""
         spec = job.spec
-        if not job.started and not job.cancel_requested:
-            if spec.same_as is None:
-                return True
-            same = self._workspaces.open(spec.caller, "read").jobs.find(spec.same_as)
-            if same.finished:
-                job.finish_as(same)
-                self._forget(job)
+        if spec.same_as:
+            self._stand_for(job, self._workspaces.open(spec.caller, "read").jobs.find(spec.same_as))
             return False
+        if not (job.started or job.cancel_requested or job.finished):
+            return True
         backend = self._backends.get(spec.request.backend) if job.started else None
         if backend and backend.alive(job):
             if job.cancel_requested:
@@ -105,6 +108,16 @@ class Scheduler:
             backend.kill(job)
         self._record_end(job)
         return False
+
+    def _stand_for(self, job: Job, same: Job) -> None:
+        """Let a job act as the one that does its work."""
+        if same.finished:
+            job.finish_as(same)
+            self._forget(job)
+        elif job.cancel_requested:
+            same.request_cancel()
+        elif (progress := same.progress) and progress != job.progress:
+            job.set_progress(progress)
 
     def _stop(self, job: Job, backend: JobBackend) -> None:
         if job.id not in self._kill_at:

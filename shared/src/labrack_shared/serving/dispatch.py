@@ -14,7 +14,7 @@ from labrack_shared.call import Call
 from labrack_shared.errors import Cancelled, LabrackError, explain
 from labrack_shared.formatting import to_json_value
 from labrack_shared.programs import programs_run
-from labrack_shared.protocol.jobs import follow
+from labrack_shared.protocol.jobs import follow, is_job_reference
 from labrack_shared.results import has_markers, make_reply
 from labrack_shared.serving.runtime import Runtime
 from labrack_shared.storage.full_disk import RETRY_SECONDS, blame_disk, unless_full
@@ -139,7 +139,10 @@ class Dispatch:
             scheduler.release(job)
 
     def _finish(self, job: Job, ending: Ending | None) -> None:
-        if isinstance(ending, dict):
+        named = ending["job_id"] if isinstance(ending, dict) and is_job_reference(ending) else None
+        if named and (earlier := self._call.workspace.jobs.find(named)).finished:
+            job.finish_as(earlier)
+        elif isinstance(ending, dict):
             job.finish("succeeded", ending, self._call.images)
         elif isinstance(ending, LabrackError) and not self._call.cancelled.is_set():
             job.finish("failed", ending, self._call.images)

@@ -4,6 +4,7 @@ import difflib
 import logging
 import os
 import re
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -13,6 +14,7 @@ from pydantic_settings import BaseSettings, EnvSettingsSource, InitSettingsSourc
 from labrack_shared.errors import ConfigError
 from labrack_shared.settings.common import Settings
 from labrack_shared.settings.parts import PARTS, describe_settings, installed_settings
+from labrack_shared.settings.yaml_file import read_settings_file
 
 log = logging.getLogger(__name__)
 
@@ -37,9 +39,13 @@ def load_settings(own: type[S], config: Path | None = None, **flags: Any) -> S:
     keys = [key for kind in kinds for key in kind.model_fields]
     names = [*keys, *dict(describe_settings(*kinds))]
     is_whole = len(installed) == len(PARTS)
-    variables = {k: v for k, v in os.environ.items() if SETTING.match(f"{k}={v}")}
-    variables = _known(variables, list(map(variable_for, names)), " in the environment", is_whole)
-    from_file = _known(_read(config_file(config)), keys, "", is_whole)
+    variables = {k: v for k, v in os.environ.items() if SETTING.match(f"{k.upper()}={v}")}
+    spelt = list(map(variable_for, names))
+    _refuse_unknown(filter(SETTING.match, variables), spelt, " in the environment", is_whole)
+    in_file = read_settings_file(file) if (file := config_file(config)) else {}
+    _refuse_unknown(in_file, keys, "", is_whole)
+    # A heading whose entries are all commented out reads as null.
+    from_file = {key: in_file[key] for key in keys if in_file.get(key) is not None}
 
     class Loader(BaseSettings, *kinds):  # type: ignore[misc]
         @classmethod
@@ -47,7 +53,7 @@ def load_settings(own: type[S], config: Path | None = None, **flags: Any) -> S:
             environment = EnvSettingsSource(
                 kind, env_prefix=PREFIX, env_nested_delimiter="_", env_nested_max_split=1
             )
-            environment.env_vars = {name.lower(): value for name, value in variables.items()}
+            environment.env_vars = {k.lower(): v for k, v in variables.items() if v}
             return sources["init_settings"], environment, InitSettingsSource(kind, from_file)
 
     try:
@@ -71,30 +77,13 @@ def variable_for(setting: str) -> str:
     return PREFIX + setting.replace(".", "_").upper()
 
 
-def _read(path: Path | None) -> dict[str, Any]:
-    if path is None:
-        return {}
-    from ruamel.yaml import YAML
-    from ruamel.yaml.error import YAMLError
-
-    try:
-        content = YAML(typ="safe", pure=True).load(path) or {}
-    except (OSError, YAMLError) as error:
-        raise ConfigError(f"Cannot read {path}: {error}.") from None
-    if not isinstance(content, dict):
-        raise ConfigError(f"{path} must hold `key: value` lines.")
-    return {str(key): value for key, value in content.items()}
-
-
-def _known(given: dict[str, Any], known: list[str], where: str, is_whole: bool) -> dict[str, Any]:
-    """The values that are set. Unless every part is installed, an unknown name may be another's."""
+def _refuse_unknown(given: Iterable[str], known: list[str], where: str, is_whole: bool) -> None:
+    """Unless every part is installed, a name that is like none of ours may be another part's."""
     for name in given:
         if name not in known:
             if (hint := _nearest(name, known)) or is_whole:
                 raise ConfigError(f"Unknown setting {name}{where}.{hint}")
             log.warning("%s%s is no setting of the parts that are installed here", name, where)
-    # A heading whose entries are all commented out reads as null.
-    return {name: given[name] for name in known if given.get(name) not in (None, "")}
 
 
 def _describe(problem: Any, known: list[str]) -> str:

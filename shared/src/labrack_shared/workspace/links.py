@@ -4,8 +4,10 @@ A server signs and the portal verifies. The key opens only users' files, which a
 already read.
 """
 
+import base64
+import hmac
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Literal
@@ -48,17 +50,28 @@ def new_link(action: Action, path: str, caller: Caller, seconds: int) -> Link:
 
 
 def sign_link(data_dir: Path, link: Link) -> str:
-    return jwt.encode(asdict(link), _key(data_dir), "HS256")
+    """The token names groups by short digests: there may be hundreds, and links get passed on."""
+    key = _key(data_dir)
+    digests = "".join(_digest(key, group) for group in link.groups)
+    return jwt.encode(asdict(link) | {"groups": digests}, key, "HS256")
 
 
-def verify_link(data_dir: Path, token: str) -> Link:
-    again = "Ask for a new one with file_upload_link or file_download_link."
+def verify_link(data_dir: Path, token: str, known_groups: Iterable[str] = ()) -> Link:
+    """The link, with those of `known_groups` that it names; with all, if it does not say."""
+    key, again = _key(data_dir), "Ask for a new one with file_upload_link or file_download_link."
     try:
-        return Link(**jwt.decode(token, _key(data_dir), ["HS256"]))
+        claims = jwt.decode(token, key, ["HS256"])
     except jwt.ExpiredSignatureError:
         raise Forbidden("This link has expired.", again) from None
     except jwt.InvalidTokenError:
         raise Forbidden("This link is not valid; it may have been cut short.", again) from None
+    named = claims.pop("groups", None)
+    groups = [group for group in known_groups if named is None or _digest(key, group) in named]
+    return Link(**claims, groups=groups)
+
+
+def _digest(key: bytes, group: str) -> str:
+    return base64.b64encode(hmac.digest(key, f"group {group}".encode(), "sha256")[:6]).decode()
 
 
 def _key(data_dir: Path) -> bytes:

@@ -27,8 +27,8 @@ def check(pipeline: Pipeline, given: Json, inputs: RunInputs) -> Json:
     shown = {name: _with_session_paths(value, inputs) for name, value in params.items()}
     outdir = {OUTDIR: SANDBOX_MOUNT} if OUTDIR in schema.declared else {}
     # Defaults are not validated, except that a required parameter may rely on its default.
-    validate(schema.required_defaults | shown | schema.fixed | outdir, schema.document)
-    return params | schema.fixed
+    validate(schema.required_defaults | shown | pipeline.fixed | outdir, schema.document)
+    return params | pipeline.fixed
 
 
 def _value(name: str, value: Any, spec: Json, schema: PipelineSchema, inputs: RunInputs) -> Any:

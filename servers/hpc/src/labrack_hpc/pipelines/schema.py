@@ -3,21 +3,19 @@
 import json
 import re
 from contextlib import suppress
-from typing import Any
 
 from jsonschema import Draft202012Validator, SchemaError
 from jsonschema.validators import validator_for
 from referencing import Registry
 
 from labrack_hpc.pipelines.catalog import Pipeline
-from labrack_hpc.pipelines.values import Json, types_of
+from labrack_hpc.pipelines.values import Json
 from labrack_shared import InvalidInput, Unavailable
 
 OUTDIR = "outdir"
 # nf-core's pipelines load configuration from these, send mail and requests to them, or run them as
 # Groovy templates.
 RESERVED = re.compile(r"(^|_)(config|email|hook_url|methods_description)(_|$)")
-BOOLEAN_WORDS = {"yes": True, "on": True, "no": False, "off": False}
 
 
 class PipelineSchema:
@@ -30,10 +28,6 @@ class PipelineSchema:
         groups = [self.document, *groups.values(), *self.document.get("allOf", [])]
         self.declared: dict[str, Json] = {
             name: spec for group in groups for name, spec in group.get("properties", {}).items()
-        }
-        self.fixed = {
-            name: _fixed_value(value, self.declared.get(name, {}))
-            for name, value in pipeline.fixed.items()
         }
         required = {name for group in groups for name in group.get("required", [])}
         defaults = {n: spec["default"] for n, spec in self.declared.items() if "default" in spec}
@@ -91,10 +85,3 @@ def validate(values: Json, schema: Json) -> None:
         problems.append(f"{where}{error.message[:200]}{f' ({advice})' if advice else ''}.")
     if problems:
         raise InvalidInput(" ".join(problems[:5]), "pipeline_list shows what the pipeline takes.")
-
-
-def _fixed_value(value: Any, spec: Json) -> Any:
-    """YAML 1.2 reads a bare `no` in the settings as text, which Nextflow would take for true."""
-    types = types_of(spec)
-    may_be_boolean = "boolean" in types or not (types or "enum" in spec)
-    return BOOLEAN_WORDS.get(str(value).lower(), value) if may_be_boolean else value

@@ -23,7 +23,9 @@ def submit(
     if resume:
         earlier = _resumable(call, resume, pipeline)
         params = earlier.spec.request.arguments["params"] | params
-        first_job = earlier.spec.request.arguments["first_job"] or earlier.id
+        first_job = (
+            earlier.spec.request.arguments["first_job"] or earlier.spec.same_as or earlier.id
+        )
     params = {name: value for name, value in params.items() if value not in (None, "")}
     inputs = RunInputs(call.files, Path("/inputs"))
     parameters.check(pipeline, params, inputs)
