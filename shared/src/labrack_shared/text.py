@@ -47,7 +47,7 @@ def read_text(file: BinaryIO, name: str, newline: str | None = None) -> Iterator
     try:
         content = unzipped(file)
         # To the end of a line, since half a character would pass for another encoding.
-        encoding = encoding_of(content.read(SAMPLE_BYTES) + content.readline(SAMPLE_BYTES))
+        encoding = encoding_of(content.read(SAMPLE_BYTES) + content.readline(1000))
         if encoding is None:
             raise InvalidInput(f"{name} is not a text file.", "Check that it is the right file.")
         content.seek(0)
