@@ -10,7 +10,7 @@ from labrack_shared.errors import LabrackError
 from labrack_shared.files import CHUNK_BYTES, Entry
 from labrack_shared.storage.records import locked
 from labrack_shared.workspace.sessions import Session
-from labrack_shared.workspace.steps import FileState
+from labrack_shared.workspace.steps import FileState, version_text
 
 LARGE_BYTES = 1 << 20
 DIGEST_LENGTH = 64
@@ -58,8 +58,8 @@ class Hashes:
             return None
 
         def is_unchanged() -> bool:
-            now = Entry.of(file.path, os.fstat(content.fileno()))
-            return FileState.of(now).version == file.version
+            now = os.fstat(content.fileno())
+            return version_text(Entry.of(file.path, now)) == file.version
 
         digest = hashlib.sha256()
         with content:

@@ -7,6 +7,7 @@ import fcntl
 import json
 import logging
 import os
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, Literal, Self
 
@@ -24,6 +25,10 @@ UPLOAD = "upload"
 EXPORT = "session_export"
 
 
+def version_text(entry: Entry) -> str:
+    return "_".join(map(str, entry.version))
+
+
 class FileState(BaseModel):
     """One file as it was at one time."""
 
@@ -37,8 +42,8 @@ class FileState(BaseModel):
 
     @classmethod
     def of(cls, entry: Entry, sha256: str | None = None) -> Self:
-        version = "_".join(map(str, entry.version))
-        return cls(path=to_json_value(entry.path), size=entry.size, version=version, sha256=sha256)
+        path = to_json_value(entry.path)
+        return cls(path=path, size=entry.size, version=version_text(entry), sha256=sha256)
 
     @property
     def content(self) -> str:
@@ -91,19 +96,18 @@ class StepLog:
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
-        self._file = folder / "steps.jsonl"
-        self.hashes = folder / "hashes"
+        self._file, self.hashes = f"{folder}/steps.jsonl", f"{folder}/hashes"
 
     def make_folders(self) -> None:
         # One by one: making their parents too would bring a deleted session back.
-        for folder in (self._folder, self.hashes):
+        for folder in (self._folder, Path(self.hashes)):
             folder.mkdir(exist_ok=True)
 
     def append(self, step: Step) -> None:
         line = step.model_dump_json().encode() + b"\n"
-        if not self._file.exists():
+        if not os.path.exists(self._file):
             self.make_folders()
-        with self._file.open("a+b") as file:
+        with open(self._file, "a+b") as file:
             fcntl.flock(file, fcntl.LOCK_EX)
             size = os.fstat(file.fileno()).st_size
             is_torn = size and os.pread(file.fileno(), 1, size - 1) != b"\n"
@@ -112,11 +116,7 @@ class StepLog:
     def steps(self) -> list[Step]:
         """In the order of their ending. A later line of a step only adds outputs to it."""
         steps: dict[str, Step] = {}
-        try:
-            file = self._file.open("rb")
-        except FileNotFoundError:
-            return []
-        with file:
+        with suppress(FileNotFoundError), open(self._file, "rb") as file:
             for line in file:
                 try:
                     record = json.loads(line)
