@@ -7,8 +7,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import BinaryIO, TextIO, cast
 
-import chardet
-
 from labrack_shared.errors import InvalidInput
 
 # What editors, Excel and instruments save.
@@ -18,6 +16,8 @@ SAMPLE_BYTES = 200_000
 
 def encoding_of(sample: bytes) -> str | None:
     """The codec for a file that starts so, or None if it is not text."""
+    import chardet
+
     # The indent keeps chardet from taking a column named BMI or MZ for an image's or a program's
     # signature. ASCII counts as UTF-8, where a later byte of another encoding is an error.
     indented = b"  " + sample if sample[:2].isalnum() else sample

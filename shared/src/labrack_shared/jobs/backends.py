@@ -32,12 +32,22 @@ class JobBackend(Protocol):
         """End whatever is left of it. Also called once after it has ended by itself."""
 
 
-class LocalBackend:
-    """A process group on this machine.
+class LockingBackend:
+    """Its jobs hold a lock while they live. Unlike a pid, that never comes to mean another."""
 
-    The process holds a lock for as long as it lives. Unlike its pid, that cannot come to mean
-    another process.
-    """
+    def alive(self, job: Job) -> bool:
+        try:
+            with job.alive_file.open("rb") as lock:
+                fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        except FileNotFoundError:
+            return False
+        except BlockingIOError:
+            return True
+        return False
+
+
+class LocalBackend(LockingBackend):
+    """A process group on this machine."""
 
     def start(self, job: Job, command: Sequence[str], env: Mapping[str, str]) -> dict[str, Any]:
         append = os.O_WRONLY | os.O_CREAT | os.O_APPEND
@@ -49,9 +59,6 @@ class LocalBackend:
             ]
             pid = os.posix_spawn(command[0], list(command), env, file_actions=streams, setsid=True)
         return {"pid": pid, "boot": psutil.boot_time(), "folder": str(job.folder.resolve())}
-
-    def alive(self, job: Job) -> bool:
-        return _is_locked(job)
 
     def terminate(self, job: Job) -> None:
         if "pid" in job.handle:
@@ -73,7 +80,7 @@ class LocalBackend:
             os.waitpid(pid, 0)
 
 
-class ServerBackend:
+class ServerBackend(LockingBackend):
     """A slow call that goes on inside its server, and is lost with it."""
 
     def __init__(self) -> None:
@@ -91,9 +98,6 @@ class ServerBackend:
         if lock := self._locks.pop(job.id, None):
             lock.close()
 
-    def alive(self, job: Job) -> bool:
-        return _is_locked(job)
-
     def terminate(self, job: Job) -> None:
         # Of several replicas of a server, only the one that runs the call finds it.
         if cancel := self.cancels.get(job.id):
@@ -108,17 +112,6 @@ def _lock(job: Job) -> IO[bytes]:
     lock = job.alive_file.open("a+b")
     fcntl.flock(lock, fcntl.LOCK_EX)
     return lock
-
-
-def _is_locked(job: Job) -> bool:
-    try:
-        with job.alive_file.open("rb") as lock:
-            fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
-    except FileNotFoundError:
-        return False
-    except BlockingIOError:
-        return True
-    return False
 
 
 def _is_another(pid: int, job: Job) -> bool:

@@ -69,10 +69,8 @@ def _result_of(call: Call, job: Job) -> dict[str, Any]:
     request = job.spec.request
     function = pkgutil.resolve_name(request.entry)
     hints = get_type_hints(function)
-    arguments = {
-        name: TypeAdapter(hints.get(name, Any)).validate_python(value)
-        for name, value in request.arguments.items()
-    }
+    adapters = {name: TypeAdapter(hints.get(name, Any)) for name in request.arguments}
+    arguments = {name: adapters[name].validate_python(v) for name, v in request.arguments.items()}
     return make_reply(call, function(call, **arguments))
 
 

@@ -2,7 +2,7 @@
 
 import time
 from dataclasses import asdict, dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from pathlib import Path
 
 import jwt
@@ -43,7 +43,7 @@ class AssertionSigner:
 
     def sign(self, server: str, assertion: Assertion, seconds: int = LIFETIME_SECONDS) -> str:
         """The bearer token for the server of that name."""
-        claims = {"iss": ISSUER, "aud": _audience(server), "exp": int(time.time()) + seconds}
+        claims = {"iss": ISSUER, "aud": f"labrack-{server}", "exp": int(time.time()) + seconds}
         return jwt.encode(claims | asdict(assertion), self._key, "EdDSA")
 
 
@@ -52,8 +52,7 @@ class AssertionVerifier:
 
     def __init__(self, data_dir: Path, server: str) -> None:
         self._key_file = DataFolder(data_dir).trust / PUBLIC_KEY_FILE
-        self._audience = _audience(server)
-        self._key: Ed25519PublicKey | None = None
+        self._audience = f"labrack-{server}"
         # The gateway reuses a token for some seconds, and its signature is slow to check.
         self._known = lru_cache(1024)(self._decode)
 
@@ -65,7 +64,7 @@ class AssertionVerifier:
         try:
             claims = jwt.decode(
                 token,
-                self._public_key(),
+                self._public_key,
                 ["EdDSA"],
                 audience=self._audience,
                 issuer=ISSUER,
@@ -78,13 +77,8 @@ class AssertionVerifier:
             ) from None
         return Assertion(Caller.from_json(claims["caller"]), claims["public_url"]), claims["exp"]
 
+    @cached_property
     def _public_key(self) -> Ed25519PublicKey:
-        if self._key is None:
-            key = serialization.load_pem_public_key(self._key_file.read_bytes())
-            assert isinstance(key, Ed25519PublicKey)
-            self._key = key
-        return self._key
-
-
-def _audience(server: str) -> str:
-    return f"labrack-{server}"
+        key = serialization.load_pem_public_key(self._key_file.read_bytes())
+        assert isinstance(key, Ed25519PublicKey)
+        return key

@@ -8,7 +8,7 @@ from typing import Any
 from fastmcp import Context
 from fastmcp.server.dependencies import get_context
 from fastmcp.tools.base import Tool, ToolResult
-from mcp_types import ContentBlock, ImageContent, TextContent, ToolAnnotations
+from mcp_types import ImageContent, TextContent, ToolAnnotations
 
 from labrack_shared.call import Call
 from labrack_shared.errors import Cancelled, explain
@@ -101,10 +101,9 @@ class McpTool(Tool):
             return ToolResult([], data, is_error=answer.failed)
         if size_of(data) > BUDGET:
             data = await asyncio.to_thread(_fit, data, self.name, call)
-        content: list[ContentBlock] = [TextContent(type="text", text=as_text(data))]
-        for image in answer.images:
-            content.append(ImageContent(data=image["data"], mime_type=image["mime_type"]))
-        return ToolResult(content, data, is_error=answer.failed)
+        images = [ImageContent(data=i["data"], mime_type=i["mime_type"]) for i in answer.images]
+        text = TextContent(type="text", text=as_text(data))
+        return ToolResult([text, *images], data, is_error=answer.failed)
 
 
 def _fit(data: dict[str, Any], tool: str, call: Call | None) -> dict[str, Any]:

@@ -51,10 +51,13 @@ def read_record(path: Path) -> dict[str, Any] | None:
 
 
 @contextmanager
-def locked(path: Path) -> Iterator[None]:
-    """Hold a lock against other threads and processes. It ends with its holder."""
+def locked(path: Path, *, busy: Exception | None = None) -> Iterator[None]:
+    """Hold a lock against other threads and processes. With `busy`, raise that rather than wait."""
     with path.open("a") as file:
-        fcntl.flock(file, fcntl.LOCK_EX)
+        try:
+            fcntl.flock(file, fcntl.LOCK_EX | (fcntl.LOCK_NB if busy else 0))
+        except BlockingIOError as error:
+            raise busy or error from None
         yield
 
 

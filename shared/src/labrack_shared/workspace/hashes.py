@@ -20,8 +20,7 @@ class Hashes:
     """For one call. `history/hashes/` keeps those of large files, named by `Entry.version`."""
 
     def __init__(self, session: Session, cancelled: threading.Event | None = None) -> None:
-        self._session = session
-        self._files = session.files
+        self._files, self._history = session.files, session.history
         self._cancelled = cancelled or threading.Event()
         # Sparse files can claim any size while they take none of the quota.
         self._bytes_left = session.files.quota.limit
@@ -31,8 +30,8 @@ class Hashes:
         if file.size < LARGE_BYTES:
             file.sha256 = file.sha256 or self._compute(file)
         elif not self.recall(file):
-            self._session.history.make_folders()
-            with locked(kept := Path(self._kept_at(file))):
+            self._history.make_folders()
+            with locked(kept := Path(self._history.hashes, file.version)):
                 if not self.recall(file):  # Unless another call has just hashed it.
                     file.sha256 = file.sha256 or self._compute(file)
                     kept.write_text(file.sha256 or "")
@@ -40,14 +39,11 @@ class Hashes:
 
     def recall(self, file: FileState) -> bool:
         """Fill in a large file's hash if it is kept, which takes no reading of the file."""
-        with suppress(OSError), open(self._kept_at(file), "rb") as kept:
+        with suppress(OSError), open(f"{self._history.hashes}/{file.version}", "rb") as kept:
             if len(known := kept.read().decode()) == DIGEST_LENGTH:
                 file.sha256 = file.sha256 or known
                 return True
         return False
-
-    def _kept_at(self, file: FileState) -> str:
-        return f"{self._session.history.hashes}/{file.version}"
 
     def _compute(self, file: FileState) -> str | None:
         if file.size > self._bytes_left:

@@ -23,7 +23,7 @@ from contextlib import suppress
 from dataclasses import asdict, dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
 from labrack_shared.errors import LabrackError, NotFound
 from labrack_shared.formatting import timestamp, to_json_value
@@ -91,8 +91,7 @@ class Job:
     @property
     def state(self) -> JobState:
         if outcome := self.outcome:
-            state: JobState = outcome["state"]
-            return state
+            return cast(JobState, outcome["state"])
         return "running" if self.started else "queued"
 
     @property

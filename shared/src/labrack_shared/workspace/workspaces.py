@@ -5,7 +5,6 @@ import time
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import partial
 from pathlib import Path
 from typing import Any, Literal, Self
 
@@ -95,8 +94,10 @@ class Workspaces:
         return [self._session(user_id, name) for name in _names(self._data.users / user_id)]
 
     def quota(self, user_id: str) -> Quota:
-        quota = Quota(self.settings.files.quota, partial(self._folders_of, user_id))
-        return self._quotas.setdefault(user_id, quota)
+        def folders() -> list[Path]:
+            return [folder for session in self.sessions_of(user_id) for folder in session.stored_in]
+
+        return self._quotas.setdefault(user_id, Quota(self.settings.files.quota, folders))
 
     def close_idle(self) -> None:
         """Close the sessions that have had no call and no job for `sessions.idle_seconds`."""
@@ -124,9 +125,6 @@ class Workspaces:
 
     def _session(self, user_id: str, mcp_session_id: str) -> Session:
         return Session(self._data, mcp_session_id, self.quota(user_id), self._uid)
-
-    def _folders_of(self, user_id: str) -> list[Path]:
-        return [folder for session in self.sessions_of(user_id) for folder in session.stored_in]
 
     def _create(self, caller: Caller, session: Session) -> None:
         index = self._data.users / caller.user_id

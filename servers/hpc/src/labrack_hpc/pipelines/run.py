@@ -1,10 +1,9 @@
 """The job that runs a pipeline."""
 
-import fcntl
 import os
 import posixpath
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +14,7 @@ from labrack_hpc.pipelines.inputs import RunInputs
 from labrack_hpc.pipelines.nextflow import Launch, environment
 from labrack_hpc.pipelines.schema import OUTDIR
 from labrack_hpc.pipelines.tasks import TaskTracker
-from labrack_shared import Call, Rows, SessionFiles, normal_path, remove_tree, run_watched
+from labrack_shared import Call, Rows, SessionFiles, locked, normal_path, remove_tree, run_watched
 from labrack_shared.errors import Conflict, ExecutionFailed, Unavailable
 
 POLL_SECONDS = 0.5
@@ -37,7 +36,9 @@ def run_pipeline(
     if first_job and not launch.is_resumable:
         result["note"] = "The earlier job left nothing to reuse, so every task ran."
 
-    with _lock_run(launch):
+    launch.run.mkdir(exist_ok=True)
+    in_use = Conflict("Another job is resuming the same run.", "Wait for it, or cancel it.")
+    with locked(launch.run / ".in-use", busy=in_use):
         if first_job:
             _cancel_cluster_jobs(launch)  # A lost job could not cancel its own.
         # Checked again, since the files may have changed while the job was queued.
@@ -61,17 +62,6 @@ def run_pipeline(
         result["ignored_failures"] = Rows(tasks.failed, max_bytes=800, when_cut=lambda _: {})
     first_outputs = Rows(outputs, max_bytes=2500, when_cut=lambda _: {})
     return result | {"outdir": outdir, "output_count": len(outputs), "outputs": first_outputs}
-
-
-@contextmanager
-def _lock_run(launch: Launch) -> Iterator[None]:
-    launch.run.mkdir(exist_ok=True)
-    with (launch.run / ".in-use").open("a") as lock:
-        try:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise Conflict("Another job is resuming the same run.", "Wait, or cancel it.") from None
-        yield
 
 
 def _run_nextflow(call: Call, command: list[str], launch: Launch, tasks: TaskTracker) -> bool:

@@ -4,7 +4,6 @@ Embedded Chroma must have one process, so jobs write their vectors to the sessio
 and the server copies them here. A collection is thus never more than a copy, and can be rebuilt.
 """
 
-import fcntl
 import logging
 import secrets
 import threading
@@ -17,7 +16,7 @@ from typing import Any
 from labrack_research.documents.index import DocumentIndex, open_index
 from labrack_research.documents.model import EmbeddingModel
 from labrack_research.settings import Documents
-from labrack_shared import Conflict, Unavailable, remove_tree
+from labrack_shared import Conflict, Unavailable, locked, remove_tree
 
 log = logging.getLogger(__name__)
 
@@ -78,7 +77,11 @@ class Collection:
             import chromadb
             from chromadb.config import Settings
 
-        self._lock_folder()
+        in_use = Unavailable(
+            "Another labrack process has this session's vectors open.",
+            f"It lets go of them after {IDLE_SECONDS} s without a search.",
+        )
+        self._resources.enter_context(locked(self.folder.with_name("chroma.lock"), busy=in_use))
         for other in set(self.index_file.parent.glob("chroma-*")) - {self.folder}:
             remove_tree(other)  # Damaged, or of an earlier model.
         client: Any = chromadb.PersistentClient(self.folder, Settings(anonymized_telemetry=False))
@@ -90,17 +93,6 @@ class Collection:
             page = chroma.get(include=[], limit=10 * BATCH, offset=offset)
             self._ids.update(map(int, page["ids"]))
         self._chroma = chroma
-
-    def _lock_folder(self) -> None:
-        lock_file = self._resources.enter_context(self.folder.with_name("chroma.lock").open("a"))
-        try:
-            fcntl.flock(lock_file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            self.close()
-            raise Unavailable(
-                "Another labrack process has this session's vectors open.",
-                f"It lets go of them after {IDLE_SECONDS} s without a search.",
-            ) from None
 
 
 class VectorSearch:

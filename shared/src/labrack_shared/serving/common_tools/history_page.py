@@ -61,9 +61,8 @@ def _some(key: str, items: list[Any], budget: int = PART_BYTES) -> dict[str, Any
 
 def _arguments(step: Step) -> dict[str, Any]:
     given = {name: value for name, value in step.arguments.items() if value is not None}
-    if size_of(given) <= PART_BYTES:
-        return given
-    return {name: _cut(value, PART_BYTES // len(given)) for name, value in given.items()}
+    share = PART_BYTES if size_of(given) <= PART_BYTES else PART_BYTES // len(given)
+    return {name: _cut(value, share) for name, value in given.items()}
 
 
 def _cut(value: Any, budget: int) -> Any:
