@@ -180,3 +180,16 @@ class TestEndsForTheAudit:
         alice.wait(job_id)
         alice.call("session_close", delete_files=True)
         assert ends(harness) == [(job_id, "start", "ok")]
+
+    @pytest.mark.parametrize("delete_session", [False, True])
+    def test_a_damaged_record_holds_up_nothing_else(self, harness, alice, delete_session, caplog):
+        damaged, whole = (alice.call("start", mode="quick")["job_id"] for _ in range(2))
+        alice.wait(damaged)
+        alice.wait(whole)
+        (entry,) = (harness.settings.data_dir / "unaudited_jobs").glob(f"*.{damaged}")
+        entry.write_text('{"format": 1, "job_')
+        if delete_session:
+            alice.call("session_close", delete_files=True)
+        assert ends(harness) == [(whole, "start", "ok")]
+        assert ends(harness) == []
+        assert caplog.text.count("record is damaged") == 1

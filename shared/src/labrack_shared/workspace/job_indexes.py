@@ -1,7 +1,8 @@
 """Two lists of jobs over all sessions, so that nothing has to read every job that there is."""
 
-from collections.abc import Callable
-from contextlib import AbstractContextManager
+import logging
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
@@ -11,6 +12,8 @@ from labrack_shared.storage.full_disk import unless_full
 from labrack_shared.storage.records import locked, read_record, write_record
 from labrack_shared.workspace.jobs import Job
 from labrack_shared.workspace.layout import DataFolder
+
+log = logging.getLogger(__name__)
 
 
 class ActiveJobs:
@@ -77,14 +80,16 @@ class UnauditedJobs:
             for entry in self._folder.glob("[!.]*"):
                 job = _job_of(self._data, entry)
                 if job.finished or not job.exists:
-                    write(self._read(entry))
-                    entry.unlink()
+                    with _set_aside_if_damaged(entry):
+                        write(self._read(entry))
+                        entry.unlink()
 
     def keep_outcomes(self, mcp_session_id: str) -> None:
         """Copy how a session's jobs ended, before their records are deleted."""
         with unless_full(), locked(self._folder / ".lock"):
             for entry in self._folder.glob(f"{mcp_session_id}.*"):
-                write_record(entry, asdict(self._read(entry)))
+                with _set_aside_if_damaged(entry):
+                    write_record(entry, asdict(self._read(entry)))
 
     def _read(self, entry: Path) -> JobEnd:
         job, end = _job_of(self._data, entry), read_record(entry) or {}
@@ -95,6 +100,16 @@ class UnauditedJobs:
             end["outcome"] = "ok" if state == "succeeded" else code
             end["seconds"] = outcome["finished"] - job.spec.created
         return JobEnd(**end)
+
+
+@contextmanager
+def _set_aside_if_damaged(entry: Path) -> Iterator[None]:
+    """One unreadable record must not hold up other jobs' ends, or a session's deletion."""
+    try:
+        yield
+    except (ValueError, KeyError) as error:
+        kept = entry.rename(entry.with_name(f".damaged-{entry.name}"))
+        log.error("A job's record is damaged, so the audit lacks its end: %s (%r)", kept, error)
 
 
 def _job_of(data: DataFolder, entry: Path) -> Job:
