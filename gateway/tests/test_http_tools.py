@@ -163,9 +163,19 @@ def fetch(gateway, service, alice):
     return lambda content, **query: alice.raw("fetch", bytes=content.hex(), **query)
 
 
-def test_an_image_is_an_image_and_no_content_is_a_status(fetch):
-    (image,) = fetch(b"\x89PNG\0", type="image/png").content
+@pytest.mark.parametrize("media_type", ["image/png", "image/png; charset=ISO-8859-1"])
+def test_an_image_is_an_image(fetch, media_type):
+    (image,) = fetch(b"\x89PNG\0", type=media_type).content
     assert (image.mime_type, base64.b64decode(image.data)) == ("image/png", b"\x89PNG\0")
+
+
+def test_an_archive_that_is_valid_utf_8_is_a_resource(fetch):
+    archive = b"notes.txt".ljust(512, b"\0")
+    (content,) = fetch(archive, type="application/x-tar; charset=utf-8").content
+    assert base64.b64decode(content.resource.blob) == archive
+
+
+def test_no_content_is_a_status(fetch):
     assert fetch(b"", type="text/plain", status=204).structured_content == {"status": 204}
 
 
@@ -176,6 +186,7 @@ def test_an_image_is_an_image_and_no_content_is_a_status(fetch):
         ("cp1252", "application/octet-stream"),
         ("utf-8", "text/plain"),
         ("utf-16", "text/plain"),
+        ("utf-16-le", "text/csv"),
         ("cp437", "text/plain; charset=cp437"),
         ("cp1252", "text/plain; charset=utf-8"),
     ],
@@ -186,8 +197,9 @@ def test_text_is_decoded_as_declared_or_else_as_a_file_would_be(fetch, encoding,
     assert fetch(content, type=media_type, status=400).structured_content["body"] == "5 µg/mL"
 
 
-def test_a_coloured_log_is_text(fetch):
-    assert fetch(b"\x1b[31mred\x1b[0m", type="text/plain").content[0].text == "\x1b[31mred\x1b[0m"
+@pytest.mark.parametrize("media_type", ["text/plain", "application/octet-stream"])
+def test_a_coloured_log_is_text(fetch, media_type):
+    assert fetch(b"\x1b[31mred\x1b[0m", type=media_type).content[0].text == "\x1b[31mred\x1b[0m"
 
 
 @pytest.mark.parametrize(

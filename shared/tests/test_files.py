@@ -241,6 +241,7 @@ def test_a_reply_is_decoded_as_a_file_is(files, encoding):
 
 def test_a_declared_charset_is_believed_where_it_fits():
     assert decode_text("濃度".encode("shift_jis"), "shift_jis") == "濃度"
+    assert decode_text("a\tb\n1\t2\n".encode("utf-16-le"), "utf-8") == "a\tb\n1\t2\n"
     assert decode_text("5 µg".encode(), "no-such-charset") == "5 µg"
     assert decode_text(b"\x89PNG\r\n\x1a\n" + bytes(range(256))) is None
 

@@ -28,8 +28,9 @@ def encoding_of(sample: bytes) -> str | None:
 def decode_text(content: bytes, declared: str | None = None) -> str | None:
     """Bytes in the charset that their sender declared, else as a file's. None if not text."""
     with suppress(LookupError, UnicodeError):
-        if declared:
-            return content.decode(declared).removeprefix("\ufeff")
+        # Latin-1 decodes any bytes, and servers declare it for images too.
+        if declared and "\0" not in (text := content.decode(declared)):
+            return text.removeprefix("\ufeff")
     encoding = encoding_of(content)
     return content.decode(encoding, "replace") if encoding else None
 

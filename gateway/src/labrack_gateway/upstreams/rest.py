@@ -42,8 +42,7 @@ class RestUpstream(Upstream):
         url, headers, body = operation.build_request(request.params["arguments"])
         response = await self._http.request(operation.method, url, request.principal, headers, body)
         content, status = await self._http.pool.read(response), response.status
-        is_text = response.content_type.startswith("text/") or "json" in response.content_type
-        text = decode_text(content, response.charset or ("utf-8" if is_text else None))
+        text = decode_text(content, response.charset or "utf-8")
         if status >= 300:
             default = errors.Unavailable if status >= 500 else errors.InvalidInput
             raise ERROR_BY_STATUS.get(status, default)(
