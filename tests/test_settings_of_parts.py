@@ -82,6 +82,25 @@ def test_a_part_installed_alone_starts_on_the_whole_labs_settings(config, part, 
         load_settings(own)
 
 
+@pytest.mark.parametrize(
+    ("part", "typed", "meant"),
+    [
+        ("gateway", "alc", "acl"),
+        ("gateway", "ACL", "acl"),
+        ("gateway", "acl_rules", "acl"),
+        ("gateway", "oicd", "oidc"),
+        ("research", "balst", "blast"),
+    ],
+)
+def test_a_part_installed_alone_refuses_a_misspelling(config, monkeypatch, part, typed, meant):
+    own = settings_of(part)
+    for other in set(PARTS) - {part}:
+        monkeypatch.setitem(sys.modules, f"labrack_{other}", None)
+    config.write_text(f"{typed}: []")
+    with pytest.raises(ConfigError, match=f"Unknown setting {typed}. Did you mean {meant}"):
+        load_settings(own)
+
+
 def test_a_secret_given_twice_is_not_printed(config):
     config.write_text("redis_url: redis://:first@127.0.0.1\nredis_url: redis://:second@127.0.0.1")
     with pytest.raises(ConfigError, match="line 2 gives redis_url again") as raised:

@@ -94,6 +94,9 @@ def _describe(problem: Any, known: list[str]) -> str:
 
 
 def _nearest(name: str, known: list[str]) -> str:
-    by_stem = {each.removeprefix(PREFIX): each for each in known}
-    near = difflib.get_close_matches(name.removeprefix(PREFIX), by_stem, 1, NEAR)
-    return "".join(f" Did you mean {by_stem[stem]}?" for stem in near)
+    by_stem = {each.removeprefix(PREFIX).lower(): each for each in known}
+    stem = name.removeprefix(PREFIX).lower()
+    near = difflib.get_close_matches(stem, by_stem, 1, NEAR)
+    # Swapped letters, or a word added, make a short name too unlike for difflib.
+    near += [own for own in by_stem if sorted(own) == sorted(stem) or stem.startswith(f"{own}_")]
+    return f" Did you mean {by_stem[near[0]]}?" if near else ""
