@@ -121,18 +121,20 @@ class TestSlowCalls:
         alice.files.save("ready", "")
         statuses = partial(map, lambda job_id: alice.call("job_status", job_id=job_id), ids)
         eventually(lambda: all("progress" in status for status in statuses()))
-        eventually(lambda: {status["state"] for status in statuses()} == {"running", "queued"})
+        assert [status["state"] for status in statuses()] == ["running", "running"]
         alice.files.save("go", "")
         last = [alice.wait(job_id) for job_id in ids]
         assert [status["result"]["length"] for status in last] == [6, 6]
-        assert sum("log_tail" in status for status in last) == 1  # The work was done once.
+        # The work was done once.
+        assert len({(status["started_at"], status["log_tail"]) for status in last}) == 1
+        assert len(list(alice.harness.settings.data_dir.glob("sessions/*/jobs/*/log"))) == 1
 
-    def test_stop_the_job_that_they_share(self, alice):
+    @pytest.mark.parametrize("cancelled", [0, 1])
+    def test_stop_the_job_that_they_share(self, alice, cancelled):
         ids = [alice.call("slow_then_job", mode="gated", key="k")["job_id"] for _ in range(2)]
         alice.files.save("ready", "")
         pids, _ = (pids_of(alice, job_id) for job_id in ids)
-        (sharing,) = (j for j in alice.call("job_list")["jobs"] if j["state"] == "queued")
-        alice.call("job_cancel", job_id=sharing["job_id"])
+        alice.call("job_cancel", job_id=ids[cancelled])
         assert [alice.wait(job_id)["state"] for job_id in ids] == ["cancelled", "cancelled"]
         eventually(lambda: all(map(gone, pids)))
 
