@@ -116,8 +116,6 @@ class Scheduler:
             self._forget(job)
         elif job.cancel_requested:
             same.request_cancel()
-        elif (progress := same.progress) and progress != job.progress:
-            job.set_progress(progress)
 
     def _stop(self, job: Job, backend: JobBackend) -> None:
         if job.id not in self._kill_at:

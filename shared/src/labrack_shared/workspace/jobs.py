@@ -92,10 +92,10 @@ class Job:
     def state(self) -> JobState:
         if outcome := self.outcome:
             return cast(JobState, outcome["state"])
-        return "running" if self._doer.started else "queued"
+        return "running" if self._working_job.started else "queued"
 
     @property
-    def _doer(self) -> "Job":
+    def _working_job(self) -> "Job":
         """The job whose process does this one's work: usually itself."""
         same_as = self.spec.same_as if self.exists else None
         return Job(self.folder.with_name(same_as)) if same_as else self
@@ -123,7 +123,7 @@ class Job:
 
     @property
     def progress(self) -> dict[str, Any] | None:
-        return read_record(self.folder / "progress.json")
+        return read_record(self._working_job.folder / "progress.json")
 
     @property
     def cancel_requested(self) -> bool:
@@ -174,7 +174,7 @@ class Job:
 
     def summary(self) -> dict[str, Any]:
         outcome = self.outcome or {}
-        started, finished = self._doer.handle.get("started"), outcome.get("finished")
+        started, finished = self._working_job.handle.get("started"), outcome.get("finished")
         times = {"created_at": self.spec.created, "started_at": started, "finished_at": finished}
         state = outcome.get("state") or ("running" if started else "queued")
         known = {name: timestamp(moment) for name, moment in times.items() if moment}
@@ -208,7 +208,7 @@ class Job:
 
     def log_tail(self, size: int = LOG_TAIL_BYTES) -> tuple[str, int]:
         """The end of the log, and how many bytes come before it."""
-        with suppress(FileNotFoundError), self._doer.log_file.open("rb") as log:
+        with suppress(FileNotFoundError), self._working_job.log_file.open("rb") as log:
             skipped = log.seek(max(0, os.fstat(log.fileno()).st_size - size))
             return log.read(size).decode(errors="replace"), skipped
         return "", 0
