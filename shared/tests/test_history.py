@@ -10,12 +10,13 @@ from pathlib import Path
 import pytest
 import test_history_tools
 
-from labrack_shared.history.lineage import History, file_history
+from labrack_shared.history.lineage import file_history
 from labrack_shared.replies import BUDGET, size_of
 from labrack_shared.serving import ToolServer
 from labrack_shared.testing.harness import eventually
 from labrack_shared.version import VERSION
 from labrack_shared.workspace import hashes
+from labrack_shared.workspace.history import History
 from labrack_shared.workspace.steps import UPLOAD
 from labrack_shared.workspace.workspaces import Workspaces
 

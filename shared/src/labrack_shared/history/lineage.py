@@ -4,80 +4,9 @@ import threading
 from dataclasses import dataclass
 
 from labrack_shared.workspace.hashes import Hashes
+from labrack_shared.workspace.history import History
 from labrack_shared.workspace.sessions import Session
 from labrack_shared.workspace.steps import FileState, Step
-
-
-class History:
-    """A session's steps, numbered, with each file linked to the step that wrote it."""
-
-    def __init__(self, session: Session) -> None:
-        self.steps = session.history.steps()
-        files = [file for step in self.steps for file in (*step.inputs, *step.outputs)]
-        # A file that a step read and then overwrote was hashed only when it was written.
-        hashes = {file.version: file.sha256 for file in files if file.sha256}
-        for file in files:
-            file.sha256 = file.sha256 or hashes.get(file.version)
-        for number, step in enumerate(self.steps, 1):
-            step.number = number
-        # What code wrote is told by comparing the folder, which also shows what other calls wrote
-        # meanwhile. Their own records are exact, so they come first.
-        self._by_version: dict[tuple[str, str, str | None], int] = {}
-        self._by_content: dict[tuple[str, str], list[int]] = {}
-        for step in sorted(self.steps, key=lambda step: step.code is not None):
-            for file in step.outputs:
-                key = (file.path, file.version, file.sha256)
-                file.made_by = self._by_version.setdefault(key, step.number)
-            step.outputs = [file for file in step.outputs if file.made_by == step.number]
-            for file in step.outputs:
-                self._by_content.setdefault((file.path, file.content), []).append(step.number)
-        self._calls: dict[str | None, list[Step]] = {}
-        for step in self.steps:
-            self._calls.setdefault(step.called_by, []).append(step)
-        for step in self.steps:
-            # Code may take a call's data from its files or from its result: they hold the same.
-            known = {(file.path, file.version) for file in step.inputs}
-            handed = (file for call in self._calls.get(step.id, []) for file in call.outputs)
-            step.inputs += [f.model_copy() for f in handed if (f.path, f.version) not in known]
-            for file in step.inputs:
-                self.link(file, before=step.number)
-
-    def link(self, file: FileState, before: int | None = None) -> Step | None:
-        """The step that wrote a file. Its content decides where a restore has changed versions."""
-        same = self._by_content.get((file.path, file.content), [])
-        earlier = (number for number in same if before is None or number < before)
-        exact = self._by_version.get((file.path, file.version, file.sha256))
-        unhashed = self._by_version.get((file.path, file.version, None))
-        file.made_by = exact or unhashed or max(earlier, default=None)
-        return self.maker_of(file)
-
-    def maker_of(self, file: FileState) -> Step | None:
-        return self.steps[file.made_by - 1] if file.made_by else None
-
-    def ancestry(self, file: FileState) -> list[Step]:
-        """Every step that a file may depend on: its maker, then the others from the latest.
-
-        Code can use any variable of its interpreter, so it depends on all that ran there before.
-        """
-        previous: dict[int, Step | None] = {}
-        latest: dict[str, Step] = {}
-        for step in self.steps:
-            if step.code:
-                previous[step.number] = latest.get(step.code.interpreter)
-                latest[step.code.interpreter] = step
-        found: dict[int, Step] = {}
-        waiting = [self.maker_of(file)]
-        while waiting:
-            if (met := waiting.pop()) and met.number not in found:
-                found[met.number] = met
-                waiting += [previous.get(met.number), *map(self.maker_of, met.inputs)]
-                waiting += self._calls.get(met.id, [])
-        return sorted(found.values(), key=lambda s: (s.number != file.made_by, -s.number))
-
-    def is_origin(self, file: FileState) -> bool:
-        """Whether a file came from outside: uploaded, typed, fetched, or of unknown origin."""
-        maker = self.maker_of(file)
-        return maker is None or not (maker.inputs or maker.code)
 
 
 @dataclass(frozen=True)

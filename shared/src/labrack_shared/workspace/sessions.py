@@ -63,6 +63,12 @@ class Session:
         return Caller(record["issuer"], record["subject"], session_id=record["session_id"])
 
     @property
+    def instance(self) -> str | None:
+        """Tells it from a deleted session of the same name. None if it does not exist."""
+        record = read_record(self._record)
+        return None if record is None else str(record.get("instance", ""))
+
+    @property
     def name(self) -> str | None:
         return owner.session_id if (owner := self.owner) else None
 
@@ -94,7 +100,8 @@ class Session:
         if (uid := self.files.owner) is not None:
             os.chown(self.files.root, uid, uid)
         identity = {"issuer": owner.issuer, "subject": owner.subject, "user_id": owner.user_id}
-        write_record(self._record, {**identity, "session_id": owner.session_id})
+        names = {"session_id": owner.session_id, "instance": secrets.token_hex(8)}
+        write_record(self._record, identity | names)
 
     def touch(self) -> None:
         """Note that the session is in use, opening it if it was closed."""

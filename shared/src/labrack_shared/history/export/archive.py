@@ -15,9 +15,9 @@ from labrack_shared.files import CHUNK_BYTES, Entry
 from labrack_shared.formatting import format_bytes, to_json_value
 from labrack_shared.history.export.contents import FILES, Contents, PackedFile
 from labrack_shared.history.export.crate import documents_of
-from labrack_shared.history.lineage import History
 from labrack_shared.paths import normal_path
 from labrack_shared.workspace.hashes import Hashes
+from labrack_shared.workspace.history import History
 from labrack_shared.workspace.steps import EXPORT, FileState
 
 # Windows takes the first two for a folder and a drive, and refuses or drops the rest.

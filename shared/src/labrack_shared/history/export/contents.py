@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
 
-from labrack_shared.history.lineage import History
 from labrack_shared.identity import Caller
+from labrack_shared.workspace.history import History
 from labrack_shared.workspace.steps import EXPORT, FileState, Step
 
 METADATA = "ro-crate-metadata.json"
