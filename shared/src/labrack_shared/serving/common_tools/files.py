@@ -5,7 +5,7 @@ from typing import Annotated, Any
 from pydantic import Field
 
 from labrack_shared.call import MAX_IMAGE_BYTES, Call
-from labrack_shared.errors import InvalidInput, Unavailable
+from labrack_shared.errors import InvalidInput
 from labrack_shared.files import CHUNK_BYTES, Entry, SessionFiles
 from labrack_shared.formatting import timestamp, to_json_value
 from labrack_shared.history.lineage import file_history
@@ -14,7 +14,6 @@ from labrack_shared.replies import room_for
 from labrack_shared.results import Rows, Text
 from labrack_shared.serving.common_tools.history_page import page_of
 from labrack_shared.tools import Toolset
-from labrack_shared.workspace import links
 
 mcp = Toolset()
 
@@ -80,33 +79,6 @@ def file_delete(files: SessionFiles, path: str) -> dict[str, Any]:
     """Delete a file, or a folder with all that it holds."""
     files.delete(path)
     return {"path": normal_path(path), "deleted": True}
-
-
-@mcp.tool()
-def file_upload_link(call: Call, path: str) -> dict[str, Any]:
-    """Get an expiring link that stores a file of any kind at `path`: `curl -T FILE URL`."""
-    if call.files.exists(path) and call.files.stat(path).kind == "folder":
-        raise InvalidInput(f"{path!r} is a folder.", "Give the file's name too.")
-    return _link(call, "upload", path) | {"method": "PUT"}
-
-
-@mcp.tool(read_only=True)
-def file_download_link(call: Call, path: str) -> dict[str, Any]:
-    """Get an expiring link that downloads a file, with no login."""
-    call.files.open(path).close()
-    return _link(call, "download", path) | {"size": call.files.stat(path).size}
-
-
-def _link(call: Call, action: links.Action, path: str) -> dict[str, Any]:
-    if call.public_url is None:
-        raise Unavailable(
-            "Links need the gateway, and this server runs alone.",
-            f"The session's files are in {call.files.root}.",
-        )
-    link = links.new_link(action, normal_path(path), call.caller, call.settings.files.link_seconds)
-    token = links.sign_link(call.settings.data_dir, link)
-    url = f"{call.public_url}{links.ROUTE}/{token}"
-    return {"path": link.path, "url": url, "expires_at": timestamp(link.exp)}
 
 
 def _describe(entry: Entry) -> dict[str, Any]:
