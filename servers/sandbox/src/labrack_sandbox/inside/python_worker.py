@@ -69,17 +69,6 @@ def error_report(error: BaseException, cell: str) -> dict[str, object]:
     }
 
 
-def loaded_versions() -> dict[str, str]:
-    found = {"python": sys.version.split()[0]}
-    standard = getattr(sys, "stdlib_module_names", ())
-    for name, module in list(sys.modules.items()):
-        if "." not in name and name[0] != "_" and name not in standard and len(found) < 300:
-            version = getattr(module, "__dict__", {}).get("__version__")
-            if isinstance(version, str):
-                found[name[:100]] = version[:100]
-    return found
-
-
 def show_figures() -> None:
     if figures := sys.modules.get("labrack_figures"):
         figures.show()
@@ -172,6 +161,7 @@ def reap_children() -> None:
 
 def main() -> None:
     channel = importlib.import_module("labrack_channel").channel
+    loaded_versions = importlib.import_module("labrack_packages").loaded_versions
     channel.connect(int(sys.argv[1]), int(sys.argv[2]))
     sys.argv[:] = [""]
     sys.path.append(os.getcwd())  # Last, so that a user's random.py does not break the libraries.

@@ -120,14 +120,18 @@ local(envir = new.env(parent = baseenv()), {
     )
   }
 
+  parts_of_r <- c(
+    "base", "compiler", "datasets", "graphics", "grDevices", "grid", "methods", "parallel",
+    "splines", "stats", "stats4", "tcltk", "tools", "utils"
+  )
   namespaces <- character()
   new_versions <- function() {
+    loadNamespace("jsonlite")  # Sending the versions would load it, after they were taken.
     if (identical(namespaces, loadedNamespaces())) return(NULL)
     namespaces <<- loadedNamespaces()
     found <- sapply(utils::head(namespaces, 299), getNamespaceVersion, simplify = FALSE)
-    version <- as.character(getRversion())
-    # R's own packages have its version, and jsonlite is the worker's.
-    c(list(R = version), lapply(found[found != version & names(found) != "jsonlite"], unname))
+    found <- lapply(found[!names(found) %in% parts_of_r], unname)
+    c(list(R = as.character(getRversion())), found)
   }
 
   worker <- sub("--file=", "", grep("^--file=", commandArgs(), value = TRUE))
