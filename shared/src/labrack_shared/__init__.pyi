@@ -61,3 +61,4 @@ from .workspace.jobs import Job as Job
 from .workspace.jobs import JobRequest as JobRequest
 from .workspace.layout import DataFolder as DataFolder
 from .workspace.sessions import Session as Session
+from .workspace.tool_calls import ToolCallLog as ToolCallLog

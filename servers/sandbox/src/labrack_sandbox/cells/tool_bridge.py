@@ -1,7 +1,9 @@
 """The tool calls of one run of code: from the sandbox's channel to the gateway, and back."""
 
+import asyncio
 import json
 import logging
+import time
 from collections.abc import Mapping
 from contextlib import suppress
 from functools import cached_property
@@ -11,7 +13,15 @@ import httpx2
 
 from labrack_sandbox.interpreters.launch import Language
 from labrack_sandbox.interpreters.messages import ToolRequest
-from labrack_shared import Call, Cancelled, Job, LabrackError, NotFound, Unavailable
+from labrack_shared import (
+    Call,
+    Cancelled,
+    Job,
+    LabrackError,
+    NotFound,
+    ToolCallLog,
+    Unavailable,
+)
 from labrack_shared.errors import explain
 from labrack_shared.protocol.jobs import Json, follow, is_job_reference, result_of
 from labrack_shared.replies import require_deliverable
@@ -46,6 +56,13 @@ class ToolBridge:
 
     async def handle(self, request: ToolRequest) -> Json:
         """A dict with a `result` or a `failure`. Cancelling this stops the tool."""
+        started = time.time()
+        reply = await self._reply_to(request)
+        calls = ToolCallLog(self._call.session, self._call.step.id)
+        await asyncio.to_thread(calls.append, request.tool, request.arguments, reply, started)
+        return reply
+
+    async def _reply_to(self, request: ToolRequest) -> Json:
         try:
             if request.tool is None:
                 return {"result": sorted(await self._tool_schemas())}
