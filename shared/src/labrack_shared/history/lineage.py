@@ -3,6 +3,8 @@
 import threading
 from dataclasses import dataclass
 
+from labrack_shared.errors import LabrackError
+from labrack_shared.history.staleness import ChangedInput, Staleness
 from labrack_shared.workspace.hashes import Hashes
 from labrack_shared.workspace.history import History
 from labrack_shared.workspace.sessions import Session
@@ -16,6 +18,12 @@ class FileHistory:
     """As `History.ancestry` orders them. Empty if no recorded step wrote the file as it is now."""
     origins: list[FileState]
     """The files from outside that it all started with."""
+    changed_inputs: list[ChangedInput]
+    """The files that it depends on, directly or not, which have other content now."""
+
+    @property
+    def out_of_date(self) -> bool:
+        return bool(self.changed_inputs)
 
 
 def file_history(
@@ -24,10 +32,26 @@ def file_history(
     """What made a file as it is now. It blocks, and raises as `SessionFiles.open` does."""
     files = session.files
     files.open(path).close()
-    file = Hashes(session, cancelled).fill(FileState.of(files.stat(path)))
+    hashes = Hashes(session, cancelled)
+    file = hashes.fill(FileState.of(files.stat(path)))
     history = History(session)
     history.link(file)
     steps = history.ancestry(file)
     met = [file, *(read for step in steps for read in step.inputs)]
     origins = {(each.path, each.content): each for each in met if history.is_origin(each)}
-    return FileHistory(file, steps, list(origins.values()))
+    known = {each.version: each.sha256 for each in met}
+
+    def current(path: str) -> FileState | None:
+        try:
+            entry = files.stat(path)
+        except LabrackError:
+            return None
+        if entry.kind != "file":
+            return None
+        now = FileState.of(entry)
+        now.sha256 = known.get(now.version) or hashes.fill(now).sha256
+        history.link(now)
+        return now
+
+    changed = Staleness(history, current, [file]).changed_inputs(file)
+    return FileHistory(file, steps, list(origins.values()), changed)

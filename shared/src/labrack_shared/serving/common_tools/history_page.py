@@ -6,6 +6,7 @@ from typing import Any
 
 from labrack_shared.formatting import timestamp
 from labrack_shared.history.lineage import FileHistory
+from labrack_shared.history.staleness import ChangedInput
 from labrack_shared.replies import head_of, items_within, size_of
 from labrack_shared.results import Rows
 from labrack_shared.workspace.steps import FileState, Step
@@ -19,6 +20,10 @@ def page_of(history: FileHistory, offset: int) -> dict[str, Any]:
     tools = {step.number: step.tool for step in steps}
     origins = [_file(each) | {"tool": tools.get(each.made_by or 0)} for each in history.origins]
     reply = {**_file(file), "size": file.size, **_some("origins", origins, 2 * PART_BYTES)}
+    reply["out_of_date"] = history.out_of_date
+    if history.out_of_date:
+        changes = [_change(each) for each in history.changed_inputs]
+        reply |= _some("changed_inputs", changes, PART_BYTES // 2)
     reply["total_steps"] = len(steps)
     if not steps:
         reply["note"] = "No recorded step wrote this file as it is now."
@@ -52,6 +57,10 @@ def _described(steps: list[Step]) -> Iterator[dict[str, Any]]:
 
 def _file(file: FileState) -> dict[str, Any]:
     return {"path": file.path, "sha256": file.sha256, "made_by": file.made_by}
+
+
+def _change(change: ChangedInput) -> dict[str, Any]:
+    return {"path": change.now.path, "read_by": change.read_by, "changed_by": change.now.made_by}
 
 
 def _some(key: str, items: list[Any], budget: int = PART_BYTES) -> dict[str, Any]:
