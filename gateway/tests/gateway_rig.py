@@ -3,18 +3,22 @@
 import asyncio
 import json
 import socket
+import time
 from contextlib import ExitStack, asynccontextmanager
 
 import httpx2
 import toy_server
 import uvicorn
 from anyio.from_thread import start_blocking_portal
+from lxml import html
 
 from labrack_cli.application import build_gateway
 from labrack_gateway.auth.local import LocalTokens
 from labrack_gateway.settings import GatewaySettings
 from labrack_shared.protocol.listening import listen
 from labrack_shared.serving import ToolServer
+from labrack_shared.workspace import links
+from labrack_shared.workspace.workspaces import Workspaces
 from labrack_testkit.gateway_user import GatewayUser
 
 
@@ -116,6 +120,15 @@ class RunningGateway(Served):
         bearer = {"authorization": f"Bearer {token or self.token(name, groups)}"}
         return User(self.url, bearer | (headers or {}), self.portal, self._stack, **options)
 
+    def link(self, caller, action, path, seconds=60):
+        """A link's token, signed as a server would, whatever the rules allow its maker."""
+        workspaces = Workspaces(GatewaySettings(data_dir=self.data_dir))
+        instance = workspaces.open(caller, "write").session.instance
+        made = links.new_link(
+            action, path, caller, time.time() + seconds, instance=instance, issued=0, token_id=""
+        )
+        return links.sign_link(self.data_dir, made)
+
     def try_to_register(self, name, endpoint, *, replace=False, **fields):
         defaults = {"type": "mcp", "allowed_groups": ["scientists"]}
         body = {"name": name, "endpoint": endpoint} | defaults | fields
@@ -149,6 +162,11 @@ class User(GatewayUser):
 
     def start(self, tool, /, **arguments):
         return self.portal.start_task_soon(self.client.call_tool, tool, arguments)
+
+
+def as_drawn(page):
+    """The query with which a page's script names the login that the page was drawn for."""
+    return {"login": html.fromstring(page.text).body.get("data-login")}
 
 
 def error_of(response):

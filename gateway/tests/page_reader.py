@@ -15,12 +15,14 @@ class Reader:
             verify=False,
         )
         self._show(self.http.post("/login", data={"token": site.token(name, groups)}))
+        self._login = {"login": self.page.body.get("data-login")}
 
     def open(self, route, **query):
         return self._show(self.http.get(route, params=query or None))
 
     def post(self, route, fields=None, **query):
-        return self._show(self.http.post(route, params=query or None, data=fields))
+        """As from a form that this login's page does not show."""
+        return self._show(self.http.post(route, params=self._login | query, data=fields))
 
     def follow(self, label):
         return self.open(self.page.xpath("//a[normalize-space()=$label]/@href", label=label)[0])
@@ -33,7 +35,7 @@ class Reader:
         fields = dict(form.form_values()) | typed
         if form.method == "GET":
             return self.open(form.action, **fields)
-        return self.post(form.action, fields)
+        return self._show(self.http.post(form.action, data=fields))
 
     def texts(self, path):
         return [" ".join(element.text_content().split()) for element in self.page.xpath(path)]

@@ -2,9 +2,7 @@
 
 import importlib
 import pkgutil
-from dataclasses import asdict
 
-import jwt
 import pytest
 from denying_rules import RULES, TOOLS
 from fastapi.routing import APIRoute
@@ -12,9 +10,6 @@ from gateway_rig import error_of
 
 import labrack_portal
 from labrack_shared.identity import LOCAL_ISSUER, Caller
-from labrack_shared.storage.records import key_bytes
-from labrack_shared.workspace import links
-from labrack_shared.workspace.layout import DataFolder
 
 pytestmark = pytest.mark.xdist_group("gateway-access")
 UPLOAD, DOWNLOAD = ("file_write", "file_upload_link"), ("file_read", "file_download_link")
@@ -79,8 +74,7 @@ def name(gateway, request):
 
 
 def link(gateway, action, name, groups):
-    made = links.new_link(action, "a.png", Caller(LOCAL_ISSUER, name, name, groups), 60)
-    return links.sign_link(gateway.data_dir, made)
+    return gateway.link(Caller(LOCAL_ISSUER, name, name, groups), action, "a.png")
 
 
 def send(http, method, path, token=""):
@@ -177,13 +171,3 @@ def test_until_the_servers_are_listed_each_of_them_must_allow_it(rig):
     gateway = rig.gateway(servers=servers, acl=rules, ready=False)
     assert send_as(gateway, "alice", "scientists", "PUT", FILE).status_code == 503
     assert send_as(gateway, "alice", "admin", "PUT", FILE).status_code == 200
-
-
-def test_a_link_from_before_the_upgrade_works_until_a_rule_allows_nobody(rig):
-    gateway = rig.gateway(servers=rig.built_in(), acl=[{"server": "toy", "allowed_groups": ["a"]}])
-    claims = asdict(links.new_link("upload", "a.png", Caller(LOCAL_ISSUER, "alice"), 60))
-    del claims["name"], claims["groups"]
-    token = jwt.encode(claims, key_bytes(DataFolder(gateway.data_dir).trust, "links"), "HS256")
-    assert send(gateway.http(), "PUT", LINK, token).status_code == 200
-    gateway.allow("file_write")
-    assert send(gateway.http(), "PUT", LINK, token).status_code == 403

@@ -8,7 +8,7 @@ from urllib.parse import parse_qsl, urlencode
 import jwt
 import pytest
 from cryptography.hazmat.primitives.asymmetric import ec
-from gateway_rig import error_of
+from gateway_rig import as_drawn, error_of
 from starlette.applications import Starlette
 from starlette.responses import JSONResponse, RedirectResponse
 from starlette.routing import Route
@@ -202,7 +202,8 @@ def test_a_browser_logs_in_at_the_provider_and_comes_back(sso, provider, id_clai
     assert browser.get(f"{ANY}?a=b%26c").url == f"{sso.url}{ANY}?a=b%26c"
     assert "logged in as alice, in the groups: scientists" in browser.get("/").text
     cookie = browser.cookies["labrack_login"]
-    browser.post("/logout", headers={"origin": sso.url}).raise_for_status()
+    login = as_drawn(browser.get("/"))
+    browser.post("/logout", params=login, headers={"origin": sso.url}).raise_for_status()
     assert sso.http(headers={"cookie": f"labrack_login={cookie}"}).get(ANY).status_code == 401
 
 
@@ -222,7 +223,9 @@ def test_a_login_leads_only_to_the_gateway(local, back):
 
 def test_a_cookie_changes_things_only_from_the_gateways_own_pages(local):
     browser = local.browser(local.token("<b>alice</b>"))
-    assert "&lt;b&gt;alice" in browser.get("/").text
+    page = browser.get("/")
+    assert "&lt;b&gt;alice" in page.text
+    browser.params = as_drawn(page)
     for origin, status in ((local.url, 200), ("https://notebook.example", 403), (None, 403)):
         headers = {"origin": origin} if origin else {}
         assert browser.put("/v1/files/a", content=b"x", headers=headers).status_code == status

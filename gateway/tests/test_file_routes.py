@@ -34,8 +34,7 @@ def session(module_rig, caller):
 
 
 def link(gateway, caller, action, path, seconds=60):
-    token = links.sign_link(gateway.data_dir, links.new_link(action, path, caller, seconds))
-    return f"{links.ROUTE}/{token}"
+    return f"{links.ROUTE}/{gateway.link(caller, action, path, seconds)}"
 
 
 def test_a_file_comes_back_as_it_went_and_only_to_its_user_and_session(gateway, http):

@@ -8,6 +8,7 @@ import zipfile
 
 import pytest
 from denying_rules import RULES
+from gateway_rig import as_drawn
 from page_reader import Reader
 
 from labrack_portal.page import MODULES
@@ -44,6 +45,7 @@ def test_every_route_needs_a_login_and_every_form_our_origin(gateway):
     routes = [(*r.methods, r.path) for module in MODULES for r in module.router.routes]
     assert {method for method, _ in routes} == {"GET", "POST"}
     stranger, admin = gateway.http(), gateway.browser(gateway.token("ada", ["admin"]))
+    admin.params = as_drawn(admin.get("/"))
     for method, path in routes:
         assert stranger.request(method, path).status_code == 401, path
         for origin in ({}, {"origin": "null"}, {"origin": "http://127.0.0.1:9"}):

@@ -90,7 +90,7 @@ def test_dropped_files_and_folders_arrive_and_replace_nothing_unasked(gateway, t
     assert alice.get(odd.name) == b"first"
     tab.once("dialog", lambda question: question.accept())
     drop(tab, odd)
-    expect(tab.locator(".stored")).to_have_count(4)
+    expect(tab.locator(".absent")).to_contain_text("Replaced by a later upload")
     assert alice.get(odd.name) == b"second"
     assert tab.locator("i").count() == 0
 
@@ -121,6 +121,98 @@ def test_an_upload_link_takes_200_mb_with_progress_and_no_login(gateway, tab, tm
     expect(tab.locator(".failed").first).to_contain_text("An upload is at most 200 MB.")
     large.unlink()
     bob.call("session_close", delete_files=True)
+
+
+def answer(tab, asked, yes):
+    """Answer the next question, and add it to `asked`."""
+
+    def reply(question):
+        asked.append(question.message)
+        question.accept() if yes else question.dismiss()
+
+    tab.once("dialog", reply)
+
+
+def test_a_drop_box_asks_before_it_replaces_and_says_which_file_is_there(gateway, tab, tmp_path):
+    hal, asked = gateway.user("hal"), []
+    (first := tmp_path / "first.csv").write_bytes(b"1")
+    (second := tmp_path / "second.csv").write_bytes(b"22")
+    rows, there = tab.locator(".uploads span"), tab.locator("#live")
+    tab.goto(hal.call("file_upload_link", path="plate.csv")["url"])
+    expect(there).to_contain_text("No file of that name")
+    answer(tab, asked, yes=False)
+    drop(tab, first)
+    drop(tab, second)  # While the first may still be on its way.
+    expect(rows).to_have_text(["Uploaded, 1 B", "Not uploaded"])
+    assert asked == ["Already here: plate.csv (1 B). Replace it with second.csv?"]
+    assert hal.get("plate.csv") == b"1"
+
+    answer(tab, asked, yes=True)
+    drop(tab, second)
+    expect(rows).to_have_text(["Replaced by second.csv", "Not uploaded", "Uploaded, 2 B"])
+    expect(there).to_contain_text("is there now: 2 B")
+    assert hal.get("plate.csv") == b"22"
+    hal.put("plate.csv", b"333")
+    expect(rows.last).to_have_text("Changed or deleted since")
+
+    tab.reload()
+    expect(there).to_contain_text("is there now: 3 B")
+    answer(tab, asked, yes=False)
+    drop(tab, first)
+    expect(rows).to_have_text(["Not uploaded"])
+    assert (len(asked), hal.get("plate.csv")) == (3, b"333")
+    hal.call("session_close", delete_files=True)
+    expect(there).to_contain_text("This link's session has been deleted.")
+    drop(tab, first)
+    expect(tab.locator(".failed")).to_contain_text("This link's session has been deleted.")
+
+
+def test_a_folder_asks_about_a_name_that_is_still_being_uploaded(gateway, tab, tmp_path):
+    for folder in ("control", "treated"):
+        (tmp_path / folder).mkdir()
+        (tmp_path / folder / "counts.txt").write_text(folder)
+    log_in(tab, gateway, "ivy", "/files")
+    held, asked = [], []
+    tab.route("**/v1/files/**", lambda route: held.append(route), times=1)
+    with tab.expect_request("**/v1/files/**"):
+        drop(tab, tmp_path / "control/counts.txt")
+    answer(tab, asked, yes=True)
+    drop(tab, tmp_path / "treated/counts.txt")
+    expect(tab.locator(".uploads li")).to_have_count(2)
+    assert asked == ["Already here: counts.txt. Replace files of the same name?"]
+    held[0].continue_()
+    expect(tab.locator(".uploads span")).to_have_text(
+        ["Replaced by a later upload", "Uploaded, 7 B"]
+    )
+    assert gateway.user("ivy").get("counts.txt") == b"treated"
+
+
+def test_tabs_left_open_do_nothing_for_the_next_user(gateway, tab, tmp_path):
+    jo, kim = gateway.user("jo"), gateway.user("kim")
+    kim.put("a.txt", b"kim's")
+    job_id = jo.call("start")["job_id"]
+    log_in(tab, gateway, "jo", "/sessions")
+    folder, jobs, other = (tab.context.new_page() for _ in range(3))
+    folder.goto(f"{gateway.url}/files")
+    jobs.goto(f"{gateway.url}/jobs")
+    log_in(other, gateway, "kim", "/login")
+    stale = "This page is from an earlier login, and this browser is now logged in as kim."
+
+    expect(jobs.get_by_role("alert")).to_contain_text(stale)
+    (new := tmp_path / "new.txt").write_bytes(b"jo's")
+    drop(folder, new)
+    expect(folder.locator(".failed")).to_contain_text(stale)
+    tab.once("dialog", lambda question: question.accept())
+    tab.get_by_role("button", name="Delete").click()
+    expect(tab.locator("main")).to_contain_text(stale)
+    assert [entry["path"] for entry in kim.call("file_list")["entries"]] == ["a.txt"]
+
+    other.goto(f"{gateway.url}/")
+    other.get_by_role("button", name="Log out").click()
+    expect(other.locator("h1")).to_have_text("Logged out")
+    drop(folder, new)
+    expect(folder.locator(".failed").first).to_contain_text("Your login has ended.")
+    jo.call("job_cancel", job_id=job_id)
 
 
 def test_a_refused_upload_says_why(gateway, tab, tmp_path):

@@ -3,7 +3,7 @@
 import asyncio
 from urllib.parse import urljoin
 
-from gateway_rig import RunningGateway
+from gateway_rig import RunningGateway, as_drawn
 from lxml import html
 from starlette.responses import Response
 
@@ -38,7 +38,10 @@ def test_every_address_and_the_cookie_stay_under_the_path(rig):
     typed = dict(form.form_values()) | {"token": site.token("root", ["admin"])}
     assert browser.post(form.action, data=typed).url == f"{origin}{PATH}/sessions"
     assert "cookie" not in browser.get("/other").request.headers
-    browser.put(f"{PATH}/v1/files/gels/a.png", content=b"synthetic").raise_for_status()
+    login = as_drawn(browser.get(f"{PATH}/"))
+    browser.put(
+        f"{PATH}/v1/files/gels/a.png", params=login, content=b"synthetic"
+    ).raise_for_status()
 
     seen, waiting = set(), {f"{origin}{PATH}/"}
     while waiting:
@@ -50,5 +53,5 @@ def test_every_address_and_the_cookie_stay_under_the_path(rig):
             for target in page.xpath("//@action | //@*[contains(., '/v1/files')]"):
                 assert urljoin(url, target).startswith(f"{origin}{PATH}/")
     assert {"usage", "audit", "access", "figure"} <= {u.split("?")[0].split("/")[-1] for u in seen}
-    browser.post(f"{PATH}/logout").raise_for_status()
+    browser.post(f"{PATH}/logout", params=login).raise_for_status()
     assert not browser.cookies

@@ -2,6 +2,7 @@ import base64
 import json
 import os
 import uuid
+from dataclasses import replace
 
 import jwt
 import pytest
@@ -122,14 +123,15 @@ def test_a_link_names_one_file_for_one_action_until_it_expires(harness, alice):
     assert link.caller.mcp_session_id == alice.caller.mcp_session_id
     with pytest.raises(Forbidden, match="not valid"):
         links.verify_link(data_dir, token[:-5])
-    old = links.sign_link(data_dir, links.new_link("upload", "a", alice.caller, -1))
+    old = links.sign_link(data_dir, replace(link, exp=1))
     with pytest.raises(Forbidden, match="expired"):
         links.verify_link(data_dir, old)
 
 
 def test_a_link_of_a_user_in_many_groups_is_short_and_names_none(tmp_path):
     groups = tuple(str(uuid.UUID(int=number)) for number in range(200))
-    link = links.new_link("download", "a", Caller("test", "alice", groups=groups), 60)
+    caller = Caller("test", "alice", groups=groups)
+    link = links.new_link("download", "a", caller, 2**32, instance="", issued=0, token_id="")
     token = links.sign_link(tmp_path, link)
     assert len(token) < 3000
     assert groups[7] not in str(jwt.decode(token, options={"verify_signature": False}))

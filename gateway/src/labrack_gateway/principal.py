@@ -6,7 +6,8 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 from labrack_shared.errors import Forbidden
-from labrack_shared.identity import Caller
+from labrack_shared.identity import LOCAL_ISSUER, Caller
+from labrack_shared.protocol.token_terms import TokenTerms
 
 ADMIN = "admin"
 SCIENTISTS = "scientists"
@@ -19,7 +20,7 @@ class Principal:
     """The user's own token. Only `passthrough` upstreams are shown it."""
     token_id: str = ""
     issued: float = 0
-    """Revocation checks this and `token_id`. Worker tokens and browser logins inherit both."""
+    """Revocation checks this and `token_id`. Worker tokens, logins and links inherit both."""
     expires: float = math.inf
     tools: frozenset[str] | None = None
     """For a worker: the only tools that it may use, and only in the caller's session."""
@@ -29,6 +30,13 @@ class Principal:
     @property
     def is_worker(self) -> bool:
         return self.tools is not None
+
+    @property
+    def terms(self) -> TokenTerms:
+        # A provider's access token is renewed every few minutes, so its expiry ends no login.
+        is_renewed = self.caller.issuer != LOCAL_ISSUER and not self.is_worker
+        ends = None if is_renewed or math.isinf(self.expires) else self.expires
+        return TokenTerms(self.token_id, self.issued, ends)
 
     def in_session(
         self,

@@ -1,4 +1,6 @@
-"""The cookie that keeps a browser logged in."""
+"""The cookie that keeps a browser logged in, and the id that binds a page to one login."""
+
+import hashlib
 
 from starlette.requests import HTTPConnection
 
@@ -9,6 +11,14 @@ from labrack_gateway.services import GatewayServices
 from labrack_shared.errors import Forbidden, Unauthenticated
 
 COOKIE = "labrack_login"
+DRAWN_FOR = "login"
+"""The query parameter in which a page gives the `login_id` that it was drawn for."""
+
+
+def login_id(request: HTTPConnection) -> str:
+    """Names the browser's login, if it has one, without being a credential."""
+    cookie = request.cookies.get(COOKIE)
+    return hashlib.sha256(f"page {cookie}".encode()).hexdigest()[:24] if cookie else ""
 
 
 class BrowserLogins(OpaqueTokens):
@@ -18,7 +28,8 @@ class BrowserLogins(OpaqueTokens):
         self._authenticator = gateway.authenticator
 
     async def identify(self, request: HTTPConnection) -> Principal | None:
-        if not (cookie := request.cookies.get(COOKIE)):
+        cookie, drawn_for = request.cookies.get(COOKIE, ""), request.query_params.get(DRAWN_FOR)
+        if not cookie and drawn_for is None:
             return None
         # A browser sends its cookie for whichever page asks, so changes must come from ours.
         is_safe = request.scope["method"] in ("GET", "HEAD")
@@ -27,4 +38,11 @@ class BrowserLogins(OpaqueTokens):
         if (principal := await self.find(cookie)) is None:
             raise Unauthenticated("Your login has ended.", "Log in again.")
         self._authenticator.refuse_if_revoked(principal)
+        # All tabs share the cookie, so one left open would act for whoever has logged in since.
+        if drawn_for != login_id(request) and (drawn_for is not None or not is_safe):
+            raise Forbidden(
+                "This page is from an earlier login, and this browser is now logged in as "
+                f"{principal.caller.name}. Nothing was changed.",
+                "Open the page again.",
+            )
         return principal

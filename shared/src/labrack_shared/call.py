@@ -14,6 +14,7 @@ from labrack_shared.files import SessionFiles
 from labrack_shared.formatting import to_json_value
 from labrack_shared.identity import Caller
 from labrack_shared.protocol.code_runs import RunPass
+from labrack_shared.protocol.token_terms import TokenTerms
 from labrack_shared.settings import Settings
 from labrack_shared.storage.confine import remove_tree
 from labrack_shared.workspace.jobs import Job
@@ -42,6 +43,8 @@ class Call:
     on_progress: Callable[[dict[str, Any]], object] | None = None
     run_pass: RunPass | None = None
     """For a tool that runs code, behind a gateway."""
+    token: TokenTerms = field(default_factory=TokenTerms)
+    """What a link needs to end with the caller's token."""
 
     @property
     def files(self) -> SessionFiles:

@@ -13,7 +13,7 @@ from labrack_shared.errors import Forbidden
 from labrack_shared.identity import LOCAL_ISSUER, Caller
 from labrack_shared.protocol.assertions import LIFETIME_SECONDS, Assertion, AssertionSigner
 
-GATEWAY = Caller(f"{LOCAL_ISSUER}-gateway", "discovery")
+GATEWAY = Principal(Caller(f"{LOCAL_ISSUER}-gateway", "discovery"))
 
 
 class Credentials:
@@ -50,13 +50,13 @@ class SignedAssertion(Credentials):
 
     def __init__(self, signer: AssertionSigner, server: str, public_url: str | None) -> None:
         self._signer, self._server, self._public_url = signer, server, public_url
-        self._signed: TTLCache[Caller, str] = TTLCache(1024, LIFETIME_SECONDS / 6)
+        self._signed: TTLCache[Assertion, str] = TTLCache(1024, LIFETIME_SECONDS / 6)
 
     async def token(self, principal: Principal | None) -> str:
-        caller = principal.caller if principal else GATEWAY
-        if (token := self._signed.get(caller)) is None:
-            assertion = Assertion(caller, self._public_url)
-            token = self._signed[caller] = self._signer.sign(self._server, assertion)
+        user = principal or GATEWAY
+        assertion = Assertion(user.caller, self._public_url, user.terms)
+        if (token := self._signed.get(assertion)) is None:
+            token = self._signed[assertion] = self._signer.sign(self._server, assertion)
         return token
 
 

@@ -121,7 +121,7 @@ async def _preview(visitor: Visitor, entry: Entry, asked: bool, **choice: object
     elif is_table:
         given = {name: value for name, value in choice.items() if value is not None}
         try:
-            table = await visitor.call("preview tables", look_only=True, path=entry.path, **given)
+            table = await visitor.call("preview tables", path=entry.path, **given)
         except LabrackError as error:
             preview["problem"] = str(error)
         else:

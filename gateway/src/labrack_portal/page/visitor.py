@@ -1,18 +1,21 @@
 """The logged-in user of the page, in the session that the URL names."""
 
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, lru_cache
 from typing import Annotated, Any
 from urllib.parse import urlencode, urlsplit
 
-from fastapi import Depends
+from fastapi import Depends, Request
+from starlette.applications import Starlette
 from starlette.responses import HTMLResponse, RedirectResponse
+from starlette.routing import Match
 
 from labrack_gateway.principal import ADMIN, Principal
 from labrack_gateway.relay import ClientRequest
 from labrack_gateway.routes.dependencies import Admin, User
 from labrack_gateway.upstreams.base import Json
 from labrack_portal import access
+from labrack_portal.browser_logins import DRAWN_FOR, login_id
 from labrack_portal.rendering import render
 from labrack_portal.services import Portal, PortalServices
 from labrack_shared import LabrackError, Session
@@ -25,6 +28,7 @@ from labrack_shared.workspace.workspaces import Workspace
 class Visitor:
     user: Principal
     portal: PortalServices
+    request: Request
 
     @property
     def is_admin(self) -> bool:
@@ -42,11 +46,14 @@ class Visitor:
         access.require(self.portal, self.user, action)
         return self.portal.workspaces.sessions_of(self.user.caller.user_id)
 
-    async def call(self, action: str, *, look_only: bool = False, **arguments: Any) -> Json:
-        """Call the action's tool as any client would: under the ACL, the limits and the audit."""
+    async def call(self, action: str, **arguments: Any) -> Json:
+        """Call the action's tool as any client would: under the ACL, the limits and the audit.
+
+        For a GET the tool can only look: it opens no session, writes no file and is no step.
+        """
         access.require(self.portal, self.user, action)
         (tool,) = access.ACTIONS[action]
-        meta = {WHOLE_META: True} | ({LOOK_ONLY_META: True} if look_only else {})
+        meta = {WHOLE_META: True} | ({LOOK_ONLY_META: True} if self.request.method == "GET" else {})
         params = {"name": tool, "arguments": arguments}
         request = ClientRequest(self.user, params, for_built_in=meta)
         result = await self.portal.relay.call_tool(request)
@@ -56,6 +63,9 @@ class Visitor:
         return body
 
     def url(self, route: str, /, **query: object) -> str:
+        """The address of a route. That of a form names the login, without which it is refused."""
+        if _takes_forms(self.request.app, route):
+            query[DRAWN_FOR] = login_id(self.request)
         given = {key: value for key, value in query.items() if value}
         base = urlsplit(self.portal.public_url).path
         return base + route + (f"?{urlencode(given, safe='/', errors='replace')}" if given else "")
@@ -66,6 +76,7 @@ class Visitor:
 
     def show(self, template: str, status: int = 200, /, **values: Any) -> HTMLResponse:
         common = {"visitor": self, "caller": self.user.caller, "settings": self.portal.settings}
+        common["login"] = login_id(self.request)
         functions = {"may": cache(self.may), "url": self.url, "here": self.here}
         return render(template, common | functions | values, status)
 
@@ -74,12 +85,18 @@ def go_to(url: str) -> RedirectResponse:
     return RedirectResponse(url, 303)
 
 
-async def _logged_in(user: User, portal: Portal, session: str = "") -> Visitor:
-    return Visitor(user.in_session(meta={SESSION_META: session}), portal)
+@lru_cache(256)
+def _takes_forms(app: Starlette, route: str) -> bool:
+    scope = {"type": "http", "method": "POST", "path": route}
+    return any(known.matches(dict(scope))[0] is Match.FULL for known in app.routes)
 
 
-async def _administrator(user: Admin, portal: Portal) -> Visitor:
-    return Visitor(user, portal)
+async def _logged_in(user: User, portal: Portal, request: Request, session: str = "") -> Visitor:
+    return Visitor(user.in_session(meta={SESSION_META: session}), portal, request)
+
+
+async def _administrator(user: Admin, portal: Portal, request: Request) -> Visitor:
+    return Visitor(user, portal, request)
 
 
 LoggedIn = Annotated[Visitor, Depends(_logged_in)]

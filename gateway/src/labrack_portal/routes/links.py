@@ -1,25 +1,48 @@
 """One file as raw bytes, by a signed link. The rules in force apply to the link's maker."""
 
-from fastapi import APIRouter, Request
+import hashlib
+from collections.abc import Callable
+from typing import Annotated
+
+from fastapi import APIRouter, Query, Request
 from starlette.responses import Response
+from starlette.types import Message
 
 from labrack_gateway.principal import Principal
 from labrack_portal.access import audited, require
 from labrack_portal.rendering import render
 from labrack_portal.routes.transfers import BYTES, Download, Stored, receive_upload
 from labrack_portal.services import Portal, PortalServices
-from labrack_shared.errors import Forbidden, Unauthenticated
-from labrack_shared.workspace.links import ROUTE, Link, verify_link
+from labrack_shared import Entry
+from labrack_shared.errors import Conflict, Forbidden, NotFound, Unauthenticated
+from labrack_shared.workspace.links import ASK_AGAIN, ROUTE, Link, verify_link
 
 router = APIRouter(prefix=ROUTE, tags=["files"])
 
+Replaces = Annotated[str | None, Query(include_in_schema=False)]
+"""From the drop box: the tag of what its user has agreed to replace."""
+
 
 @router.put("/{token}", openapi_extra={"requestBody": BYTES, "security": []})
-async def put_by_link(token: str, request: Request, portal: Portal) -> Stored:
+async def put_by_link(
+    token: str, request: Request, response: Response, portal: Portal, replaces: Replaces = None
+) -> Stored:
     """Store the file that an upload link names."""
     link = verify_link(portal.settings.data_dir, token, portal.catalog.acl.named_groups)
+
+    def check() -> None:
+        require(portal, _maker(portal, link, "upload"), "upload files")
+        if replaces is not None and replaces != _tag(_present(portal, link)):
+            raise Conflict(
+                f"{link.path} has changed in the meantime, so it was not replaced.",
+                "Send your file again if it should replace that one.",
+            )
+
     with audited(portal, _maker(portal, link, "upload"), "upload files", "links/put"):
-        return await receive_upload(portal, link.caller, link.path, request)
+        check()
+        stored = await receive_upload(portal, link.caller, link.path, _at_its_end(request, check))
+    response.headers["etag"] = f'"{_tag(_present(portal, link))}"'
+    return stored
 
 
 @router.head("/{token}", include_in_schema=False)
@@ -31,19 +54,47 @@ async def get_by_link(token: str, request: Request, portal: Portal) -> Response:
     link = verify_link(portal.settings.data_dir, token, portal.catalog.acl.named_groups)
     if link.action == "upload" and "text/html" in request.headers.get("accept", ""):
         require(portal, _maker(portal, link, "upload"), "upload files")
-        values = {"link": link, "max_upload": portal.settings.files.max_upload}
+        present, limit = _present(portal, link), portal.settings.files.max_upload
+        values = {"link": link, "max_upload": limit, "present": present, "tag": _tag(present)}
         return render("drop_box.html", values)
     with audited(portal, _maker(portal, link, "download"), "download files", "links/get"):
         return Download(portal, link.caller, link.path)
 
 
 def _maker(portal: PortalServices, link: Link, action: str) -> Principal:
+    """Who made the link, if it is for this action and neither its token nor its session is gone."""
     if link.action != action:
         how = "curl -T FILE URL" if link.action == "upload" else "curl -OJ URL"
         raise Forbidden(f"This link is only for one {link.action}.", f"Use it with `{how}`.")
-    maker = Principal(link.caller, issued=link.issued)
+    maker = Principal(link.caller, token_id=link.token_id, issued=link.issued)
     try:
         portal.authenticator.refuse_if_revoked(maker)
     except Unauthenticated:
-        raise Forbidden("This link's user has been revoked.") from None
+        raise Forbidden("The token that made this link has been revoked.", ASK_AGAIN) from None
+    if portal.workspaces.open(link.caller, "read").session.instance != link.instance:
+        raise Forbidden("This link's session has been deleted.", ASK_AGAIN)
     return maker
+
+
+def _present(portal: PortalServices, link: Link) -> Entry | None:
+    try:
+        return portal.workspaces.open(link.caller, "read").files.stat(link.path)
+    except NotFound:
+        return None
+
+
+def _tag(entry: Entry | None) -> str:
+    """Differs once the file is made, changed or deleted, and tells nothing of its content."""
+    return hashlib.sha256(repr(entry and entry.version).encode()).hexdigest()[:16]
+
+
+def _at_its_end(request: Request, check: Callable[[], None]) -> Request:
+    """The request, checked again when its body has arrived, which may take hours."""
+
+    async def receive() -> Message:
+        message = await request.receive()
+        if message["type"] == "http.request" and not message.get("more_body"):
+            check()
+        return message
+
+    return Request(request.scope, receive)

@@ -1,6 +1,31 @@
 // Uploads, live updates, local times and confirmations. What a user or a file supplies is only ever set as text.
 
 const POLL_MILLISECONDS = 2000;
+const LOGIN_ENDED = "Your login has ended. Reload the page.";
+
+// The gateway's own answer that a request will not do, however often it is sent.
+class Refusal extends Error {}
+
+// Every request names the login that drew this page, since another tab may log in as somebody else.
+function address(url, query = {}) {
+  const { login } = document.body.dataset;
+  const whole = new URL(url, location.href);
+  for (const pair of Object.entries({ ...query, ...(login && { login }) })) {
+    whole.searchParams.set(...pair);
+  }
+  return whole;
+}
+
+const parsed = async (reply) => new DOMParser().parseFromString(await reply.text(), "text/html");
+
+async function get(url) {
+  const options = { headers: { accept: "text/html" }, redirect: "manual" };
+  const reply = await fetch(address(url), options).catch(() => null);
+  if (reply?.ok) return reply;
+  if (reply?.type === "opaqueredirect") throw new Refusal(LOGIN_ENDED);
+  const reason = reply?.status < 500 && (await parsed(reply)).querySelector("main p")?.textContent;
+  throw reason ? new Refusal(reason) : new Error("labrack cannot be reached. Try again.");
+}
 
 function showLocalTimes(root) {
   const format = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "short" });
@@ -10,24 +35,43 @@ function showLocalTimes(root) {
   }
 }
 
-// Replace the part of the page that changes with what the gateway renders now.
+let refreshes = 0;
+
+// Replace the part of the page that changes with what the gateway renders now, and return that.
 async function refresh() {
-  const reply = await fetch(location.href).catch(() => null);
-  if (!reply?.ok) return;
-  const page = new DOMParser().parseFromString(await reply.text(), "text/html");
-  const fresh = page.getElementById("live");
+  const number = ++refreshes;
+  const fresh = (await parsed(await get(location.href))).getElementById("live");
+  if (number === refreshes) show(fresh); // Replies may overtake each other.
+  return fresh;
+}
+
+function show(fresh) {
   const scrolled = document.querySelector(".log")?.scrollTop;
   showLocalTimes(fresh);
   const shown = document.getElementById("live");
   if (fresh.isEqualNode(shown)) return;
   shown.replaceWith(fresh);
   document.querySelector(".log")?.scrollTo(0, scrolled);
+  dispatchEvent(new Event("refreshed"));
+}
+
+// An outage may pass. After a refusal, what the page shows may be untrue, so the reason replaces it.
+async function refreshOrSayWhy() {
+  try {
+    await refresh();
+  } catch (error) {
+    if (!(error instanceof Refusal)) return;
+    const notice = document.createElement("p");
+    Object.assign(notice, { id: "live", className: "notice bad", role: "alert" });
+    notice.textContent = error.message;
+    document.getElementById("live").replaceWith(notice);
+  }
 }
 
 async function followChanges() {
   while (document.querySelector("[data-changing]")) {
     await new Promise((resolve) => setTimeout(resolve, POLL_MILLISECONDS));
-    if (!document.hidden && getSelection().isCollapsed) await refresh();
+    if (!document.hidden && getSelection().isCollapsed) await refreshOrSayWhy();
   }
 }
 
@@ -36,7 +80,7 @@ function inUnits(bytes) {
   return `${+(bytes / 1000 ** power).toFixed(1)} ${["B", "KB", "MB", "GB", "TB"][power]}`;
 }
 
-// Not `fetch`, which cannot tell how much has been sent.
+// Not `fetch`, which cannot tell how much has been sent. Gives the stored file's tag, if it has one.
 function put(url, session, file, onProgress) {
   return new Promise((resolve, reject) => {
     const request = new XMLHttpRequest();
@@ -51,8 +95,8 @@ function put(url, session, file, onProgress) {
     request.upload.onprogress = (event) => onProgress(event.loaded);
     request.onloadend = () => {
       const error = request.response?.error;
-      if (request.status === 200) resolve();
-      else if (request.status === 401) reject(new Error("Your login has ended. Reload the page."));
+      if (request.status === 200) resolve(request.getResponseHeader("ETag")?.match(/"(.*)"/)?.[1]);
+      else if (request.status === 401) reject(new Error(LOGIN_ENDED));
       else if (error) reject(new Error(`${error.message} ${error.next_step}`));
       else if (request.status) reject(new Error(`A proxy refused it with status ${request.status}.`));
       else reject(new Error("The connection broke, or the file cannot be read. Try again."));
@@ -76,7 +120,9 @@ async function filesOf(entry) {
 // With `data-folder` it takes any files into a session; without, one file for this page's link.
 class DropBox {
   #queue = Promise.resolve();
-  #unfinished = 0;
+  #unfinished = [];
+  // By address: the row of the last file that this page stored there, and that file's tag.
+  #stored = new Map();
 
   constructor(box) {
     this.settings = box.dataset;
@@ -106,7 +152,8 @@ class DropBox {
         (error) => this.row("Nothing was uploaded").end("failed", error.message),
       );
     });
-    addEventListener("beforeunload", (event) => this.#unfinished && event.preventDefault());
+    addEventListener("beforeunload", (event) => this.#unfinished.length && event.preventDefault());
+    addEventListener("refreshed", () => this.markIfGone());
   }
 
   async take(files) {
@@ -115,24 +162,25 @@ class DropBox {
     }
     for (const { path, file } of await this.withoutUnwanted(files)) {
       const row = this.row(path);
-      this.#unfinished += 1;
+      this.#unfinished.push(path);
       this.#queue = this.#queue.then(async () => {
         await this.send(path, file, row);
-        this.#unfinished -= 1;
-        if (this.settings.folder && !this.#unfinished) await refresh();
+        this.#unfinished.shift();
+        if (!this.#unfinished.length) await refreshOrSayWhy();
       });
     }
   }
 
   async withoutUnwanted(files) {
     if (!this.settings.names) return files;
-    const reply = await fetch(this.settings.names).catch(() => null);
-    if (!reply?.ok) {
-      this.row("Nothing was uploaded").end("failed", "This folder cannot be read. Reload the page.");
+    const top = ({ path }) => path.split("/")[0];
+    const taken = new Set(this.#unfinished.map((path) => top({ path })));
+    try {
+      for (const name of await (await get(this.settings.names)).json()) taken.add(name);
+    } catch (error) {
+      this.row("Nothing was uploaded").end("failed", error.message);
       return [];
     }
-    const taken = new Set(await reply.json());
-    const top = ({ path }) => path.split("/")[0];
     const again = [...new Set(files.map(top))].filter((name) => taken.has(name));
     const names = again.slice(0, 10).join(", ") + (again.length > 10 ? ", and more" : "");
     if (!again.length || confirm(`Already here: ${names}. Replace files of the same name?`)) {
@@ -148,10 +196,32 @@ class DropBox {
     }
     const url = folder ? folder + path.split("/").map(encodeURIComponent).join("/") : location.href;
     try {
-      await put(url, session, file, (sent) => row.advance(sent, file.size));
+      const query = folder ? {} : await this.consent(path);
+      if (!query) return row.end("absent", "Not uploaded");
+      const earlier = this.#stored.get(url);
+      const onProgress = (sent) => row.advance(sent, file.size);
+      const tag = await put(address(url, query), session, file, onProgress);
+      earlier?.row.end("absent", `Replaced by ${folder ? "a later upload" : path}`);
+      this.#stored.set(url, { row, tag });
       row.end("stored", `Uploaded, ${inUnits(file.size)}`);
     } catch (error) {
       row.end("failed", error.message);
+    }
+  }
+
+  // For a link: the query that lets an upload replace only what its user was asked about.
+  async consent(name) {
+    const { tag, taken } = (await refresh()).dataset;
+    const agreed = !taken || confirm(`Already here: ${taken}. Replace it with ${name}?`);
+    return agreed && { replaces: tag };
+  }
+
+  markIfGone() {
+    const { tag } = document.getElementById("live").dataset;
+    for (const [url, stored] of tag ? this.#stored : []) {
+      if (stored.tag === tag) continue;
+      stored.row.end("absent", "Changed or deleted since");
+      this.#stored.delete(url);
     }
   }
 

@@ -1,7 +1,7 @@
 """What the gateway tells a server about a caller: a short-lived JWT for that server alone."""
 
 import time
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from functools import cached_property, lru_cache
 from pathlib import Path
 
@@ -11,6 +11,7 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey,
 
 from labrack_shared.errors import Unauthenticated
 from labrack_shared.identity import Caller
+from labrack_shared.protocol.token_terms import TokenTerms
 from labrack_shared.storage.records import key_bytes, write_record
 from labrack_shared.workspace.layout import DataFolder
 
@@ -24,6 +25,8 @@ class Assertion:
     caller: Caller
     public_url: str | None = None
     """Where the caller reaches the gateway, for links. None where there is no such address."""
+    token: TokenTerms = field(default_factory=TokenTerms)
+    """Of the token that the caller showed the gateway, which the server never sees."""
 
 
 class AssertionSigner:
@@ -75,7 +78,8 @@ class AssertionVerifier:
                 "This server accepts only calls signed by its gateway.",
                 "Connect to the gateway's URL.",
             ) from None
-        return Assertion(Caller.from_json(claims["caller"]), claims["public_url"]), claims["exp"]
+        caller, terms = Caller.from_json(claims["caller"]), TokenTerms(**claims.get("token", {}))
+        return Assertion(caller, claims["public_url"], terms), claims["exp"]
 
     @cached_property
     def _public_key(self) -> Ed25519PublicKey:

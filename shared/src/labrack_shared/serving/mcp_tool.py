@@ -80,6 +80,7 @@ class McpTool(Tool):
             need: OpenMode = "read" if code_runs.LOOK_ONLY_META in meta else "write"
             workspace = runtime.workspaces.open(caller, need, tool=self.name, arguments=given)
             call = Call(self.name, caller, workspace, runtime.settings, assertion.public_url)
+            call.token = assertion.token
             call.step.called_by = meta.get(code_runs.CALLED_BY_META)
             if run_pass := meta.get(code_runs.PASS_META):
                 call.run_pass = code_runs.RunPass(**run_pass)

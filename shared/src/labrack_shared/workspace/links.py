@@ -6,7 +6,6 @@ already read.
 
 import base64
 import hmac
-import time
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -23,6 +22,7 @@ Action = Literal["upload", "download"]
 
 ROUTE = "/v1/links"
 """A link is `{public_url}/v1/links/{token}`."""
+ASK_AGAIN = "Ask for a new one with file_upload_link or file_download_link."
 
 
 @dataclass(frozen=True)
@@ -32,21 +32,34 @@ class Link:
     issuer: str
     subject: str
     session_id: str
-    issued: int
+    issued: float
+    """When its maker's token was issued."""
     exp: int
     name: str = ""
     groups: Sequence[str] = ()
     """Its maker's, so that the access rules can be applied when the link is used."""
+    token_id: str = ""
+    instance: str = ""
+    """Its session's, so that it opens no later session of the same name."""
 
     @property
     def caller(self) -> Caller:
         return Caller(self.issuer, self.subject, self.name, tuple(self.groups), self.session_id)
 
 
-def new_link(action: Action, path: str, caller: Caller, seconds: int) -> Link:
-    now = int(time.time())
+def new_link(
+    action: Action,
+    path: str,
+    caller: Caller,
+    expires: float,
+    *,
+    instance: str,
+    issued: float,
+    token_id: str,
+) -> Link:
     who = (caller.issuer, caller.subject, caller.session_id)
-    return Link(action, path, *who, now, now + seconds, caller.name, caller.groups)
+    maker = (caller.name, caller.groups, token_id)
+    return Link(action, path, *who, issued, int(expires), *maker, instance)
 
 
 def sign_link(data_dir: Path, link: Link) -> str:
@@ -58,13 +71,13 @@ def sign_link(data_dir: Path, link: Link) -> str:
 
 def verify_link(data_dir: Path, token: str, known_groups: Iterable[str] = ()) -> Link:
     """The link, with those of `known_groups` that it names; with all, if it does not say."""
-    key, again = _key(data_dir), "Ask for a new one with file_upload_link or file_download_link."
+    key = _key(data_dir)
     try:
         claims = jwt.decode(token, key, ["HS256"])
     except jwt.ExpiredSignatureError:
-        raise Forbidden("This link has expired.", again) from None
+        raise Forbidden("This link has expired.", ASK_AGAIN) from None
     except jwt.InvalidTokenError:
-        raise Forbidden("This link is not valid; it may have been cut short.", again) from None
+        raise Forbidden("This link is not valid; it may have been cut short.", ASK_AGAIN) from None
     named = claims.pop("groups", None)
     groups = [group for group in known_groups if named is None or _digest(key, group) in named]
     return Link(**claims, groups=groups)

@@ -1,9 +1,11 @@
 """The tools that make links."""
 
+import math
+import time
 from typing import Any
 
 from labrack_shared.call import Call
-from labrack_shared.errors import InvalidInput, Unavailable
+from labrack_shared.errors import Conflict, Forbidden, InvalidInput, Unavailable
 from labrack_shared.formatting import timestamp
 from labrack_shared.paths import normal_path
 from labrack_shared.tools import Toolset
@@ -33,7 +35,26 @@ def _link(call: Call, action: links.Action, path: str) -> dict[str, Any]:
             "Links need the gateway, and this server runs alone.",
             f"The session's files are in {call.files.root}.",
         )
-    link = links.new_link(action, normal_path(path), call.caller, call.settings.files.link_seconds)
+    if (instance := call.session.instance) is None:
+        raise Conflict("The session was deleted while the link was being made.")
+    terms, path = call.token, normal_path(path)
+    expires = min(time.time() + call.settings.files.link_seconds, terms.ends or math.inf)
+    link = links.new_link(
+        action,
+        path,
+        call.caller,
+        expires,
+        instance=instance,
+        issued=terms.issued,
+        token_id=terms.id,
+    )
+    if (
+        terms.ends and terms.ends <= time.time()
+    ):  # Code may run for longer than the token that started it.
+        raise Forbidden(
+            "A link ends with the token that asks for it, and this one has expired.",
+            "Ask for the link with a current token.",
+        )
     token = links.sign_link(call.settings.data_dir, link)
     url = f"{call.public_url}{links.ROUTE}/{token}"
     return {"path": link.path, "url": url, "expires_at": timestamp(link.exp)}

@@ -1,0 +1,12 @@
+"""What a server is told of a caller's token, so that a link can end with that token."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class TokenTerms:
+    id: str = ""
+    issued: float = 0
+    """A revocation names one token by its id, or all that a user had at some time."""
+    ends: float | None = None
+    """None if no expiry ends what it was used for."""
