@@ -3,13 +3,11 @@
 import base64
 import io
 import json
-import os
 
 import pytest
 from PIL import Image
 from sandbox_backends import python
 
-from labrack_sandbox.cells.files import MAX_COMPARED_FILES
 from labrack_shared.workspace.workspaces import Workspaces
 
 
@@ -200,21 +198,3 @@ def test_bad_arguments(alice):
     assert "21600" in alice.fails("run_python", code="1", timeout_seconds=10**6).message
     assert alice.fails("run_python", code="#" * 1_000_001).code == "limit_exceeded"
     assert python(alice, f"len('{'x' * 900_000}')")["value"] == "900000"
-
-
-def test_among_many_files_only_those_written_are_listed(newcomer):
-    root = newcomer.files.root
-
-    def add_old_files(numbers):
-        for number in numbers:
-            os.mknod(path := root / str(number))
-            os.utime(path, (0, 0))
-
-    add_old_files(range(70))
-    assert python(newcomer, "import os; os.mknod('new'); os.utime('new', (0, 0))")["files"] == [
-        "new"
-    ]
-    add_old_files(range(70, MAX_COMPARED_FILES + 20))
-    reply = python(newcomer, "for name in os.listdir()[:15]: os.remove(name)")
-    assert reply["files"] == []
-    assert "may be incomplete" in reply["notes"][0]

@@ -60,5 +60,6 @@ from .worker import Worker as Worker
 from .workspace.jobs import Job as Job
 from .workspace.jobs import JobRequest as JobRequest
 from .workspace.layout import DataFolder as DataFolder
+from .workspace.recorder import Recorder as Recorder
 from .workspace.sessions import Session as Session
 from .workspace.tool_calls import ToolCallLog as ToolCallLog

@@ -9,12 +9,19 @@ import shutil
 import stat
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO, Literal, Protocol, TextIO
 
-from labrack_shared.errors import Conflict, Forbidden, InvalidInput, NotFound, OutsideSession
+from labrack_shared.errors import (
+    Conflict,
+    Forbidden,
+    InvalidInput,
+    LabrackError,
+    NotFound,
+    OutsideSession,
+)
 from labrack_shared.paths import normal_path, split_path
 from labrack_shared.storage import confine
 from labrack_shared.storage.quota import Quota
@@ -47,12 +54,16 @@ class Entry:
 
 
 class Watcher(Protocol):
-    """Is told what one call does with the files, for the session's history."""
+    """Is told what one call does with the files, for the session's versions and history."""
 
     def read(self, entry: Entry) -> None: ...
     def examined(self, entry: Entry) -> None: ...
     def wrote(self, entry: Entry, sha256: str | None) -> None: ...
     def deleted(self, path: str) -> None: ...
+    def changing(
+        self, path: str, how: Literal["create", "replace", "delete"]
+    ) -> AbstractContextManager[None]:
+        """Keeps what is at the path, and lets no other change of it begin within the block."""
 
 
 @dataclass(frozen=True)
@@ -168,21 +179,37 @@ class SessionFiles:
             file.write(content.encode() if isinstance(content, str) else content)
         return normal_path(path)
 
-    def copy_in(self, source: Path, path: str) -> str:
-        """Copy a file that labrack made elsewhere into the session."""
-        with source.open("rb") as original, self.write(path) as file:
-            shutil.copyfileobj(original, file, CHUNK_BYTES)
-        return normal_path(path)
+    def copy_in(self, source: Path, path: str, *, replace: bool = True) -> str:
+        """Copy a file that labrack made elsewhere into the session.
 
-    def move_in(self, source: Path, path: str, sha256: str | None = None) -> str:
+        With `replace=False` it raises `Conflict` if the name is taken, even just now.
+        """
+        with source.open("rb") as original, self.draft(path) as draft:
+            shutil.copyfileobj(original, draft, CHUNK_BYTES)
+            return draft.commit(replace=replace)
+
+    def move_in(
+        self,
+        source: Path,
+        path: str,
+        sha256: str | None = None,
+        *,
+        replace: bool = True,
+        executable: bool = False,
+    ) -> str:
         """Move a file here from the session's own state, where the quota has counted it."""
         watcher = self._before_change(path)
-        source.chmod(0o644)
+        source.chmod(0o755 if executable else 0o644)
         if self.owner is not None:
             os.chown(source, self.owner, self.owner)
         status = source.lstat()
         with self._parent_of(path, create=True) as (parent, name, path):
-            os.replace(source, name, dst_dir_fd=parent)
+            with watcher.changing(path, "replace" if replace else "create"):
+                try:
+                    (os.replace if replace else os.link)(source, name, dst_dir_fd=parent)
+                except FileExistsError:
+                    raise name_taken(path) from None
+                source.unlink(missing_ok=True)
             os.fsync(parent)
         watcher.wrote(Entry.of(path, status), sha256)
         return path
@@ -190,8 +217,25 @@ class SessionFiles:
     def delete(self, path: str) -> None:
         """Remove a file, a link or a whole folder."""
         watcher = self._before_change(path)
-        self._remove(path)
-        watcher.deleted(normal_path(path))
+        trash = self.staging / f"deleted-{secrets.token_hex(8)}"
+        with self._parent_of(path) as (parent, name, path):
+            is_folder = stat.S_ISDIR(os.lstat(name, dir_fd=parent).st_mode)
+            if is_folder:
+                confine.unlock_tree(self.root)
+            with watcher.changing(path, "delete"):
+                if is_folder:  # No folder is made for it: on a full disk that would fail.
+                    os.rename(name, trash, src_dir_fd=parent)
+                else:
+                    os.unlink(name, dir_fd=parent)
+        watcher.deleted(path)
+        if is_folder:
+            confine.remove_tree(trash)
+
+    def remove_if_empty(self, path: str) -> None:
+        """Remove a folder that holds nothing. Anything else stays."""
+        self._before_change(path)
+        with suppress(LabrackError, OSError), self._parent_of(path) as (parent, name, _):
+            os.rmdir(name, dir_fd=parent)
 
     def _before_change(self, path: str) -> Watcher:
         """Every write and deletion passes here first."""
@@ -199,17 +243,6 @@ class SessionFiles:
         if self.watcher is None:
             raise Forbidden("The session is open for reading only.")
         return self.watcher
-
-    def _remove(self, path: str) -> None:
-        with self._parent_of(path) as (parent, name, _):
-            if not stat.S_ISDIR(os.lstat(name, dir_fd=parent).st_mode):
-                os.unlink(name, dir_fd=parent)
-                return
-            confine.unlock_tree(self.root)
-            # No folder is made for it: on a full disk that would fail.
-            trash = self.staging / f"deleted-{secrets.token_hex(8)}"
-            os.rename(name, trash, src_dir_fd=parent)
-        confine.remove_tree(trash)
 
     @contextmanager
     def _parent_of(self, path: str, create: bool = False) -> Iterator[tuple[int, str, str]]:
@@ -246,17 +279,30 @@ class Draft(io.RawIOBase):
         self.size += size
         return size
 
-    def commit(self) -> str:
+    @property
+    def sha256(self) -> str:
+        return self._digest.hexdigest()
+
+    def commit(
+        self, path: str | None = None, *, replace: bool = True, executable: bool = False
+    ) -> str:
+        """Put the file in the session. After a `Conflict`, another `path` can be tried."""
         os.fsync(self._descriptor)
         if not self._temporary.exists():
             raise Conflict(f"The session was deleted while {self._path!r} was being written.")
-        return self._files.move_in(self._temporary, self._path, self._digest.hexdigest())
+        return self._files.move_in(
+            self._temporary, path or self._path, self.sha256, replace=replace, executable=executable
+        )
 
     def __exit__(self, *_: object) -> None:
         # Not in `close`: a text wrapper closes what it wraps, before the commit.
         self.close()
         os.close(self._descriptor)
         self._temporary.unlink(missing_ok=True)
+
+
+def name_taken(path: str) -> Conflict:
+    return Conflict(f"{path!r} exists already.", "Choose another name.")
 
 
 def _file_parts(path: str) -> list[str]:

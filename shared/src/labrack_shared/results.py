@@ -139,8 +139,8 @@ def has_markers(result: object) -> bool:
 def make_reply(call: Call, result: Any) -> dict[str, Any]:
     """A tool's result as JSON values, with what its markers ask for saved and cut."""
     if not has_markers(result):
-        return dict(to_json_value(result))
-    reply: dict[str, Any] = {}
+        return dict(to_json_value(result)) | call.step.undo_note()
+    reply: dict[str, Any] = dict(call.step.undo_note())
     long = {}
     for key, given in _chosen(result).items():
         value = _chosen(given)

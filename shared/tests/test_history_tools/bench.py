@@ -1,6 +1,7 @@
 import os
 import subprocess
 import sys
+import threading
 import time
 from typing import Any
 
@@ -76,18 +77,46 @@ def _finish(call: Call, to: str, rows: int) -> dict[str, Any]:
 
 
 NAMESPACES: dict[tuple[str, str], dict[str, Any]] = {}
+running = threading.local()
+
+
+def announce(event, arguments):
+    """Tells the step what the test's code is about to do, as the sandbox's supervisor does."""
+    call = getattr(running, "call", None)
+    if call is None or event not in ("open", "os.rename", "os.remove"):
+        return
+    running.call = None
+    try:
+        path, changer = os.path.normpath(str(arguments[0])), call.step.changer
+        if os.path.isabs(path):
+            pass
+        elif event == "os.rename":
+            changer.before_move((path, os.path.normpath(arguments[1])))
+        elif event == "os.remove":
+            changer.before_write(path, "delete")
+        elif not arguments[2] & (os.O_WRONLY | os.O_RDWR):
+            changer.read([(time.time(), path)])
+        else:
+            changer.before_write(path, "truncate" if arguments[2] & os.O_TRUNC else "edit")
+    finally:
+        running.call = call
+
+
+sys.addaudithook(announce)
 
 
 @mcp.tool()
 def run_python(
     call: Call, code: str, opens: list[str] | None = None, interpreter: str = "one"
 ) -> dict[str, Any]:
-    """Stands in for the sandbox: it runs the test's code here, and is told what that opens."""
+    """Stands in for the sandbox: it runs the test's code here. `opens` are further inputs."""
     root = call.files.root
     namespace = NAMESPACES.setdefault((str(root), interpreter), {})
-    before = {entry.path: entry for entry in call.files.walk()}
+    call.step.code_began("python", interpreter)
+    call.step.changer.read([(time.time(), path) for path in opens or []])
     home = os.getcwd()
     os.chdir(root)
+    running.call = call
     try:
         exec(code.replace("/session/", "./"), namespace)
     except TimeoutError:
@@ -95,10 +124,7 @@ def run_python(
     except ArithmeticError as error:
         raise ExecutionFailed(repr(error)) from None
     finally:
+        running.call = None
         os.chdir(home)
-        after = {entry.path: entry for entry in call.files.walk()}
-        versions = {"python": sys.version.split()[0]}
-        call.step.code_ran(
-            "python", interpreter, before=before, after=after, opened=opens or [], versions=versions
-        )
+        call.step.code_ended(versions={"python": sys.version.split()[0]})
     return {}

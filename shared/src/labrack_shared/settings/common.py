@@ -1,5 +1,6 @@
 """Settings that every process reads."""
 
+import time
 from pathlib import Path
 from typing import Annotated, TypeVar
 
@@ -35,6 +36,17 @@ class Files(Section):
     """How long an upload or download link is valid."""
     uid: int = Field(default=61234, gt=0)
     """When labrack runs as root: the uid and gid that own users' files and run their code."""
+
+
+class Versions(Section):
+    allowance: ByteSize = Field(default=ByteSize(50 * 10**9), ge=0)
+    """What one user's earlier versions and deleted sessions may take, beside the quota. 0: none."""
+    days: float = Field(default=30, gt=0, allow_inf_nan=False)
+    """How long a version or a deleted session is kept."""
+
+    def cutoff(self) -> float:
+        """What was replaced or deleted before this time is kept no longer."""
+        return time.time() - self.days * 24 * 3600
 
 
 class Sessions(Section):
@@ -98,6 +110,7 @@ class Settings(Section):
     port: int = Field(default=8000, ge=0, le=65535)
     """The port to listen on; 0 picks a free one."""
     files: Files = Files()
+    versions: Versions = Versions()
     sessions: Sessions = Sessions()
     jobs: Jobs = Jobs()
     outbound: Outbound = Outbound()

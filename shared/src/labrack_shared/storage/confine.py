@@ -40,6 +40,11 @@ def open_folder(
         os.close(folder)
 
 
+def unlink_file(root: Path, parts: Sequence[str]) -> None:
+    with open_folder(root, parts[:-1]) as folder, translating_errors("/".join(parts)):
+        os.unlink(parts[-1], dir_fd=folder)
+
+
 @contextmanager
 def translating_errors(path: str, parent: int | None = None) -> Iterator[None]:
     """Say what the system refused about `path` in the user's terms, without the host's paths."""

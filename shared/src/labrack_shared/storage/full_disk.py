@@ -28,7 +28,7 @@ def unless_full() -> Iterator[None]:
 def blame_disk(error: LabrackError, data_dir: Path) -> LabrackError:
     """Say that the disk is full, where a library or a user's code reported that in its own way."""
     is_likely = error.code == LabrackError.code or NO_ROOM.search(error.message)
-    if not (is_likely or isinstance(error, ExecutionFailed)) or not _is_full(data_dir):
+    if not (is_likely or isinstance(error, ExecutionFailed)) or not is_full(data_dir):
         return error
     full = disk_is_full(error.details)
     if is_likely:
@@ -38,7 +38,7 @@ def blame_disk(error: LabrackError, data_dir: Path) -> LabrackError:
     return ExecutionFailed(message, full.next_step, details=error.details)
 
 
-def _is_full(data_dir: Path) -> bool:
+def is_full(data_dir: Path) -> bool:
     with suppress(OSError):
         return shutil.disk_usage(data_dir).free < FULL_BELOW_BYTES
     return False

@@ -3,6 +3,9 @@
 import fcntl
 import signal
 import sys
+import tempfile
+from functools import cache
+from pathlib import Path
 
 
 def is_being_written(descriptor: int) -> bool:
@@ -17,3 +20,12 @@ def is_being_written(descriptor: int) -> bool:
         return True
     fcntl.fcntl(descriptor, fcntl.F_SETLEASE, fcntl.F_UNLCK)
     return False
+
+
+@cache
+def shows_writers(folder: Path) -> bool:
+    """Whether `is_being_written` can tell, on the file system of this folder."""
+    with tempfile.TemporaryDirectory(dir=folder) as private:
+        (unused := Path(private, "unused")).touch(0o600)
+        with unused.open("rb") as file:
+            return not is_being_written(file.fileno())

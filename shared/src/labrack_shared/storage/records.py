@@ -1,16 +1,20 @@
 """labrack's own small files, which several processes read and write."""
 
 import fcntl
+import itertools
 import json
+import logging
 import os
 import secrets
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 from labrack_shared.errors import Unavailable
+
+log = logging.getLogger(__name__)
 
 FORMAT = 1
 
@@ -48,6 +52,31 @@ def read_record(path: Path) -> dict[str, Any] | None:
     if record.pop("format") > FORMAT:
         raise Unavailable(f"{path.name} was written by a newer labrack.", "Upgrade labrack.")
     return record
+
+
+def append_lines(path: str, lines: bytes) -> None:
+    """Add to a file of JSON lines. Unlike SQLite, that is safe from several hosts."""
+    with open(path, "a+b") as file:
+        fcntl.flock(file, fcntl.LOCK_EX)
+        size = os.fstat(file.fileno()).st_size
+        is_torn = size and os.pread(file.fileno(), 1, size - 1) != b"\n"
+        file.write(b"\n" + lines if is_torn else lines)
+
+
+def read_lines(path: str, offset: int = 0) -> tuple[list[dict[str, Any]], int]:
+    """The records that `append_lines` has finished from an offset on, and where they end."""
+    records = []
+    with suppress(FileNotFoundError), open(path, "rb") as file:
+        file.seek(offset)
+        for line in itertools.takewhile(lambda line: line.endswith(b"\n"), file):
+            offset += len(line)
+            try:
+                records.append(json.loads(line))
+            except ValueError:
+                log.warning("A line of %s is cut short", path)
+    if any(record["format"] > FORMAT for record in records):
+        raise Unavailable("A newer labrack wrote this history.", "Upgrade labrack.")
+    return records, offset
 
 
 @contextmanager

@@ -3,14 +3,16 @@
 import hashlib
 import os
 import threading
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
 from labrack_shared.errors import LabrackError
-from labrack_shared.files import CHUNK_BYTES, Entry
+from labrack_shared.files import CHUNK_BYTES
+from labrack_shared.storage.full_disk import unless_full
 from labrack_shared.storage.records import locked
 from labrack_shared.workspace.sessions import Session
-from labrack_shared.workspace.steps import FileState, version_text
+from labrack_shared.workspace.steps import FileState, version_of_status
 
 LARGE_BYTES = 1 << 20
 DIGEST_LENGTH = 64
@@ -23,47 +25,61 @@ class Hashes:
         self._files, self._history = session.files, session.history
         self._cancelled = cancelled or threading.Event()
         # Sparse files can claim any size while they take none of the quota.
-        self._bytes_left = session.files.quota.limit
+        self._sparse_bytes_left = session.files.quota.limit
 
     def fill(self, file: FileState) -> FileState:
         """`file` with its hash, if that is known or the file is still as it was."""
-        if file.size < LARGE_BYTES:
-            file.sha256 = file.sha256 or self._compute(file)
-        elif not self.recall(file):
-            self._history.make_folders()
-            with locked(kept := Path(self._history.hashes, file.version)):
-                if not self.recall(file):  # Unless another call has just hashed it.
-                    file.sha256 = file.sha256 or self._compute(file)
-                    kept.write_text(file.sha256 or "")
+
+        def compute() -> str | None:
+            with suppress(LabrackError), self._files.open(file.path) as content:
+                return self._compute(content.fileno(), file.version)
+            return None
+
+        file.sha256 = self._once(file.size, file.version, lambda: file.sha256 or compute())
         return file
 
-    def recall(self, file: FileState) -> bool:
-        """Fill in a large file's hash if it is kept, which takes no reading of the file."""
-        with suppress(OSError), open(f"{self._history.hashes}/{file.version}", "rb") as kept:
+    def of(self, descriptor: int, size: int, version: str) -> str | None:
+        """The hash of an open file, unless it is no longer that version."""
+        return self._once(size, version, lambda: self._compute(descriptor, version))
+
+    def recall(self, version: str) -> str | None:
+        """A large file's hash if it is kept, which takes no reading of the file."""
+        with suppress(OSError), open(f"{self._history.hashes}/{version}", "rb") as kept:
             if len(known := kept.read().decode()) == DIGEST_LENGTH:
-                file.sha256 = file.sha256 or known
-                return True
-        return False
+                return known
+        return None
 
-    def _compute(self, file: FileState) -> str | None:
-        if file.size > self._bytes_left:
+    def forget(self, version: str) -> None:
+        Path(self._history.hashes, version).unlink(missing_ok=True)
+
+    def _once(self, size: int, version: str, compute: Callable[[], str | None]) -> str | None:
+        if size < LARGE_BYTES:
+            return compute()
+        if sha256 := self.recall(version):
+            return sha256
+        with unless_full():
+            self._history.make_folders()
+            with locked(kept := Path(self._history.hashes, version)):
+                if not (sha256 := self.recall(version)):  # Unless another call has just hashed it.
+                    kept.write_text((sha256 := compute()) or "")
+            return sha256
+        return sha256 or compute()
+
+    def _compute(self, descriptor: int, version: str) -> str | None:
+        digest, done = hashlib.sha256(), 0
+        status = os.fstat(descriptor)
+        holes = max(status.st_size - 512 * status.st_blocks, 0)
+        if holes > self._sparse_bytes_left:
             return None
-        try:
-            content = self._files.open(file.path)
-        except LabrackError:
-            return None
-
-        def is_unchanged() -> bool:
-            now = os.fstat(content.fileno())
-            return version_text(Entry.of(file.path, now)) == file.version
-
-        digest = hashlib.sha256()
-        with content:
-            while is_unchanged():
-                if not (chunk := content.read(min(file.size, CHUNK_BYTES))):
-                    return digest.hexdigest()
-                if file.size >= LARGE_BYTES and self._cancelled.is_set():
-                    break
-                self._bytes_left -= len(chunk)
-                digest.update(chunk)
+        self._sparse_bytes_left -= holes
+        while version_of_status(status) == version:
+            if done == status.st_size:
+                return digest.hexdigest()
+            if status.st_size >= LARGE_BYTES and self._cancelled.is_set():
+                break
+            if not (chunk := os.pread(descriptor, min(status.st_size, CHUNK_BYTES), done)):
+                break
+            digest.update(chunk)
+            done += len(chunk)
+            status = os.fstat(descriptor)
         return None

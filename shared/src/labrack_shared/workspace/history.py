@@ -1,5 +1,8 @@
 """A session's steps, linked by the files that they share."""
 
+from collections.abc import Iterable
+
+from labrack_shared.workspace.running_steps import record_lost_steps
 from labrack_shared.workspace.sessions import Session
 from labrack_shared.workspace.steps import FileState, Step
 
@@ -8,24 +11,25 @@ class History:
     """A session's steps, numbered, with each file linked to the step that wrote it."""
 
     def __init__(self, session: Session) -> None:
+        record_lost_steps(session)
         self.steps = session.history.steps()
-        files = [file for step in self.steps for file in (*step.inputs, *step.outputs)]
+        files = [file for step in self.steps for file in (*step.inputs, *step.written)]
         # A file that a step read and then overwrote was hashed only when it was written.
         hashes = {file.version: file.sha256 for file in files if file.sha256}
         for file in files:
             file.sha256 = file.sha256 or hashes.get(file.version)
         for number, step in enumerate(self.steps, 1):
             step.number = number
-        # What code wrote is told by comparing the folder, which also shows what other calls wrote
-        # meanwhile. Their own records are exact, so they come first.
+        # A step of code from labrack 0.1 also names what other calls wrote meanwhile. Their own
+        # records are exact, so they come first.
         self._by_version: dict[tuple[str, str, str | None], int] = {}
         self._by_content: dict[tuple[str, str], list[int]] = {}
         for step in sorted(self.steps, key=lambda step: step.code is not None):
-            for file in step.outputs:
+            for file in step.written:
                 key = (file.path, file.version, file.sha256)
                 file.made_by = self._by_version.setdefault(key, step.number)
             step.outputs = [file for file in step.outputs if file.made_by == step.number]
-            for file in step.outputs:
+            for file in step.written:
                 self._by_content.setdefault((file.path, file.content), []).append(step.number)
         self._calls: dict[str | None, list[Step]] = {}
         for step in self.steps:
@@ -51,7 +55,11 @@ class History:
         return self.steps[file.made_by - 1] if file.made_by else None
 
     def ancestry(self, file: FileState) -> list[Step]:
-        """Every step that a file may depend on: its maker, then the others from the latest.
+        """Every step that a file may depend on: its maker, then the others from the latest."""
+        return sorted(self.behind([file]), key=lambda s: (s.number != file.made_by, -s.number))
+
+    def behind(self, files: Iterable[FileState]) -> list[Step]:
+        """Every step that any of the files may depend on.
 
         Code can use any variable of its interpreter, so it depends on all that ran there before.
         """
@@ -62,13 +70,13 @@ class History:
                 previous[step.number] = latest.get(step.code.interpreter)
                 latest[step.code.interpreter] = step
         found: dict[int, Step] = {}
-        waiting = [self.maker_of(file)]
+        waiting = list(map(self.maker_of, files))
         while waiting:
             if (met := waiting.pop()) and met.number not in found:
                 found[met.number] = met
                 waiting += [previous.get(met.number), *map(self.maker_of, met.inputs)]
                 waiting += self._calls.get(met.id, [])
-        return sorted(found.values(), key=lambda s: (s.number != file.made_by, -s.number))
+        return list(found.values())
 
     def is_origin(self, file: FileState) -> bool:
         """Whether a file came from outside: uploaded, typed, fetched, or of unknown origin."""

@@ -1,13 +1,13 @@
 """Recording one call as a step. It watches the call's `SessionFiles`, so tools do nothing."""
 
 import asyncio
-import hashlib
 import logging
 import re
 import secrets
 import threading
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
+from contextlib import AbstractContextManager
 from typing import Any
 
 from labrack_shared.errors import Cancelled, ExecutionFailed
@@ -16,9 +16,14 @@ from labrack_shared.formatting import to_json_value
 from labrack_shared.identity import Caller
 from labrack_shared.programs import version_of
 from labrack_shared.version import VERSION
+from labrack_shared.workspace.changer import Changer
+from labrack_shared.workspace.changes import How
 from labrack_shared.workspace.hashes import LARGE_BYTES, Hashes
+from labrack_shared.workspace.retention import Retention
 from labrack_shared.workspace.sessions import Session
+from labrack_shared.workspace.step_changes import Effects
 from labrack_shared.workspace.steps import Code, FileState, Step
+from labrack_shared.workspace.undo_note import undo_note
 
 log = logging.getLogger(__name__)
 
@@ -31,14 +36,19 @@ class Recorder:
     """Notes what is done to a workspace's files, until `finish` stores the step."""
 
     def __init__(
-        self, session: Session, caller: Caller, tool: str, arguments: Mapping[str, Any]
+        self,
+        session: Session,
+        retention: Retention,
+        caller: Caller,
+        tool: str,
+        arguments: Mapping[str, Any],
     ) -> None:
         self.arguments = dict(arguments)
         self.called_by: str | None = None
         """The id of the step whose code makes this call."""
         self.programs_run: dict[str, str] = {}
         """The path of each `Program` that the call has asked for, by name."""
-        self._session = session
+        self._session, self._retention, self._caller = session, retention, caller
         self.cancelled = threading.Event()
         """Stops the work, and the hashing of its large files."""
         self._hashes = Hashes(session, self.cancelled)
@@ -49,6 +59,7 @@ class Recorder:
         self._outputs: dict[str, FileState] = {}
         self.pending = False
         """Whether there is anything for `finish` to store."""
+        self.changer = Changer(session, retention, self._hashes, self.id, self._so_far)
 
     @property
     def id(self) -> str:
@@ -57,13 +68,22 @@ class Recorder:
     def read(self, entry: Entry) -> None:
         file = FileState.of(entry)
         if file.path not in self._outputs:
-            self._inputs.setdefault((file.path, file.version), file)
-            self.pending = True
+            self.read_version(file)
+
+    def read_version(self, file: FileState) -> None:
+        """Name as an input what a file once held."""
+        self._inputs.setdefault((file.path, file.version), file)
+        self.changer.follow()
+        self.pending = True
 
     def examined(self, entry: Entry) -> None:
         """A tool that keeps an index of a file only checks its version, yet depends on it."""
         self._examined[entry.path] = FileState.of(entry)
+        self.changer.follow()
         self.pending = True
+
+    def changing(self, path: str, how: How) -> AbstractContextManager[None]:
+        return self.changer.changing(path, how)
 
     def wrote(self, entry: Entry, sha256: str | None = None) -> None:
         file = FileState.of(entry, sha256)
@@ -78,50 +98,53 @@ class Recorder:
         """Name a library, a model or a program whose version labrack cannot find by itself."""
         self._step.programs[to_json_value(program)] = to_json_value(version)
 
-    def code_ran(
-        self,
-        language: str,
-        interpreter: str,
-        *,
-        before: Mapping[str, Entry],
-        after: Mapping[str, Entry],
-        opened: Iterable[str],
-        complete: bool = True,
-        versions: Mapping[str, str] | None = None,
-    ) -> list[Entry]:
-        """Note code that ran in a sandbox, unseen by `SessionFiles`. Gives the files it wrote.
+    def code_began(self, language: str, interpreter: str) -> None:
+        """Code is about to run in a sandbox, which tells `changer` what it does to the files.
 
         Args:
             interpreter: An id that differs for each start of an interpreter.
-            before: The session's entries by path, before the code ran.
-            after: And afterwards.
-            opened: The paths that the code opened, other than to overwrite them.
-            complete: False if `opened` or the entries may lack something.
+        """
+        self._step.code = Code(language=language, interpreter=interpreter)
+        self.programs_run.clear()  # They made the sandbox, not the result.
+        self.changer.follow()
+        self.pending = True
+
+    def code_ended(
+        self, *, complete: bool = True, versions: Mapping[str, str] | None = None
+    ) -> list[str]:
+        """Find what the code read, wrote and deleted. Gives the paths that it wrote. It blocks.
+
+        Args:
+            complete: False if the sandbox may have missed something.
             versions: Of the language, and of the packages that are loaded.
         """
-        self._step.code = Code(language=language, interpreter=interpreter, complete=complete)
-        self.programs_run.clear()  # They made the sandbox, not the result.
-        self.pending = True
+        if self._step.code:
+            self._step.code.complete = complete
         self._step.programs |= to_json_value(versions or {})
-        by_version = {old.version: old for old in before.values()}
-        for old in (before[path] for path in opened if path in before):
-            if old.kind == "file":
-                self.read(old)
-        written = [
-            new
-            for path, new in after.items()
-            if new.kind == "file" and (path not in before or before[path].version != new.version)
-        ]
-        # A renamed file is an input, also where another has since been written in its place.
-        for new in written:
-            if renamed := by_version.get(new.version):
-                self.read(renamed)
-        for new in written:
-            self.wrote(new)
-        for path, old in before.items():
-            if old.kind == "file" and path not in after:
-                self.deleted(old.path)
-        return written
+        effects = self.changer.effects()
+        self._add(effects)
+        return [file.path for file in effects.outputs]
+
+    def in_background(self) -> "Recorder":
+        """For what the step's processes and threads do from now on. It adds to this step."""
+        later = Recorder(self._session, self._retention, self._caller, self._step.tool, {})
+        same = {"id": self.id, "partial": True, "code": self._step.code}
+        later._step = later._step.model_copy(update=same, deep=True)
+        later.changer.step_id = self.id
+        later.changer.follow()
+        return later
+
+    def _add(self, effects: Effects) -> None:
+        self._inputs |= {(file.path, file.version): file for file in effects.inputs}
+        self._outputs |= {file.path: file for file in effects.outputs}
+        self._step.earlier_outputs += effects.earlier_outputs
+        self._step.deleted += effects.deleted
+        self.pending = self.pending or effects != Effects()
+
+    def undo_note(self) -> dict[str, str]:
+        """For the reply: what the step has replaced or deleted, and how to get it back."""
+        note = undo_note(self.changer, self._outputs, self._step.deleted, self._session.store)
+        return {"undo": note} if note else {}
 
     def hand_over(self, job_id: str) -> dict[str, Any]:
         """The step so far, for the job that goes on with it."""
@@ -133,7 +156,7 @@ class Recorder:
         if record:
             self._step = step = Step.model_validate(record)
             self.arguments, self.programs_run = step.arguments, record["programs_run"]
-            self.called_by = step.called_by
+            self.called_by, self.changer.step_id = step.called_by, step.id
             self._inputs = {(file.path, file.version): file for file in step.inputs}
             self._outputs = {file.path: file for file in step.outputs}
             self.pending = bool(step.inputs or step.outputs or step.deleted)
@@ -150,16 +173,17 @@ class Recorder:
         files = [*self._inputs.values(), *self._examined.values(), *self._outputs.values()]
         if self.programs_run or len(files) > QUICK_FILES:
             return False
-        unknown = (f for f in files if f.size < LARGE_BYTES or not self._hashes.recall(f))
+        is_known = self._hashes.recall
+        unknown = (f for f in files if f.size < LARGE_BYTES or not is_known(f.version))
         return sum(file.size for file in unknown) <= QUICK_BYTES
 
     def finish(self, reply: Mapping[str, Any] | None = None) -> None:
         """Store the step, with what its result or error says. It blocks, and it never raises."""
-        if not self.pending:
-            return
-        self.pending = False
+        was_pending, self.pending = self.pending, False
         try:
-            self._session.history.append(self._whole(reply or {}))
+            if was_pending:
+                self._session.history.append(self._whole(reply or {}))
+            self.changer.end()
         except Exception:
             # The work is done, and its result matters more than its record.
             log.exception("A step of %s could not be recorded", self._step.tool)
@@ -183,8 +207,9 @@ class Recorder:
         step = self._so_far()
         step.ended = time.time()
         for file in (*step.outputs, *step.inputs):
-            self._hashes.fill(file)
-        _drop_contents(step)
+            if file.size >= LARGE_BYTES or not file.sha256:
+                file.sha256 = self._hashes.fill(file).sha256 or self.changer.hash_of(file)
+        step.drop_contents()
         run = {n: version_of(p) for n, p in self.programs_run.items() if n not in step.programs}
         step.programs = {"labrack": VERSION, **run, **step.programs}
         result = reply["result"] if isinstance(reply.get("result"), dict) else reply
@@ -198,15 +223,6 @@ class Recorder:
                 raised = error.get("code") == ExecutionFailed.code
                 step.code.interrupted = not (raised and reply.get("variables_kept", True))
         return step
-
-
-def _drop_contents(step: Step) -> None:
-    """An argument that is a file's content is not kept twice, nor after the file is deleted."""
-    paths = {file.sha256: file.path for file in step.outputs if file.size and not step.code}
-    for name, value in step.arguments.items():
-        digest = paths and isinstance(value, str) and hashlib.sha256(value.encode()).hexdigest()
-        if digest and digest in paths:
-            step.arguments[name] = f"(the content of {paths[digest]})"
 
 
 def _without_logins(value: Any) -> Any:

@@ -13,9 +13,11 @@ from labrack_shared.storage.confine import remove_tree
 from labrack_shared.storage.full_disk import unless_full
 from labrack_shared.storage.quota import Quota
 from labrack_shared.storage.records import read_record, write_record
+from labrack_shared.workspace.changes import ChangeLog
 from labrack_shared.workspace.jobs import SessionJobs
 from labrack_shared.workspace.layout import DataFolder
 from labrack_shared.workspace.steps import StepLog
+from labrack_shared.workspace.version_store import VersionStore
 
 ABANDONED_DRAFT_SECONDS = 3600
 
@@ -23,8 +25,17 @@ ABANDONED_DRAFT_SECONDS = 3600
 class Session:
     """A session's storage. One that does not exist yet has no files, jobs or history."""
 
-    def __init__(self, data: DataFolder, mcp_session_id: str, quota: Quota, uid: int | None):
+    def __init__(
+        self,
+        data: DataFolder,
+        mcp_session_id: str,
+        quota: Quota,
+        store: VersionStore,
+        uid: int | None,
+    ) -> None:
         self.id = mcp_session_id
+        self.store = store
+        """The content of its user's earlier versions."""
         self._state = data.sessions / mcp_session_id
         self._record = self._state / "session.json"
         self._marker = data.open_sessions / mcp_session_id
@@ -40,6 +51,10 @@ class Session:
     def history(self) -> StepLog:
         return StepLog(self._state / "history")
 
+    @cached_property
+    def changes(self) -> ChangeLog:
+        return ChangeLog(self._state / "history")
+
     def folder(self, name: str) -> Path:
         """Where a tool may keep something, such as an index, for as long as the user's files."""
         return self._state / name
@@ -53,6 +68,15 @@ class Session:
     @property
     def exists(self) -> bool:
         return self._record.exists()
+
+    @property
+    def is_empty(self) -> bool:
+        """It has no files, no jobs and no history, if it exists at all."""
+        try:
+            has_files = bool(os.listdir(self.files.root))
+        except OSError as error:
+            has_files = not isinstance(error, FileNotFoundError)
+        return not (has_files or self.folder("history").exists() or self.jobs.all())
 
     @property
     def owner(self) -> Caller | None:

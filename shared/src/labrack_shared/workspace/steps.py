@@ -1,32 +1,28 @@
-"""A session's steps on disk: `history/steps.jsonl`, one line of JSON appended for each.
+"""A session's steps on disk: `history/steps.jsonl`, one line of JSON appended for each."""
 
-Jobs on other hosts append to it too, which a lock on a plain file allows and SQLite does not.
-"""
-
-import fcntl
-import json
-import logging
+import hashlib
 import os
-from contextlib import suppress
 from pathlib import Path
 from typing import Any, Literal, Self
 
 from pydantic import BaseModel, Field
 
-from labrack_shared.errors import Unavailable
 from labrack_shared.files import Entry
 from labrack_shared.formatting import to_json_value
+from labrack_shared.storage.records import FORMAT, append_lines, read_lines
 
-log = logging.getLogger(__name__)
-
-FORMAT = 1
 UPLOAD = "upload"
 """The `tool` of a step that stored a file through the gateway."""
 EXPORT = "session_export"
+RESTORE = "file_restore"
 
 
 def version_text(entry: Entry) -> str:
     return "_".join(map(str, entry.version))
+
+
+def version_of_status(status: os.stat_result) -> str:
+    return f"{status.st_ino}_{status.st_size}_{status.st_mtime_ns}"
 
 
 class FileState(BaseModel):
@@ -84,11 +80,43 @@ class Step(BaseModel):
     error: str | None = None
     inputs: list[FileState] = []
     outputs: list[FileState] = []
+    earlier_outputs: list[FileState] = []
+    """What it wrote that others could see, and then wrote again or deleted."""
     deleted: list[str] = []
     programs: dict[str, str | None] = {}
     source: dict[str, str] = {}
     """The database or service behind the result: its `name`, `release` and `fetched_at`."""
     code: Code | None = None
+    partial: bool = False
+    """This line is not the call's own: it is from a background process, or stands for a crash."""
+
+    @property
+    def written(self) -> list[FileState]:
+        return self.earlier_outputs + self.outputs
+
+    def drop_contents(self) -> None:
+        """An argument that is a file's content is not kept twice, nor after the file is purged."""
+        paths = {file.sha256: file.path for file in self.outputs if file.size and not self.code}
+        for name, value in self.arguments.items():
+            digest = paths and isinstance(value, str) and hashlib.sha256(value.encode()).hexdigest()
+            if digest and digest in paths:
+                self.arguments[name] = f"(the content of {paths[digest]})"
+
+    def followed_by(self, later: "Step") -> "Step":
+        """The step of which these are two lines."""
+        gone = set(later.deleted)
+        outputs = {file.path: file for file in self.outputs if file.path not in gone}
+        outputs |= {file.path: file for file in later.outputs}
+        written = {(f.path, f.version): f for f in self.written + later.written}
+        inputs = {(f.path, f.version): f for f in self.inputs + later.inputs}
+        last = {(file.path, file.version) for file in outputs.values()}
+        files = {
+            "inputs": [file for key, file in inputs.items() if key not in written],
+            "outputs": list(outputs.values()),
+            "earlier_outputs": [file for key, file in written.items() if key not in last],
+            "deleted": [p for p in dict.fromkeys(self.deleted + later.deleted) if p not in outputs],
+        }
+        return (later if self.partial and not later.partial else self).model_copy(update=files)
 
 
 class StepLog:
@@ -97,35 +125,21 @@ class StepLog:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         self._file, self.hashes = f"{folder}/steps.jsonl", f"{folder}/hashes"
+        self.running = f"{folder}/running"
 
     def make_folders(self) -> None:
         # One by one: making their parents too would bring a deleted session back.
-        for folder in (self._folder, Path(self.hashes)):
+        for folder in (self._folder, Path(self.hashes), Path(self.running)):
             folder.mkdir(exist_ok=True)
 
     def append(self, step: Step) -> None:
-        line = step.model_dump_json().encode() + b"\n"
         if not os.path.exists(self._file):
             self.make_folders()
-        with open(self._file, "a+b") as file:
-            fcntl.flock(file, fcntl.LOCK_EX)
-            size = os.fstat(file.fileno()).st_size
-            is_torn = size and os.pread(file.fileno(), 1, size - 1) != b"\n"
-            file.write(b"\n" + line if is_torn else line)
+        append_lines(self._file, step.model_dump_json().encode() + b"\n")
 
     def steps(self) -> list[Step]:
-        """In the order of their ending. A later line of a step only adds outputs to it."""
+        """In the order of their ending. A later line of a step adds files to it."""
         steps: dict[str, Step] = {}
-        with suppress(FileNotFoundError), open(self._file, "rb") as file:
-            for line in file:
-                try:
-                    record = json.loads(line)
-                    if record["format"] > FORMAT:
-                        raise Unavailable("A newer labrack wrote this history.", "Upgrade labrack.")
-                    step = Step.model_validate(record)
-                except ValueError:
-                    log.warning("A line of %s is cut short", self._file)
-                    continue
-                if (first := steps.setdefault(step.id, step)) is not step:
-                    first.outputs = list({f.path: f for f in first.outputs + step.outputs}.values())
+        for step in map(Step.model_validate, read_lines(self._file)[0]):
+            steps[step.id] = steps[step.id].followed_by(step) if step.id in steps else step
         return list(steps.values())

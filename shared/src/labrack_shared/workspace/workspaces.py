@@ -5,22 +5,32 @@ import time
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any, Literal, Self
 
-from labrack_shared.errors import LabrackError, LimitExceeded
+from labrack_shared.errors import LabrackError, LimitExceeded, NotFound
 from labrack_shared.files import SessionFiles
 from labrack_shared.identity import Caller
+from labrack_shared.paths import normal_path
 from labrack_shared.settings import Settings
+from labrack_shared.storage.confine import remove_tree
+from labrack_shared.storage.full_disk import unless_full
 from labrack_shared.storage.quota import Quota
+from labrack_shared.workspace.changes import Change
+from labrack_shared.workspace.deleted_sessions import DeletedSession, names_for
 from labrack_shared.workspace.job_indexes import ActiveJobs, UnauditedJobs
 from labrack_shared.workspace.jobs import SessionJobs
 from labrack_shared.workspace.layout import DataFolder
 from labrack_shared.workspace.recorder import Recorder
+from labrack_shared.workspace.retention import Retention
 from labrack_shared.workspace.sessions import Session
 from labrack_shared.workspace.steps import StepLog
+from labrack_shared.workspace.version_store import VersionStore
 
 OpenMode = Literal["read", "write"]
+
+SWEEP_SECONDS = 3600
 
 
 @dataclass(frozen=True)
@@ -56,7 +66,8 @@ class Workspaces:
         self._uid = settings.files.uid if os.geteuid() == 0 else None
         self._quotas: dict[str, Quota] = {}
         data.make()
-        for folder in (data.uploaded_files, data.sessions, data.users, data.open_sessions):
+        stores = (data.uploaded_files, data.sessions, data.versions, data.deleted_sessions)
+        for folder in (*stores, data.users, data.open_sessions):
             folder.mkdir(mode=0o700, exist_ok=True)
         self.active_jobs = ActiveJobs(data)
         self.unaudited_jobs = UnauditedJobs(data)
@@ -78,12 +89,13 @@ class Workspaces:
             create: To write, make the session if it is new, and open it if it is closed.
         """
         session = self._session(caller.user_id, caller.mcp_session_id)
-        step = Recorder(session, caller, tool, arguments or {})
+        step = Recorder(session, self._retention(caller.user_id), caller, tool, arguments or {})
         if need == "read":
             return Workspace(session, session.files, step)
         if create:
             if not session.exists:
-                self._create(caller, session)
+                self._register(caller, session)
+                session.create(caller)
             session.touch()
         return Workspace(session, replace(session.files, watcher=step), step)
 
@@ -111,22 +123,123 @@ class Workspaces:
             else:
                 session.close()
 
-    def delete(self, user_id: str, session: Session) -> None:
-        """Remove a session with the user's files in it."""
+    def sweep_versions(self) -> None:
+        """Remove the versions and deleted sessions that are too old, unless that was just done."""
+        interval = min(SWEEP_SECONDS, self.settings.versions.days * 24 * 3600 / 2)
+        for user_id in self.user_ids():
+            retention = self._retention(user_id)
+            if retention.store.is_due(interval):
+                with unless_full(), retention.store.locked():
+                    retention.sweep()
+
+    def delete(self, user_id: str, session: Session) -> DeletedSession | None:
+        """Take a session away, with its files. Gives what can be brought back, if anything can."""
+        if session.is_empty or not self.settings.versions.allowance:
+            self.purge_session(user_id, session)
+            return None
         self.unaudited_jobs.keep_outcomes(session.id)
+        session.close()
+        for job in session.jobs.all():
+            remove_tree(job.work_folder)
+        retention = self._retention(user_id)
+        with retention.store.locked():
+            size = retention.require_room(session)
+            deleted = self._deleted(user_id, DeletedSession.new_name(session))
+            deleted.take(session)
+            (self._data.users / user_id / session.id).unlink(missing_ok=True)
+            retention.count(size)
+        return deleted
+
+    def deleted_sessions_of(self, user_id: str) -> list[DeletedSession]:
+        """Those that can be brought back, latest first."""
+        cutoff = self.settings.versions.cutoff()
+        return [
+            d for d in self._all_deleted(user_id) if d.deleted_at >= cutoff and d.session.exists
+        ]
+
+    def restore_session(self, caller: Caller, deleted: DeletedSession) -> str:
+        """Bring one of the caller's deleted sessions back. Gives its name, which may be new."""
+        retention = self._retention(caller.user_id)
+        with retention.store.locked():
+            if (name := deleted.session.name) is None:
+                raise NotFound("That session is no longer among the deleted ones.")
+            self.quota(caller.user_id).require(deleted.size)
+            for free in names_for(name):
+                owner = replace(caller, session_id=free)
+                if (session := self._session(owner.user_id, owner.mcp_session_id)).is_empty:
+                    break
+            if not session.exists:
+                self._register(owner, session)
+            session.remove()
+            deleted.give_back(session)
+            session.create(owner)
+            retention.sweep()
+        return owner.session_id
+
+    def purge(self, caller: Caller, path: str, *, delete: bool = False) -> None:
+        """Remove for good the earlier versions of a file, or of all in a folder. No tool does this.
+
+        Args:
+            delete: Also delete the file or folder itself, if it is there.
+        """
+        path, retention = normal_path(path), self._retention(caller.user_id)
+        arguments = {"path": path}
+        workspace = self.open(
+            caller, "write", tool="file_delete", arguments=arguments, create=False
+        )
+        session = workspace.session
+        if delete and workspace.files.exists(path):
+            workspace.step.changer.keeps_versions = False
+            workspace.files.delete(path)
+            workspace.step.finish()
+        with retention.store.locked():
+            retention.sweep(purged=(session.id, path))  # First, since the disk may be full.
+            if session.changes.end:
+                with unless_full():
+                    session.changes.append([Change(time.time(), "", path, "purge")])
+
+    def purge_session(self, user_id: str, session: Session | DeletedSession) -> None:
+        """Remove a session for good, with its files and their versions."""
+        if isinstance(session, Session):
+            self.unaudited_jobs.keep_outcomes(session.id)
         session.remove()
         (self._data.users / user_id / session.id).unlink(missing_ok=True)
+        retention = self._retention(user_id)
+        with unless_full(), retention.store.locked():
+            retention.sweep()
 
     def delete_user(self, user_id: str) -> None:
+        """Remove all that is stored for a user, for good."""
         for session in self.sessions_of(user_id):
-            self.delete(user_id, session)
+            self.unaudited_jobs.keep_outcomes(session.id)
+            session.remove()
+            (self._data.users / user_id / session.id).unlink(missing_ok=True)
+        for folder in (self._data.deleted_sessions, self._data.versions):
+            remove_tree(folder / user_id)
         with suppress(OSError):  # A call that was under way may have begun a session.
             (self._data.users / user_id).rmdir()
 
-    def _session(self, user_id: str, mcp_session_id: str) -> Session:
-        return Session(self._data, mcp_session_id, self.quota(user_id), self._uid)
+    def versions_of(self, user_id: str) -> VersionStore:
+        return VersionStore(self._data.versions / user_id, self.settings.versions)
 
-    def _create(self, caller: Caller, session: Session) -> None:
+    def _session(self, user_id: str, id_: str, data: DataFolder | None = None) -> Session:
+        quota, store = self.quota(user_id), self.versions_of(user_id)
+        return Session(data or self._data, id_, quota, store, self._uid)
+
+    def _deleted(self, user_id: str, name: str) -> DeletedSession:
+        folder = self._data.deleted_sessions / user_id / name
+        session = self._session(user_id, name.partition(".")[2], DataFolder(folder))
+        return DeletedSession(folder, session)
+
+    def _all_deleted(self, user_id: str) -> list[DeletedSession]:
+        names = sorted(_names(self._data.deleted_sessions / user_id), reverse=True)
+        return [self._deleted(user_id, name) for name in names]
+
+    def _retention(self, user_id: str) -> Retention:
+        sessions, deleted = partial(self.sessions_of, user_id), partial(self._all_deleted, user_id)
+        return Retention(self.versions_of(user_id), sessions, deleted)
+
+    def _register(self, caller: Caller, session: Session) -> None:
         index = self._data.users / caller.user_id
         limit = self.settings.sessions.max_per_user
         if len(_names(index)) >= limit:
@@ -136,7 +249,6 @@ class Workspaces:
             )
         index.mkdir(exist_ok=True)
         (index / session.id).touch()
-        session.create(caller)
 
 
 def _names(folder: Path) -> list[str]:

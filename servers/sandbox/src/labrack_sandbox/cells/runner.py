@@ -1,10 +1,9 @@
 """Running a cell's code, and making its reply."""
 
-import time
 from collections.abc import Callable
 
 from labrack_sandbox.cells.diagnosis import diagnose
-from labrack_sandbox.cells.files import list_files, report_changes
+from labrack_sandbox.cells.files import report_files
 from labrack_sandbox.cells.tool_bridge import GatewayHttp, ToolBridge
 from labrack_sandbox.interpreters.interpreter import CodeRun
 from labrack_sandbox.interpreters.launch import Language
@@ -26,13 +25,12 @@ class CellRunner:
         code, seconds = code.removeprefix("\ufeff"), seconds or limits.timeout_seconds
         call_tool = ToolBridge(self._gateway, call, language).handle
         async with self.pool.lease(call, language) as lease:
-            before, began = await list_files(call.files), time.time()
-            folders = ["", *(path for path, entry in before.items() if entry.kind == "folder")]
-            run = await lease.interpreter.run(code, seconds, folders, _job_logger(call), call_tool)
+            log = _job_logger(call)
+            run = await lease.interpreter.run(code, seconds, call.step, log, call_tool)
             if over_quota := await self.pool.enforce_quota(call):
                 run.stop(over_quota)
             variables_kept = lease.interpreter.end_reason is None
-            written, notes = await report_changes(call, lease.interpreter, run, before, began)
+            written, notes = await report_files(call, lease.interpreter, run)
         if lease.previous_end:
             why = lease.previous_end.message
             notes.append(f"The last interpreter has ended, and its variables are gone. {why}")
@@ -54,7 +52,7 @@ class CellRunner:
         code_error = run.done.error if run.done else None
         if code_error:
             reply["traceback"] = code_error.traceback
-        details = reply | {"variables_kept": variables_kept}
+        details = reply | {"variables_kept": variables_kept} | call.step.undo_note()
         if error := run.stop_reason:
             state = "variables are kept" if variables_kept else "interpreter's variables are gone"
             raise type(error)(f"{error.message} The {state}.", error.next_step, details=details)

@@ -5,7 +5,7 @@ import json
 import secrets
 import signal
 import time
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -14,9 +14,10 @@ from typing import Any, Self
 from labrack_sandbox.backends import backend_for
 from labrack_sandbox.backends.contract import Box
 from labrack_sandbox.interpreters import messages
+from labrack_sandbox.interpreters.file_tracker import FileTracker
 from labrack_sandbox.interpreters.launch import Language, plan_launch
 from labrack_sandbox.settings import Sandbox
-from labrack_shared import Settings, errors, format_bytes
+from labrack_shared import Recorder, Settings, errors, format_bytes
 
 START_SECONDS = 60
 TICK_SECONDS = 1.0
@@ -59,6 +60,7 @@ class Interpreter:
         """None while it lives."""
         self.unlinked_bytes = 0
         """Disk space in deleted files that its processes hold open."""
+        self.files = FileTracker(self._send)
         self._box = box
         self._limits = limits
         self._run = CodeRun()
@@ -88,19 +90,22 @@ class Interpreter:
         self,
         code: str,
         seconds: float,
-        folders: Sequence[str] = (),
+        step: Recorder | None = None,
         log: Callable[[CodeRun], None] | None = None,
         call_tool: ToolCaller | None = None,
     ) -> CodeRun:
         """Run code to its end. A cancel interrupts it, and is reported in `stop_reason`.
 
         Args:
-            folders: The folders of the session in which to record the files that the code reads.
+            step: What keeps versions, and records the files that the code uses.
             log: Called now and then while it runs.
         """
+        if step:
+            step.code_began(self.language, self.id)
+            await self.files.begin(step)
         run = self._run = CodeRun(call_tool=call_tool)
         deadline = time.monotonic() + seconds
-        self._send({"type": "run", "code": code, "folders": folders})
+        self._send({"type": "run", "code": code, "step": step.id if step else ""})
         try:
             while not (run.done or run.stop_reason or self.end_reason):
                 if (left := deadline - time.monotonic()) <= 0:
@@ -145,6 +150,7 @@ class Interpreter:
         run = self._run
 
         async def call_and_reply(call_tool: ToolCaller) -> None:
+            await self.files.hand_out(request.arguments)
             self._reply(request, await call_tool(request))
 
         if run.tool_call:
@@ -184,6 +190,7 @@ class Interpreter:
                     text = line.decode(errors="replace")
                     self._add_output(messages.Output(type="output", stream="stderr", text=text))
         await self._start_destroying(errors.ExecutionFailed("The sandbox ended unexpectedly."))
+        await self.files.close()
 
     def _receive(self, line: bytes) -> None:
         match message := messages.parse(line):
@@ -191,8 +198,11 @@ class Interpreter:
                 self._add_output(message)
             case messages.Done():
                 self.versions = message.versions or self.versions
+                self.files.end(message.files)
                 self._run.done = message
                 self._run.changed.set()
+            case messages.Files():
+                self.files.receive(message)
             case messages.ToolRequest():
                 self._start_tool_call(message)
             case messages.UnlinkedFiles():

@@ -1,15 +1,26 @@
 """The messages that a box sends. It is untrusted, so each is checked and all are bounded.
 
-The server sends `run` (with `code` and `folders`), `interrupt` and `tool_reply`. The supervisor
-forwards types that it does not know, so a new one needs code only in the server and the worker.
+The server sends `run` (with `code` and `step`), `interrupt`, `go_on` and `tool_reply`. The
+supervisor forwards types that it does not know, so a new one needs code only in the server and the
+worker.
 """
 
 import json
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, Field, NonNegativeInt, TypeAdapter
+from pydantic import BaseModel, Field, NonNegativeInt, PlainValidator, TypeAdapter
 
 ShortText = Annotated[str, Field(max_length=100)]
+
+
+def _in_session(path: object) -> str:
+    """Not pydantic's own `str`, which refuses the lone surrogates of odd file names."""
+    if not isinstance(path, str) or "\0" in path or "/../" in f"/{path}/" or path.startswith("/"):
+        raise ValueError("It is no path of the session.")
+    return path
+
+
+InSession = Annotated[str, PlainValidator(_in_session)]
 
 
 class Output(BaseModel):
@@ -24,8 +35,33 @@ class CodeError(BaseModel):
     traceback: str
 
 
-class OpenedFiles(BaseModel):
-    paths: list[str]
+class FileChange(BaseModel):
+    how: Literal["truncate", "edit", "delete", "move", "exchange"]
+    path: InSession
+    to: InSession
+
+
+class Files(BaseModel):
+    """What a step has done to the session's files, each with its time, and is about to do."""
+
+    type: Literal["files"]
+    step: str
+    created: list[tuple[float, InSession]]
+    read: list[tuple[float, InSession]]
+    change: FileChange | None = None
+    number: NonNegativeInt | None = None
+    """The code waits for a `go_on` with this number."""
+    writing: list[InSession] | None = None
+    """Record a background process's work so far. It still has these open."""
+
+
+class OpenFiles(BaseModel):
+    writing: list[InSession]
+    """By processes and threads that the step has left running."""
+    held: list[InSession]
+    """By the interpreter, so that the next code can write to them."""
+    steps: list[str]
+    """Those that may still do something."""
     complete: bool
 
 
@@ -35,7 +71,7 @@ class Done(BaseModel):
     error: CodeError | None = None
     versions: Annotated[dict[ShortText, ShortText], Field(max_length=300)] | None = None
     """Sent when they have changed."""
-    opened: OpenedFiles
+    files: OpenFiles
     hit_process_limit: bool
     """The process limit was reached, and all but the interpreter were killed."""
 
@@ -62,7 +98,7 @@ class Ended(BaseModel):
     status: int
 
 
-Message = Output | Done | ToolRequest | UnlinkedFiles | Ended
+Message = Output | Done | Files | ToolRequest | UnlinkedFiles | Ended
 MESSAGE: TypeAdapter[Message] = TypeAdapter(Annotated[Message, Field(discriminator="type")])
 
 

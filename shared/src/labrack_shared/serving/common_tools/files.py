@@ -13,6 +13,7 @@ from labrack_shared.paths import normal_path
 from labrack_shared.replies import room_for
 from labrack_shared.results import Rows, Text
 from labrack_shared.serving.common_tools.history_page import page_of
+from labrack_shared.serving.common_tools.versions import deleted_files
 from labrack_shared.tools import Toolset
 
 mcp = Toolset()
@@ -23,14 +24,18 @@ IMAGE_SIGNATURES = {b"\x89PNG\r\n\x1a\n": "image/png", b"\xff\xd8\xff": "image/j
 
 @mcp.tool(read_only=True)
 def file_list(
-    files: SessionFiles, path: str = "", recursive: bool = False, offset: Offset = 0
+    call: Call, path: str = "", recursive: bool = False, offset: Offset = 0, deleted: bool = False
 ) -> dict[str, Any]:
     """List a folder of the session. Every tool sees these files by the same relative paths.
 
     Args:
         path: The folder; the top one if omitted.
         offset: `next_offset` of the previous page.
+        deleted: Instead, list the deleted files in and below it that can be restored.
     """
+    if deleted:
+        return deleted_files(call, normal_path(path), offset)
+    files = call.files
     found = files.stat(path)
     if found.kind == "file":
         entries = [found]
@@ -76,7 +81,7 @@ def file_write(files: SessionFiles, path: str, content: str) -> dict[str, Any]:
 
 @mcp.tool(destructive=True)
 def file_delete(files: SessionFiles, path: str) -> dict[str, Any]:
-    """Delete a file, or a folder with all that it holds."""
+    """Delete a file, or a folder with all that it holds. file_restore brings it back."""
     files.delete(path)
     return {"path": normal_path(path), "deleted": True}
 

@@ -16,18 +16,21 @@ import os
 import resource
 import select
 import signal
+import socket
 import sys
 import time
 from contextlib import suppress
 
-from .opened import OpenedFiles
-from .system_calls import PR_SET_DUMPABLE, prctl, refuse_system_calls
+from .file_watch import FileWatch
+from .system_calls import PR_SET_DUMPABLE, prctl
+from .traps import Tracer, enter_trap, trap_of
 from .usage import proc_total, processes, unlinked_bytes
 
 PIPE_BYTES = 1 << 16
 MAX_MESSAGE_BYTES = 16 << 20
 BUSY_CHECK_SECONDS, IDLE_CHECK_SECONDS = 0.05, 0.5
-SUPERVISOR_TYPES = ("output", "unlinked", "ended")
+SUPERVISOR_TYPES = ("output", "unlinked", "files", "ended")
+ALL_CHILDREN = 0x40000000
 
 
 def send(**message: object) -> None:
@@ -35,12 +38,9 @@ def send(**message: object) -> None:
     sys.stdout.buffer.flush()
 
 
-def end(reason: str, status: int = 0) -> None:
-    send(type="ended", reason=reason, status=status)
-    os._exit(0)
-
-
-def exec_worker(folder: str, command: list[str], rlimits: dict[str, int], *channel: int) -> None:
+def exec_worker(
+    folder: str, command: list[str], rlimits: dict[str, int], parent: socket.socket, *channel: int
+) -> None:
     """Put this forked process under the limits, and replace it with the interpreter."""
     try:
         os.setsid()
@@ -52,7 +52,8 @@ def exec_worker(folder: str, command: list[str], rlimits: dict[str, int], *chann
             hard = resource.getrlimit(getattr(resource, name))[1]
             limit = limit if hard == resource.RLIM_INFINITY else min(limit, hard)
             resource.setrlimit(getattr(resource, name), (limit, limit))
-        refuse_system_calls()
+        prctl(PR_SET_DUMPABLE, 1)  # Process 1 reads paths from its memory.
+        enter_trap(parent)
         for ignored_by_python in (signal.SIGPIPE, signal.SIGXFSZ):
             # R would not notice a write that failed at the file size limit.
             signal.signal(ignored_by_python, signal.SIG_DFL)
@@ -81,7 +82,7 @@ class Supervisor:
         self.busy = True
         self.hit_process_limit = self.left_zombies = False
         self.unlinked = 0
-        self.opened = OpenedFiles(folder)
+        child, parent = socket.socketpair()
         requests, self.requests = os.pipe()
         self.replies, replies = os.pipe()
         stdout, stderr = os.pipe(), os.pipe()
@@ -90,7 +91,11 @@ class Supervisor:
             os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
             os.dup2(stdout[1], 1)
             os.dup2(stderr[1], 2)
-            exec_worker(folder, command, rlimits, requests, replies)
+            exec_worker(folder, command, rlimits, parent, requests, replies)
+        parent.close()
+        with child:
+            self.trap = trap_of(self.worker, child)
+        self.files = FileWatch(folder, self.worker, self.trap, send)
         for descriptor in (requests, replies, stdout[1], stderr[1]):
             os.close(descriptor)
         os.set_blocking(self.requests, False)
@@ -101,25 +106,40 @@ class Supervisor:
         self.unsent = bytearray()
 
     def serve(self) -> None:
-        last_check = 0.0
+        last_check, trap = 0.0, self.trap.descriptor
         while True:
-            pause = BUSY_CHECK_SECONDS if self.busy else IDLE_CHECK_SECONDS
             # Between calls, what background processes print waits in its pipe for the next reply.
-            sources = [*self.incoming, *(self.outputs if self.busy else ())]
+            sources = [trap, *self.incoming, *(self.outputs if self.busy else ())]
             sinks = [self.requests] if self.unsent else []
+            is_busy = self.busy or self.files.is_active
+            pause = BUSY_CHECK_SECONDS if is_busy else IDLE_CHECK_SECONDS
             readable, writable, _ = select.select(sources, sinks, [], pause)
             if writable:
                 with suppress(BrokenPipeError):
                     del self.unsent[: os.write(self.requests, self.unsent)]
             for source in sorted(readable, key=self.incoming.__contains__):
-                if source in self.incoming:
+                if source == trap:
+                    self.receive_system_call()
+                elif source in self.incoming:
                     self.read_messages(source)
                 else:
                     self.forward_output(source)
             if time.monotonic() - last_check >= pause:
                 self.reap()
+                self.files.check()
                 self.check_usage()
                 last_check = time.monotonic()
+
+    def end(self, reason: str, status: int = 0) -> None:
+        self.files.flush()
+        send(type="ended", reason=reason, status=status)
+        os._exit(0)
+
+    def receive_system_call(self) -> None:
+        if held := self.trap.receive():
+            self.files.see(held)
+        elif isinstance(self.trap, Tracer):
+            self.reap()
 
     def read_messages(self, source: int) -> None:
         data = os.read(source, PIPE_BYTES)
@@ -130,10 +150,10 @@ class Supervisor:
             time.sleep(BUSY_CHECK_SECONDS)
             self.reap()
             self.drain()
-            end("channel")
+            self.end("channel")
         self.incoming[source] += data
         if source != 0 and len(self.incoming[source]) > MAX_MESSAGE_BYTES:
-            end("channel")
+            self.end("channel")
         if b"\n" in data:
             *lines, self.incoming[source] = self.incoming[source].split(b"\n")
             for line in lines:
@@ -144,28 +164,32 @@ class Supervisor:
         if message["type"] == "run":
             self.busy = True
             message["reap"], self.left_zombies = self.left_zombies, False
-            self.opened.begin(message.pop("folders"))
-        if message["type"] == "interrupt":
+            self.files.begin(message.pop("step"))
+        if message["type"] == "go_on":
+            self.files.answer(message["number"], message["error"])
+        elif message["type"] == "interrupt":
             with suppress(ProcessLookupError):
                 os.killpg(self.worker, signal.SIGINT)
+            self.files.interrupt()
         else:
             self.unsent += json.dumps(message).encode() + b"\n"
         if len(self.unsent) > self.max_memory // 4:
-            end("memory")  # Tools' replies have piled up, because the code does not read them.
+            self.end("memory")  # Tools' replies have piled up, because the code does not read them.
 
     def from_worker(self, line: bytes) -> None:
         try:
             message = json.loads(line)
             if message["type"] in SUPERVISOR_TYPES or not self.busy:
-                end("channel")
+                self.end("channel")
         except (ValueError, TypeError, KeyError):
-            end("channel")
+            self.end("channel")
         if message["type"] in ("ready", "done"):
             self.drain()
             self.busy, self.printed = False, 0
             self.enforce_process_limit()
-            message.update(hit_process_limit=self.hit_process_limit, opened=self.opened.report())
+            message.update(hit_process_limit=self.hit_process_limit, files=self.files.end())
             self.hit_process_limit = False
+        self.files.flush()
         send(**message)
 
     def forward_output(self, source: int) -> None:
@@ -184,12 +208,16 @@ class Supervisor:
 
     def reap(self) -> None:
         while True:
-            pid, status = os.waitpid(-1, os.WNOHANG)
-            if pid == self.worker:
+            pid, status = os.waitpid(-1, os.WNOHANG | ALL_CHILDREN)
+            if pid and os.WIFSTOPPED(status):
+                if held := self.trap.stopped(pid, status):
+                    self.files.see(held)
+                    return signal.raise_signal(signal.SIGCHLD)  # The rest, after other work.
+            elif pid == self.worker:
                 self.drain()
-                end("exit", os.waitstatus_to_exitcode(status))
+                self.end("exit", os.waitstatus_to_exitcode(status))
             if not pid:
-                return
+                return None
 
     def check_usage(self) -> None:
         """Apply to the sum of all processes the limits that the kernel applies to each one."""
@@ -209,10 +237,8 @@ class Supervisor:
                 for pid, size in resident.items()
             )
             if 1024 * sum(shares) > room:
-                end("memory")
-        if self.busy:
-            self.opened.collect()
-        else:
+                self.end("memory")
+        if not self.busy:
             self.enforce_process_limit()
 
     def enforce_process_limit(self) -> None:

@@ -1,0 +1,156 @@
+"""What a held system call is about to do to the session's files.
+
+This is no security boundary: code can change a path after it has been read here.
+"""
+
+from __future__ import annotations
+
+import os
+import re
+import stat
+from typing import NamedTuple
+
+from .system_calls import TRAPPED, numbers_of
+from .traps import Held
+
+AT_FDCWD = 2**32 - 100
+AT_SYMLINK_FOLLOW, RENAME_NOREPLACE, RENAME_EXCHANGE = 0x400, 1, 2
+MAX_LINKS = 40
+OWN_PROCESS = re.compile(rb"/proc/(?:thread-)?self/|/dev/(?=fd/)")
+
+
+class Use(NamedTuple):
+    how: str
+    """read, create, truncate, edit, delete, move, exchange or link."""
+    path: str
+    """Relative to the session. It is "" for a link to a file that has no name."""
+    to: str = ""
+    state: tuple[int, ...] = ()
+    """Of a file that is read, to tell whether it has been read as it is."""
+
+
+class Found(NamedTuple):
+    path: str
+    status: os.stat_result | None
+
+
+OUTSIDE = Found("", None)
+
+
+class FileCalls:
+    def __init__(self, root: str) -> None:
+        self._root = os.fsencode(root) + b"/"
+        # Elsewhere the file system is read-only, so no link there leads to the session.
+        self._may_lead_here = (self._root, b"/tmp/", b"/dev/", b"/proc/", b"//", b"/.")
+        self._names = numbers_of(*TRAPPED)
+        self.may_have_mapped = False
+
+    def use_of(self, held: Held) -> Use | None:
+        """Raises `PermissionError` if the process has made itself unreadable."""
+        name, given, thread = self._names[held.number], held.arguments, held.thread
+        if name == "openat":
+            return self._opening(thread, given[0], given[1], given[2])
+        if name == "mknodat":
+            return self._opening(thread, given[0], given[1], os.O_CREAT | os.O_EXCL)
+        if name in ("open", "creat", "truncate", "execve", "mknod"):
+            truncate = os.O_WRONLY | (os.O_TRUNC if given[1] == 0 else 0)
+            flags = {"open": given[1], "creat": os.O_WRONLY | os.O_CREAT | os.O_TRUNC}
+            flags.update(truncate=truncate, execve=os.O_RDONLY, mknod=os.O_CREAT | os.O_EXCL)
+            return self._opening(thread, AT_FDCWD, given[0], flags[name])
+        if name in ("unlink", "rename", "link"):
+            given = (AT_FDCWD, given[0], 0 if name == "unlink" else AT_FDCWD, given[1], 0)
+        if name.startswith("unlink"):
+            found = self._find(thread, given[0], given[1], follow=False)
+            return Use("delete", found.path) if _is_file(found) else None
+        flags_given = 0 if name == "renameat" else given[4]
+        is_link = name.startswith("link")
+        follow = bool(is_link and flags_given & AT_SYMLINK_FOLLOW)
+        source = self._find(thread, given[0], given[1], follow)
+        target = self._find(thread, given[2], given[3], follow=False)
+        if is_link:
+            is_new = target.path and not target.status
+            return Use("link", source.path, target.path) if is_new else None
+        is_refused = target.status and flags_given & RENAME_NOREPLACE
+        # A rename cannot cross mounts, so a path outside makes it fail.
+        if is_refused or not (source.status and target.path) or source.path == target.path:
+            return None
+        how = "exchange" if flags_given & RENAME_EXCHANGE else "move"
+        return Use(how, source.path, target.path)
+
+    def _opening(self, thread: int, folder: int, address: int, flags: int) -> Use | None:
+        is_exclusive = flags & os.O_CREAT and flags & os.O_EXCL
+        found = self._find(thread, folder, address, not (flags & os.O_NOFOLLOW or is_exclusive))
+        path, status = found
+        if not path:
+            return None
+        self.may_have_mapped = self.may_have_mapped or bool(flags & os.O_RDWR)
+        if status is None:
+            return Use("create", path) if flags & os.O_CREAT else None
+        if is_exclusive or not stat.S_ISREG(status.st_mode):
+            return None
+        if not flags & (os.O_WRONLY | os.O_RDWR | os.O_TRUNC):
+            return Use("read", path, state=(status.st_ino, status.st_size, status.st_mtime_ns))
+        if not os.access(self._root + os.fsencode(path), os.W_OK):
+            return None
+        return Use("truncate" if flags & os.O_TRUNC else "edit", path)
+
+    def _find(self, thread: int, folder: int, address: int, follow: bool) -> Found:
+        """Where a path in a thread's memory leads, as that thread would see it."""
+        path, own = _text_at(thread, address), b"/proc/%d/" % thread
+        if not path.startswith(b"/"):
+            folder &= 2**32 - 1
+            path = own + (b"cwd/" if folder == AT_FDCWD else b"fd/%d/" % folder) + path
+        for _ in range(MAX_LINKS):
+            if not (path.startswith(self._may_lead_here) or b"/../" in path):
+                break
+            if prefix := OWN_PROCESS.match(path):
+                path = own + path[prefix.end() :]
+            parent, _, name = path.rstrip(b"/").rpartition(b"/")
+            try:
+                path = _real_folder(parent + b"/") + b"/" + name
+                status = _status(path)
+                if follow and status and stat.S_ISLNK(status.st_mode):
+                    path = os.path.join(os.path.dirname(path), os.readlink(path))
+                    continue
+            except OSError:
+                break  # The call will fail in the same way.
+            if path.startswith(self._root) and name not in (b".", b".."):
+                return Found(os.fsdecode(path[len(self._root) :]), status)
+            break
+        return OUTSIDE
+
+
+def _is_file(found: Found) -> bool:
+    return found.status is not None and stat.S_ISREG(found.status.st_mode)
+
+
+def _status(path: bytes) -> os.stat_result | None:
+    try:
+        return os.lstat(path)
+    except FileNotFoundError:
+        return None
+
+
+def _real_folder(path: bytes) -> bytes:
+    descriptor = os.open(path, os.O_PATH | os.O_DIRECTORY)
+    try:
+        return os.readlink(b"/proc/self/fd/%d" % descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def _text_at(thread: int, address: int) -> bytes:
+    """A path in a thread's memory. One that leads nowhere if there is none."""
+    try:
+        memory = os.open(b"/proc/%d/mem" % thread, os.O_RDONLY)
+    except (FileNotFoundError, ProcessLookupError):
+        return b"/"
+    try:
+        text = os.pread(memory, 256, address)
+        if b"\0" not in text:
+            text = os.pread(memory, 4096, address)
+        return text.partition(b"\0")[0] or b"/"
+    except (OSError, OverflowError):
+        return b"/"
+    finally:
+        os.close(memory)

@@ -1,0 +1,135 @@
+"""Passing what a box says about files to the steps that it is about, in order."""
+
+import asyncio
+import errno
+import json
+import logging
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
+from functools import partial
+from typing import Any, TypeVar
+
+from labrack_sandbox.interpreters import messages
+from labrack_shared import LabrackError, QuotaExceeded, Recorder
+
+log = logging.getLogger(__name__)
+
+T = TypeVar("T")
+
+MAX_NOTED_FILES = 1_000_000
+"""Reads and new files of one step. Versions are kept past it too."""
+
+
+class FileTracker:
+    """For one interpreter. It has a thread of its own, so that a large copy holds up no other."""
+
+    def __init__(self, send: Callable[[object], None]) -> None:
+        self._send = send
+        self._running: Recorder | None = None
+        self._background: dict[str, Recorder] = {}
+        """For each ended step that may have processes or threads left, by its id."""
+        self._held: list[str] = []
+        self._noted = 0
+        self._loop = asyncio.get_running_loop()
+        self._thread = ThreadPoolExecutor(1, "files")
+        self._last: Future[Any] | None = None
+        self.refusals: dict[str, None] = {}
+        """Why changes were refused, since the last step began."""
+
+    async def begin(self, step: Recorder) -> None:
+        if self._held:
+            await self._do(step.changer.still_open, self._held)
+        self._running, self._noted, self.refusals = step, 0, {}
+
+    def receive(self, message: messages.Files) -> None:
+        is_running = self._running and self._running.id == message.step
+        step = self._running if is_running else self._background.get(message.step)
+        self._noted += len(message.created) + len(message.read)
+        if self._noted > MAX_NOTED_FILES:
+            message.created = message.read = []
+        self._start(self._handle, step, message)
+        if step and not is_running and message.writing is not None:
+            self._noted = 0
+            self._go_on(step, message.writing)
+            self._start(_record, step)
+
+    def end(self, files: messages.OpenFiles) -> None:
+        """The running step's code has ended. What comes under its id from now on adds to it."""
+        self._held = files.held
+        if self._running:
+            self._go_on(self._running, files.writing)
+            self._running = None
+        for gone in self._background.keys() - set(files.steps):
+            if (step := self._background.pop(gone)).changer.has_begun:
+                self._start(_record, step)
+
+    async def written(self, step: Recorder, complete: bool, versions: dict[str, str]) -> list[str]:
+        """Finish a step that has ended, and give the paths that it wrote."""
+        complete = complete and self._noted <= MAX_NOTED_FILES
+        finish = partial(step.code_ended, complete=complete, versions=versions)
+        return await self._do(finish) if self._has_work(step) else finish()
+
+    async def hand_out(self, arguments: dict[str, Any]) -> None:
+        """Before the code's call of a tool."""
+        if (step := self._running) and self._has_work(step):
+            await self._do(step.changer.hand_out, json.dumps(arguments, ensure_ascii=False))
+
+    async def close(self) -> None:
+        steps, self._background = self._background.values(), {}
+        for step in steps:
+            await self._do(_record, step)
+
+    def _has_work(self, step: Recorder) -> bool:
+        return bool(self._last and not self._last.done()) or step.changer.has_begun
+
+    def _go_on(self, step: Recorder, writing: list[str]) -> None:
+        later = self._background[step.id] = step.in_background()
+        if writing:
+            self._start(later.changer.go_on_writing, writing)
+
+    def _handle(self, step: Recorder | None, message: messages.Files) -> None:
+        error = 0
+        try:
+            if step:
+                _note(step, message)
+        except LabrackError as refusal:
+            error = errno.EDQUOT if isinstance(refusal, QuotaExceeded) else errno.EIO
+            self.refusals[str(refusal)] = None
+        except OSError as failure:
+            log.warning("A change was refused, since it could not be recorded: %r", failure)
+            error = failure.errno or errno.EIO
+        except Exception:
+            log.exception("A change was refused, since it could not be recorded")
+            error = errno.EIO
+        if message.number is not None:
+            answer = {"type": "go_on", "number": message.number, "error": error}
+            self._loop.call_soon_threadsafe(self._send, answer)
+
+    def _do(self, work: Callable[..., T], *arguments: object) -> asyncio.Future[T]:
+        return asyncio.shield(asyncio.wrap_future(self._start(work, *arguments)))
+
+    def _start(self, work: Callable[..., T], *arguments: object) -> Future[T]:
+        self._last = future = self._thread.submit(work, *arguments)
+        return future
+
+
+def _note(step: Recorder, message: messages.Files) -> None:
+    changer, change = step.changer, message.change
+    changer.read(message.read)
+    changer.created(message.created)
+    if change is None:
+        return
+    if change.how == "move":
+        changer.before_move((change.path, change.to))
+    elif change.how == "exchange":
+        changer.before_move((change.path, change.to), (change.to, change.path))
+    else:
+        changer.before_write(change.path, change.how)
+
+
+def _record(step: Recorder) -> None:
+    try:
+        step.code_ended()
+    except (OSError, LabrackError):
+        log.exception("What a background process did could not be recorded")
+    step.finish()

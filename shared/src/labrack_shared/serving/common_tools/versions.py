@@ -1,0 +1,82 @@
+"""The tools for earlier versions of files."""
+
+from typing import Annotated, Any
+
+from pydantic import Field
+
+from labrack_shared.call import Call
+from labrack_shared.formatting import timestamp, to_json_value
+from labrack_shared.paths import normal_path
+from labrack_shared.results import Rows
+from labrack_shared.tools import Toolset
+from labrack_shared.workspace.restoring import restore
+from labrack_shared.workspace.versions import Version, Versions
+
+mcp = Toolset()
+
+Number = Annotated[int | None, Field(ge=1)]
+LIST_BYTES = 1500
+
+
+@mcp.tool(read_only=True)
+def file_versions(call: Call, path: str, offset: Annotated[int, Field(ge=0)] = 0) -> dict[str, Any]:
+    """List the kept versions of a file, deleted or not, or of a folder's changed files, newest
+    first. `step` wrote a version, and `ended_by_step` replaced or deleted it."""
+    path, versions = normal_path(path), Versions(call.session, call.cancelled)
+    found = versions.of_file(path)[::-1] or versions.below(path)
+    if not found:
+        call.session.files.stat(path)  # A folder may have none, but a mistyped name is an error.
+    kept = list(filter(versions.is_kept, found))
+    rows = (_describe(versions, version, path) for version in kept[offset:])
+    reply = {"path": path, "versions": Rows(rows, offset=offset, total=len(kept))}
+    gone = {"no_longer_kept": len(found) - len(kept)} if kept != found else {}
+    return reply | {"total": len(kept)} | gone
+
+
+@mcp.tool(destructive=True)
+def file_restore(
+    call: Call, path: str, version: Number = None, before_step: Number = None
+) -> dict[str, Any]:
+    """Bring back a file or a folder; by default, what its last change or deletion took away. A
+    restore can be undone in turn.
+
+    Args:
+        version: Of a file, from file_versions.
+        before_step: As it was before this step. Files made since are deleted.
+    """
+    done = restore(call.workspace, path, version, before_step)
+    failed = [{"path": name, "reason": error.message} for name, error in done.failed.items()]
+    reply: dict[str, Any] = {"path": done.path}
+    lists: dict[str, list[Any]] = {"restored": done.restored, "removed": done.removed}
+    lists["not_restored"] = failed
+    for key, items in lists.items():
+        if items or key == "restored":
+            reply[key] = _first_of(key, items)
+    if not any(lists.values()):
+        reply["note"] = "Nothing was changed: it is as it was then."
+    return reply
+
+
+def deleted_files(call: Call, folder: str, offset: int) -> dict[str, Any]:
+    """What `file_list` answers for `deleted`."""
+    versions = Versions(call.session, call.cancelled)
+    deleted = versions.deleted(folder)
+    rows = ({"type": "file", **_describe(versions, version)} for version in deleted[offset:])
+    entries = Rows(rows, offset=offset, total=len(deleted))
+    return {"path": folder, "entries": entries, "total": len(deleted)}
+
+
+def _first_of(key: str, items: list[Any]) -> Rows:
+    return Rows(items, max_bytes=LIST_BYTES, when_cut=lambda n: {f"more_{key}": len(items) - n})
+
+
+def _describe(versions: Versions, version: Version, asked: str | None = None) -> dict[str, Any]:
+    described: dict[str, Any] = {} if version.path == asked else {"path": version.path}
+    content = {"sha256": version.content.sha256, "size": version.content.size}
+    described |= {"version": version.number, **content, "step": versions.made_by(version)}
+    if change := version.ended_by:
+        described["deleted_at" if version.is_deleted else "replaced_at"] = timestamp(change.at)
+        described["ended_by_step"] = versions.ended_by(version)
+    else:
+        described["current"] = True
+    return dict(to_json_value(described))

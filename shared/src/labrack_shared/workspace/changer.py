@@ -1,0 +1,180 @@
+"""The way that every change of a session's files takes: keep what is there, log, then go ahead."""
+
+import time
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, nullcontext
+from functools import cached_property
+
+from labrack_shared.files import name_taken
+from labrack_shared.storage.full_disk import unless_full
+from labrack_shared.storage.open_files import is_being_written
+from labrack_shared.workspace.changes import Change, Content, How
+from labrack_shared.workspace.hashes import Hashes
+from labrack_shared.workspace.keeper import IN_PLACE, Keeper
+from labrack_shared.workspace.retention import Retention
+from labrack_shared.workspace.running_steps import RunningStep, record_lost_steps
+from labrack_shared.workspace.sessions import Session
+from labrack_shared.workspace.step_changes import Effects, StepChanges
+from labrack_shared.workspace.steps import FileState, Step, version_of_status
+from labrack_shared.workspace.stored_files import files_at, open_each
+
+Timed = Iterable[tuple[float, str]]
+
+
+class Changer:
+    """One step's changes. Its methods block. What the step itself has written is not kept."""
+
+    def __init__(
+        self,
+        session: Session,
+        retention: Retention,
+        hashes: Hashes,
+        step_id: str,
+        step: Callable[[], Step],
+    ) -> None:
+        self._session, self._hashes, self._step = session, hashes, step
+        self.step_id = step_id
+        self.keeps_versions = True
+        self.unkept: list[str] = []
+        """Paths that were changed with no record of what they held."""
+        self._keeper = Keeper(session, retention, hashes)
+        self._start: int | None = None
+        self._running: RunningStep | None = None
+        self._writing: dict[str, str] = {}
+        self._handed_out: set[str] = set()
+
+    def follow(self) -> None:
+        """From now on, what others change matters to this step."""
+        if self._start is None:
+            self._start = self._session.changes.end
+
+    @cached_property
+    def _changes(self) -> StepChanges:
+        self.follow()
+        return StepChanges(self._session, self.step_id, self._hashes, self._start or 0)
+
+    @property
+    def has_begun(self) -> bool:
+        """Whether it has been told of any file."""
+        return "_changes" in vars(self)
+
+    @contextmanager
+    def changing(self, path: str, how: How) -> Iterator[None]:
+        """For the block in which labrack itself makes a change."""
+        paths, too_deep = files_at(self._session.files.root, path) if how == "delete" else ([], [])
+        with self._before(dict.fromkeys(paths or [path], how)):
+            self.unkept += too_deep
+            yield
+
+    def before_write(self, path: str, how: How) -> None:
+        """Code is about to truncate, edit or delete a file."""
+        with self._before({path: how}) as found:
+            if how in IN_PLACE:
+                self._keeper.unshare(path, how)
+            if how in ("edit", "hold") and path in found:
+                self._changes.may_be_edited(path, found[path])
+
+    def before_move(self, *moves: tuple[str, str]) -> None:
+        """Code is about to rename a file or a folder, or to swap two."""
+        paths: dict[str, How] = {}
+        for source, target in moves:
+            inside = files_at(self._session.files.root, source)[0]
+            named = (target + path.removeprefix(source) for path in inside)
+            for path in named:
+                paths.setdefault(path, "replace")
+            paths |= dict.fromkeys(inside, "move")
+        with self._before(paths):
+            pass
+
+    def still_open(self, paths: Iterable[str]) -> None:
+        """Code is about to run, and has these files open for writing from an earlier step."""
+        files = open_each(self._session.files.root, paths)
+        for path in [file.path for file in files if is_being_written(file.descriptor)]:
+            self.before_write(path, "hold")
+
+    def go_on_writing(self, paths: Sequence[str]) -> None:
+        """A background process of this step is writing these files, or is about to."""
+        files = open_each(self._session.files.root, paths)
+        versions = {file.path: version_of_status(file.status) for file in files}
+        self._writing = {path: versions.get(path, "") for path in paths}
+        self._changes.go_on_writing(self._writing, time.time())
+        self._mark_running()
+
+    def created(self, files: Timed) -> None:
+        """Code has made these files, each at its time, where there was none."""
+        if changes := [Change(at, self.step_id, path, "create") for at, path in files]:
+            with unless_full():
+                self._mark_running()
+                self._session.changes.append(changes)
+
+    def read(self, files: Timed) -> None:
+        self._changes.reads += files
+
+    def hand_out(self, text: str) -> None:
+        """Code calls a tool, which may read the files that it names. So those must be kept too."""
+        self._changes.catch_up()
+        self._handed_out.update(path for path in self._changes.changed if path in text)
+
+    def effects(self) -> Effects:
+        if not self.has_begun:
+            return Effects()
+        self._changes.catch_up()
+        return self._changes.effects()
+
+    def replaced(self) -> dict[str, Content]:
+        """What each path that this step has changed held before."""
+        if not self.has_begun:
+            return {}
+        self._changes.catch_up()
+        return dict(self._changes.replaced())
+
+    def hash_of(self, file: FileState) -> str | None:
+        """Of a file that has been changed since this step saw it."""
+        self._changes.catch_up()
+        return self._changes.hash_of(file)
+
+    def end(self) -> None:
+        """The step is stored, or a job has taken it over."""
+        if self._running:
+            self._running.end()
+            self._running = None
+
+    @contextmanager
+    def _before(self, paths: Mapping[str, How]) -> Iterator[dict[str, Content]]:
+        """Gives what was kept."""
+        if not self.keeps_versions:
+            yield {}
+            return
+        self._keeper.hash_large(self._of_others(paths))
+        with self._session.store.locked():
+            others = self._of_others(paths)
+            new = [path for path, how in paths.items() if how == "create"]
+            for file in open_each(self._session.files.root, new):
+                raise name_taken(file.path)
+            found = self._keeper.keep(others)
+            if others:
+                self._log(others, found)
+            yield found
+
+    def _of_others(self, paths: Mapping[str, How]) -> dict[str, How]:
+        self._changes.catch_up()
+        is_own, handed_out = self._changes.is_own, self._handed_out
+        return {path: how for path, how in paths.items() if path in handed_out or not is_own(path)}
+
+    def _log(self, paths: Mapping[str, How], found: Mapping[str, Content]) -> None:
+        self._handed_out -= paths.keys()
+        now = time.time()
+        changes = [Change(now, self.step_id, p, how, found.get(p)) for p, how in paths.items()]
+        # Deleting is how a full disk is emptied. The keeper has refused what must not be lost.
+        with unless_full() if set(paths.values()) == {"delete"} else nullcontext():
+            self._mark_running()
+            self._session.changes.append(changes)
+            return
+        self.unkept += [path for path, content in found.items() if content.size]
+
+    def _mark_running(self) -> None:
+        if self._running is None and (step := self._step()).tool:
+            record_lost_steps(self._session)  # First, so that steps are numbered in their order.
+            self._running = RunningStep(self._session, step, self._changes.start, self._writing)
+        elif self._running is None:
+            self._session.history.make_folders()

@@ -1,0 +1,83 @@
+"""A session's changes on disk: `history/changes.jsonl`, each written before it is made.
+
+A change names what its path held until then. So the next change of a path shows what a step left
+there, whichever processes made the two, and even if the step's own was killed.
+"""
+
+import json
+import os
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+from labrack_shared.formatting import to_json_value
+from labrack_shared.storage.records import FORMAT, append_lines, read_lines
+from labrack_shared.workspace.steps import FileState
+
+How = Literal["create", "replace", "delete", "move", "truncate", "edit", "hold", "purge"]
+"""`hold`: the file was open for writing when the step began. `purge`: a person removed the earlier
+versions of the path, and of all below it."""
+
+
+class Content(NamedTuple):
+    size: int
+    version: str
+    sha256: str | None
+    executable: bool = False
+    purged: bool = False
+
+    def at(self, path: str) -> FileState:
+        named = to_json_value(path) if not path.isascii() else path
+        return FileState(path=named, size=self.size, version=self.version, sha256=self.sha256)
+
+
+class Change(NamedTuple):
+    at: float
+    step: str
+    path: str
+    how: How
+    was: Content | None = None
+    """None if there was no file."""
+
+
+class ChangeLog:
+    def __init__(self, folder: Path) -> None:
+        self._file = f"{folder}/changes.jsonl"
+
+    @property
+    def end(self) -> int:
+        try:
+            return os.stat(self._file).st_size
+        except FileNotFoundError:
+            return 0
+
+    def append(self, changes: Iterable[Change]) -> None:
+        line = json.dumps({"format": FORMAT, "changes": list(changes)}, separators=(",", ":"))
+        append_lines(self._file, line.encode() + b"\n")
+
+    def since(self, offset: int) -> tuple[list[Change], int]:
+        """The changes from an `end` on, and where they end."""
+        records, offset = read_lines(self._file, offset)
+        rows = (row for record in records for row in record["changes"])
+        changes = [Change(at, s, p, how, was and Content(*was)) for at, s, p, how, was in rows]
+        return changes, offset
+
+    def by_path(self) -> dict[str, list[Change]]:
+        """Each path's changes in order."""
+        found: dict[str, list[Change]] = {}
+        # Code reports its new files in batches, so the lines are not quite in order.
+        for change in sorted(self.since(0)[0], key=lambda change: change.at):
+            if change.how != "purge":
+                found.setdefault(change.path, []).append(change)
+                continue
+            for path in (path for path in found if is_within(path, change.path)):
+                found[path] = [_purged(earlier) for earlier in found[path]]
+        return found
+
+
+def is_within(path: str, folder: str) -> bool:
+    return not folder or path == folder or path.startswith(f"{folder}/")
+
+
+def _purged(change: Change) -> Change:
+    return change._replace(was=change.was and change.was._replace(purged=True))

@@ -1,0 +1,131 @@
+"""Keeping what a file holds, just before it is replaced, edited, renamed or deleted."""
+
+import os
+import shutil
+import stat
+import tempfile
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+
+from labrack_shared.files import CHUNK_BYTES
+from labrack_shared.storage.open_files import is_being_written, shows_writers
+from labrack_shared.workspace.changes import Content, How
+from labrack_shared.workspace.hashes import LARGE_BYTES, Hashes
+from labrack_shared.workspace.ranks import Ranks
+from labrack_shared.workspace.retention import Item, Retention
+from labrack_shared.workspace.sessions import Session
+from labrack_shared.workspace.steps import version_of_status
+from labrack_shared.workspace.stored_files import OpenFile, open_each
+from labrack_shared.workspace.version_store import room_of
+
+IN_PLACE: tuple[How, ...] = ("truncate", "edit", "hold")
+
+
+class Keeper:
+    """For one step. The store gets a hard link wherever nothing will write to that inode again."""
+
+    def __init__(self, session: Session, retention: Retention, hashes: Hashes) -> None:
+        self._session, self._retention, self._hashes = session, retention, hashes
+        self._store, self._root = session.store, session.files.root
+        self._ranks: Ranks | None = None
+        self._left_out: Item | None = None
+        """The smallest version for which there was no room, when room was last made."""
+
+    def hash_large(self, paths: Iterable[str]) -> None:
+        """The slow part of `keep`, which can be done before the lock is taken."""
+        for file in open_each(self._root, paths):
+            if file.status.st_size >= LARGE_BYTES:
+                file.content(self._hashes)
+
+    def keep(self, paths: Mapping[str, How]) -> dict[str, Content]:
+        """What each existing file holds. The store then has it too, unless there was no room."""
+        found: dict[str, Content] = {}
+        needs: dict[str | None, tuple[str, int]] = {}
+        for file in open_each(self._root, paths):
+            found[file.path] = content = file.content(self._hashes)
+            if size := self._room_for(file, content, paths[file.path]):
+                needs[content.sha256 or file.path] = file.path, size
+        admitted = self._admit(dict(needs.values()), found)
+        wanted = [p for p in found if p in admitted or (found[p].sha256 or p) not in needs]
+        for file in open_each(self._root, wanted):
+            if version_of_status(file.status) != found[file.path].version:
+                found[file.path] = file.content(self._hashes)
+            found[file.path] = self._store_content(file, found[file.path], paths[file.path])
+        if admitted:
+            self._store.used += sum(admitted.values())
+        return found
+
+    def unshare(self, path: str, how: How) -> None:
+        """Give a path an inode of its own, so that writing there alters no version or job's input.
+
+        Whoever has the file open for writing must keep it, and so its versions are copies.
+        """
+        for file in open_each(self._root, [path]):
+            if file.status.st_nlink == 1 or self._has_writers(file, how):
+                return
+            status, staging = file.status, self._session.files.staging
+            descriptor, draft = tempfile.mkstemp(dir=staging)
+            try:
+                with open(descriptor, "wb") as copy:
+                    if how != "truncate":
+                        with open(file.descriptor, "rb", closefd=False) as original:
+                            shutil.copyfileobj(original, copy, CHUNK_BYTES)
+                        copy.flush()
+                        os.fsync(descriptor)
+                        os.utime(descriptor, ns=(status.st_atime_ns, status.st_mtime_ns))
+                    if self._session.files.owner is not None:
+                        os.fchown(descriptor, status.st_uid, status.st_gid)
+                    os.fchmod(descriptor, stat.S_IMODE(status.st_mode))
+                os.replace(draft, file.name, dst_dir_fd=file.folder)
+            except BaseException:
+                os.unlink(draft)
+                raise
+
+    def _room_for(self, file: OpenFile, content: Content, how: How) -> int:
+        kept = self._store.status(content.sha256)
+        if kept and not os.path.samestat(kept, file.status):
+            return 0
+        is_shared_on = how == "move" and self._can_link(file, how)
+        return 0 if is_shared_on else room_of(content.size)
+
+    def _admit(self, sizes: Mapping[str, int], found: Mapping[str, Content]) -> dict[str, int]:
+        """Those of these paths whose content there is room for."""
+        if self._retention.fits(sum(sizes.values())):
+            return dict(sizes)
+        ranks = self._ranks = self._ranks or Ranks(self._session)
+        items = {
+            path: Item(size, ranks.of(found[path].sha256, found[path].version), repr(path))
+            for path, size in sizes.items()
+        }
+        if not self._store.limits.allowance or self._is_futile(list(items.values())):
+            return {}
+        kept = set(self._retention.make_room(list(items.values())))
+        if left := [item for item in items.values() if item not in kept]:
+            self._left_out = min(left, key=lambda item: item.size)
+        return {path: item.size for path, item in items.items() if item in kept}
+
+    def _is_futile(self, items: Sequence[Item]) -> bool:
+        """Making room reads every history, which code that rewrites many files cannot wait for."""
+        last = self._left_out
+        return bool(last and all(i.rank <= last.rank and i.size >= last.size for i in items))
+
+    def _store_content(self, file: OpenFile, content: Content, how: How) -> Content:
+        kept = self._store.status(content.sha256)
+        if not content.size or (kept and not os.path.samestat(kept, file.status)):
+            return content
+        if content.sha256 and self._can_link(file, how):
+            with suppress(PermissionError):  # Such as another user's file, placed here by hand.
+                if kept or self._store.link(file.folder, file.name, content.sha256, file.status):
+                    return content
+        return content._replace(sha256=self._store.copy(file.descriptor, content.size))
+
+    def _can_link(self, file: OpenFile, how: How) -> bool:
+        # To edit a file, there must be a copy. With no other link, the path keeps its inode.
+        stays = how in ("edit", "hold") and file.status.st_nlink == 1
+        return not stays and not self._has_writers(file, how)
+
+    def _has_writers(self, file: OpenFile, how: How) -> bool:
+        if not is_being_written(file.descriptor):
+            return False
+        is_known = shows_writers(self._store.folder.parent)
+        return is_known or how == "hold" or (how in IN_PLACE and file.status.st_nlink == 1)

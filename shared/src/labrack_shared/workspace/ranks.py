@@ -1,0 +1,57 @@
+"""Which versions go first when the allowance is full."""
+
+from enum import IntEnum
+
+from labrack_shared.errors import LabrackError
+from labrack_shared.workspace.history import History
+from labrack_shared.workspace.sessions import Session
+from labrack_shared.workspace.steps import RESTORE, UPLOAD, FileState
+
+
+class Rank(IntEnum):
+    SCRATCH = 0
+    """A result of code or of a tool."""
+    TYPED = 1
+    """Written with `file_write`."""
+    INPUT = 2
+    """A file that still exists was made from it."""
+    UPLOAD = 3
+    """Uploaded, or of unknown origin."""
+
+
+BY_TOOL = {UPLOAD: Rank.UPLOAD, "file_write": Rank.TYPED}
+
+
+class Ranks:
+    """Of the contents that one session has held."""
+
+    def __init__(self, session: Session) -> None:
+        history = History(session)
+        self._ranks: dict[str, Rank] = {}
+        for step in history.steps:
+            for file in step.inputs:
+                if not file.made_by:
+                    self._raise(file, Rank.UPLOAD)
+            for file in step.written if step.tool != RESTORE else ():
+                self._raise(file, BY_TOOL.get(step.tool, Rank.SCRATCH))
+        latest = {file.path: file for step in history.steps for file in step.outputs}
+        present = [file for file in latest.values() if _exists(session, file)]
+        for step in history.behind(present):
+            for file in step.inputs:
+                self._raise(file, Rank.INPUT)
+
+    def of(self, *names: str | None) -> Rank:
+        """By a content's hash, or by the `version` of a file that holds it."""
+        return max((self._ranks[n] for n in names if n in self._ranks), default=Rank.UPLOAD)
+
+    def _raise(self, file: FileState, rank: Rank) -> None:
+        for name in {file.content, file.version}:
+            self._ranks[name] = max(rank, self._ranks.get(name, rank))
+
+
+def _exists(session: Session, file: FileState) -> bool:
+    try:
+        entry = session.files.stat(file.path)
+    except LabrackError:
+        return False
+    return entry.kind == "file"

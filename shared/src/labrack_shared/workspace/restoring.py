@@ -1,0 +1,112 @@
+"""Putting earlier versions back. That is a change like any other, and so can be undone."""
+
+import shutil
+from dataclasses import dataclass, field
+
+from labrack_shared.errors import Cancelled, InvalidInput, LabrackError, NotFound, Unavailable
+from labrack_shared.files import CHUNK_BYTES
+from labrack_shared.formatting import to_json_value
+from labrack_shared.paths import normal_path
+from labrack_shared.workspace.changes import Change
+from labrack_shared.workspace.versions import Version, Versions
+from labrack_shared.workspace.workspaces import Workspace
+
+SEE_VERSIONS = "file_versions shows what can be restored."
+
+
+@dataclass
+class Restored:
+    path: str
+    restored: list[str] = field(default_factory=list)
+    removed: list[str] = field(default_factory=list)
+    """Files that did not exist before the step."""
+    failed: dict[str, LabrackError] = field(default_factory=dict)
+
+
+def restore(
+    workspace: Workspace, path: str, version: int | None = None, before_step: int | None = None
+) -> Restored:
+    """A file or a folder; by default as it was before its last change or deletion. It blocks."""
+    path, versions = normal_path(path), Versions(workspace.session, workspace.step.cancelled)
+    done = Restored(path)
+    if version is not None and before_step is not None:
+        raise InvalidInput("Give version or before_step, not both.")
+    if before_step is not None:
+        unlogged = versions.unlogged_from(before_step, path)
+        changes = versions.first_changes_from(before_step, path)
+        changes = [change for change in changes if change.path not in unlogged]
+        done.failed = dict.fromkeys(unlogged, NotFound("It was changed before versions were kept."))
+        if not (changes or unlogged or workspace.files.unwatched().exists(path)):
+            raise _nothing_earlier(path)
+    elif version is not None:
+        changes = _ends_of([_numbered(versions.of_file(path), path, version)])
+    else:
+        changes = _ends_of(_last_ended(versions, path))
+    _undo(workspace, versions, changes, done)
+    if done.failed and not (done.restored or done.removed):
+        name, error = next(iter(done.failed.items()))
+        message = f"{to_json_value(name)!r} was not restored. {error.message}"
+        raise type(error)(message, SEE_VERSIONS if type(error) is NotFound else error.next_step)
+    return done
+
+
+def _numbered(versions: list[Version], path: str, number: int) -> Version:
+    if not 0 < number <= len(versions):
+        raise NotFound(f"There is no version {number} of a file {path!r}.", SEE_VERSIONS)
+    return versions[number - 1]
+
+
+def _last_ended(versions: Versions, path: str) -> list[Version]:
+    """What the last step that replaced or deleted anything there took away."""
+    ended = [version for version in versions.below(path) if version.ended_by]
+    if versions.contents([path]):  # A folder of that name may have stood there once.
+        ended = [version for version in ended if version.path == path]
+    if not ended:
+        raise _nothing_earlier(path)
+    (last,) = _ends_of(ended[:1])
+    by_step = [v for v in ended if v.ended_by and v.ended_by.step == last.step]
+    return list({version.path: version for version in by_step}.values())
+
+
+def _ends_of(versions: list[Version]) -> list[Change]:
+    return [version.ended_by for version in versions if version.ended_by]
+
+
+def _nothing_earlier(path: str) -> NotFound:
+    advice = "file_list(deleted=true) shows the deleted files."
+    return NotFound(f"There is no earlier version of {path or '.'!r}.", advice)
+
+
+def _undo(workspace: Workspace, versions: Versions, changes: list[Change], done: Restored) -> None:
+    now = versions.contents(sorted(change.path for change in changes))
+    # Deletions first: they make room, and a later file may stand where a folder was.
+    for change in sorted(changes, key=lambda change: (change.was is not None, change.path)):
+        path, held = change.path, now.get(change.path)
+        if workspace.step.cancelled.is_set():
+            raise Cancelled("The call was cancelled.")
+        try:
+            if change.was is None and held:
+                workspace.files.delete(path)
+                done.removed.append(path)
+            elif change.was and not (held and held.sha256 and held.sha256 == change.was.sha256):
+                _put_back(workspace, versions, change)
+                done.restored.append(path)
+        except LabrackError as error:
+            done.failed[path] = error
+
+
+def _put_back(workspace: Workspace, versions: Versions, change: Change) -> None:
+    """By a copy, which is checked, and which nothing can alter the version through."""
+    assert change.was
+    was, files = change.was, workspace.files
+    kept = workspace.session.store.open(was.sha256) if versions.can_restore(change) else None
+    if kept is None:
+        raise NotFound("That version is kept no longer.")
+    with kept, files.draft(change.path) as draft:
+        files.quota.require(was.size)
+        shutil.copyfileobj(kept, draft, CHUNK_BYTES)
+        if draft.sha256 != was.sha256:
+            raise Unavailable("That version is damaged.", "Ask the administrator for a backup.")
+        files.remove_if_empty(change.path)
+        draft.commit(executable=was.executable)
+    workspace.step.read_version(was.at(change.path))

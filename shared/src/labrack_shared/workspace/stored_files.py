@@ -1,0 +1,94 @@
+"""Opening a session's files by their names on the disk, also those that no tool could spell."""
+
+import os
+import stat
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from itertools import groupby
+from pathlib import Path
+from typing import NamedTuple
+
+from labrack_shared.errors import LabrackError
+from labrack_shared.paths import MAX_DEPTH
+from labrack_shared.storage.confine import open_folder
+from labrack_shared.workspace.changes import Content
+from labrack_shared.workspace.hashes import Hashes
+from labrack_shared.workspace.steps import version_of_status
+
+READ_FLAGS = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
+
+
+class OpenFile(NamedTuple):
+    path: str
+    folder: int
+    name: str
+    descriptor: int
+    status: os.stat_result
+
+    def content(self, hashes: Hashes) -> Content:
+        size, version = self.status.st_size, version_of_status(self.status)
+        sha256 = hashes.of(self.descriptor, size, version)
+        return Content(size, version, sha256, bool(self.status.st_mode & stat.S_IXUSR))
+
+
+def open_each(root: Path, paths: Iterable[str]) -> Iterator[OpenFile]:
+    """Those of the paths that are regular files. Each is open until the next is asked for."""
+    for parent, inside in groupby(paths, lambda path: path.rpartition("/")[0]):
+        with _folder(root, parent) as folder:
+            for path in inside if folder is not None else ():
+                name = path.rpartition("/")[2]
+                if folder is not None and (descriptor := _open(folder, name)) is not None:
+                    try:
+                        if stat.S_ISREG((status := os.fstat(descriptor)).st_mode):
+                            yield OpenFile(path, folder, name, descriptor, status)
+                    finally:
+                        os.close(descriptor)
+
+
+def files_at(root: Path, path: str) -> tuple[list[str], list[str]]:
+    """The path itself unless it is a folder, or all below it; and the folders that are too deep."""
+    parent, _, name = path.rpartition("/")
+    with _folder(root, parent) as folder, suppress(OSError):
+        if folder is None or not stat.S_ISDIR(os.lstat(name, dir_fd=folder).st_mode):
+            return [path], []
+        return _files_below(root, path)
+    return [path], []
+
+
+def _files_below(root: Path, top: str) -> tuple[list[str], list[str]]:
+    files, too_deep, waiting = [], [], [top]
+    while waiting:
+        if (path := waiting.pop()).count("/") >= MAX_DEPTH:
+            too_deep.append(path)
+            continue
+        with _folder(root, path) as folder:
+            for entry in list(os.scandir(folder)) if folder is not None else ():
+                if entry.is_dir(follow_symlinks=False):
+                    waiting.append(f"{path}/{entry.name}")
+                elif entry.is_file(follow_symlinks=False):
+                    files.append(f"{path}/{entry.name}")
+    return files, too_deep
+
+
+@contextmanager
+def _folder(root: Path, path: str) -> Iterator[int | None]:
+    with ExitStack() as stack:
+        try:
+            folder = stack.enter_context(open_folder(root, path.split("/") if path else []))
+        except (LabrackError, OSError):
+            folder = None
+        yield folder
+
+
+def _open(folder: int, name: str) -> int | None:
+    try:
+        return os.open(name, READ_FLAGS, dir_fd=folder)
+    except PermissionError:
+        # Code has made it unreadable, and could still overwrite or delete it.
+        with suppress(OSError, ValueError):  # Python reports a link here as a ValueError.
+            mode = stat.S_IMODE(os.lstat(name, dir_fd=folder).st_mode)
+            os.chmod(name, mode | stat.S_IRUSR, dir_fd=folder, follow_symlinks=False)
+            return os.open(name, READ_FLAGS, dir_fd=folder)
+    except OSError:
+        pass
+    return None

@@ -1,0 +1,60 @@
+"""What a reply says about the files that its call replaced or deleted."""
+
+from collections.abc import Mapping, Sequence
+
+from labrack_shared.formatting import shorten, to_json_value
+from labrack_shared.workspace.changer import Changer
+from labrack_shared.workspace.steps import FileState
+from labrack_shared.workspace.version_store import VersionStore
+
+NAMED_FILES = 3
+NAME_LENGTH = 80
+
+
+def undo_note(
+    changer: Changer, outputs: Mapping[str, FileState], deleted: Sequence[str], store: VersionStore
+) -> str:
+    """Empty if no content has left the session's files."""
+    before = {to_json_value(path): was for path, was in changer.replaced().items()}
+    if not before and not changer.unkept:
+        return ""
+    gone = set(deleted)
+    # Renaming a file loses nothing.
+    moved = {file.sha256 for path, file in outputs.items() if path not in before} - {None}
+    replaced = [
+        path
+        for path, was in before.items()
+        if path in outputs and was.size and (not was.sha256 or was.sha256 != outputs[path].sha256)
+    ]
+    removed = [
+        path
+        for path, was in before.items()
+        if path not in outputs and was.sha256 not in moved and _is_among(path, gone)
+    ]
+    lost = [path for path in replaced + removed if not store.has(before[path].sha256)]
+    sentences = [
+        f"{verb} {_named(paths)}."
+        for verb, paths in (("Replaced", replaced), ("Deleted", removed))
+        if paths
+    ]
+    if len(lost) < len(replaced + removed):
+        sentences.append(
+            "file_restore(path) brings a file or a folder back; "
+            f"versions are kept for {store.limits.days:g} days."
+        )
+    if lost := lost + to_json_value(changer.unkept):
+        sentences.append(f"No version of {_named(lost)} could be kept: that cannot be undone.")
+    return " ".join(sentences)
+
+
+def _is_among(path: str, deleted: set[str]) -> bool:
+    """A tool names a folder that it has deleted, and not each file in it."""
+    while path and path not in deleted:
+        path = path.rpartition("/")[0]
+    return bool(path)
+
+
+def _named(paths: Sequence[str]) -> str:
+    names = ", ".join(repr(shorten(path, NAME_LENGTH)) for path in paths[:NAMED_FILES])
+    more = len(paths) - NAMED_FILES
+    return f"{names} and {more:,} more" if more > 0 else names

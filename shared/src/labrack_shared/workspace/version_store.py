@@ -1,0 +1,114 @@
+"""One user's earlier versions on disk: a file for each content, named by its SHA-256."""
+
+import fcntl
+import hashlib
+import io
+import os
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import BinaryIO
+
+from labrack_shared.files import CHUNK_BYTES
+from labrack_shared.settings.common import Versions
+from labrack_shared.storage.full_disk import unless_full
+
+EMPTY = hashlib.sha256().hexdigest()
+BLOCK_BYTES = 4096
+USED = "used"
+
+
+class VersionStore:
+    """Reading needs no lock. All else is done within `locked`, as is each change of a file."""
+
+    def __init__(self, folder: Path, limits: Versions) -> None:
+        self.folder, self.limits = folder, limits
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        with suppress(FileExistsError):
+            os.mkdir(self.folder, 0o700)
+        lock = os.open(f"{self.folder}/.lock", os.O_RDWR | os.O_CREAT, 0o600)
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            yield
+        finally:
+            os.close(lock)
+
+    def has(self, sha256: str | None) -> bool:
+        return sha256 == EMPTY or self.status(sha256) is not None
+
+    def open(self, sha256: str | None) -> BinaryIO | None:
+        if sha256 == EMPTY:
+            return io.BytesIO()
+        with suppress(FileNotFoundError):
+            return open(f"{self.folder}/{sha256}", "rb")
+        return None
+
+    def status(self, sha256: str | None) -> os.stat_result | None:
+        with suppress(FileNotFoundError):
+            return os.lstat(f"{self.folder}/{sha256}")
+        return None
+
+    def link(self, folder: int, name: str, sha256: str, expected: os.stat_result) -> bool:
+        """Keep a file without copying it. False if the name no longer leads to that file."""
+        target = f"{self.folder}/{sha256}"
+        os.link(name, target, src_dir_fd=folder, follow_symlinks=False)
+        if not (is_same := os.path.samestat(os.lstat(target), expected)):
+            os.unlink(target)
+        return is_same
+
+    def copy(self, descriptor: int, size: int) -> str:
+        """Keep a copy of a file's first `size` bytes, and return their hash."""
+        digest, done = hashlib.sha256(), 0
+        with tempfile.NamedTemporaryFile(dir=self.folder, prefix="draft-") as draft:
+            while chunk := os.pread(descriptor, min(size - done, CHUNK_BYTES), done):
+                digest.update(chunk)
+                done += draft.write(chunk)
+            draft.flush()
+            os.fsync(draft.fileno())
+            self.remove(digest.hexdigest())
+            os.link(draft.name, self.folder / digest.hexdigest())
+        return digest.hexdigest()
+
+    def remove(self, name: str) -> None:
+        (self.folder / name).unlink(missing_ok=True)
+
+    def sizes(self) -> dict[str, int]:
+        """What each content takes. One that a file in use shares, as after a rename, takes none."""
+        with os.scandir(self.folder) as listing:
+            found = {e.name: e.stat() for e in listing if e.name not in (USED, ".lock")}
+        return {name: room_of(s.st_size) * (s.st_nlink == 1) for name, s in found.items()}
+
+    def is_due(self, seconds: float) -> bool:
+        """Whether the last sweep is that long ago. If it is, this notes that one is coming."""
+        lock = f"{self.folder}/.lock"
+        with suppress(FileNotFoundError):
+            if os.stat(lock).st_mtime > time.time() - seconds:
+                return False
+            os.utime(lock)
+        return True
+
+    @property
+    def used(self) -> int:
+        """A running figure of what counts toward the allowance. Each sweep measures it anew."""
+        with suppress(FileNotFoundError, ValueError), open(f"{self.folder}/{USED}", "rb") as file:
+            return int(file.read())
+        return 0
+
+    @used.setter
+    def used(self, size: int) -> None:
+        with unless_full():
+            # Overwritten where it stands, since some file systems flush a file that is truncated.
+            descriptor = os.open(f"{self.folder}/{USED}", os.O_WRONLY | os.O_CREAT, 0o600)
+            try:
+                os.write(descriptor, b"%020d" % size)
+            finally:
+                os.close(descriptor)
+
+
+def room_of(size: int) -> int:
+    """Whole blocks, so that the allowance also bounds the number of small versions."""
+    return -(-size // BLOCK_BYTES) * BLOCK_BYTES

@@ -1,0 +1,128 @@
+"""The versions of a session's files, as its changes and steps tell them."""
+
+import math
+import threading
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from labrack_shared.errors import InvalidInput
+from labrack_shared.workspace.changes import Change, Content, is_within
+from labrack_shared.workspace.hashes import Hashes
+from labrack_shared.workspace.history import History
+from labrack_shared.workspace.sessions import Session
+from labrack_shared.workspace.stored_files import open_each
+
+
+@dataclass(frozen=True)
+class Version:
+    """One content that a path has held."""
+
+    path: str
+    number: int
+    """From 1, for each path. It never changes."""
+    content: Content
+    ended_by: Change | None
+    """What replaced or deleted it. None while the file holds it."""
+    is_deleted: bool = False
+    """The change left no file at the path."""
+
+
+class Versions:
+    """As they are when it is made. It blocks."""
+
+    def __init__(self, session: Session, cancelled: threading.Event | None = None) -> None:
+        self._session, self._hashes = session, Hashes(session, cancelled)
+        self._changes = session.changes.by_path()
+        self._cutoff = session.store.limits.cutoff()
+
+    @cached_property
+    def history(self) -> History:
+        return History(self._session)
+
+    @cached_property
+    def _numbers(self) -> dict[str, int]:
+        return {step.id: step.number for step in self.history.steps}
+
+    def made_by(self, version: Version) -> int | None:
+        """The number of the step that wrote it."""
+        step = self.history.link(version.content.at(version.path))
+        return step.number if step else None
+
+    def ended_by(self, version: Version) -> int | None:
+        return self._numbers.get(version.ended_by.step) if version.ended_by else None
+
+    def is_kept(self, version: Version) -> bool:
+        change = version.ended_by
+        return change is None or self.can_restore(change)
+
+    def can_restore(self, change: Change) -> bool:
+        """Whether what a change replaced is still there."""
+        is_held = change.was and not change.was.purged and change.at >= self._cutoff
+        return bool(is_held and change.was and self._session.store.has(change.was.sha256))
+
+    def of_file(self, path: str) -> list[Version]:
+        """Oldest first, also those that are kept no longer."""
+        return self._versions(path, self.contents([path]).get(path))
+
+    def below(self, folder: str) -> list[Version]:
+        """Of each file in a folder that has ever been changed. Newest first."""
+        paths = [path for path in self._paths(folder) if any(c.was for c in self._changes[path])]
+        now = self.contents(paths)
+        versions = [version for path in paths for version in self._versions(path, now.get(path))]
+        return sorted(versions, key=lambda v: v.ended_by.at if v.ended_by else math.inf)[::-1]
+
+    def deleted(self, folder: str) -> list[Version]:
+        """The last version of each deleted file in a folder, or below it, that can be restored."""
+        paths = [path for path in self._paths(folder) if any(c.was for c in self._changes[path])]
+        present = {file.path for file in open_each(self._session.files.root, paths)}
+        last = (self._versions(path, None)[-1] for path in paths if path not in present)
+        return list(filter(self.is_kept, last))
+
+    def first_changes_from(self, number: int, folder: str) -> list[Change]:
+        """For each path, the change that ended the state that it had before a step."""
+        if number > len(steps := self.history.steps):
+            raise InvalidInput(f"This session has {len(steps)} steps, so no step {number}.")
+        step = steps[number - 1]
+        own = {step.id, *(other.id for other in steps if other.called_by == step.id)}
+        times = (c.at for changes in self._changes.values() for c in changes if c.step in own)
+        # A job may have waited long between its start and its first change.
+        moment = min(times, default=step.started)
+        later = ([c for c in self._changes[path] if c.at >= moment] for path in self._paths(folder))
+        return [changes[0] for changes in later if changes]
+
+    def unlogged_from(self, number: int, folder: str) -> list[str]:
+        """The paths that this step or a later one changed before labrack kept versions."""
+        logged = {change.step for changes in self._changes.values() for change in changes}
+        steps = (step for step in self.history.steps[number - 1 :] if step.id not in logged)
+        paths = (path for s in steps for path in (*s.deleted, *(f.path for f in s.outputs)))
+        return [path for path in dict.fromkeys(paths) if is_within(path, folder)]
+
+    def contents(self, paths: list[str]) -> dict[str, Content]:
+        """What those of the paths that are files hold now."""
+        files = open_each(self._session.files.root, paths)
+        return {file.path: file.content(self._hashes) for file in files}
+
+    def _paths(self, folder: str) -> list[str]:
+        return sorted(path for path in self._changes if is_within(path, folder))
+
+    def _versions(self, path: str, now: Content | None) -> list[Version]:
+        versions: list[Version] = []
+        for content, change, after in _states(self._changes.get(path, []), now):
+            version = Version(path, len(versions) + 1, content, change, after is None)
+            if versions and content.sha256 and versions[-1].content.sha256 == content.sha256:
+                version = replace(version, number=versions.pop().number)
+            versions.append(version)
+        return versions
+
+
+def _states(
+    changes: list[Change], now: Content | None
+) -> Iterator[tuple[Content, Change | None, Content | None]]:
+    """Each content, with the change that ended it and what that left."""
+    following = [*(change.was for change in changes[1:]), now]
+    for change, after in zip(changes, following, strict=False):
+        if change.was:
+            yield change.was, change, after
+    if now:
+        yield now, None, now
