@@ -141,8 +141,8 @@ def test_a_drop_box_asks_before_it_replaces_and_says_which_file_is_there(gateway
     tab.goto(hal.call("file_upload_link", path="plate.csv")["url"])
     expect(there).to_contain_text("No file of that name")
     answer(tab, asked, yes=False)
-    drop(tab, first)
-    drop(tab, second)  # While the first may still be on its way.
+    for file in (first, second):  # The second comes while the first may still be on its way.
+        tab.locator("[type=file]").set_input_files(file)
     expect(rows).to_have_text(["Uploaded, 1 B", "Not uploaded"])
     assert asked == ["Already here: plate.csv (1 B). Replace it with second.csv?"]
     assert hal.get("plate.csv") == b"1"
