@@ -50,6 +50,13 @@ def collect(call: Call, folder: str, files: str = "submitted", key: str | None =
     return as_job(read_folder, {"folder": folder}, wait=False, files=files, key=key)
 
 
+@mcp.tool()
+def prepare_and_collect(call: Call) -> JobRequest:
+    """Writes its job's input."""
+    call.files.save("in/prepared", "by the call")
+    return as_job(read_folder, {"folder": "in"}, wait=False)
+
+
 def read_folder(call: Call, folder: str) -> dict[str, Any]:
     def contents() -> dict[str, str]:
         found = {}

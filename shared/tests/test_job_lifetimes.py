@@ -74,10 +74,10 @@ class TestInputs:
         alice.result("file_delete", path="in")
         write(alice, remove="new", later="new", deep="now a file")
         alice.files.save("go", "")
-        assert alice.wait(job_id)["result"] == {
-            "before": {"in/deep/er": "old", "in/remove": "old", "in/rewrite": "old"},
-            "after": {"in/deep/er": "old", "in/new/made": "the job's", "in/rewrite": "the job's"},
-        }
+        result = alice.wait(job_id)["result"]
+        assert result["before"] == dict.fromkeys(("in/deep/er", "in/remove", "in/rewrite"), "old")
+        own = dict.fromkeys(("in/new/made", "in/rewrite"), "the job's")
+        assert result["after"] == {"in/deep/er": "old"} | own
 
     def test_fail_the_job_if_changed_from_outside_labrack(self, alice):
         write(alice, a="first")
@@ -86,6 +86,14 @@ class TestInputs:
         (alice.files.root / "in/a").write_text("second")
         alice.files.save("go", "")
         assert "changed in place" in alice.wait(job_id)["error"]["message"]
+
+    def test_that_the_call_wrote_are_its_outputs_even_if_the_job_never_runs(self, alice):
+        job_id = alice.call("prepare_and_collect")["job_id"]
+        eventually(lambda: alice.call("job_status", job_id=job_id)["state"] == "queued")
+        alice.call("job_cancel", job_id=job_id)
+        alice.wait(job_id)
+        (step,) = file_history(session_of(alice), "in/prepared").steps
+        assert (step.tool, step.state, step.job_id) == ("prepare_and_collect", "cancelled", job_id)
 
     def test_decide_whether_a_key_finds_the_same_job(self, alice, start):
         patient = start(jobs={"max_running": 1})  # None of its calls becomes a job of its own.

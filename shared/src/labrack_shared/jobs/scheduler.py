@@ -8,10 +8,24 @@ from contextlib import suppress
 from dataclasses import replace
 
 from labrack_shared.call import Call
-from labrack_shared.errors import LabrackError, LimitExceeded, NotFound, Unavailable, explain
+from labrack_shared.errors import (
+    Cancelled,
+    LabrackError,
+    LimitExceeded,
+    NotFound,
+    Unavailable,
+    explain,
+)
 from labrack_shared.formatting import to_json_value
 from labrack_shared.jobs.backends import JobBackend, LocalBackend, ServerBackend
-from labrack_shared.jobs.handover import hand_over, keep_inputs, released_afterwards, renew_step
+from labrack_shared.jobs.handover import (
+    end_own_part,
+    hand_over,
+    keep_inputs,
+    record_unfinished_step,
+    released_afterwards,
+    renew_step,
+)
 from labrack_shared.monitoring.logs import current_caller
 from labrack_shared.programs import child_environment
 from labrack_shared.storage.records import write_record
@@ -98,8 +112,7 @@ class Scheduler:
                 hand_over(call, job, None if same else inputs)
                 job.requeue(replace(job.spec, request=request, same_as=same.id if same else None))
                 self.release(job)
-        if same:
-            call.step.finish()  # No process will go on with it.
+        end_own_part(call, job)
 
     def stop(self) -> None:
         """The server is stopping, so what becomes of its jobs is for the next one to decide."""
@@ -137,7 +150,8 @@ class Scheduler:
             return False
         if backend and job.id not in self._lost_at:
             backend.kill(job)
-        if job.cancel_requested:
+        if job.cancel_requested and not job.finished:
+            self._tidy_up(job, Cancelled("The job was cancelled."))
             job.finish("cancelled")
         if job.finished:
             self._forget(job)
@@ -180,8 +194,14 @@ class Scheduler:
         other = current_caller.set(job.spec.caller)  # Log it under its own user.
         log.warning("Job %s is lost", job.id)
         current_caller.reset(other)
-        job.finish("lost", Unavailable(why, "Start it again."))
+        self._tidy_up(job, error := Unavailable(why, "Start it again."))
+        job.finish("lost", error)
         self._forget(job)
+
+    def _tidy_up(self, job: Job, why: LabrackError) -> None:
+        """Before a job gets an outcome that is not its own. After that its session may go."""
+        record_unfinished_step(job, self._workspaces.open(job.spec.caller, "read").session, why)
+        JobInputs(job.inputs_folder).release()
 
     def _claim_place(self, job: Job) -> bool:
         with self._active.locked(QUEUE):
@@ -201,7 +221,8 @@ class Scheduler:
             if backend is self._in_server:
                 self._run_again(job)
         except (LabrackError, OSError, KeyError) as error:
-            job.finish("failed", explain(error))
+            self._tidy_up(job, failure := explain(error))
+            job.finish("failed", failure)
             self._forget(job)
 
     def _with_same_key(

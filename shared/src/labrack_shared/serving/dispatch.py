@@ -15,7 +15,7 @@ import anyio.to_thread
 from labrack_shared.call import Call
 from labrack_shared.errors import Cancelled, LabrackError, explain
 from labrack_shared.formatting import to_json_value
-from labrack_shared.jobs.handover import keep_inputs
+from labrack_shared.jobs.handover import end_own_part, keep_inputs
 from labrack_shared.jobs.scheduler import Scheduler
 from labrack_shared.programs import programs_run
 from labrack_shared.protocol.jobs import follow, is_job_reference
@@ -83,6 +83,7 @@ class Dispatch:
         if not isinstance(ending, JobRequest):
             return self._answer_of(ending)
         job = await asyncio.to_thread(runtime.scheduler.submit, call, ending, self._inputs)
+        await asyncio.to_thread(end_own_part, call, job)
         if ending.wait:
             await self._follow(job, deadline - time.monotonic())
         return _outcome_of(job) if ending.wait and job.finished else await self._hand_out(job)

@@ -81,6 +81,7 @@ class Runtime:
             sweep_seconds = min(60, self.settings.sessions.idle_seconds / 2)
             self.start(_every(TICK_SECONDS, self.scheduler.tick))
             self.start(_every(sweep_seconds, self.workspaces.close_idle))
+            self.start(_every(sweep_seconds, self.workspaces.sweep_versions))
             try:
                 yield
             finally:

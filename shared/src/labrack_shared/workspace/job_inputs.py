@@ -19,11 +19,11 @@ from typing import Any, BinaryIO, Self
 from labrack_shared.errors import Cancelled, Conflict, InvalidInput, NotFound, OutsideSession
 from labrack_shared.files import CHUNK_BYTES, Entry, SessionFiles
 from labrack_shared.storage.confine import remove_tree
-from labrack_shared.storage.open_files import is_being_written
+from labrack_shared.storage.open_files import is_being_written, shows_writers
 from labrack_shared.storage.records import read_record, write_record
-from labrack_shared.workspace.hashes import Hashes
+from labrack_shared.workspace.hashes import LARGE_BYTES, Hashes
 from labrack_shared.workspace.sessions import Session
-from labrack_shared.workspace.steps import FileState
+from labrack_shared.workspace.steps import FileState, version_of_status
 
 NO_FILE = (NotFound, InvalidInput, OutsideSession)
 
@@ -43,7 +43,7 @@ class JobInputs:
             hashes, states = Hashes(session, cancelled), []
             for path in paths:
                 with suppress(*NO_FILE, PermissionError):  # The job then finds the same.
-                    states.append(self._keep(session.files, path, hashes, cancelled))
+                    states.append(self._keep(session, path, hashes, cancelled))
             self._copy_folder_times(session.files, states)
             record = {"files": [state.model_dump() for state in states]}
             write_record(self.folder / "files.json", record)
@@ -99,19 +99,20 @@ class JobInputs:
             remove_tree(self.folder)
 
     def _keep(
-        self, files: SessionFiles, path: str, hashes: Hashes, cancelled: threading.Event
+        self, session: Session, path: str, hashes: Hashes, cancelled: threading.Event
     ) -> FileState:
+        files = session.files
         target = self.root / files.stat(path).path
         target.parent.mkdir(parents=True, exist_ok=True)
         with files.pin(path, target).open("rb") as content:
             state = FileState.of(Entry.of(path, os.fstat(content.fileno())))
-            if is_being_written(content.fileno()):
+            # Where every file seems so, as on NFS, large ones are left to `require_intact`.
+            worth_a_copy = state.size < LARGE_BYTES or shows_writers(session.store.folder.parent)
+            if worth_a_copy and is_being_written(content.fileno()):
                 target.unlink()
                 files.quota.charge(state.size)
                 return _copy(content, target, state, cancelled)
-            if not hashes.fill(state).sha256 and state.size <= files.quota.limit:
-                # The path has just been given to another file.
-                state.sha256 = _digest(content, state.size, cancelled)
+            state.sha256 = hashes.of(content.fileno(), state.size, state.version)
         return state
 
     def _copy_folder_times(self, files: SessionFiles, states: list[FileState]) -> None:
@@ -125,26 +126,17 @@ class JobInputs:
 def _copy(
     source: BinaryIO, target: Path, state: FileState, cancelled: threading.Event
 ) -> FileState:
-    before = os.fstat(source.fileno())
+    before, digest = os.fstat(source.fileno()), hashlib.sha256()
     with target.open("xb") as copy:
-        digest = _digest(source, state.size, cancelled, copy)
+        # No further than its size, since its writer may never stop.
+        while chunk := source.read(min(state.size - copy.tell(), CHUNK_BYTES)):
+            if cancelled.is_set():
+                raise Cancelled("The call was cancelled.")
+            digest.update(chunk)
+            copy.write(chunk)
     os.utime(target, ns=(before.st_atime_ns, before.st_mtime_ns))
-    if FileState.of(Entry.of(state.path, os.fstat(source.fileno()))) != state:
+    if version_of_status(os.fstat(source.fileno())) != state.version:
         # It changed meanwhile, so the copy is a state that no other step knows.
         state = FileState.of(Entry.of(state.path, target.stat()))
-    state.sha256 = digest
+    state.sha256 = digest.hexdigest()
     return state
-
-
-def _digest(
-    source: BinaryIO, size: int, cancelled: threading.Event, copy: BinaryIO | None = None
-) -> str:
-    digest = hashlib.sha256()
-    while chunk := source.read(min(size, CHUNK_BYTES)):
-        if cancelled.is_set():
-            raise Cancelled("The call was cancelled.")
-        size -= len(chunk)
-        digest.update(chunk)
-        if copy:
-            copy.write(chunk)
-    return digest.hexdigest()
