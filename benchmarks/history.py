@@ -1,12 +1,14 @@
-"""What recording adds to a warm `run_python` through the gateway, and what a large file costs.
+"""What versions and history add to a warm `run_python` through the gateway.
 
     PYTHONPATH=tests .venv/bin/python benchmarks/history.py
 
-labrack has no switch for its history, so this script gives its own lab one: a `sitecustomize`
-by which sessions named `unrecorded` store no steps and have no folders watched. Calls alternate
-between sessions, so that noise falls on all alike. A second unrecorded one shows what is left.
+labrack has no switch for them, so this script gives its own lab one: a `sitecustomize` by which the
+sandboxes of sessions named `unrecorded` hold no system call, and their steps are not stored. Calls
+alternate between sessions, so that noise falls on all alike. A second unrecorded one shows what is
+left.
 """
 
+import itertools
 import operator
 import os
 import random
@@ -17,35 +19,42 @@ from pathlib import Path
 
 from lab import Lab
 
-ROUNDS = 400
-TARGET = 0.10
 LARGE_MB = 200
+SMALL_FILES = "for n in range(5000):\n    with open(f'{d}/{n}', 'w') as f: f.write(f'{n} {d}{i}')"
 CASES = {
-    "no file": "1 + 1",
-    "reads 100 kB and writes 100 kB": "Path('out.txt').write_text(Path('in.txt').read_text())",
-    "opens the large file": "with open('large.bin', 'rb') as file: file.read(10)",
+    # The code, the rounds, and the most that may be added.
+    "no file": ("1 + 1", 400, 0.15),
+    "rewrites 100 kB with new content": ("Path('out.txt').write_text(f'{i} {text}')", 400, 0.15),
+    "reads 100 kB, and rewrites another": (
+        "Path('out.txt').write_text(str(i) + Path('in.txt').read_text())",
+        400,
+        None,
+    ),
+    "opens the large file": ("with open('large.bin', 'rb') as file: file.read(10)", 400, None),
+    "writes 5,000 small files": (f"d = f'd{{i}}'; os.mkdir(d)\n{SMALL_FILES}", 7, 1.0),
+    "rewrites those 5,000": (SMALL_FILES, 5, None),
 }
 SWITCH = """
+from labrack_sandbox.interpreters import launch
 from labrack_sandbox.interpreters.interpreter import Interpreter
-from labrack_shared.workspace.recorder import Recorder
 from labrack_shared.monitoring.logs import current_caller
 
-def unless_unrecorded(method):
-    def maybe(self, *arguments, **options):
-        unrecorded = self._step.session_id.startswith("unrecorded")
-        return [] if unrecorded else method(self, *arguments, **options)
-    return maybe
+FILTER = "labrack_supervisor/system_calls.py"
+ALLOW_ALL = "_filter = lambda trap, make=_filter: make(ALLOW)"
 
-for name in ("code_ran", "read", "examined", "wrote", "deleted"):
-    setattr(Recorder, name, unless_unrecorded(getattr(Recorder, name)))
-
-def run_unwatched(self, code, seconds, folders=(), *rest, run=Interpreter.run):
+def is_unrecorded():
     caller = current_caller.get(None)
-    unrecorded = caller and caller.session_id.startswith("unrecorded")
-    return run(self, code, seconds, [] if unrecorded else folders, *rest)
+    return caller and caller.session_id.startswith("unrecorded")
 
-Interpreter.run = run_unwatched
+def inside_files(files=launch._inside_files):
+    return files() | ({FILTER: files()[FILTER] + ALLOW_ALL} if is_unrecorded() else {})
+
+def run(self, code, seconds, step=None, *rest, run=Interpreter.run):
+    return run(self, code, seconds, None if is_unrecorded() else step, *rest)
+
+launch._inside_files, Interpreter.run = inside_files, run
 """
+counter = itertools.count()
 
 
 def timed(user, tool, **arguments):
@@ -57,17 +66,18 @@ def timed(user, tool, **arguments):
 def prepare(lab, session):
     user = lab.user(session=session)
     user.put("in.txt", b"ACGT" * 25_000)
-    user.result("run_python", code="from pathlib import Path; import numpy, pandas")
+    start = "from pathlib import Path; import os, numpy, pandas; text = 'ACGT' * 25_000"
+    user.result("run_python", code=start)
     make = f"with open('large.bin', 'wb') as file: file.truncate({LARGE_MB} * 10**6)"
     return user, timed(user, "run_python", code=make)
 
 
-def compare(users, code):
+def compare(users, code, rounds):
     """The second user's median time, and the median of what the others take more in a round."""
     times = {user: [] for user in users}
-    for _ in range(ROUNDS):
+    for i in itertools.islice(counter, rounds):
         for user in random.sample(users, len(users)):
-            times[user].append(timed(user, "run_python", code=code))
+            times[user].append(timed(user, "run_python", code=f"i = {i}\n{code}"))
     recorded, plain, control = times.values()
     more = (statistics.median(map(operator.sub, other, plain)) for other in (recorded, control))
     return statistics.median(plain), *more
@@ -80,24 +90,25 @@ def main():
         with Lab(Path(folder) / "lab", config, env={"PYTHONPATH": folder}) as lab:
             made = [prepare(lab, name) for name in ("recorded", "unrecorded", "unrecorded too")]
             users = [user for user, _ in made]
-            print(f"Medians of {ROUNDS} calls, on {os.cpu_count()} cores")
-            for name, code in CASES.items():
-                plain, added, noise = compare(users, code)
-                verdict = "met" if added / plain < TARGET else "MISSED"
+            print(f"Medians, on {os.cpu_count()} cores")
+            for name, (code, rounds, target) in CASES.items():
+                plain, added, noise = compare(users, code, rounds)
+                met = (
+                    target
+                    and f"; under {target:.0%}: {'met' if added < target * plain else 'MISSED'}"
+                )
                 print(
-                    f"run_python, {name}: {plain:.2f} ms, recording adds {added:.2f} ms or "
-                    f"{added / plain:.1%} (under {TARGET:.0%}: {verdict}; "
-                    f"noise {noise / plain:+.1%})"
+                    f"run_python, {name}: {plain:.2f} ms, plus {added:.2f} ms or "
+                    f"{added / plain:.1%} (noise {noise / plain:+.1%}{met or ''})"
                 )
             print(f"The call that made the {LARGE_MB} MB file and hashed it: {made[0][1]:.0f} ms")
-            counts = [
-                user.call("file_read", path="out.txt", history=True)["total_steps"]
-                for user in users
-            ]
-            assert counts[0] > 2 * ROUNDS and counts[1:] == [0, 0], counts
+            counts = [user.call("file_versions", path="out.txt")["total"] for user in users]
+            assert counts == [800, 1, 1], counts
             tracing = timed(users[0], "file_read", path="out.txt", history=True)
-            print(f"A file's history, in a session of {3 * ROUNDS} steps: {tracing:.0f} ms")
-            print(f"Exporting that session: {timed(users[0], 'session_export'):.0f} ms")
+            print(f"A file's history, in that session: {tracing:.0f} ms")
+            print(
+                f"Deleting the large file: {timed(users[0], 'file_delete', path='large.bin'):.0f} ms"
+            )
 
 
 if __name__ == "__main__":

@@ -10,7 +10,7 @@ from starlette.responses import Response
 from labrack_gateway.principal import Principal
 from labrack_gateway.routes.dependencies import User
 from labrack_portal.access import audited
-from labrack_portal.routes.transfers import BYTES, Download, Stored, receive_upload
+from labrack_portal.routes.transfers import BYTES, Download, Stored, UndoNote, receive_upload
 from labrack_portal.services import Portal
 from labrack_shared.paths import normal_path
 
@@ -19,6 +19,7 @@ router = APIRouter(tags=["files"])
 
 class Deleted(BaseModel):
     deleted: str
+    undo: UndoNote = None
 
 
 async def _in_session(
@@ -55,4 +56,5 @@ async def delete_file(path: str, user: InSession, portal: Portal) -> Deleted:
             user.caller, "write", tool="file_delete", arguments={"path": path}, create=False
         ) as workspace:
             await to_thread.run_sync(workspace.files.delete, path)
-    return Deleted(deleted=normal_path(path))
+            note = await to_thread.run_sync(workspace.step.undo_note)
+    return Deleted(deleted=normal_path(path), **note)

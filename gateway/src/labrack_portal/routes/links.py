@@ -40,7 +40,8 @@ async def put_by_link(
 
     with audited(portal, _maker(portal, link, "upload"), "upload files", "links/put"):
         check()
-        stored = await receive_upload(portal, link.caller, link.path, _at_its_end(request, check))
+        checked = _at_its_end(request, check)
+        stored = await receive_upload(portal, link.caller, link.path, checked, create=False)
     response.headers["etag"] = f'"{_tag(_present(portal, link))}"'
     return stored
 

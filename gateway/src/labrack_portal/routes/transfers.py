@@ -3,16 +3,17 @@
 import os
 import posixpath
 from functools import partial
+from typing import Annotated
 
 from anyio import to_thread
 from fastapi import Request
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 from starlette.responses import FileResponse
 from starlette.types import Receive, Scope, Send
 
 from labrack_portal.services import PortalServices
 from labrack_shared import Caller, format_bytes, normal_path, split_path
-from labrack_shared.errors import InvalidInput, LimitExceeded
+from labrack_shared.errors import Conflict, InvalidInput, LimitExceeded
 from labrack_shared.files import CHUNK_BYTES
 from labrack_shared.workspace.steps import UPLOAD
 
@@ -26,9 +27,16 @@ INERT = {
 }
 
 
+UndoNote = Annotated[
+    str | None,
+    Field(description="What is gone, and how to get it back.", exclude_if=lambda note: not note),
+]
+
+
 class Stored(BaseModel):
     path: str
     size: int
+    undo: UndoNote = None
 
 
 class Download(FileResponse):
@@ -56,8 +64,9 @@ class Download(FileResponse):
 
 
 async def receive_upload(
-    portal: PortalServices, caller: Caller, path: str, request: Request
+    portal: PortalServices, caller: Caller, path: str, request: Request, *, create: bool = True
 ) -> Stored:
+    """Without `create`, the session must exist."""
     limit, headers = portal.settings.files.max_upload, request.headers
     too_large = LimitExceeded(f"An upload is at most {format_bytes(limit)}.")
     declared = int(headers.get("content-length", 0))
@@ -72,8 +81,11 @@ async def receive_upload(
             "Send it as `curl -T FILE URL` does.",
         )
     await to_thread.run_sync(portal.workspaces.quota(caller.user_id).require, declared)
-    opening = partial(portal.workspaces.open, tool=UPLOAD, arguments={"path": path})
+    opening = partial(portal.workspaces.open, tool=UPLOAD, arguments={"path": path}, create=create)
     async with await to_thread.run_sync(opening, caller, "write") as workspace:
+        if not workspace.session.exists:
+            raise Conflict("The session has been deleted.")
+        workspace.session.touch()
         with workspace.files.draft(path) as draft:
             pending = bytearray()
             async for chunk in request.stream():
@@ -84,4 +96,5 @@ async def receive_upload(
                     await to_thread.run_sync(draft.write, pending)
                     pending = bytearray()
             await to_thread.run_sync(draft.write, pending)
-            return Stored(path=await to_thread.run_sync(draft.commit), size=draft.size)
+            path = await to_thread.run_sync(draft.commit)
+        return Stored(path=path, size=draft.size, **workspace.step.undo_note())

@@ -25,8 +25,7 @@ def start_embedding(call: Call, scheduler: Scheduler, index: DocumentIndex) -> d
     if not (pending := index.count("pending")):
         return {"state": "ready"}
     # A job changes "round" when it runs out of passages, so a job about to end is not reused.
-    key = index.meta("round")
-    request = as_job(embed_pending, {}, wait=False, key=key, files="current", restartable=True)
+    request = as_job(embed_pending, {}, wait=False, key=index.meta("round"))
     try:
         job = scheduler.submit(call, request)
     except LabrackError as error:
@@ -36,7 +35,7 @@ def start_embedding(call: Call, scheduler: Scheduler, index: DocumentIndex) -> d
 
 
 def embed_pending(call: Call) -> dict[str, Any]:
-    """Each batch is committed, so this goes on wherever an earlier attempt or job ended."""
+    """Each batch is committed, so the next job resumes one that was cancelled or lost."""
     os.nice(NICENESS)
     settings = call.settings[Documents]
     with open_index(index_file(call.session)) as index:

@@ -1,16 +1,19 @@
-"""The tools for earlier versions of files."""
+"""The tools for earlier versions of files, and for deleted sessions."""
 
 from typing import Annotated, Any
 
 from pydantic import Field
 
 from labrack_shared.call import Call
+from labrack_shared.errors import NotFound
 from labrack_shared.formatting import timestamp, to_json_value
+from labrack_shared.identity import Caller
 from labrack_shared.paths import normal_path
 from labrack_shared.results import Rows
 from labrack_shared.tools import Toolset
 from labrack_shared.workspace.restoring import restore
 from labrack_shared.workspace.versions import Version, Versions
+from labrack_shared.workspace.workspaces import Workspaces
 
 mcp = Toolset()
 
@@ -55,6 +58,20 @@ def file_restore(
     if not any(lists.values()):
         reply["note"] = "Nothing was changed: it is as it was then."
     return reply
+
+
+@mcp.tool()
+def session_restore(caller: Caller, workspaces: Workspaces) -> dict[str, Any]:
+    """Bring back the deleted session that `session` names; session_list shows them. If the name is
+    in use again, it gets a new one."""
+    found = workspaces.deleted_sessions_of(caller.user_id)
+    deleted = next((each for each in found if each.session.id == caller.mcp_session_id), None)
+    if deleted is None:
+        advice = "session_list shows those that can be brought back."
+        raise NotFound(f"There is no deleted session {caller.session_id!r}.", advice)
+    dropped = deleted.dropped
+    reply: dict[str, Any] = {"session_id": workspaces.restore_session(caller, deleted)}
+    return reply | ({"not_kept": _first_of("not_kept", dropped)} if dropped else {})
 
 
 def deleted_files(call: Call, folder: str, offset: int) -> dict[str, Any]:
