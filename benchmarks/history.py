@@ -105,10 +105,9 @@ def main():
             counts = [user.call("file_versions", path="out.txt")["total"] for user in users]
             assert counts == [800, 1, 1], counts
             tracing = timed(users[0], "file_read", path="out.txt", history=True)
+            deleting = timed(users[0], "file_delete", path="large.bin")
             print(f"A file's history, in that session: {tracing:.0f} ms")
-            print(
-                f"Deleting the large file: {timed(users[0], 'file_delete', path='large.bin'):.0f} ms"
-            )
+            print(f"Deleting the large file: {deleting:.0f} ms")
 
 
 if __name__ == "__main__":

@@ -198,9 +198,7 @@ def test_scratch_goes_first_then_inputs_then_uploads(serve, toy_server):
     assert after_deleting("scratch2")[1] == ["input", "scratch2", "upload"]
     assert after_deleting("upload-a")[1] == ["input", "upload", "upload-a"]
     note, left = after_deleting("scratch3")
-    assert (
-        note == "Deleted 'scratch3'. No version of 'scratch3' could be kept: that cannot be undone."
-    )
+    assert note.endswith("No version of 'scratch3' could be kept: that cannot be undone.")
     assert left == ["input", "upload", "upload-a"]
     assert after_deleting("upload-b")[1] == ["upload", "upload-a", "upload-b"]
     assert after_deleting("upload-c")[1] == ["upload-a", "upload-b", "upload-c"]

@@ -209,7 +209,8 @@ def test_logging_out(lab):
         alice.get(alice.log_in(alice.get(f"{lab.url}/login").headers["location"]))
         assert "alice" in alice.get(lab.url).text
 
-        page = alice.post(f"{lab.url}/logout", headers={"origin": lab.url}).text
+        drawn = {"login": re.search(r'data-login="([^"]*)"', alice.get(lab.url).text)[1]}
+        page = alice.post(f"{lab.url}/logout", params=drawn, headers={"origin": lab.url}).text
         assert alice.get(lab.url).status_code == 401
         link = re.search(r'href="([^"]*/openid-connect/logout[^"]*)"', page)
         assert link, page
