@@ -1,9 +1,13 @@
 """The sandbox in a whole labrack, on every backend: its routes, its keys, and a server to kill."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 from docker_engine import docker_engine  # noqa: F401 - a fixture
 from lab import Lab
 from sandbox_backends import BACKENDS, BackgroundProcess, python, sandbox_settings
+
+from labrack_shared.testing import eventually
 
 
 @pytest.fixture(scope="module", params=BACKENDS)
@@ -34,6 +38,26 @@ def test_no_route_follows_a_link_to_the_keys(own_lab):
     for tool in ("file_download_link", "table_preview"):
         assert user.fails(tool, path="key").code == "outside_session"
     assert {key: key.read_bytes() for key in keys} == before
+
+
+@pytest.mark.parametrize("how", ["revoke", "remove"])
+def test_a_user_who_loses_access_loses_their_interpreters(own_lab, how):
+    user, admin, bystander = own_lab.user(how), own_lab.user("root", ["admin"]), own_lab.user()
+    python(bystander, "kept = 5")
+    idle = BackgroundProcess().start(own_lab.user(how, session="other"))
+    busy = BackgroundProcess()
+    with ThreadPoolExecutor() as threads:
+        running = threads.submit(user.raw, "run_python", code=f"{busy.code}.wait()")
+        eventually(busy.alive)
+        if how == "revoke":
+            admin.http.post("/v1/admin/tokens/revoke", json={"user": how}).raise_for_status()
+        else:
+            admin.http.delete(f"/v1/admin/users/{how}").raise_for_status()
+        assert running.result().structured_content["error"]["code"] == "cancelled"
+    idle.wait_for_end()
+    busy.wait_for_end()
+    assert python(bystander, "kept")["value"] == "5"
+    assert python(own_lab.user(how), "'subprocess' in dir()")["value"] == "False"
 
 
 def test_no_process_outlives_a_server_that_is_killed(own_lab):

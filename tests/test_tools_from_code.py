@@ -286,7 +286,8 @@ def test_a_cancel_stops_the_job_that_the_code_waits_for(alice):
     assert alice.wait(inner)["state"] == "cancelled"
 
 
-def test_revoking_the_user_stops_their_code_from_calling(rig, alice, name):
+def test_revoking_a_token_stops_its_code_from_calling(rig, name):
+    alice = rig.lab.user(name, token=(token := rig.lab.token(name)))
     code = """
 import time
 while not (refusal := code_of("file_write", path="started", content="")):
@@ -296,7 +297,7 @@ open("refusal", "w").write(refusal)
     alice.call("run_python", code=IMPORT + CODE_OF + code, timeout_seconds=60)
     eventually(lambda: alice.http.get("/v1/files/started").is_success)
     admin = rig.lab.user("root", ["admin"])
-    admin.http.post("/v1/admin/tokens/revoke", json={"user": name}).raise_for_status()
+    admin.http.post("/v1/admin/tokens/revoke", json={"token": token}).raise_for_status()
     again = rig.lab.user(name)
     eventually(lambda: again.http.get("/v1/files/refusal").text == "unauthenticated")
 

@@ -1,6 +1,6 @@
 """The objects that the gateway's routes and endpoint share, each made once."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import AsyncExitStack, asynccontextmanager
 
 from labrack_gateway.access.rate_limit import RateLimit
@@ -26,8 +26,15 @@ MIN_READ_BYTES = 16 * 10**6
 
 
 class GatewayServices:
-    def __init__(self, settings: GatewaySettings, job_has_ended: JobProbe) -> None:
+    def __init__(
+        self,
+        settings: GatewaySettings,
+        job_has_ended: JobProbe,
+        stop_code: Callable[[str], Awaitable[None]],
+    ) -> None:
         self.settings = settings
+        self.stop_code = stop_code
+        """Ends the interpreters of the user with this `user_id`, on whichever server."""
         self.public_url = settings.public_url or _listening_url(settings)
         self.background = Background()
         self._tracer = Tracer("gateway", settings.tracing.url)

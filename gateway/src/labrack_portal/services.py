@@ -1,5 +1,6 @@
 """What the portal's routes work with: the gateway's services, and the sessions."""
 
+import asyncio
 from functools import partial
 from typing import Annotated
 
@@ -16,8 +17,15 @@ from labrack_shared.workspace.workspaces import Workspaces
 class PortalServices(GatewayServices):
     def __init__(self, settings: GatewaySettings) -> None:
         self.workspaces = Workspaces(settings)
-        super().__init__(settings, partial(job_has_ended, self.workspaces))
+        super().__init__(settings, partial(job_has_ended, self.workspaces), self._stop_code)
         self.logins = BrowserLogins(self)
+
+    async def _stop_code(self, user_id: str) -> None:
+        def stop() -> None:
+            for session in self.workspaces.sessions_of(user_id):
+                session.running.stop_code()
+
+        await asyncio.to_thread(stop)
 
 
 Portal = Annotated[PortalServices, Depends(services_of)]

@@ -4,19 +4,26 @@ import csv
 import gzip
 import random
 import shutil
+from contextlib import suppress
 
+import psutil
 import pytest
 from synthetic_repository import commit, git_server
 from toy_runs import (
     REGISTERED,
     TOY,
     fail_then_cancel_then_finish,
+    hanging_task,
     save_samples,
+    start,
     text_of,
 )
 
 from labrack_hpc.server import server
 from labrack_shared.testing import eventually
+from labrack_shared.workspace.workspaces import Workspaces
+from labrack_testkit.full_queue import full_queue
+from labrack_testkit.job_contract import gone
 
 pytestmark = pytest.mark.heavy
 
@@ -93,6 +100,47 @@ def test_a_pipeline_from_git_fails_is_cancelled_and_finishes(serve, tmp_path):
     for folder in ("", "my reads/"):
         alice.files.save(f"{folder}nextflow.config", "params.site = 'the session'")
     assert fail_then_cancel_then_finish(alice) == "trial campus 1 2 here\n"
+
+
+def test_a_queued_run_has_its_sheet_folder_and_pattern_as_they_were_submitted(serve):
+    alice = serve(server, pipelines={"registered": [REGISTERED]}, jobs={"max_running": 1}).user()
+    save_samples(alice, one="1\n2\n3\n", two="scribble\n")
+    for path in ("reads/a.fa", "reads/b.fa", "more/c.fa"):
+        alice.files.save(path, ">a\nGGCC\n")
+    with full_queue(alice):
+        toy = start(alice, params={"input": "samples.csv", "outdir": "out"})
+        params = {"input": ["reads", "more/*.fa"]}
+        stats = alice.call("pipeline_run", pipeline="sequence_stats", params=params)["job_id"]
+        save_samples(alice, one="fail\n")
+        alice.files.delete("reads/a.fa")
+        for path in ("reads/b.fa", "reads/later.fa", "more/later.fa"):
+            alice.files.save(path, ">a\nATAT\n")
+    assert alice.wait(toy)["result"]["outputs"] == ["out/counts/one.txt", "out/counts/two.txt"]
+    lines = [text_of(alice, f"out/counts/{name}.txt").split()[-2] for name in ("one", "two")]
+    assert lines == ["3", "2"]
+    assert text_of(alice, "my reads/two $(1).txt") == "scribble\n"  # The task wrote to a copy.
+    rows = rows_of(alice, alice.wait(stats)["result"]["outputs"][0])
+    assert {row["file"]: row["gc_percent"] for row in rows} == dict.fromkeys(
+        ("more/c.fa", "reads/a.fa", "reads/b.fa"), "100.0"
+    )
+    eventually(lambda: not list(alice.harness.settings.data_dir.glob("sessions/*/jobs/**/inputs")))
+
+
+def test_a_run_that_was_killed_with_its_server_resumes_by_itself(serve):
+    alice = serve(server, pipelines={"registered": [REGISTERED], "max_cpus": 1}).user()
+    save_samples(alice, good="1\n", slow="hang\n")
+    job_id = start(alice, params={"input": "samples.csv"})
+    job = Workspaces(alice.harness.settings).open(alice.caller, "read").jobs.find(job_id)
+    task = hanging_task(alice)
+    family = [leader := psutil.Process(job.handle["pid"]), *leader.children(recursive=True)]
+    for process in family:
+        with suppress(psutil.NoSuchProcess):
+            process.kill()
+    eventually(lambda: all(gone(process.pid) for process in family))
+    alice.harness.restart()
+    assert hanging_task(alice) != task
+    eventually(psutil.Process(hanging_task(alice)).children)[0].kill()  # Its `sleep`.
+    assert alice.wait(job_id)["result"]["output_count"] == 2
 
 
 def test_a_run_that_passes_the_quota_is_stopped(serve):

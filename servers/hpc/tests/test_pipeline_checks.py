@@ -196,6 +196,13 @@ def test_a_pattern_that_a_shell_reads_differently_is_refused(files, refusal, pat
     assert "not a pattern inside" in refusal(pairs=pattern).message
 
 
+def test_a_task_cannot_write_to_the_users_file(files, staged):
+    copy = Path(staged(index="data")["index"], "a.txt")
+    assert copy.stat().st_mtime == files.stat("data/a.txt").modified  # For Nextflow's cache.
+    copy.write_text("scribbled")
+    assert (files.root / "data/a.txt").read_text() == "a"
+
+
 def test_a_pattern_cannot_lose_a_file_to_its_harmless_name(files, staged, refusal):
     for name in ("s_1.fq", "s 2.fq"):
         files.save(name, "")

@@ -11,6 +11,7 @@ from labrack_hpc.server import server
 from labrack_hpc.transcription.audio import Recording
 from labrack_hpc.transcription.formats import Cue, as_srt, as_text, as_vtt
 from labrack_shared.errors import InvalidInput, LimitExceeded
+from labrack_testkit.full_queue import full_queue
 
 
 def opened(content, max_hours=1):
@@ -134,6 +135,18 @@ class TestWithARealModel:
         assert "silent" in alice.fails("video_transcribe", path="silent.wav").message
         result = alice.result("video_transcribe", path="tone.wav", language="en")
         assert (result["segments"], "no speech" in result["note"]) == (0, True)
+
+    def test_a_queued_recording_is_the_one_that_was_submitted(self, serve):
+        jobs = {"max_running": 1, "after_seconds": 0.5}
+        alice, job_ids = serve(server, transcription=WHISPER, jobs=jobs).user(), []
+        with full_queue(alice):
+            for seconds in (1, 2):
+                alice.files.save("a.wav", recording(tone(seconds)))
+                job_ids.append(
+                    alice.call("video_transcribe", path="a.wav", language="en")["job_id"]
+                )
+            alice.files.delete("a.wav")
+        assert [alice.wait(job_id)["result"]["duration_seconds"] for job_id in job_ids] == [1, 2]
 
     def test_a_model_that_does_not_load_names_the_setting(self, serve, tmp_path):
         alice = serve(server, transcription={"model": str(tmp_path)}).user()

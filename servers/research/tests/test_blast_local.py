@@ -1,12 +1,18 @@
 """blast_search with real BLAST+, on synthetic sequences."""
 
 import gzip
+import hashlib
 import subprocess
 import textwrap
 
 import pytest
 from service_replay import table
 from synthetic_sequences import GENES, KINASE, LIGASE, MOUSE_KINASE, PROTEINS, coding, protein
+
+from labrack_shared import file_history
+from labrack_shared.testing import eventually
+from labrack_shared.workspace.workspaces import Workspaces
+from labrack_testkit.full_queue import full_queue
 
 
 @pytest.fixture
@@ -213,3 +219,23 @@ def test_a_configured_database_with_an_organism(scientist_with, tmp_path):
     ]
     failure = alice.fails("blast_search", query=KINASE, database="nr", organism="rat")
     assert "10116" in failure.message and str(tmp_path) not in failure.message
+
+
+def test_a_queued_search_has_its_files_as_they_were_submitted(scientist_with):
+    alice = scientist_with(jobs={"max_running": 1, "after_seconds": 0.5})
+    query = "".join(f">kinase{n}\n{KINASE}\n" for n in range(5001 // len(KINASE) + 1))
+    alice.result("file_write", path="q.fa", content=query)
+    alice.result("file_write", path="db.fa", content=PROTEINS)
+    with full_queue(alice):
+        job_id = alice.call("blast_search", query="q.fa", database="db.fa")["job_id"]
+        eventually(lambda: alice.call("job_status", job_id=job_id)["state"] == "queued")
+        alice.result("file_write", path="q.fa", content=f">ligase\n{LIGASE}\n")
+        alice.result("file_delete", path="db.fa")
+    hits_file = alice.wait(job_id)["result"]["hits_file"]
+    assert {row["accession"] for row in table(alice, hits_file)} == {"Q00001", "Q00002"}
+    session = Workspaces(alice.harness.settings).open(alice.caller, "read").session
+    inputs = file_history(session, hits_file).steps[0].inputs
+    assert {(file.path, file.sha256, file.made_by) for file in inputs} == {
+        ("q.fa", hashlib.sha256(query.encode()).hexdigest(), 1),
+        ("db.fa", hashlib.sha256(PROTEINS.encode()).hexdigest(), 2),
+    }

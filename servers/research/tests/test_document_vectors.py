@@ -1,6 +1,8 @@
 """Search by meaning, with the real embedding model and Chroma, on synthetic notes."""
 
+import os
 import shutil
+import signal
 
 import pytest
 
@@ -8,6 +10,8 @@ from labrack_research.documents.model import model_files
 from labrack_research.server import server
 from labrack_research.settings import Documents
 from labrack_shared.testing import eventually
+from labrack_shared.workspace.workspaces import Workspaces
+from labrack_testkit.job_contract import gone
 
 pytestmark = pytest.mark.heavy
 
@@ -96,3 +100,16 @@ def test_a_second_server_and_a_model_from_a_folder(serve, tmp_path):
     alice = serve(server, documents={"model": str(tmp_path)}).user("alice")
     assert "no vectors of the present model" in search(alice)["notes"][0]
     assert embed(alice, {}) == 3 and best(alice) == "heart.txt"
+
+
+def test_embedding_goes_on_after_it_was_killed_with_its_server(serve):
+    alice = serve(server).user("alice")
+    alice.files.save("rows.csv", "name,n\n" + "".join(f"sample {n},{n}\n" for n in range(1500)))
+    job_id = alice.result("document_index", paths=["rows.csv"])["vectors"]["job_id"]
+    eventually(lambda: alice.call("job_status", job_id=job_id).get("progress", {}).get("done"), 120)
+    job = Workspaces(alice.harness.settings).open(alice.caller, "read").jobs.find(job_id)
+    os.kill(pid := job.handle["pid"], signal.SIGKILL)
+    eventually(lambda: gone(pid))
+    alice.harness.restart()
+    assert 0 < alice.wait(job_id)["result"]["embedded"] < 1500
+    assert alice.result("document_index", paths=["rows.csv"])["vectors"] == {"state": "ready"}

@@ -3,11 +3,13 @@
 import csv
 import gzip
 import io
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from labrack_research.server import server
 from labrack_shared.replies import BUDGET, size_of
+from labrack_shared.testing import eventually
 from labrack_testkit.workbooks import workbook
 
 COUNTS = "gene;sample;reads\nSEPT2;007;1,5\nSEPT2;010;2,5\nTP53;007;\n"
@@ -23,6 +25,16 @@ def alice(serve):
 def text_of(user, path):
     with user.files.open_text(path) as file:
         return file.read()
+
+
+def test_a_query_outlasts_the_closing_of_its_session(alice):
+    query = {"sql": "SELECT sum(reads) FROM counts", "paths": ["counts.csv"], "save_as": "sum.csv"}
+    with ThreadPoolExecutor() as threads:
+        running = threads.submit(alice.result, "table_query", **query)
+        eventually(lambda: list(alice.harness.settings.data_dir.glob("sessions/*/tmp/calls/*")))
+        alice.call("session_close")
+        assert running.result()["rows"] == [[4.0]]
+    assert text_of(alice, "sum.csv").split()[-1] == "4.0"
 
 
 def test_preview(alice):

@@ -4,6 +4,8 @@ import gzip
 import hashlib
 import socket
 import ssl
+import threading
+from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -151,6 +153,24 @@ def test_a_download_is_saved_byte_for_byte(scientist, replay):
     )
     replay.on("/site/.*", html("Log in"))
     assert "web page" in scientist.result("file_fetch", url=url, path="b.csv")["note"]
+
+
+def test_two_downloads_at_once_do_not_share_a_default_name(scientist, replay):
+    both_under_way = threading.Barrier(2, timeout=30)
+
+    def answer(request):
+        both_under_way.wait()
+        return request.path
+
+    def fetch(group):
+        return scientist.raw("file_fetch", url=f"{replay.url}/site/{group}/counts.json")
+
+    replay.on("/site/.*", answer)
+    with ThreadPoolExecutor() as threads:
+        replies = threads.map(fetch, ("control", "treated"))
+        saved, refused = sorted(replies, key=lambda reply: reply.is_error)
+    assert "exists already" in refused.structured_content["error"]["message"]
+    assert saved.structured_content["url"].endswith(content(scientist, "counts.json").decode())
 
 
 @pytest.mark.parametrize(

@@ -109,6 +109,40 @@ def test_closing_a_session_ends_its_interpreters(newcomer):
     assert (reply["value"], reply["files"]) == ("False", ["new"])
 
 
+def test_closing_spares_running_and_queued_code_and_then_ends_its_interpreter(small_server):
+    user = new_user(small_server)
+    background = BackgroundProcess().start(user)
+    running = start_job(user, f"kept = 5\n{WAIT_FOR_GO}\nkept")
+    queued = user.call("run_python", code="kept + 1")["job_id"]
+    assert set(user.call("session_close")["unfinished_jobs"]) == {running, queued}
+    later = user.call("run_python", code="'kept' in dir()")["job_id"]
+    user.files.save("go", "")
+    values = [user.wait(job_id)["result"]["value"] for job_id in (running, queued, later)]
+    assert values == ["5", "6", "False"]
+    background.wait_for_end()
+
+
+def test_closing_spares_code_that_is_no_job_yet(newcomer):
+    background, files = BackgroundProcess().start(newcomer), newcomer.files
+    with ThreadPoolExecutor() as threads:
+        running = threads.submit(python, newcomer, f"{WAIT_FOR_GO}\ntime.sleep(1); 42")
+        eventually(lambda: files.exists("started"))
+        newcomer.call("session_close")
+        files.save("go", "")
+        assert running.result()["value"] == "42"
+    background.wait_for_end()
+
+
+def test_deleting_a_session_stops_running_code(newcomer):
+    background = BackgroundProcess().start(newcomer)
+    with ThreadPoolExecutor() as threads:
+        running = threads.submit(newcomer.fails, "run_python", code=WAIT_FOR_GO)
+        eventually(lambda: newcomer.files.exists("started"))
+        newcomer.call("session_close", delete_files=True)
+        assert running.result().code == "cancelled"
+    background.wait_for_end()
+
+
 def test_code_that_locks_its_folder_can_unlock_it(newcomer):
     python(newcomer, "import os; os.chmod('.', 0)")
     newcomer.call("sandbox_reset")

@@ -2,6 +2,8 @@
 
 import base64
 import io
+import threading
+from concurrent.futures import ThreadPoolExecutor
 from xml.etree import ElementTree
 
 import matplotlib
@@ -13,7 +15,7 @@ from sandbox_backends import harness
 from labrack_sandbox.plots import charts, heatmap, style, volcano
 from labrack_sandbox.plots.columns import PlotTable
 from labrack_sandbox.plots.spec import PlotSpec
-from labrack_shared import LabrackError
+from labrack_shared import LabrackError, SessionFiles
 
 GROWTH = pd.DataFrame(
     {
@@ -187,6 +189,26 @@ def test_a_spreadsheets_export_is_saved_and_shown(plotter):
     assert Image.open(io.BytesIO(base64.b64decode(result.content[1].data))).size == (800, 500)
     with plotter.files.open("figures/excel-bar-2.png") as file:
         assert Image.open(file).size == (1760, 1100)
+
+
+def test_figures_drawn_at_once_get_a_name_each(plotter, monkeypatch):
+    all_have_a_name, copy_in = threading.Barrier(3, timeout=120), SessionFiles.copy_in
+
+    def copy_in_together(files, source, path, **options):
+        if path == "figures/growth-box.png":
+            all_have_a_name.wait()
+        return copy_in(files, source, path, **options)
+
+    def plot(title):
+        return plotter.result(
+            "plot", path="growth.csv", kind="box", x="strain", y="od", title=title
+        )
+
+    monkeypatch.setattr(SessionFiles, "copy_in", copy_in_together)
+    with ThreadPoolExecutor() as threads:
+        paths = {reply["path"] for reply in threads.map(plot, "abc")}
+    assert paths == {f"figures/growth-box{number}.png" for number in ("", "-2", "-3")}
+    assert len({(plotter.files.root / path).read_bytes() for path in paths}) == 3
 
 
 def test_labels_stay_text(plotter):

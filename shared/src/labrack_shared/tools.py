@@ -26,6 +26,7 @@ class ToolDefinition:
     needs: Sequence[Need | Program]
     becomes_job: bool
     runs_code: bool = False
+    restartable: bool = False
 
     @property
     def name(self) -> str:
@@ -50,6 +51,7 @@ class Toolset:
         needs: Sequence[Need | Program] = (),
         becomes_job: bool = True,
         runs_code: bool = False,
+        restartable: bool = False,
     ) -> Callable[[F], F]:
         """Serve a function, plain or async, as a tool.
 
@@ -64,11 +66,12 @@ class Toolset:
             needs: What `labrack doctor` should check for it.
             becomes_job: A slow call goes on as a job. Off for tools that watch the time themselves.
             runs_code: It runs users' code, so it gets `call.run_pass`, and code cannot call it.
+            restartable: It is safe to run twice, so a slow call's job starts again after a restart.
         """
 
         def add(function: F) -> F:
-            flags = (read_only, destructive, open_world)
-            self.tools.append(ToolDefinition(function, *flags, needs, becomes_job, runs_code))
+            hints, running = (read_only, destructive, open_world), (runs_code, restartable)
+            self.tools.append(ToolDefinition(function, *hints, needs, becomes_job, *running))
             return function
 
         return add

@@ -14,6 +14,7 @@ from labrack_gateway.services import GatewayServices
 from labrack_gateway.settings import AclRule, Group
 from labrack_gateway.upstreams.registration import Registration
 from labrack_gateway.upstreams.source import Origin, ToolSource
+from labrack_shared.identity import LOCAL_ISSUER, Caller
 from labrack_shared.settings import Section
 
 router = APIRouter(prefix="/v1/admin", tags=["admin"])
@@ -64,7 +65,7 @@ class Removed(BaseModel):
 
 class Revocation(Section):
     user: str | None = Field(default=None, min_length=1)
-    """End every local token that this user has now."""
+    """End every local token that this user has now, and their interpreters."""
     token: str | None = Field(default=None, min_length=1)
     """End this one."""
 
@@ -142,6 +143,7 @@ async def revoke(which: Revocation, admin: Admin, gateway: Services) -> Revoked:
     with gateway.audit.recording(admin.caller, "admin/revoke", which.user) as record:
         if which.user:
             await gateway.authenticator.revoke_user(user := which.user)
+            await gateway.stop_code(Caller(LOCAL_ISSUER, user).user_id)
         else:
             user = record.target = await gateway.authenticator.revoke_token(which.token or "")
     return Revoked(user=user)

@@ -53,6 +53,7 @@ async def remove_user(user: str, admin: Admin, portal: Portal) -> RemovedUser:
         if person.user_id == admin.caller.user_id:
             raise Conflict("You cannot remove yourself.", "Ask another administrator.")
         await portal.authenticator.end_all_logins(person.user_id)
+        await portal.stop_code(person.user_id)
         for registration in list(portal.registry.registrations.values()):
             if registration.type != "stdio" and registration.auth.mode == "oauth":
                 await portal.factory.account(registration).disconnect(person.user_id)

@@ -15,8 +15,9 @@ process COUNT {
     script:
     """
     if grep -q fail ${reads}; then echo "cannot count ${sample}" >&2; exit 3; fi
-    if grep -q hang ${reads}; then echo \$\$ > pid; sleep 120; fi
+    if grep -q hang ${reads}; then echo \$\$ > pid; sleep 120 || true; fi
     if grep -q fill ${reads}; then head -c 20000000 /dev/urandom > big; sleep 120; fi
+    if grep -q scribble ${reads}; then echo more >> ${reads}; fi
     echo ${params.title} ${params.site} ${task.cpus} \$(wc -l < ${reads}) \${SLURM_JOB_PARTITION:-here} > ${sample}.txt
     """
 }

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from labrack_shared.formatting import to_json_value
-from labrack_shared.workspace.jobs import JobRequest
+from labrack_shared.workspace.jobs import FileView, JobRequest
 
 
 def as_job(
@@ -14,12 +14,20 @@ def as_job(
     backend: str = "local",
     wait: bool = True,
     key: str | None = None,
+    files: FileView = "submitted",
+    restartable: bool = False,
 ) -> JobRequest:
     """What a tool returns to have `function(call, **arguments)` run in a process of its own.
 
     The function must be importable, and its arguments are stored as JSON and restored by their
-    annotations. With `wait`, a job that ends in time answers as if the tool had done the work.
-    While a job with the same `key` is unfinished in the session, that one is reused.
+    annotations.
+
+    Args:
+        wait: A job that ends in time answers as if the tool had done the work.
+        key: An unfinished job of the session with this key and the same inputs is reused.
+        files: The job sees the files that the call used as they were when it was submitted, and
+            others as they are. With `only_submitted` it sees no others; `current` keeps nothing.
+        restartable: It is safe to run twice, so it starts again if it ended with labrack.
     """
     entry = f"{function.__module__}:{function.__qualname__}"
-    return JobRequest(entry, to_json_value(arguments), backend, wait, key)
+    return JobRequest(entry, to_json_value(arguments), backend, wait, key, files, restartable)

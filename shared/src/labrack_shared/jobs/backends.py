@@ -81,7 +81,7 @@ class LocalBackend(LockingBackend):
 
 
 class ServerBackend(LockingBackend):
-    """A slow call that goes on inside its server, and is lost with it."""
+    """A slow call that goes on inside its server, and ends with it."""
 
     def __init__(self) -> None:
         self._locks: dict[str, IO[bytes]] = {}
@@ -89,7 +89,7 @@ class ServerBackend(LockingBackend):
         """What stops each call, by its job's id."""
 
     def start(self, job: Job, command: Sequence[str], env: Mapping[str, str]) -> dict[str, Any]:
-        """The call is running already, so there is only the lock to take."""
+        """The server runs the call, so there is only the lock to take."""
         self._locks[job.id] = _lock(job)
         return {}
 

@@ -6,6 +6,7 @@ import pkgutil
 import signal
 import sys
 import time
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, get_type_hints
 
@@ -20,6 +21,8 @@ from labrack_shared.results import make_reply
 from labrack_shared.settings.parts import settings_of
 from labrack_shared.storage.full_disk import RETRY_SECONDS, blame_disk, unless_full
 from labrack_shared.storage.records import read_record
+from labrack_shared.workspace.job_files import JobFiles
+from labrack_shared.workspace.job_inputs import JobInputs
 from labrack_shared.workspace.jobs import Job, JobState
 from labrack_shared.workspace.workspaces import Workspaces
 
@@ -30,6 +33,9 @@ def run(job: Job) -> None:
     stored = job.settings_file.read_bytes()
     settings = settings_of(spec.server).model_validate_json(stored, extra="ignore")
     workspace = Workspaces(settings).open(spec.caller, "write", tool=spec.tool, create=False)
+    if spec.request.files != "current":
+        inputs, only = JobInputs(job.inputs_folder), spec.request.files == "only_submitted"
+        workspace = replace(workspace, files=JobFiles.over(workspace.files, inputs, only))
     call = Call(spec.tool, spec.caller, workspace, settings, job=job)
     current_caller.set(spec.caller)
     call.step.take_over(read_record(job.step_file))
@@ -44,13 +50,22 @@ def run(job: Job) -> None:
 
     signal.signal(signal.SIGTERM, stop)
     try:
+        with call.session.running.joined():
+            _run_and_record(call, job)
+            call.session.note_use()
+    finally:
+        call.session.remove_temporary()  # If it was closed meanwhile.
+
+
+def _run_and_record(call: Call, job: Job) -> None:
+    try:
         result = _result_of(call, job)
         call.step.finish(result)
         _finish(job, call, "succeeded", result)
     except Exception as error:  # noqa: BLE001 - this is the edge
         # The scheduler records a cancel, once nothing of the job is left.
         if not job.cancel_requested:
-            failure = blame_disk(explain(error), settings.data_dir)
+            failure = blame_disk(explain(error), call.settings.data_dir)
             call.step.finish(failure.as_json())
             _finish(job, call, "failed", failure)
     finally:

@@ -8,17 +8,40 @@ from contextlib import suppress
 from dataclasses import replace
 
 from labrack_shared.call import Call
-from labrack_shared.errors import LabrackError, LimitExceeded, NotFound, Unavailable, explain
+from labrack_shared.errors import (
+    Cancelled,
+    LabrackError,
+    LimitExceeded,
+    NotFound,
+    Unavailable,
+    explain,
+)
+from labrack_shared.formatting import to_json_value
 from labrack_shared.jobs.backends import JobBackend, LocalBackend, ServerBackend
+from labrack_shared.jobs.handover import (
+    end_own_part,
+    hand_over,
+    keep_inputs,
+    record_unfinished_step,
+    released_afterwards,
+    renew_step,
+)
 from labrack_shared.monitoring.logs import current_caller
 from labrack_shared.programs import child_environment
 from labrack_shared.storage.records import write_record
+from labrack_shared.workspace.job_inputs import JobInputs
 from labrack_shared.workspace.jobs import Job, JobRequest, JobSpec
 from labrack_shared.workspace.workspaces import Workspaces
 
 log = logging.getLogger(__name__)
 
 IN_SERVER = JobRequest(entry="", arguments={}, backend="server", wait=False, key=None)
+MAX_RESTARTS = 3
+"""A job may itself be what brings labrack down."""
+SHUTDOWN_SECONDS = 3
+"""When a host or a container stops, a job's process may end this long before its server does."""
+RESTARTED = "labrack was restarted while the job ran, and it ended without a result."
+VANISHED = "The job's process ended without a result"
 QUEUE = "queue"
 """The lock of all servers. Where both are needed, a server's own is taken first."""
 
@@ -27,53 +50,73 @@ class Scheduler:
     """A server's jobs. A tool can ask for it, to `submit` work that goes on beside its reply."""
 
     def __init__(
-        self, server: str, workspaces: Workspaces, backends: Mapping[str, JobBackend]
+        self,
+        server: str,
+        workspaces: Workspaces,
+        backends: Mapping[str, JobBackend],
+        run_again: Callable[[Job], object],
     ) -> None:
+        """`run_again` makes an adopted call anew, and ends it by `release` or `requeue`."""
+        self._run_again = run_again
         self._settings, self._workspaces, self._server = workspaces.settings, workspaces, server
         self._active = workspaces.active_jobs
         self._in_server = ServerBackend()
         self._backends = dict(backends, local=LocalBackend(), server=self._in_server)
         self._kill_at: dict[str, float] = {}
+        self._seen_alive: set[str] = set()
+        self._lost_at: dict[str, float] = {}
+        self._stopping = False
         # No call waits for those that outlived the server, so none will record their end.
         for job in self._active.of_server(server):
             with suppress(NotFound):
                 workspaces.unaudited_jobs.add(job)
 
-    def submit(self, call: Call, request: JobRequest) -> Job:
+    def submit(self, call: Call, request: JobRequest, inputs: JobInputs | None = None) -> Job:
         """Queue a job, and start it if its user has a free place."""
-        call.files.quota.require()
-        with self._active.locked(QUEUE):
-            if not (job := self._with_same_key(call, request)):
-                job = self._create(call, request)
-                self._active.add(job)
+        with released_afterwards(inputs or keep_inputs(call, request)) as inputs:
+            call.files.quota.require()
+            with self._active.locked(QUEUE):
+                if not (job := self._with_same_key(call, request, inputs)):
+                    job = self._create(call, request, inputs)
+                    self._active.add(job)
         if not request.wait:
             self._workspaces.unaudited_jobs.add(job)
         self.tick()
         return job
 
-    def adopt(self, call: Call, cancel: Callable[[], object]) -> Job:
+    def adopt(self, call: Call, restartable: bool) -> Job:
         """Make a job of a call that is running in this server, until `release` or `requeue`."""
+        arguments = to_json_value(call.step.arguments) if restartable else {}
+        request = replace(IN_SERVER, arguments=arguments, restartable=restartable)
         with self._active.locked(QUEUE):
-            job = self._create(call, IN_SERVER)
+            job = self._create(call, request, None)
             job.set_handle(self._in_server.start(job, (), {}))
-            self._in_server.cancels[job.id] = cancel
             self._active.add(job)
         return job
+
+    def on_cancel(self, job: Job, cancel: Callable[[], object]) -> None:
+        """Say what stops an adopted call."""
+        self._in_server.cancels[job.id] = cancel
+        self._kill_at.pop(job.id, None)  # A cancel that came first found nothing to stop.
 
     def release(self, job: Job) -> None:
         """An adopted call is over. Unless it has an outcome or was requeued, its job is lost."""
         self._in_server.release(job)
 
-    def requeue(self, job: Job, call: Call, request: JobRequest) -> None:
+    def requeue(self, job: Job, call: Call, request: JobRequest, inputs: JobInputs | None) -> None:
         """Go on with an adopted call in a process of its own, under the same id."""
-        call.files.quota.require()
-        with self._active.locked(self._server), self._active.locked(QUEUE):
-            same = self._with_same_key(call, request)
-            write_record(job.step_file, call.step.hand_over(job.id), sync=False)
-            job.requeue(replace(job.spec, request=request, same_as=same.id if same else None))
-            self.release(job)
-        if same:
-            call.step.finish()  # No process will go on with it.
+        with released_afterwards(inputs):
+            call.files.quota.require()
+            with self._active.locked(self._server), self._active.locked(QUEUE):
+                same = self._with_same_key(call, request, inputs)
+                hand_over(call, job, None if same else inputs)
+                job.requeue(replace(job.spec, request=request, same_as=same.id if same else None))
+                self.release(job)
+        end_own_part(call, job)
+
+    def stop(self) -> None:
+        """The server is stopping, so what becomes of its jobs is for the next one to decide."""
+        self._stopping = True
 
     def tick(self) -> None:
         """Bring this server's jobs up to date. Nothing more is needed after a restart."""
@@ -88,7 +131,7 @@ class Scheduler:
                 except NotFound:
                     self._forget(job)  # Its session was deleted.
             for _, job in sorted(queued, key=lambda pair: pair[0]):
-                if self._claim_place(job):
+                if not self._stopping and self._claim_place(job):
                     self._start(job)
 
     def _watch(self, job: Job) -> bool:
@@ -101,12 +144,35 @@ class Scheduler:
             return True
         backend = self._backends.get(spec.request.backend) if job.started else None
         if backend and backend.alive(job):
+            self._seen_alive.add(job.id)
             if job.cancel_requested:
                 self._stop(job, backend)
             return False
-        if backend:
+        if backend and job.id not in self._lost_at:
             backend.kill(job)
-        self._record_end(job)
+        if job.cancel_requested and not job.finished:
+            self._tidy_up(job, Cancelled("The job was cancelled."))
+            job.finish("cancelled")
+        if job.finished:
+            self._forget(job)
+            return False
+        return not self._stopping and self._restart_or_lose(job, backend)
+
+    def _restart_or_lose(self, job: Job, backend: JobBackend | None) -> bool:
+        """For a job that has ended without an outcome. True if it is queued again."""
+        spec, is_local, now = job.spec, isinstance(backend, LocalBackend), time.monotonic()
+        if backend is self._in_server or (is_local and job.id not in self._seen_alive):
+            if spec.request.restartable and spec.restarts < MAX_RESTARTS:
+                job.append_log("labrack was restarted, so the job starts again.\n")
+                renew_step(job)
+                job.requeue(replace(spec, restarts=spec.restarts + 1))
+                return True
+            again = f" It had been started again {spec.restarts} times." if spec.restarts else ""
+            self._lose(job, RESTARTED + again)
+        elif not is_local:
+            self._lose(job, f"{VANISHED}: it was killed, ran out of memory or its host restarted.")
+        elif now >= self._lost_at.setdefault(job.id, now + SHUTDOWN_SECONDS):
+            self._lose(job, f"{VANISHED}: it was killed or ran out of memory.")
         return False
 
     def _stand_for(self, job: Job, same: Job) -> None:
@@ -124,23 +190,25 @@ class Scheduler:
         elif time.monotonic() >= self._kill_at[job.id]:
             backend.kill(job)
 
-    def _record_end(self, job: Job) -> None:
-        if job.cancel_requested:
-            job.finish("cancelled")
-        elif not job.finished:
-            other = current_caller.set(job.spec.caller)  # Log it under its own user.
-            log.warning("Job %s is lost", job.id)
-            current_caller.reset(other)
-            vanished = "The job's process ended without a result: it was killed, ran out of memory"
-            job.finish("lost", Unavailable(f"{vanished} or its host restarted.", "Start it again."))
+    def _lose(self, job: Job, why: str) -> None:
+        other = current_caller.set(job.spec.caller)  # Log it under its own user.
+        log.warning("Job %s is lost", job.id)
+        current_caller.reset(other)
+        self._tidy_up(job, error := Unavailable(why, "Start it again."))
+        job.finish("lost", error)
         self._forget(job)
+
+    def _tidy_up(self, job: Job, why: LabrackError) -> None:
+        """Before a job gets an outcome that is not its own. After that its session may go."""
+        record_unfinished_step(job, self._workspaces.open(job.spec.caller, "read").session, why)
+        JobInputs(job.inputs_folder).release()
 
     def _claim_place(self, job: Job) -> bool:
         with self._active.locked(QUEUE):
             unfinished = self._active.unfinished(user=job.spec.caller.user_id)
             if sum(other.started for other in unfinished) >= self._settings.jobs.max_running:
                 return False
-            job.set_handle({})  # From here a crash loses the job, and cannot run it twice.
+            job.set_handle({})  # From here, only a restartable job can run twice.
         return True
 
     def _start(self, job: Job) -> None:
@@ -149,18 +217,29 @@ class Scheduler:
             write_record(job.settings_file, self._settings.model_dump_json().encode(), sync=False)
             backend = self._backends[job.spec.request.backend]
             job.set_handle(backend.start(job, command, child_environment()))
+            self._seen_alive.add(job.id)
+            if backend is self._in_server:
+                self._run_again(job)
         except (LabrackError, OSError, KeyError) as error:
-            job.finish("failed", explain(error))
+            self._tidy_up(job, failure := explain(error))
+            job.finish("failed", failure)
             self._forget(job)
 
-    def _with_same_key(self, call: Call, request: JobRequest) -> Job | None:
+    def _with_same_key(
+        self, call: Call, request: JobRequest, inputs: JobInputs | None
+    ) -> Job | None:
         for job in self._active.unfinished(session=call.session.id) if request.key else ():
             is_same = (job.spec.tool, job.spec.request.key) == (call.tool, request.key)
-            if is_same and not job.cancel_requested and job.spec.same_as is None:
+            if not is_same or job.cancel_requested or job.spec.same_as or job.id in self._lost_at:
+                continue
+            # A job that keeps no inputs reads the current ones.
+            if not inputs or job.spec.request.files == "current":
+                return job
+            if inputs.same_as(JobInputs(job.inputs_folder)):
                 return job
         return None
 
-    def _create(self, call: Call, request: JobRequest) -> Job:
+    def _create(self, call: Call, request: JobRequest, inputs: JobInputs | None) -> Job:
         limit = self._settings.jobs.max_running + self._settings.jobs.max_queued
         if len(self._active.unfinished(user=call.caller.user_id)) >= limit:
             raise LimitExceeded(
@@ -169,9 +248,12 @@ class Scheduler:
             )
         spec = JobSpec(call.tool, self._server, call.caller, request, time.time())
         job = call.workspace.jobs.create(spec)
-        write_record(job.step_file, call.step.hand_over(job.id), sync=False)
+        hand_over(call, job, inputs)
         return job
 
     def _forget(self, job: Job) -> None:
+        JobInputs(job.inputs_folder).release()
         self._kill_at.pop(job.id, None)
+        self._lost_at.pop(job.id, None)
+        self._seen_alive.discard(job.id)
         self._active.remove(job)

@@ -3,27 +3,46 @@
 import asyncio
 import inspect
 import time
+from collections import defaultdict
+from collections.abc import Coroutine
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any
+from typing import Any, Protocol, TypeVar
 
 import anyio.to_thread
 
 from labrack_shared.call import Call
 from labrack_shared.errors import Cancelled, LabrackError, explain
 from labrack_shared.formatting import to_json_value
+from labrack_shared.jobs.handover import end_own_part, keep_inputs
+from labrack_shared.jobs.scheduler import Scheduler
 from labrack_shared.programs import programs_run
 from labrack_shared.protocol.jobs import follow, is_job_reference
 from labrack_shared.results import has_markers, make_reply
-from labrack_shared.serving.runtime import Runtime
+from labrack_shared.settings import Settings
 from labrack_shared.storage.full_disk import RETRY_SECONDS, blame_disk, unless_full
 from labrack_shared.tools import ToolDefinition
+from labrack_shared.workspace.job_inputs import JobInputs
 from labrack_shared.workspace.jobs import Job, JobRequest
+from labrack_shared.workspace.workspaces import Workspaces
 
 PROGRESS_SECONDS = 0.5
+CHECK_SECONDS = 0.5
 
+T = TypeVar("T")
 Ending = dict[str, Any] | JobRequest | LabrackError
+
+
+class Server(Protocol):
+    """What a call needs of its server's `Runtime`."""
+
+    settings: Settings
+    workspaces: Workspaces
+    scheduler: Scheduler
+    threads: defaultdict[str, anyio.CapacityLimiter]
+
+    def start(self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]: ...
 
 
 @dataclass(frozen=True)
@@ -37,18 +56,22 @@ class Dispatch:
     """Runs a tool, and answers with its result or, past `jobs.after_seconds`, with a job."""
 
     def __init__(
-        self, runtime: Runtime, tool: ToolDefinition, call: Call, arguments: dict[str, Any]
+        self, runtime: Server, tool: ToolDefinition, call: Call, arguments: dict[str, Any]
     ) -> None:
         self._runtime, self._tool, self._call, self._arguments = runtime, tool, call, arguments
         self._is_async = inspect.iscoroutinefunction(tool.function)
-        self._work = runtime.start(self._run_and_record())
+        self._permit: object = None
+        self._inputs: JobInputs | None = None
+        self._work = runtime.start(self._run_in_session())
 
     async def answer(self) -> Answer:
         runtime, call = self._runtime, self._call
-        budget = runtime.settings.jobs.after_seconds
-        deadline = time.monotonic() + budget
+        deadline = time.monotonic() + runtime.settings.jobs.after_seconds
         try:
-            await asyncio.wait([self._work], timeout=budget if self._tool.becomes_job else None)
+            if self._tool.becomes_job:
+                await self._wait_until(deadline)
+            else:
+                await asyncio.wait([self._work])
             if not self._work.done():
                 # Shielded: once there is a job, something must record its end.
                 job = await asyncio.shield(runtime.start(self._become_job()))
@@ -59,10 +82,39 @@ class Dispatch:
         ending = self._work.result()
         if not isinstance(ending, JobRequest):
             return self._answer_of(ending)
-        job = await asyncio.to_thread(runtime.scheduler.submit, call, ending)
+        job = await asyncio.to_thread(runtime.scheduler.submit, call, ending, self._inputs)
+        await asyncio.to_thread(end_own_part, call, job)
         if ending.wait:
             await self._follow(job, deadline - time.monotonic())
         return _outcome_of(job) if ending.wait and job.finished else await self._hand_out(job)
+
+    def go_on_as(self, job: Job) -> None:
+        """Let the call's progress, cancel and end be those of a job that the scheduler adopted."""
+        self._call.job = job
+        cancel = partial(asyncio.get_running_loop().call_soon_threadsafe, self._cancel)
+        self._runtime.scheduler.on_cancel(job, cancel)
+        self._runtime.start(self._record_outcome(job))
+
+    async def _wait_until(self, deadline: float) -> None:
+        """Deleting a session cancels its jobs. A call that is no job yet must notice by itself."""
+        while not self._work.done() and (left := deadline - time.monotonic()) > 0:
+            done, _ = await asyncio.wait([self._work], timeout=min(left, CHECK_SECONDS))
+            if not done and self._permit and self._call.session.running.permit() != self._permit:
+                raise Cancelled("The session was deleted, or its user's access was revoked.")
+
+    async def _run_in_session(self) -> Ending:
+        """While it runs the session is not idle, and a close leaves its temporary files."""
+        session = self._call.session
+        try:
+            with session.running.joined():
+                self._permit = session.running.permit()
+                ending = await self._run_and_record()
+                if self._call.files.watcher:  # A call that only looks does not count as use.
+                    session.note_use()
+                return ending
+        finally:
+            if session.generation() is None:
+                await asyncio.to_thread(session.remove_temporary)
 
     async def _run_and_record(self) -> Ending:
         programs_run.set(self._call.step.programs_run)
@@ -85,7 +137,7 @@ class Dispatch:
                     abandon_on_cancel=True,
                 )
             result = await self._tool.function(**self._arguments)
-            if has_markers(result):
+            if has_markers(result) or isinstance(result, JobRequest):
                 return await asyncio.to_thread(self._ending_of, result)
             return self._ending_of(result)
         except asyncio.CancelledError:
@@ -102,7 +154,14 @@ class Dispatch:
         return self._ending_of(self._tool.function(**self._arguments))
 
     def _ending_of(self, result: object) -> Ending:
-        return result if isinstance(result, JobRequest) else make_reply(self._call, result)
+        if not isinstance(result, JobRequest):
+            return make_reply(self._call, result)
+        # As part of the call, so that the time budget holds while a large input is copied.
+        self._inputs = keep_inputs(self._call, result)
+        if self._inputs and self._call.cancelled.is_set():
+            self._inputs.release()
+            self._call.raise_if_cancelled()
+        return result
 
     def _cancel(self) -> None:
         """A coroutine is cancelled. A thread can only be told, and is left to stop by itself."""
@@ -113,9 +172,8 @@ class Dispatch:
 
     async def _become_job(self) -> Job:
         call = self._call
-        cancel = partial(asyncio.get_running_loop().call_soon_threadsafe, self._cancel)
-        call.job = job = await asyncio.to_thread(self._runtime.scheduler.adopt, call, cancel)
-        self._runtime.start(self._record_outcome(job))
+        job = await asyncio.to_thread(self._runtime.scheduler.adopt, call, self._tool.restartable)
+        self.go_on_as(job)
         if call.last_progress:
             job.set_progress(call.last_progress)
         return job
@@ -126,9 +184,10 @@ class Dispatch:
         try:
             await asyncio.wait([self._work])
             ending = None if self._work.cancelled() else self._work.result()
+            inputs = self._inputs
             if isinstance(ending, JobRequest) and not call.cancelled.is_set():
                 try:
-                    return await asyncio.to_thread(scheduler.requeue, job, call, ending)
+                    return await asyncio.to_thread(scheduler.requeue, job, call, ending, inputs)
                 except (LabrackError, OSError) as error:
                     ending = explain(error)
             while True:

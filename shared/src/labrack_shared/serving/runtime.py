@@ -5,17 +5,25 @@ import logging
 from collections import defaultdict
 from collections.abc import AsyncIterator, Callable, Coroutine
 from contextlib import AsyncExitStack, asynccontextmanager
+from contextvars import Context
 from typing import Any, TypeVar
 
 from anyio import CancelScope, CapacityLimiter
 
 from labrack_shared.call import Call
+from labrack_shared.errors import explain
 from labrack_shared.files import SessionFiles
 from labrack_shared.identity import Caller
 from labrack_shared.jobs.scheduler import Scheduler
+from labrack_shared.monitoring.logs import current_caller
 from labrack_shared.monitoring.tracing import Tracer
+from labrack_shared.replies import whole_limit
+from labrack_shared.serving.dispatch import Dispatch
+from labrack_shared.serving.schema import Signature
 from labrack_shared.settings import Settings
+from labrack_shared.storage.records import read_record
 from labrack_shared.tools import Toolset
+from labrack_shared.workspace.jobs import Job
 from labrack_shared.workspace.workspaces import Workspaces
 
 log = logging.getLogger(__name__)
@@ -39,12 +47,13 @@ class Runtime:
         self.settings = settings
         self.workspaces = Workspaces(settings)
         backends = {kind: make(settings) for kind, make in toolset.job_backends.items()}
-        self.scheduler = Scheduler(name, self.workspaces, backends)
+        self.scheduler = Scheduler(name, self.workspaces, backends, self._run_again_soon)
         self.tracer = Tracer(name, settings.tracing.url)
         self._tasks: set[asyncio.Task[Any]] = set()
         # One pool for each user, so that nobody's slow calls hold up another's.
         self.threads = defaultdict[str, CapacityLimiter](lambda: CapacityLimiter(THREADS_PER_USER))
-        self._providers = toolset.providers
+        self._toolset = toolset
+        self._loop: asyncio.AbstractEventLoop
         self._provided: dict[type, object] = {}
 
     @staticmethod
@@ -63,21 +72,50 @@ class Runtime:
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
+        self._loop = asyncio.get_running_loop()
         async with AsyncExitStack() as stack:
             stack.callback(self.tracer.close)
-            for kind, provider in self._providers.items():
+            for kind, provider in self._toolset.providers.items():
                 made = asynccontextmanager(provider)(self.settings)
                 self._provided[kind] = await stack.enter_async_context(made)
             sweep_seconds = min(60, self.settings.sessions.idle_seconds / 2)
             self.start(_every(TICK_SECONDS, self.scheduler.tick))
             self.start(_every(sweep_seconds, self.workspaces.close_idle))
+            self.start(_every(sweep_seconds, self.workspaces.sweep_versions))
             try:
                 yield
             finally:
+                self.scheduler.stop()
                 with CancelScope(shield=True):
                     for task in self._tasks:
                         task.cancel()
                     await asyncio.gather(*self._tasks, return_exceptions=True)
+
+    def _run_again_soon(self, job: Job) -> None:
+        # A new context: the scheduler may be running within somebody else's call.
+        self._loop.call_soon_threadsafe(self._run_again, job, context=Context())
+
+    def _run_again(self, job: Job) -> None:
+        """Make the slow call anew that was running as this job when the last server ended."""
+        spec = job.spec
+        current_caller.set(spec.caller)
+        try:
+            tool = {tool.name: tool for tool in self._toolset.tools}[spec.tool]
+            signature = Signature(tool.function, self.injectable(self._toolset))
+            given = signature.parse(spec.request.arguments)
+            workspace = self.workspaces.open(spec.caller, "write", tool=spec.tool, create=False)
+            call = Call(spec.tool, spec.caller, workspace, self.settings, job=job)
+            # It reads its files anew, and what it wrote last time belongs to that attempt.
+            step = read_record(job.step_file)
+            call.step.take_over(step and step | {"inputs": [], "outputs": [], "deleted": []})
+            whole_limit.set(self.settings.limits.max_result if call.step.called_by else None)
+            given |= {name: self.resolve(kind, call) for name, kind in signature.injected.items()}
+            Dispatch(self, tool, call, given).go_on_as(job)
+        except Exception as error:  # noqa: BLE001 - this is the edge
+            try:
+                job.finish("failed", explain(error))
+            finally:
+                self.scheduler.release(job)
 
 
 async def _every(seconds: float, task: Callable[[], None]) -> None:

@@ -2,6 +2,7 @@
 
     job.json       what to run, and for whom       the submitting server
     step.json      the call's history so far       that server
+    inputs/        its files as they were then     that server, which removes them at the end
     handed_out     its caller has been told of it  that server
     settings.json  the settings for its process    that server, when the job starts
     handle.json    how the backend finds it again  that server, when the job starts
@@ -32,6 +33,7 @@ from labrack_shared.storage.full_disk import unless_full
 from labrack_shared.storage.records import read_record, write_record
 
 JobState = Literal["queued", "running", "succeeded", "failed", "cancelled", "lost"]
+FileView = Literal["submitted", "only_submitted", "current"]
 JobEnding = dict[str, Any] | LabrackError | None
 UNFINISHED = ("queued", "running")
 LOG_TAIL_BYTES = 1500
@@ -47,6 +49,8 @@ class JobRequest:
     backend: str
     wait: bool
     key: str | None
+    files: FileView = "current"
+    restartable: bool = False
 
 
 @dataclass(frozen=True)
@@ -58,6 +62,8 @@ class JobSpec:
     created: float
     same_as: str | None = None
     """An earlier job with the same key. This one runs nothing, and ends as that one does."""
+    restarts: int = 0
+    """How often it has been started again after ending with labrack."""
 
 
 class Job:
@@ -69,6 +75,7 @@ class Job:
         self.log_file = folder / "log"
         self.settings_file = folder / "settings.json"
         self.step_file = folder / "step.json"
+        self.inputs_folder = folder / "inputs"
         self.alive_file = folder / "alive"
         self.debug_file = folder / "debug.log"
 
@@ -134,8 +141,8 @@ class Job:
         self.spec = spec
 
     def requeue(self, spec: JobSpec) -> None:
-        """Make a running job a queued one, with other work to do."""
-        self.set_spec(spec)  # First: a crash between the two then loses the job, and runs nothing.
+        """Make a job that has started a queued one, to do other work or the same again."""
+        self.set_spec(spec)  # First: after a crash between the two, the old work is not run again.
         (self.folder / "handle.json").unlink()
 
     def mark_handed_out(self) -> bool:

@@ -16,6 +16,7 @@ from labrack_shared.storage.records import read_record, write_record
 from labrack_shared.workspace.changes import ChangeLog
 from labrack_shared.workspace.jobs import SessionJobs
 from labrack_shared.workspace.layout import DataFolder
+from labrack_shared.workspace.running_work import RunningWork
 from labrack_shared.workspace.steps import StepLog
 from labrack_shared.workspace.version_store import VersionStore
 
@@ -42,6 +43,10 @@ class Session:
         root = data.uploaded_files / mcp_session_id
         self.files = SessionFiles(root, self._state / "staging", quota, uid)
         """For reading. Those of a `Workspace` can also be changed."""
+
+    @cached_property
+    def running(self) -> RunningWork:
+        return RunningWork(self._state / "running.lock")
 
     @cached_property
     def jobs(self) -> SessionJobs:
@@ -103,6 +108,10 @@ class Session:
 
     @property
     def last_used(self) -> float:
+        if self._marker.exists():
+            with self.running.unless_any() as is_quiet:
+                if not is_quiet:
+                    return time.time()
         for path in (self._marker, self._record):
             with suppress(FileNotFoundError):
                 return path.stat().st_mtime
@@ -135,18 +144,29 @@ class Session:
             with unless_full():  # Its files must stay within reach, to be read and deleted.
                 write_record(self._marker, secrets.token_hex(8).encode(), replace=False, sync=False)
 
-    def close(self, *, keep_temporary: bool = False) -> None:
-        """End what lives for the session and remove its temporary files. The user's files stay."""
+    def note_use(self) -> None:
+        """Like `touch`, but a closed session stays closed."""
+        with suppress(FileNotFoundError):
+            os.utime(self._marker)
+
+    def close(self) -> None:
+        """End what lives for the session, each thing once its work is done. The files stay."""
         with suppress(FileNotFoundError):
             os.utime(self._record, (self.last_used, self.last_used))
         self._marker.unlink(missing_ok=True)
-        if keep_temporary:
-            self.touch()  # Open again, as a new generation, so that the idle sweep comes back.
-            return
-        remove_tree(self._state / "tmp")
+        self.remove_temporary()
+
+    def remove_temporary(self) -> None:
+        """If the session is closed and nothing runs in it. So the last work to end does it."""
+        trash = self.files.staging / f"deleted-{secrets.token_hex(8)}"
+        with self.running.unless_any() as is_quiet:
+            if not is_quiet or self._marker.exists():
+                return
+            with suppress(FileNotFoundError):
+                (self._state / "tmp").rename(trash)
         for draft in self.files.staging.glob("*"):
             with suppress(FileNotFoundError):
-                if draft.lstat().st_mtime < time.time() - ABANDONED_DRAFT_SECONDS:
+                if draft == trash or draft.lstat().st_mtime < time.time() - ABANDONED_DRAFT_SECONDS:
                     remove_tree(draft)
 
     def remove(self) -> None:

@@ -4,6 +4,7 @@ import fnmatch
 import os
 import posixpath
 import re
+import shutil
 from pathlib import Path, PurePosixPath
 
 from labrack_shared import Entry, InvalidInput, LimitExceeded, NotFound, SessionFiles, remove_tree
@@ -78,9 +79,15 @@ class RunInputs:
                 target.write_text(self._rewritten[path], "utf-8")
                 os.utime(target, (entry.modified, entry.modified))
             else:
-                self.files.pin(path, target)
+                self._copy(path, target)
         for folder, moment in self._folder_times().items():
             os.utime(self.folder / safe_name(str(folder)), (moment, moment))
+
+    def _copy(self, path: str, target: Path) -> None:
+        """Not a link, through which a task that writes to its input would alter the user's file."""
+        with self.files.pinned(path) as original:
+            self.files.quota.charge(original.stat().st_size)
+            shutil.copy2(original, target)
 
     def _folder_times(self) -> dict[PurePosixPath, float]:
         """When anything below each folder last changed: Nextflow looks at a folder's time alone."""

@@ -31,6 +31,8 @@ class Launch:
     def prepare(self, params: dict[str, Any], settings: Settings) -> list[str]:
         """Write the files that Nextflow reads, and return the command to run in `run`."""
         params_file, config = self.attempt / "params.json", self.attempt / "labrack.config"
+        for stale in (self.trace, self.report):  # Of a start that labrack's restart cut short.
+            stale.unlink(missing_ok=True)
         params_file.write_text(json.dumps({**params, "outdir": str(self.outputs)}))
         config.write_text(self._configuration(settings), "utf-8")
         bundled = self.pipeline.folder / "nextflow.config"

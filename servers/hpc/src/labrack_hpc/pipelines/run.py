@@ -3,7 +3,7 @@
 import os
 import posixpath
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any
 
@@ -38,10 +38,9 @@ def run_pipeline(
 
     launch.run.mkdir(exist_ok=True)
     in_use = Conflict("Another job is resuming the same run.", "Wait for it, or cancel it.")
-    with locked(launch.run / ".in-use", busy=in_use):
-        if first_job:
-            _cancel_cluster_jobs(launch)  # A lost job could not cancel its own.
-        # Checked again, since the files may have changed while the job was queued.
+    with locked(launch.run / ".in-use", busy=in_use), ExitStack() as tidy_up:
+        _cancel_cluster_jobs(launch)  # An earlier start that was killed could not cancel its own.
+        tidy_up.callback(remove_tree, launch.inputs)  # A resume stages them anew.
         inputs = RunInputs(call.files, launch.inputs)
         checked = parameters.check(pipeline, params, inputs)
         inputs.stage()

@@ -39,7 +39,10 @@ def submit(
         next_step = "The same run has just succeeded. Call job_status with this job_id."
         return {"job_id": job.id, "state": job.state, "next_step": next_step}
     arguments = {"pipeline": pipeline, "params": params, "first_job": first_job}
-    return as_job(run_pipeline, arguments, wait=False, key=key)
+    # A folder, a pattern or a sheet must mean to the job the very files that it means now.
+    return as_job(
+        run_pipeline, arguments, wait=False, key=key, files="only_submitted", restartable=True
+    )
 
 
 def _resumable(call: Call, job_id: str, pipeline: Pipeline) -> Job:

@@ -1,6 +1,5 @@
 """From a URL, an archive or a folder to the whole report."""
 
-import json
 import re
 from typing import Any
 
@@ -13,9 +12,8 @@ from labrack_hpc.repositories.dependencies import dependencies
 from labrack_hpc.repositories.history import copy_git_folder, history
 from labrack_hpc.repositories.tree import Tree, is_from_macos
 from labrack_hpc.settings import Repositories
-from labrack_shared import Brief, Call, SessionFiles, normal_path, to_json_value
+from labrack_shared import Brief, Call, SessionFiles, normal_path, save_json, to_json_value
 from labrack_shared.errors import InvalidInput, Unavailable
-from labrack_shared.replies import RESULTS_FOLDER
 
 FORMAT = 1
 
@@ -47,9 +45,8 @@ def analyze(call: Call, source: str, revision: str | None) -> Brief:
     report = to_json_value(report)
 
     name = re.sub(r"[^\w.-]+", "-", source.split("://")[-1] + f" {revision or ''}").strip("-.")
-    path = f"{RESULTS_FOLDER}/repo-{name[-50:] or 'session'}.json"
-    content = json.dumps({"format": FORMAT, **report}, ensure_ascii=False, indent=1)
-    report["report"] = call.files.save(path, content)
+    name = f"repo-{name[-50:] or 'session'}.json"
+    report["report"] = save_json(call, name, {"format": FORMAT, **report})
     return Brief(report, *(_shortened(report, most) for most in (30, 20, 12, 8, 5, 3, 2, 1)))
 
 

@@ -5,7 +5,7 @@ import re
 from labrack_hpc import slurm
 from labrack_hpc.settings import Transcription
 from labrack_hpc.transcription.job import transcribe
-from labrack_shared import Call, InvalidInput, JobRequest, Toolset, as_job
+from labrack_shared import Call, InvalidInput, JobRequest, Toolset, as_job, normal_path
 
 mcp = Toolset()
 mcp.job_backends["slurm"] = slurm.SlurmBackend
@@ -21,9 +21,9 @@ def video_transcribe(call: Call, path: str, language: str | None = None) -> JobR
         language: A code such as en or de; detected if unset.
     """
     call.files.open(path).close()
-    entry, code = call.files.stat(path), _language_code(language)
-    key, backend = repr((entry.path, entry.version, code)), call.settings[Transcription].backend
-    return as_job(transcribe, {"path": entry.path, "language": code}, backend=backend, key=key)
+    arguments = {"path": normal_path(path), "language": _language_code(language)}
+    backend = call.settings[Transcription].backend
+    return as_job(transcribe, arguments, backend=backend, key=repr(arguments), restartable=True)
 
 
 def _language_code(language: str | None) -> str | None:

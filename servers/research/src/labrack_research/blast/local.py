@@ -3,6 +3,7 @@
 import logging
 import os
 import re
+import shutil
 import subprocess
 import tempfile
 from collections.abc import Callable
@@ -101,23 +102,25 @@ def _blast(
 
 
 def _index(call: Call, path: str, organism: str | None) -> tuple[Path, dict[str, Any], bool]:
-    """The folder of a file's index, what it holds, and whether it was there already."""
+    """A folder with a file's index, what it holds, and whether it was there already."""
     entry = call.files.stat(path)
     root = call.session.temporary("blast")
     name = fingerprint((entry.path, organism))
     folder = root / f"{name}-{fingerprint(entry.version)}"
     with locked(root / f"{name}.lock"):
-        if index := read_record(folder / "index.json"):
-            return folder, index, True
-        for outdated in root.glob(f"{name}-*"):
-            remove_tree(outdated)
-        call.files.quota.require(entry.size)
-        call.progress(f"Indexing {entry.path}")
-        (draft := call.scratch / "index").mkdir()
-        index = _build(call, entry.path, organism, draft)
-        write_record(draft / "index.json", index)
-        draft.rename(folder)
-    return folder, index, False
+        index = known = read_record(folder / "index.json")
+        if index is None:
+            for outdated in root.glob(f"{name}-*"):
+                remove_tree(outdated)
+            call.files.quota.require(entry.size)
+            call.progress(f"Indexing {entry.path}")
+            (draft := call.scratch / "draft").mkdir()
+            index = _build(call, entry.path, organism, draft)
+            write_record(draft / "index.json", index)
+            draft.rename(folder)
+        # Its own links, since a search of another version of the file removes this index.
+        own = shutil.copytree(folder, call.scratch / "index", copy_function=os.link)
+    return own, index, known is not None
 
 
 def _build(call: Call, path: str, organism: str | None, folder: Path) -> dict[str, Any]:

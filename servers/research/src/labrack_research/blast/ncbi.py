@@ -12,7 +12,7 @@ from labrack_research.markup import plain_text
 from labrack_research.net.rate_limit import ServiceRateLimit, pause
 from labrack_research.net.service import OUTAGES, PARSE_ERRORS, Service, connect
 from labrack_research.settings import Blast, Endpoint, Services
-from labrack_shared import Call, read_record, timestamp, without_empty, write_record
+from labrack_shared import Call, locked, read_record, timestamp, without_empty, write_record
 from labrack_shared.errors import ExecutionFailed, InvalidInput, LimitExceeded, TimedOut
 from labrack_shared.sequences import PROGRAMS, Kind, ProgramName
 
@@ -78,7 +78,9 @@ def search(call: Call, request: BlastRequest, queries: Queries) -> dict[str, Any
     endpoint = Endpoint(url=settings.url, requests_per_second=1 / settings.request_seconds)
     # Nothing is retried: a submission that seems to fail may have started, and polls recur.
     with connect(call, NAME, endpoint, cached=False, repeatable=False) as service:
-        submission = _submit_once(service, form, record_file)
+        record_file.parent.mkdir(exist_ok=True)
+        with locked(record_file.with_suffix(".lock")):  # Two files may hold the same sequences.
+            submission = _submit_once(service, form, record_file)
         try:
             report = _wait_for_report(service, submission, record_file)
             about = {"program": program, "database": request.database, "rid": submission["rid"]}
@@ -102,7 +104,6 @@ def _submit_once(service: Service, form: dict[str, str], file: Path) -> dict[str
     if not re.fullmatch(r"[\w-]+", info["RID"]):
         raise ValueError("No RID")
     submission = {"rid": info["RID"], "estimate": int(info["RTOE"]), "submitted": time.time()}
-    file.parent.mkdir(exist_ok=True)
     write_record(file, submission)
     return submission
 

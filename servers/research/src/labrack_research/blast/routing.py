@@ -1,5 +1,6 @@
 """Where a search runs: in the call, in a job on this machine, or at NCBI."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -18,7 +19,7 @@ def start(call: Call, request: BlastRequest) -> dict[str, Any] | JobRequest:
     settings = call.settings[Blast]
     if request.database in settings.databases:
         read_queries(call.files, request.query, settings.max_queries)
-        return as_job(in_configured, {"request": _with_taxon(call, request)})
+        return _job(in_configured, _with_taxon(call, request))
     name = ncbi.database_named(request.database)
     # A folder of structures called pdb does not hide NCBI's database.
     entry = call.files.stat(request.database) if call.files.exists(request.database) else None
@@ -26,7 +27,7 @@ def start(call: Call, request: BlastRequest) -> dict[str, Any] | JobRequest:
         queries = read_queries(call.files, request.query, settings.max_queries)
         if queries.residues <= QUICK_RESIDUES and entry.size <= QUICK_FILE_BYTES:
             return local.search_file(call, request, queries)
-        return as_job(in_file, {"request": request})
+        return _job(in_file, request)
     here = "".join(f", {configured}" for configured in settings.databases)
     if name is None:
         remote = ", ".join(dict.fromkeys((*ncbi.PROTEIN, *ncbi.NUCLEOTIDE)))
@@ -41,12 +42,19 @@ def start(call: Call, request: BlastRequest) -> dict[str, Any] | JobRequest:
             f"Search a FASTA file of the session{here}.",
         )
     queries = read_queries(call.files, request.query, ncbi.MAX_QUERIES)
-    # The job gets the sequences as they are now, whatever becomes of their file.
+    # As text, so that the key and NCBI's search go by the sequences.
     text = "".join(f">{record.header}\n{record.residues}\n" for record in queries.records)
     request = replace(request, query=text, database=name)
     ncbi.search_form(request, queries)  # Refuses a wrong search now, rather than in the job.
     request = _with_taxon(call, request)
-    return as_job(at_ncbi, {"request": request}, key=fingerprint(request))
+    return _job(at_ncbi, request, key=fingerprint(request))
+
+
+def _job(
+    search: Callable[..., object], request: BlastRequest, key: str | None = None
+) -> JobRequest:
+    # A query that was a sequence must not come to mean a file of that name.
+    return as_job(search, {"request": request}, key=key, files="only_submitted", restartable=True)
 
 
 # Stored job records name these three functions and their argument.

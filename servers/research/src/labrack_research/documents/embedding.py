@@ -25,7 +25,8 @@ def start_embedding(call: Call, scheduler: Scheduler, index: DocumentIndex) -> d
     if not (pending := index.count("pending")):
         return {"state": "ready"}
     # A job changes "round" when it runs out of passages, so a job about to end is not reused.
-    request = as_job(embed_pending, {}, wait=False, key=index.meta("round"))
+    key = index.meta("round")
+    request = as_job(embed_pending, {}, wait=False, key=key, files="current", restartable=True)
     try:
         job = scheduler.submit(call, request)
     except LabrackError as error:
@@ -35,7 +36,7 @@ def start_embedding(call: Call, scheduler: Scheduler, index: DocumentIndex) -> d
 
 
 def embed_pending(call: Call) -> dict[str, Any]:
-    """Each batch is committed, so the next job resumes one that was cancelled or lost."""
+    """Each batch is committed, so this goes on wherever an earlier attempt or job ended."""
     os.nice(NICENESS)
     settings = call.settings[Documents]
     with open_index(index_file(call.session)) as index:

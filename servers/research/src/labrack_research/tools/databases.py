@@ -17,7 +17,7 @@ CIDS = ("cid", "compound_cid")
 PDB_IDS = ("pdb", "pdb id", "entry id", "id", "to")
 
 
-@mcp.tool(read_only=True, open_world=True)
+@mcp.tool(read_only=True, open_world=True, restartable=True)
 def uniprot_search(
     call: Call,
     query: Query,
@@ -62,7 +62,7 @@ def uniprot_map_ids(
     return uniprot.map_ids(call, given, from_db, to_db, organism)
 
 
-@mcp.tool(read_only=True, open_world=True)
+@mcp.tool(read_only=True, open_world=True, restartable=True)
 def pubchem_search(
     call: Call,
     query: Query,
@@ -102,7 +102,7 @@ def alphafold_get(
     return alphafold.get(call, read_ids(call.files, accessions, ACCESSIONS), file_format, pae)
 
 
-@mcp.tool(read_only=True, open_world=True)
+@mcp.tool(read_only=True, open_world=True, restartable=True)
 def pdb_search(
     call: Call,
     query: Query,
@@ -132,7 +132,7 @@ def pdb_get(call: Call, ids: list[str], coordinates: bool = False) -> dict[str, 
     return pdb.get(call, read_ids(call.files, ids, PDB_IDS), coordinates)
 
 
-@mcp.tool(read_only=True, open_world=True)
+@mcp.tool(read_only=True, open_world=True, restartable=True)
 def literature_search(
     call: Call, query: Query, sort: europepmc.Order = "relevance", limit: Limit = 10
 ) -> dict[str, Any]:

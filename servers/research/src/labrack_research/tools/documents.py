@@ -42,7 +42,7 @@ async def open_vector_search(settings: Settings) -> AsyncIterator[VectorSearch]:
         vector_search.close()
 
 
-@mcp.tool(needs=[MODEL])
+@mcp.tool(needs=[MODEL], restartable=True)
 def document_index(
     call: Call,
     scheduler: Scheduler,
@@ -69,7 +69,7 @@ def document_index(
     return report | {"vectors": vectors}
 
 
-@mcp.tool(read_only=True, needs=[MODEL])
+@mcp.tool(read_only=True, needs=[MODEL], restartable=True)
 def document_search(
     call: Call,
     vector_search: VectorSearch,

@@ -87,7 +87,7 @@ def table_query(
     total, notes = result["row_count"], result["notes"] + result.pop("file_notes")
 
     def save() -> dict[str, Any]:
-        return {"path": call.files.copy_in(output, target), "notes": notes}
+        return {"path": call.files.copy_in(output, target, replace=bool(save_as)), "notes": notes}
 
     def when_cut(shown: int) -> dict[str, Any]:
         if not needs_file:

@@ -9,14 +9,14 @@ from urllib.parse import unquote, urlsplit
 from labrack_research.net.sites import open_url
 from labrack_research.net.transport import read_chunks
 from labrack_research.settings import Web
-from labrack_shared import Call, InvalidInput, normal_path, outbound, shorten, timestamp
+from labrack_shared import Call, Conflict, InvalidInput, normal_path, outbound, shorten, timestamp
 
 PAGE_ENDINGS = (".html", ".htm", ".xhtml")
 
 
 def fetch(call: Call, url: str, path: str | None) -> dict[str, Any]:
     outbound.host_of(url)
-    path = _destination(call, url, path)
+    path, is_named = _destination(call, url, path)
     max_size, seconds = call.settings.files.max_upload, call.settings[Web].fetch_seconds
     digest = hashlib.sha256()
     with (
@@ -34,7 +34,11 @@ def fetch(call: Call, url: str, path: str | None) -> dict[str, Any]:
             if time.monotonic() > reported + 1:
                 reported = time.monotonic()
                 call.progress(f"Downloading {path}", draft.size, expected)
-        draft.commit()
+        try:
+            draft.commit(replace=is_named)
+        except Conflict:
+            _require_free(call, path)  # Another call has taken the name meanwhile.
+            raise
     kind = response.headers.get("Content-Type", "").partition(";")[0].strip()
     reply = {"path": path, "size": draft.size, "sha256": digest.hexdigest()}
     reply |= {"content_type": shorten(kind, 100), "url": shorten(response.url, 1000)}
@@ -43,15 +47,21 @@ def fetch(call: Call, url: str, path: str | None) -> dict[str, Any]:
     return {**reply, "source": host, "fetched_at": timestamp()}
 
 
-def _destination(call: Call, url: str, path: str | None) -> str:
+def _destination(call: Call, url: str, path: str | None) -> tuple[str, bool]:
+    """The file to write, and whether the caller named it, and so may replace it."""
     given = normal_path(path or "")
     is_folder = call.files.exists(given) and call.files.stat(given).kind == "folder"
     if path and not (is_folder or path.endswith("/")):
-        return given
+        return given, True
     name = posixpath.basename(unquote(urlsplit(url).path))
     if name in ("", ".", ".."):
         raise InvalidInput("The URL does not end in a file's name.", "Give `path`.")
     named = normal_path(posixpath.join(given, name))
-    if call.files.exists(named):
-        raise InvalidInput(f"{named} exists already.", "Name it as `path` to replace it.")
-    return named
+    _require_free(call, named)
+    return named, False
+
+
+def _require_free(call: Call, path: str) -> None:
+    if call.files.exists(path):
+        next_step = "Give another `path`, or name it as `path` to replace it."
+        raise InvalidInput(f"{path} exists already.", next_step)

@@ -19,6 +19,8 @@ log = logging.getLogger(__name__)
 
 CHECK_SECONDS = 0.5
 SHORTEST_PAUSE_SECONDS = 0.005
+CLOSED = "The session was closed."
+STOPPED = "The session was deleted, or its user's access was revoked."
 
 
 def _key(call: Call, language: Language) -> Hashable:
@@ -32,6 +34,7 @@ class InterpreterSlot:
     user: str
     session: Session
     generation: str | None = None
+    permit: Hashable = None
     interpreter: Interpreter | None = None
     starting: bool = False
     callers: int = 0
@@ -80,15 +83,19 @@ class InterpreterPool:
     @asynccontextmanager
     async def lease(self, call: Call, language: Language) -> AsyncIterator[Lease]:
         """The caller's interpreter, for this call alone. Calls to one interpreter queue."""
+        # As they are on arrival: a call that was queued before a close still gets its variables.
+        generation, permit = call.session.generation(), call.session.running.permit()
         await self._require_isolation()
         empty = InterpreterSlot(call.caller.user_id, call.session)
         slot = self._slots.setdefault(_key(call, language), empty)
         slot.callers += 1
         try:
             async with slot.lock:
-                if slot.generation != (generation := call.session.generation()):
-                    await slot.end(Cancelled("The session was closed."))
-                    slot.interpreter, slot.generation = None, generation
+                if call.session.running.permit() != permit:
+                    raise Cancelled(STOPPED)
+                if (slot.generation, slot.permit) != (generation, permit):
+                    await slot.end(Cancelled(CLOSED))
+                    slot.interpreter, slot.generation, slot.permit = None, generation, permit
                 if over_quota := await self.enforce_quota(call):
                     raise over_quota
                 is_new, previous = not slot.live, slot.interpreter
@@ -186,8 +193,10 @@ class InterpreterPool:
 
     async def _expire(self, key: Hashable, slot: InterpreterSlot) -> None:
         idle = 0 if slot.callers else time.monotonic() - slot.last_used
-        if slot.live and slot.session.generation() != slot.generation:
-            await slot.end(Cancelled("The session was closed."))
+        if slot.live and slot.session.running.permit() != slot.permit:
+            await slot.end(Cancelled(STOPPED))
+        elif slot.live and not slot.callers and slot.session.generation() != slot.generation:
+            await slot.end(Cancelled(CLOSED))
         elif slot.live and idle > self._limits.idle_seconds:
             await slot.end(Cancelled(f"It was idle for {self._limits.idle_seconds:g} s."))
         elif not slot.live and idle > self._settings.sessions.idle_seconds:

@@ -3,14 +3,14 @@
 import itertools
 from dataclasses import asdict
 from importlib.metadata import version
-from pathlib import PurePosixPath
+from pathlib import Path, PurePosixPath
 from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
 from labrack_sandbox.plots.drawing import PREVIEW, draw
 from labrack_sandbox.plots.spec import FORMATS, PlotKind, PlotSpec
-from labrack_shared import Call, InvalidInput, Toolset, normal_path
+from labrack_shared import Call, Conflict, InvalidInput, Toolset, normal_path
 from labrack_shared.tables import TableSelection
 from labrack_shared.tables.reading import run_on_tables
 
@@ -70,12 +70,18 @@ def plot(
     drawing = {"spec": asdict(spec), "target": figure.name}
     fields = run_on_tables(call, f"Plotting {path}", draw, tables, **drawing)
     call.step.used("matplotlib", version("matplotlib"))
-    saved = call.files.copy_in(figure, output or _free_name(call, path, kind))
+    saved = call.files.copy_in(figure, output) if output else _save_new(call, figure, path, kind)
     call.show((call.scratch / PREVIEW).read_bytes())
     return {"path": saved, "files": [saved], **fields}
 
 
-def _free_name(call: Call, table: str, kind: PlotKind) -> str:
+def _save_new(call: Call, figure: Path, table: str, kind: PlotKind) -> str:
     stem = f"figures/{PurePosixPath(table).stem[:50]}-{kind}"
     names = (f"{stem}-{n}.png" if n > 1 else f"{stem}.png" for n in itertools.count(1))
-    return next(name for name in names if not call.files.exists(name))
+    while True:
+        name = next(name for name in names if not call.files.exists(name))
+        try:
+            return call.files.copy_in(figure, name, replace=False)
+        except Conflict:
+            if not call.files.exists(name):
+                raise  # It was not that another call had just taken the name.

@@ -65,7 +65,7 @@ async def session_close(
 
 
 def _close(session: Session, in_use: bool) -> None:
-    session.close(keep_temporary=in_use)
+    session.close()
     # A running job may be resuming from the work folder of a finished one.
     for job in () if in_use else session.jobs.all():
         if job.finished:
