@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import IO, Any
 
 from labrack_shared.call import Call
+from labrack_shared.errors import LabrackError
 from labrack_shared.formatting import shorten, to_json_value, without_empty
 from labrack_shared.replies import RESULTS_FOLDER, ROOM, head_of, share_room, size_of, wanted_whole
 from labrack_shared.spreadsheets import defused
@@ -155,6 +156,13 @@ def make_reply(call: Call, result: Any) -> dict[str, Any]:
         else:
             _add_rows(call, reply, key, part)
     return reply
+
+
+def with_undo_note(call: Call, error: LabrackError) -> LabrackError:
+    """A call that fails may have replaced or deleted files first."""
+    if note := call.step.undo_note():
+        return type(error)(error.message, error.next_step, details=error.details | note)
+    return error
 
 
 def _chosen(value: Any) -> Any:

@@ -17,7 +17,7 @@ from labrack_shared.errors import Cancelled, LabrackError, explain
 from labrack_shared.monitoring.logs import configure_logging, current_caller
 from labrack_shared.programs import programs_run
 from labrack_shared.replies import whole_limit
-from labrack_shared.results import make_reply
+from labrack_shared.results import make_reply, with_undo_note
 from labrack_shared.settings.parts import settings_of
 from labrack_shared.storage.full_disk import RETRY_SECONDS, blame_disk, unless_full
 from labrack_shared.storage.records import read_record
@@ -65,7 +65,7 @@ def _run_and_record(call: Call, job: Job) -> None:
     except Exception as error:  # noqa: BLE001 - this is the edge
         # The scheduler records a cancel, once nothing of the job is left.
         if not job.cancel_requested:
-            failure = blame_disk(explain(error), call.settings.data_dir)
+            failure = with_undo_note(call, blame_disk(explain(error), call.settings.data_dir))
             call.step.finish(failure.as_json())
             _finish(job, call, "failed", failure)
     finally:

@@ -19,7 +19,7 @@ from labrack_shared.jobs.handover import end_own_part, keep_inputs
 from labrack_shared.jobs.scheduler import Scheduler
 from labrack_shared.programs import programs_run
 from labrack_shared.protocol.jobs import follow, is_job_reference
-from labrack_shared.results import has_markers, make_reply
+from labrack_shared.results import has_markers, make_reply, with_undo_note
 from labrack_shared.settings import Settings
 from labrack_shared.storage.full_disk import RETRY_SECONDS, blame_disk, unless_full
 from labrack_shared.tools import ToolDefinition
@@ -144,7 +144,7 @@ class Dispatch:
             call.cancelled.set()
             raise
         except Exception as error:  # noqa: BLE001 - this is the edge
-            return blame_disk(explain(error), call.settings.data_dir)
+            return with_undo_note(call, blame_disk(explain(error), call.settings.data_dir))
         finally:
             if call.has_scratch:
                 await asyncio.to_thread(call.remove_scratch)

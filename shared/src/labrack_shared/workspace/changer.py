@@ -43,10 +43,10 @@ class Changer:
         self._writing: dict[str, str] = {}
         self._handed_out: set[str] = set()
 
-    def follow(self) -> None:
-        """From now on, what others change matters to this step."""
+    def follow(self, start: int | None = None) -> None:
+        """From now on, or from that place in the log, what others change matters to this step."""
         if self._start is None:
-            self._start = self._session.changes.end
+            self._start = self._session.changes.end if start is None else start
 
     @cached_property
     def _changes(self) -> StepChanges:
@@ -106,6 +106,7 @@ class Changer:
             with unless_full():
                 self._mark_running()
                 self._session.changes.append(changes)
+            self._changes.hash_ahead()
 
     def read(self, files: Timed) -> None:
         self._changes.reads += files
@@ -145,16 +146,18 @@ class Changer:
         if not self.keeps_versions:
             yield {}
             return
-        self._keeper.hash_large(self._of_others(paths))
+        # Hashing is the slow part, so it comes before the lock, and again only if it must.
+        found = self._keeper.inspect(others := self._of_others(paths))
         with self._session.store.locked():
-            others = self._of_others(paths)
+            if self._changes.catch_up():
+                found = self._keeper.inspect(others := self._of_others(paths))
             new = [path for path, how in paths.items() if how == "create"]
             for file in open_each(self._session.files.root, new):
                 raise name_taken(file.path)
-            found = self._keeper.keep(others)
+            kept = self._keeper.keep(found)
             if others:
-                self._log(others, found)
-            yield found
+                self._log(others, kept)
+            yield kept
 
     def _of_others(self, paths: Mapping[str, How]) -> dict[str, How]:
         self._changes.catch_up()

@@ -57,6 +57,8 @@ class ChangeLog:
 
     def since(self, offset: int) -> tuple[list[Change], int]:
         """The changes from an `end` on, and where they end."""
+        if offset == self.end:
+            return [], offset
         records, offset = read_lines(self._file, offset)
         rows = (row for record in records for row in record["changes"])
         changes = [Change(at, s, p, how, was and Content(*was)) for at, s, p, how, was in rows]

@@ -4,13 +4,14 @@ import os
 import shutil
 import stat
 import tempfile
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from typing import NamedTuple
 
 from labrack_shared.files import CHUNK_BYTES
 from labrack_shared.storage.open_files import is_being_written, shows_writers
 from labrack_shared.workspace.changes import Content, How
-from labrack_shared.workspace.hashes import LARGE_BYTES, Hashes
+from labrack_shared.workspace.hashes import Hashes
 from labrack_shared.workspace.ranks import Ranks
 from labrack_shared.workspace.retention import Item, Retention
 from labrack_shared.workspace.sessions import Session
@@ -19,6 +20,13 @@ from labrack_shared.workspace.stored_files import OpenFile, open_each
 from labrack_shared.workspace.version_store import room_of
 
 IN_PLACE: tuple[How, ...] = ("truncate", "edit", "hold")
+
+
+class Found(NamedTuple):
+    content: Content
+    how: How
+    room: int
+    """What keeping it would add to the store."""
 
 
 class Keeper:
@@ -31,29 +39,30 @@ class Keeper:
         self._left_out: Item | None = None
         """The smallest version for which there was no room, when room was last made."""
 
-    def hash_large(self, paths: Iterable[str]) -> None:
-        """The slow part of `keep`, which can be done before the lock is taken."""
+    def inspect(self, paths: Mapping[str, How]) -> dict[str, Found]:
+        """Those of the paths that are files. It changes nothing, and needs no lock."""
+        found = {}
         for file in open_each(self._root, paths):
-            if file.status.st_size >= LARGE_BYTES:
-                file.content(self._hashes)
+            content, how = file.content(self._hashes), paths[file.path]
+            found[file.path] = Found(content, how, self._room_for(file, content, how))
+        return found
 
-    def keep(self, paths: Mapping[str, How]) -> dict[str, Content]:
-        """What each existing file holds. The store then has it too, unless there was no room."""
-        found: dict[str, Content] = {}
-        needs: dict[str | None, tuple[str, int]] = {}
-        for file in open_each(self._root, paths):
-            found[file.path] = content = file.content(self._hashes)
-            if size := self._room_for(file, content, paths[file.path]):
-                needs[content.sha256 or file.path] = file.path, size
-        admitted = self._admit(dict(needs.values()), found)
-        wanted = [p for p in found if p in admitted or (found[p].sha256 or p) not in needs]
+    def keep(self, found: Mapping[str, Found]) -> dict[str, Content]:
+        """What each file holds. The store then has it too, unless there was no room."""
+        contents = {path: each.content for path, each in found.items()}
+        names = {path: content.sha256 or path for path, content in contents.items()}
+        # Equal contents need their room once.
+        needs = {names[path]: (path, each.room) for path, each in found.items() if each.room}
+        admitted = self._admit(dict(needs.values()), contents)
+        wanted = [path for path in found if path in admitted or names[path] not in needs]
         for file in open_each(self._root, wanted):
-            if version_of_status(file.status) != found[file.path].version:
-                found[file.path] = file.content(self._hashes)
-            found[file.path] = self._store_content(file, found[file.path], paths[file.path])
+            content = contents[file.path]
+            if version_of_status(file.status) != content.version:
+                content = file.content(self._hashes)
+            contents[file.path] = self._store_content(file, content, found[file.path].how)
         if admitted:
             self._store.used += sum(admitted.values())
-        return found
+        return contents
 
     def unshare(self, path: str, how: How) -> None:
         """Give a path an inode of its own, so that writing there alters no version or job's input.

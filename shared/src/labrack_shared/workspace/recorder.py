@@ -6,8 +6,9 @@ import re
 import secrets
 import threading
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager
+from functools import partial
 from typing import Any
 
 from labrack_shared.errors import Cancelled, ExecutionFailed
@@ -125,14 +126,22 @@ class Recorder:
         self._add(effects)
         return [file.path for file in effects.outputs]
 
-    def in_background(self) -> "Recorder":
-        """For what the step's processes and threads do from now on. It adds to this step."""
-        later = Recorder(self._session, self._retention, self._caller, self._step.tool, {})
-        same = {"id": self.id, "partial": True, "code": self._step.code}
-        later._step = later._step.model_copy(update=same, deep=True)
-        later.changer.step_id = self.id
-        later.changer.follow()
-        return later
+    def in_background(self) -> Callable[[], "Recorder"]:
+        """For what the step's processes and threads do from now on, which adds to this step.
+
+        Most steps leave nothing running, so this gives what makes the recorder.
+        """
+        make = partial(Recorder, self._session, self._retention, self._caller, self._step.tool, {})
+        start, step_id, code = self._session.changes.end, self.id, self._step.code
+
+        def recorder() -> Recorder:
+            later = make()
+            later._step.id = later.changer.step_id = step_id
+            later._step.partial, later._step.code = True, code and code.model_copy()
+            later.changer.follow(start)
+            return later
+
+        return recorder
 
     def _add(self, effects: Effects) -> None:
         self._inputs |= {(file.path, file.version): file for file in effects.inputs}

@@ -66,6 +66,7 @@ class Retention:
         size = disk_usage(session.stored_in)
         if not self.fits(size):
             rest = size - sum(room_of(entry.size) for entry in _scratch_files(session))
+            rest -= disk_usage([session.folder("jobs"), session.folder("tmp")])
             if (disk_is_full := is_full(self.store.folder)) or rest > self.store.limits.allowance:
                 raise self._refusal("The session", disk_is_full)
         return size

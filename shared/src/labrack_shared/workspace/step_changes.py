@@ -1,5 +1,7 @@
 """What one step read, wrote and deleted, from its own changes and those of others meanwhile."""
 
+import itertools
+import time
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 
@@ -8,8 +10,10 @@ from labrack_shared.workspace.changes import Change, Content
 from labrack_shared.workspace.hashes import LARGE_BYTES, Hashes
 from labrack_shared.workspace.sessions import Session
 from labrack_shared.workspace.steps import FileState, version_of_status
-from labrack_shared.workspace.stored_files import open_each
+from labrack_shared.workspace.stored_files import open_each, status_of_each
 
+CLOCK_TICK_NANOSECONDS = 20_000_000
+"""Two writes this close together may leave a file with the same ctime."""
 NEED_THE_CONTENT = ("edit", "move")
 
 
@@ -30,12 +34,17 @@ class StepChanges:
         self._by_path: dict[str, list[Change]] = {}
         self.changed: dict[str, None] = {}
         """The paths that this step has changed, in order."""
+        self._overwritten: dict[str, None] = {}
         self.reads: list[tuple[float, str]] = []
-        self._unedited: dict[str, tuple[int, Content]] = {}
+        self._hashed: dict[str, tuple[int, Content]] = {}
+        """Contents that need no hashing while the file has this ctime, which code cannot set."""
+        self._hashed_ahead = 0
 
-    def catch_up(self) -> None:
+    def catch_up(self) -> bool:
+        """Whether the log has grown."""
         changes, self._offset = self._session.changes.since(self._offset)
         self.add(changes)
+        return bool(changes)
 
     def add(self, changes: Iterable[Change]) -> None:
         for change in changes:
@@ -43,6 +52,8 @@ class StepChanges:
                 self._by_path.setdefault(change.path, []).append(change)
                 if change.step == self._step:
                     self.changed[change.path] = None
+                    if change.was:
+                        self._overwritten[change.path] = None
 
     def go_on_writing(self, versions: Mapping[str, str], at: float) -> None:
         """A background process of this step is writing these. "" is the version of no file."""
@@ -59,7 +70,17 @@ class StepChanges:
         if content.size >= LARGE_BYTES:
             for file in open_each(self._session.files.root, [path]):
                 version = version_of_status(file.status)
-                self._unedited[path] = file.status.st_ctime_ns, content._replace(version=version)
+                self._hashed[path] = file.status.st_ctime_ns, content._replace(version=version)
+
+    def hash_ahead(self) -> None:
+        """Hash small new files while the code goes on, so that its end need not wait for that."""
+        paths = list(itertools.islice(self.changed, self._hashed_ahead, None))
+        self._hashed_ahead += len(paths)
+        self.catch_up()
+        settled = time.time_ns() - CLOCK_TICK_NANOSECONDS
+        for file in open_each(self._session.files.root, paths):
+            if file.status.st_size < LARGE_BYTES and file.status.st_ctime_ns < settled:
+                self._hashed[file.path] = file.status.st_ctime_ns, file.content(self._hashes)
 
     def hash_of(self, file: FileState) -> str | None:
         """Of a file that has been changed since this step saw it."""
@@ -68,7 +89,7 @@ class StepChanges:
 
     def replaced(self) -> Iterator[tuple[str, Content]]:
         """What others, or earlier steps, had left at the paths that this step has changed."""
-        for path in self.changed:
+        for path in self._overwritten:
             for change, is_first, _ in self._own_changes(path, None):
                 if is_first and change.was:
                     yield path, change.was
@@ -82,7 +103,10 @@ class StepChanges:
             if content := self._content_read(path, at, now.get(path)):
                 effects.inputs.append(content.at(path))
         for path in self.changed:
-            self._add_effects(effects, path, now.get(path))
+            if path in now and path not in self._overwritten and len(self._by_path[path]) == 1:
+                effects.outputs.append(now[path].at(path))  # As most are: new, and left alone.
+            else:
+                self._add_effects(effects, path, now.get(path))
         return effects
 
     def _add_effects(self, effects: Effects, path: str, now: Content | None) -> None:
@@ -128,15 +152,14 @@ class StepChanges:
         return changes
 
     def _contents(self, paths: list[str]) -> dict[str, Content]:
-        found = {}
-        for file in open_each(self._session.files.root, sorted(set(paths))):
-            if file.path in self._unedited:
-                ctime, content = self._unedited[file.path]
-                status = file.status
-                if (ctime, content.version) == (status.st_ctime_ns, version_of_status(status)):
-                    found[file.path] = content
-                    continue
+        root, found = self._session.files.root, {}
+        for path, status in status_of_each(root, self._hashed):
+            ctime, content = self._hashed[path]
+            if (ctime, content.version) == (status.st_ctime_ns, version_of_status(status)):
+                found[path] = content
+            elif content.size >= LARGE_BYTES:
                 self._hashes.forget(content.version)  # Code can set a file's mtime back.
+        for file in open_each(root, sorted(set(paths) - found.keys())):
             found[file.path] = file.content(self._hashes)
         return found
 

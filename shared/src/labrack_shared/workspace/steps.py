@@ -65,7 +65,7 @@ class Step(BaseModel):
     number: int = Field(default=0, exclude=True)
     """Its place in the session, from 1. `History` fills it in."""
     tool: str
-    arguments: dict[str, Any] = {}
+    arguments: dict[str, Any] = Field(default_factory=dict)
     user: str
     user_id: str
     session_id: str
@@ -78,13 +78,13 @@ class Step(BaseModel):
     ended: float = 0
     state: Literal["succeeded", "failed", "cancelled"] = "succeeded"
     error: str | None = None
-    inputs: list[FileState] = []
-    outputs: list[FileState] = []
-    earlier_outputs: list[FileState] = []
+    inputs: list[FileState] = Field(default_factory=list)
+    outputs: list[FileState] = Field(default_factory=list)
+    earlier_outputs: list[FileState] = Field(default_factory=list)
     """What it wrote that others could see, and then wrote again or deleted."""
-    deleted: list[str] = []
-    programs: dict[str, str | None] = {}
-    source: dict[str, str] = {}
+    deleted: list[str] = Field(default_factory=list)
+    programs: dict[str, str | None] = Field(default_factory=dict)
+    source: dict[str, str] = Field(default_factory=dict)
     """The database or service behind the result: its `name`, `release` and `fetched_at`."""
     code: Code | None = None
     partial: bool = False

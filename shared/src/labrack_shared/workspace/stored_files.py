@@ -33,16 +33,30 @@ class OpenFile(NamedTuple):
 
 def open_each(root: Path, paths: Iterable[str]) -> Iterator[OpenFile]:
     """Those of the paths that are regular files. Each is open until the next is asked for."""
+    for path, folder, name in _in_folders(root, paths):
+        if (descriptor := _open(folder, name)) is not None:
+            try:
+                if stat.S_ISREG((status := os.fstat(descriptor)).st_mode):
+                    yield OpenFile(path, folder, name, descriptor, status)
+            finally:
+                os.close(descriptor)
+
+
+def status_of_each(root: Path, paths: Iterable[str]) -> Iterator[tuple[str, os.stat_result]]:
+    for path, folder, name in _in_folders(root, paths):
+        try:
+            yield path, os.lstat(name, dir_fd=folder)
+        except OSError:
+            continue
+
+
+def _in_folders(root: Path, paths: Iterable[str]) -> Iterator[tuple[str, int, str]]:
+    """Each path whose folder can be opened, with that folder's descriptor and its own name."""
     for parent, inside in groupby(paths, lambda path: path.rpartition("/")[0]):
         with _folder(root, parent) as folder:
-            for path in inside if folder is not None else ():
-                name = path.rpartition("/")[2]
-                if folder is not None and (descriptor := _open(folder, name)) is not None:
-                    try:
-                        if stat.S_ISREG((status := os.fstat(descriptor)).st_mode):
-                            yield OpenFile(path, folder, name, descriptor, status)
-                    finally:
-                        os.close(descriptor)
+            if folder is not None:
+                for path in inside:
+                    yield path, folder, path[len(parent) + bool(parent) :]
 
 
 def files_at(root: Path, path: str) -> tuple[list[str], list[str]]:

@@ -28,8 +28,8 @@ class VersionStore:
 
     @contextmanager
     def locked(self) -> Iterator[None]:
-        with suppress(FileExistsError):
-            os.mkdir(self.folder, 0o700)
+        if not os.path.isdir(self.folder):
+            self.folder.mkdir(0o700, exist_ok=True)
         lock = os.open(f"{self.folder}/.lock", os.O_RDWR | os.O_CREAT, 0o600)
         try:
             fcntl.flock(lock, fcntl.LOCK_EX)

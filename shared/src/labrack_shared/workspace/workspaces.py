@@ -150,6 +150,11 @@ class Workspaces:
             retention.count(size)
         return deleted
 
+    def require_room_for(self, user_id: str, session: Session) -> None:
+        """Refuse as `delete` would, before the session's work is stopped for nothing."""
+        if self.settings.versions.allowance and not session.is_empty:
+            self._retention(user_id).require_room(session)
+
     def deleted_sessions_of(self, user_id: str) -> list[DeletedSession]:
         """Those that can be brought back, latest first."""
         cutoff = self.settings.versions.cutoff()

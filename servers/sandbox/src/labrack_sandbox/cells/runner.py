@@ -52,7 +52,7 @@ class CellRunner:
         code_error = run.done.error if run.done else None
         if code_error:
             reply["traceback"] = code_error.traceback
-        details = reply | {"variables_kept": variables_kept} | call.step.undo_note()
+        details = reply | {"variables_kept": variables_kept}
         if error := run.stop_reason:
             state = "variables are kept" if variables_kept else "interpreter's variables are gone"
             raise type(error)(f"{error.message} The {state}.", error.next_step, details=details)

@@ -26,8 +26,10 @@ class FileTracker:
     def __init__(self, send: Callable[[object], None]) -> None:
         self._send = send
         self._running: Recorder | None = None
-        self._background: dict[str, Recorder] = {}
+        self._background: dict[str, Callable[[], Recorder]] = {}
         """For each ended step that may have processes or threads left, by its id."""
+        self._unrecorded: dict[str, Recorder] = {}
+        """Those of them that have done something since they were last recorded."""
         self._held: list[str] = []
         self._noted = 0
         self._loop = asyncio.get_running_loop()
@@ -43,7 +45,7 @@ class FileTracker:
 
     def receive(self, message: messages.Files) -> None:
         is_running = self._running and self._running.id == message.step
-        step = self._running if is_running else self._background.get(message.step)
+        step = self._running if is_running else self._in_background(message.step)
         self._noted += len(message.created) + len(message.read)
         if self._noted > MAX_NOTED_FILES:
             message.created = message.read = []
@@ -60,7 +62,8 @@ class FileTracker:
             self._go_on(self._running, files.writing)
             self._running = None
         for gone in self._background.keys() - set(files.steps):
-            if (step := self._background.pop(gone)).changer.has_begun:
+            del self._background[gone]
+            if step := self._unrecorded.pop(gone, None):
                 self._start(_record, step)
 
     async def written(self, step: Recorder, complete: bool, versions: dict[str, str]) -> list[str]:
@@ -75,7 +78,7 @@ class FileTracker:
             await self._do(step.changer.hand_out, json.dumps(arguments, ensure_ascii=False))
 
     async def close(self) -> None:
-        steps, self._background = self._background.values(), {}
+        steps, self._unrecorded = self._unrecorded.values(), {}
         for step in steps:
             await self._do(_record, step)
 
@@ -83,9 +86,15 @@ class FileTracker:
         return bool(self._last and not self._last.done()) or step.changer.has_begun
 
     def _go_on(self, step: Recorder, writing: list[str]) -> None:
-        later = self._background[step.id] = step.in_background()
-        if writing:
+        self._background[step.id] = step.in_background()
+        self._unrecorded.pop(step.id, None)
+        if writing and (later := self._in_background(step.id)):
             self._start(later.changer.go_on_writing, writing)
+
+    def _in_background(self, step_id: str) -> Recorder | None:
+        if step_id not in self._unrecorded and step_id in self._background:
+            self._unrecorded[step_id] = self._background[step_id]()
+        return self._unrecorded.get(step_id)
 
     def _handle(self, step: Recorder | None, message: messages.Files) -> None:
         error = 0

@@ -27,7 +27,14 @@ def session_list(caller: Caller, workspaces: Workspaces) -> dict[str, Any]:
     quota = workspaces.quota(caller.user_id)
     use = {"used_bytes": quota.used(fresh=True), "quota_bytes": quota.limit}
     listed = [_describe(session) for session in mine if session.exists]
-    return {"current": caller.session_id, **use, "sessions": listed}
+    store = workspaces.versions_of(caller.user_id)
+    use |= {"versions_bytes": store.used, "versions_allowance_bytes": store.limits.allowance}
+    reply = {"current": caller.session_id, **use, "sessions": listed}
+    deleted = [
+        {"session_id": each.session.name, "deleted_at": timestamp(each.deleted_at)}
+        for each in workspaces.deleted_sessions_of(caller.user_id)
+    ]
+    return reply | ({"deleted_sessions": deleted} if deleted else {})
 
 
 @mcp.tool()
@@ -48,19 +55,24 @@ async def session_close(
     """End the session's interpreters and remove its temporary files. Its files and jobs stay.
 
     Args:
-        delete_files: Also cancel its jobs, and delete its files for good.
+        delete_files: Also cancel its jobs, and delete it. session_restore brings it back.
     """
     running = workspaces.active_jobs.unfinished(session=call.session.id)
     reply = {"session_id": call.caller.session_id, "closed": True, "files_deleted": delete_files}
     if not delete_files:
         await asyncio.to_thread(_close, call.session, bool(running))
         return reply | {"unfinished_jobs": [job.id for job in running]}
+    await asyncio.to_thread(workspaces.require_room_for, call.caller.user_id, call.session)
     for job in running:
         job.request_cancel()
     await asyncio.gather(*(job.wait(call.settings.jobs.after_seconds) for job in running))
     if stopping := [job.id for job in running if not job.finished]:
         raise Conflict(f"Nothing was deleted: {', '.join(stopping)} has not stopped yet.")
-    await asyncio.to_thread(workspaces.delete, call.caller.user_id, call.session)
+    if await asyncio.to_thread(workspaces.delete, call.caller.user_id, call.session):
+        days = f"{call.settings.versions.days:g} days"
+        return reply | {"undo": f"Deleted the session. session_restore brings it back for {days}."}
+    if not call.settings.versions.allowance:
+        return reply | {"undo": "Deleted the session. No versions are kept: it cannot be undone."}
     return reply
 
 

@@ -8,6 +8,7 @@ from __future__ import annotations
 import os
 import re
 import stat
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from .system_calls import TRAPPED, numbers_of
@@ -38,7 +39,10 @@ OUTSIDE = Found("", None)
 
 
 class FileCalls:
-    def __init__(self, root: str) -> None:
+    def __init__(self, root: str, worker: int) -> None:
+        self._memory = Memory(worker)
+        self._real_folders: set[bytes] = set()
+        """Paths with no link in them."""
         self._root = os.fsencode(root) + b"/"
         # Elsewhere the file system is read-only, so no link there leads to the session.
         self._may_lead_here = (self._root, b"/tmp/", b"/dev/", b"/proc/", b"//", b"/.")
@@ -50,6 +54,12 @@ class FileCalls:
         name, given, thread = self._names[held.number], held.arguments, held.thread
         if name == "openat":
             return self._opening(thread, given[0], given[1], given[2])
+        try:
+            return self._other_use(name, thread, given)
+        finally:
+            self.forget_folders()  # The call may put a link in a folder's place.
+
+    def _other_use(self, name: str, thread: int, given: Sequence[int]) -> Use | None:
         if name == "mknodat":
             return self._opening(thread, given[0], given[1], os.O_CREAT | os.O_EXCL)
         if name in ("open", "creat", "truncate", "execve", "mknod"):
@@ -94,30 +104,75 @@ class FileCalls:
             return None
         return Use("truncate" if flags & os.O_TRUNC else "edit", path)
 
+    def forget_folders(self) -> None:
+        """Now and then, since others can change the session too."""
+        self._real_folders.clear()
+
     def _find(self, thread: int, folder: int, address: int, follow: bool) -> Found:
         """Where a path in a thread's memory leads, as that thread would see it."""
-        path, own = _text_at(thread, address), b"/proc/%d/" % thread
-        if not path.startswith(b"/"):
-            folder &= 2**32 - 1
-            path = own + (b"cwd/" if folder == AT_FDCWD else b"fd/%d/" % folder) + path
-        for _ in range(MAX_LINKS):
-            if not (path.startswith(self._may_lead_here) or b"/../" in path):
-                break
-            if prefix := OWN_PROCESS.match(path):
-                path = own + path[prefix.end() :]
-            parent, _, name = path.rstrip(b"/").rpartition(b"/")
-            try:
-                path = _real_folder(parent + b"/") + b"/" + name
-                status = _status(path)
-                if follow and status and stat.S_ISLNK(status.st_mode):
-                    path = os.path.join(os.path.dirname(path), os.readlink(path))
-                    continue
-            except OSError:
-                break  # The call will fail in the same way.
-            if path.startswith(self._root) and name not in (b".", b".."):
-                return Found(os.fsdecode(path[len(self._root) :]), status)
-            break
+        path, own = self._memory.text_at(thread, address), b"/proc/%d/" % thread
+        try:
+            if not path.startswith(b"/"):
+                folder &= 2**32 - 1
+                start = os.readlink(own + (b"cwd" if folder == AT_FDCWD else b"fd/%d" % folder))
+                path = b"%s/%s" % (start, path)
+            for _ in range(MAX_LINKS):
+                parent, _, name = path.rstrip(b"/").rpartition(b"/")
+                if parent not in self._real_folders:
+                    if not (path.startswith(self._may_lead_here) or b"/../" in path):
+                        break
+                    parent = self._resolve(parent + b"/", own)
+                status = _status(path := b"%s/%s" % (parent, name))
+                if not (follow and status and stat.S_ISLNK(status.st_mode)):
+                    if not path.startswith(self._root) or name in (b".", b".."):
+                        break
+                    return Found(os.fsdecode(path[len(self._root) :]), status)
+                    )
+                path = os.path.join(parent, os.readlink(path))
+        except OSError:
+            pass  # The call will fail in the same way.
         return OUTSIDE
+
+    def _resolve(self, folder: bytes, own: bytes) -> bytes:
+        if prefix := OWN_PROCESS.match(folder):
+            folder = own + folder[prefix.end() :]
+        descriptor = os.open(folder, os.O_PATH | os.O_DIRECTORY)
+        try:
+            real = os.readlink(b"/proc/self/fd/%d" % descriptor)
+        finally:
+            os.close(descriptor)
+        self._real_folders.add(real)
+        return real
+
+
+class Memory:
+    """The interpreter's stays open, since opening it takes longer than reading it."""
+
+    def __init__(self, worker: int) -> None:
+        self._worker, self._descriptor = worker, -1
+
+    def text_at(self, thread: int, address: int) -> bytes:
+        """A path that leads nowhere if there is none."""
+        if thread == self._worker and (text := _text_at(self._descriptor, address)):
+            return text
+        try:
+            descriptor = os.open(b"/proc/%d/mem" % thread, os.O_RDONLY)
+        except (FileNotFoundError, ProcessLookupError):
+            return b"/"
+        text = _text_at(descriptor, address)
+        if thread == self._worker:  # It has started another program, as Rscript does.
+            descriptor, self._descriptor = self._descriptor, descriptor
+        if descriptor >= 0:
+            os.close(descriptor)
+        return text or b"/"
+
+
+def _text_at(memory: int, address: int) -> bytes:
+    try:
+        text, end, _ = os.pread(memory, 256, address).partition(b"\0")
+        return text if end else os.pread(memory, 4096, address).partition(b"\0")[0]
+    except (OSError, OverflowError):
+        return b""
 
 
 def _is_file(found: Found) -> bool:
@@ -129,28 +184,3 @@ def _status(path: bytes) -> os.stat_result | None:
         return os.lstat(path)
     except FileNotFoundError:
         return None
-
-
-def _real_folder(path: bytes) -> bytes:
-    descriptor = os.open(path, os.O_PATH | os.O_DIRECTORY)
-    try:
-        return os.readlink(b"/proc/self/fd/%d" % descriptor)
-    finally:
-        os.close(descriptor)
-
-
-def _text_at(thread: int, address: int) -> bytes:
-    """A path in a thread's memory. One that leads nowhere if there is none."""
-    try:
-        memory = os.open(b"/proc/%d/mem" % thread, os.O_RDONLY)
-    except (FileNotFoundError, ProcessLookupError):
-        return b"/"
-    try:
-        text = os.pread(memory, 256, address)
-        if b"\0" not in text:
-            text = os.pread(memory, 4096, address)
-        return text.partition(b"\0")[0] or b"/"
-    except (OSError, OverflowError):
-        return b"/"
-    finally:
-        os.close(memory)

@@ -40,7 +40,7 @@ class FileWatch:
         self, root: str, worker: int, trap: Listener | Tracer, send: Callable[..., None]
     ) -> None:
         self._root, self._worker, self._trap, self._send = root, worker, trap, send
-        self._calls, self._tasks = FileCalls(root), Tasks(worker)
+        self._calls, self._tasks = FileCalls(root, worker), Tasks(worker)
         self._steps: defaultdict[str, Activity] = defaultdict(Activity)
         self._running: str | None = ""
         self._complete = True
@@ -93,6 +93,7 @@ class FileWatch:
 
     def begin(self, step: str) -> None:
         self._tasks.begin(step)
+        self._calls.forget_folders()
         self._running, self._complete = step, True
 
     def flush(self) -> None:
@@ -103,6 +104,7 @@ class FileWatch:
     def check(self) -> None:
         """Now and then. What a background process has done is recorded less often as it ages."""
         self.flush()
+        self._calls.forget_folders()
         now = time.monotonic()
         due = [
             step

@@ -119,7 +119,7 @@ class Supervisor:
                     del self.unsent[: os.write(self.requests, self.unsent)]
             for source in sorted(readable, key=self.incoming.__contains__):
                 if source == trap:
-                    self.receive_system_call()
+                    self.receive_system_calls(sources, until=last_check + pause)
                 elif source in self.incoming:
                     self.read_messages(source)
                 else:
@@ -135,10 +135,17 @@ class Supervisor:
         send(type="ended", reason=reason, status=status)
         os._exit(0)
 
-    def receive_system_call(self) -> None:
-        if held := self.trap.receive():
+    def receive_system_calls(self, sources: list[int], until: float) -> None:
+        """A loop of its own, since code that opens many files waits for each turn of it."""
+        waiting = select.poll()
+        for source in sources:
+            waiting.register(source, select.POLLIN)
+        only_calls = [(self.trap.descriptor, select.POLLIN)]
+        while held := self.trap.receive():
             self.files.see(held)
-        elif isinstance(self.trap, Tracer):
+            if self.unsent or time.monotonic() > until or waiting.poll(1) != only_calls:
+                return
+        if isinstance(self.trap, Tracer):
             self.reap()
 
     def read_messages(self, source: int) -> None:
