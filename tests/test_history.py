@@ -102,6 +102,36 @@ pathlib.Path('out.txt').read_text()
     assert history(user, "fresh.txt")["total_steps"] == 1
 
 
+def test_what_code_does_through_tools_is_in_its_reply_and_what_they_read_is_kept(lab):
+    user = lab.user("history-calls")
+    user.put("old.txt", b"old")
+    code = """
+from labrack import tools
+for text in ('first', 'second'):
+    open('query.txt', 'w').write(text)
+    tools.file_read(path='query.txt')
+tools.file_write(path='new.txt', content='new')
+tools.file_delete(path='old.txt')
+"""
+    reply = user.result("run_python", code=code)
+    assert sorted(reply["files"]) == ["new.txt", "query.txt"]
+    assert reply["undo"].startswith("Deleted 'old.txt'.")
+    cell = history(user, "query.txt")["made_by"]
+    versions = user.call("file_versions", path="query.txt")["versions"]
+    assert [(v["sha256"], v["step"]) for v in versions] == [
+        (sha(b"second"), cell),
+        (sha(b"first"), cell),
+    ]
+    assert history(user, "new.txt")["steps"][0]["tool"] == "file_write"
+
+
+def test_an_upload_and_a_deletion_by_route_say_how_to_undo_them(lab):
+    user = lab.user("history-routes")
+    assert user.put("a", b"1").json() == {"path": "a", "size": 1}
+    assert user.put("a", b"2").json()["undo"].startswith("Replaced 'a'. file_restore")
+    assert user.http.delete("/v1/files/a").json()["undo"].startswith("Deleted 'a'. file_restore")
+
+
 @pytest.mark.heavy
 def test_r_and_blast_give_their_inputs_and_versions(lab):
     user = lab.user("history-r")

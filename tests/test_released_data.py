@@ -109,6 +109,23 @@ def test_new_work_goes_on_from_the_old_history(alice):
     assert [origin["path"] for origin in history["origins"]] == ["plate.csv"]
 
 
+def test_the_old_files_get_versions(tmp_path):
+    with restored_lab(tmp_path, {}) as lab:
+        alice = lab.user("alice", session="screen")
+        files = {path: alice.get(path) for path in ("plate.csv", "total.txt", "papers/wheat.pdf")}
+        alice.result("run_python", code="open('plate.csv', 'r+').write('oops')")
+        alice.put("total.txt", b"oops")
+        alice.call("file_delete", path="papers")
+        alice.call("session_close", delete_files=True)
+        alice.call("session_restore")
+        for path, content in files.items():
+            assert alice.call("file_versions", path=path)["versions"][-1]["step"]
+            alice.call("file_restore", path=path)
+            assert alice.get(path) == content
+        refused = alice.fails("file_restore", path="total.txt", before_step=1)
+        assert "before versions were kept" in refused.message
+
+
 def test_an_export_has_the_old_files_and_steps(alice):
     alice.result("session_export")
     with zipfile.ZipFile(io.BytesIO(alice.get("export.zip"))) as export:

@@ -142,7 +142,7 @@ class ConfigError(LabrackError):
 
 
 def disk_is_full(details: dict[str, Any] | None = None) -> Unavailable:
-    next_step = "Delete files, or tell the administrator."
+    next_step = "Delete results that can be made again, or tell the administrator."
     return Unavailable("labrack's data disk is full.", next_step, details=details)
 
 

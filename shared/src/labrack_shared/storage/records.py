@@ -63,6 +63,13 @@ def append_lines(path: str, lines: bytes) -> None:
         file.write(b"\n" + lines if is_torn else lines)
 
 
+def size_of_file(path: str) -> int:
+    try:
+        return os.stat(path).st_size
+    except FileNotFoundError:
+        return 0
+
+
 def read_lines(path: str, offset: int = 0) -> tuple[list[dict[str, Any]], int]:
     """The records that `append_lines` has finished from an offset on, and where they end."""
     records = []

@@ -1,7 +1,7 @@
 """The way that every change of a session's files takes: keep what is there, log, then go ahead."""
 
 import time
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
 from contextlib import contextmanager, nullcontext
 from functools import cached_property
 
@@ -122,12 +122,10 @@ class Changer:
         self._changes.catch_up()
         return self._changes.effects()
 
-    def replaced(self) -> dict[str, Content]:
-        """What each path that this step has changed held before."""
-        if not self.has_begun:
-            return {}
+    def replaced(self, steps: Set[str]) -> dict[str, Content]:
+        """What others had left at each path that these steps have changed since this one began."""
         self._changes.catch_up()
-        return dict(self._changes.replaced())
+        return dict(self._changes.replaced(steps))
 
     def hash_of(self, file: FileState) -> str | None:
         """Of a file that has been changed since this step saw it."""

@@ -5,13 +5,12 @@ there, whichever processes made the two, and even if the step's own was killed.
 """
 
 import json
-import os
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Literal, NamedTuple
 
 from labrack_shared.formatting import to_json_value
-from labrack_shared.storage.records import FORMAT, append_lines, read_lines
+from labrack_shared.storage.records import FORMAT, append_lines, read_lines, size_of_file
 from labrack_shared.workspace.steps import FileState
 
 How = Literal["create", "replace", "delete", "move", "truncate", "edit", "hold", "purge"]
@@ -46,10 +45,7 @@ class ChangeLog:
 
     @property
     def end(self) -> int:
-        try:
-            return os.stat(self._file).st_size
-        except FileNotFoundError:
-            return 0
+        return size_of_file(self._file)
 
     def append(self, changes: Iterable[Change]) -> None:
         line = json.dumps({"format": FORMAT, "changes": list(changes)}, separators=(",", ":"))

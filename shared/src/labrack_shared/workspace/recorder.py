@@ -1,6 +1,7 @@
 """Recording one call as a step. It watches the call's `SessionFiles`, so tools do nothing."""
 
 import asyncio
+import json
 import logging
 import re
 import secrets
@@ -60,6 +61,9 @@ class Recorder:
         self._outputs: dict[str, FileState] = {}
         self.pending = False
         """Whether there is anything for `finish` to store."""
+        self._calls_from: int | None = None
+        self._calls: list[Step] = []
+        """Those of tools that its code has made. Their files are in its reply too."""
         self.changer = Changer(session, retention, self._hashes, self.id, self._so_far)
 
     @property
@@ -110,10 +114,18 @@ class Recorder:
         self.changer.follow()
         self.pending = True
 
+    def code_calls_tool(self, arguments: Mapping[str, Any]) -> None:
+        """Before each such call. It blocks."""
+        if self._calls_from is None:
+            self._calls_from = self._session.history.end
+        self.changer.hand_out(json.dumps(arguments, ensure_ascii=False))
+
     def code_ended(
         self, *, complete: bool = True, versions: Mapping[str, str] | None = None
     ) -> list[str]:
-        """Find what the code read, wrote and deleted. Gives the paths that it wrote. It blocks.
+        """Find what the code read, wrote and deleted. It blocks.
+
+        Gives the paths that it has written, by itself or through tools.
 
         Args:
             complete: False if the sandbox may have missed something.
@@ -124,7 +136,12 @@ class Recorder:
         self._step.programs |= to_json_value(versions or {})
         effects = self.changer.effects()
         self._add(effects)
-        return [file.path for file in effects.outputs]
+        if self._calls_from is not None:
+            steps = self._session.history.steps(self._calls_from)
+            self._calls = [step for step in steps if step.called_by == self.id]
+        of_calls = (file.path for step in self._calls for file in step.outputs)
+        present = [path for path in of_calls if self._session.files.exists(path)]
+        return list(dict.fromkeys([*present, *(file.path for file in effects.outputs)]))
 
     def in_background(self) -> Callable[[], "Recorder"]:
         """For what the step's processes and threads do from now on, which adds to this step.
@@ -152,7 +169,12 @@ class Recorder:
 
     def undo_note(self) -> dict[str, str]:
         """For the reply: what the step has replaced or deleted, and how to get it back."""
-        note = undo_note(self.changer, self._outputs, self._step.deleted, self._session.store)
+        if not self.changer.has_begun:
+            return {}
+        outputs = {file.path: file for step in self._calls for file in step.outputs} | self._outputs
+        deleted = [path for step in (self._step, *self._calls) for path in step.deleted]
+        before = self.changer.replaced({self.id, *(step.id for step in self._calls)})
+        note = undo_note(before, outputs, deleted, self.changer.unkept, self._session.store)
         return {"undo": note} if note else {}
 
     def hand_over(self, job_id: str) -> dict[str, Any]:

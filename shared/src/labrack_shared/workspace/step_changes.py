@@ -2,7 +2,7 @@
 
 import itertools
 import time
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Set
 from dataclasses import dataclass, field
 
 from labrack_shared.formatting import to_json_value
@@ -52,8 +52,8 @@ class StepChanges:
                 self._by_path.setdefault(change.path, []).append(change)
                 if change.step == self._step:
                     self.changed[change.path] = None
-                    if change.was:
-                        self._overwritten[change.path] = None
+                if change.was:
+                    self._overwritten[change.path] = None
 
     def go_on_writing(self, versions: Mapping[str, str], at: float) -> None:
         """A background process of this step is writing these. "" is the version of no file."""
@@ -87,12 +87,13 @@ class StepChanges:
         states = (change.was for change in self._by_path.get(file.path, ()) if change.was)
         return next((was.sha256 for was in states if was.version == file.version), None)
 
-    def replaced(self) -> Iterator[tuple[str, Content]]:
-        """What others, or earlier steps, had left at the paths that this step has changed."""
+    def replaced(self, steps: Set[str]) -> Iterator[tuple[str, Content]]:
         for path in self._overwritten:
-            for change, is_first, _ in self._own_changes(path, None):
-                if is_first and change.was:
+            last = None
+            for change in self._of(path):
+                if change.was and change.step in steps and last not in steps:
                     yield path, change.was
+                last = change.step
 
     def effects(self) -> Effects:
         # Files first and the log second: whatever changes a file in between is in the log by then.

@@ -9,7 +9,7 @@ from pydantic import BaseModel, Field
 
 from labrack_shared.files import Entry
 from labrack_shared.formatting import to_json_value
-from labrack_shared.storage.records import FORMAT, append_lines, read_lines
+from labrack_shared.storage.records import FORMAT, append_lines, read_lines, size_of_file
 
 UPLOAD = "upload"
 """The `tool` of a step that stored a file through the gateway."""
@@ -137,9 +137,13 @@ class StepLog:
             self.make_folders()
         append_lines(self._file, step.model_dump_json().encode() + b"\n")
 
-    def steps(self) -> list[Step]:
-        """In the order of their ending. A later line of a step adds files to it."""
+    @property
+    def end(self) -> int:
+        return size_of_file(self._file)
+
+    def steps(self, start: int = 0) -> list[Step]:
+        """From an `end` on, in the order of their ending. A later line of a step adds to it."""
         steps: dict[str, Step] = {}
-        for step in map(Step.model_validate, read_lines(self._file)[0]):
+        for step in map(Step.model_validate, read_lines(self._file, start)[0]):
             steps[step.id] = steps[step.id].followed_by(step) if step.id in steps else step
         return list(steps.values())

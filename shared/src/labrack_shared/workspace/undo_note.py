@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from labrack_shared.formatting import shorten, to_json_value
-from labrack_shared.workspace.changer import Changer
+from labrack_shared.workspace.changes import Content
 from labrack_shared.workspace.steps import FileState
 from labrack_shared.workspace.version_store import VersionStore
 
@@ -12,11 +12,15 @@ NAME_LENGTH = 80
 
 
 def undo_note(
-    changer: Changer, outputs: Mapping[str, FileState], deleted: Sequence[str], store: VersionStore
+    contents: Mapping[str, Content],
+    outputs: Mapping[str, FileState],
+    deleted: Sequence[str],
+    unkept: list[str],
+    store: VersionStore,
 ) -> str:
-    """Empty if no content has left the session's files."""
-    before = {to_json_value(path): was for path, was in changer.replaced().items()}
-    if not before and not changer.unkept:
+    """`contents` is what the changed paths held before. Empty if none of that is gone."""
+    before = {to_json_value(path): was for path, was in contents.items()}
+    if not before and not unkept:
         return ""
     gone = set(deleted)
     # Renaming a file loses nothing.
@@ -42,7 +46,7 @@ def undo_note(
             "file_restore(path) brings a file or a folder back; "
             f"versions are kept for {store.limits.days:g} days."
         )
-    if lost := lost + to_json_value(changer.unkept):
+    if lost := lost + to_json_value(unkept):
         sentences.append(f"No version of {_named(lost)} could be kept: that cannot be undone.")
     return " ".join(sentences)
 

@@ -2,7 +2,6 @@
 
 import asyncio
 import errno
-import json
 import logging
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -70,20 +69,18 @@ class FileTracker:
         """Finish a step that has ended, and give the paths that it wrote."""
         complete = complete and self._noted <= MAX_NOTED_FILES
         finish = partial(step.code_ended, complete=complete, versions=versions)
-        return await self._do(finish) if self._has_work(step) else finish()
+        has_work = step.changer.has_begun or (self._last and not self._last.done())
+        return await self._do(finish) if has_work else finish()
 
     async def hand_out(self, arguments: dict[str, Any]) -> None:
         """Before the code's call of a tool."""
-        if (step := self._running) and self._has_work(step):
-            await self._do(step.changer.hand_out, json.dumps(arguments, ensure_ascii=False))
+        if self._running:
+            await self._do(self._running.code_calls_tool, arguments)
 
     async def close(self) -> None:
         steps, self._unrecorded = self._unrecorded.values(), {}
         for step in steps:
             await self._do(_record, step)
-
-    def _has_work(self, step: Recorder) -> bool:
-        return bool(self._last and not self._last.done()) or step.changer.has_begun
 
     def _go_on(self, step: Recorder, writing: list[str]) -> None:
         self._background[step.id] = step.in_background()

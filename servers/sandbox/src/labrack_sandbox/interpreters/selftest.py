@@ -105,6 +105,11 @@ async def _stdout_of(language: Language, folder: Path, settings: Settings, code:
         raise Unavailable(run.stop_reason.message)
     if run.done and run.done.error:
         raise Unavailable(run.done.error.message)
+    if run.done and not run.done.files.complete:
+        raise Unavailable(
+            "What code does to files cannot be seen, so no versions could be kept.",
+            "Set the sysctl kernel.yama.ptrace_scope to 0 or 1.",
+        )
     return run.text("stdout")
 
 

@@ -127,7 +127,6 @@ class FileCalls:
                     if not path.startswith(self._root) or name in (b".", b".."):
                         break
                     return Found(os.fsdecode(path[len(self._root) :]), status)
-                    )
                 path = os.path.join(parent, os.readlink(path))
         except OSError:
             pass  # The call will fail in the same way.
