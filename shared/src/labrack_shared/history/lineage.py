@@ -39,7 +39,8 @@ def file_history(
     steps = history.ancestry(file)
     met = [file, *(read for step in steps for read in step.inputs)]
     origins = {(each.path, each.content): each for each in met if history.is_origin(each)}
-    known = {each.version: each.sha256 for each in met}
+    recorded = (each for step in history.steps for each in (*step.inputs, *step.outputs))
+    known = {each.version: each.sha256 for each in recorded}
 
     def current(path: str) -> FileState | None:
         try:
@@ -53,5 +54,6 @@ def file_history(
         history.link(now)
         return now
 
-    changed = Staleness(history, current, [file]).changed_inputs(file)
+    changes = Staleness(history, current, [file]).changed_inputs(file)
+    changed = sorted(changes, key=lambda change: change.now.path)
     return FileHistory(file, steps, list(origins.values()), changed)

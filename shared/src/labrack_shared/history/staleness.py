@@ -3,21 +3,19 @@
 - Code depends on what its interpreter read before, but of each path only on the latest read.
 - A change does not count for a result that depends on the step which made it, if that step
   depends on the old content: that is an edit in place, an append, or a file made from itself.
-- An input that was renamed is followed to its new name. One that was deleted has not changed.
+  Nor do later appends to a file that this step appended to, as to a log.
+- An input that was renamed is followed to its new name. Of a deleted one, its last content counts.
 - An input that was made again with the same content, from current inputs, passes nothing on.
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from functools import cache
 from typing import NamedTuple
 
+from labrack_shared.history.successions import CurrentFile, Successions
 from labrack_shared.workspace.history import History
 from labrack_shared.workspace.steps import FileState, Step
-
-CurrentFile = Callable[[str], FileState | None]
-"""The file that is at a path now, with its hash and `made_by`. None if there is none."""
 
 
 @dataclass(frozen=True)
@@ -27,7 +25,7 @@ class ChangedInput:
     read_by: int
     """That step's number."""
     now: FileState
-    """The file as it is now. Its `made_by` is the step that changed it."""
+    """The file as it is now, or was last. Its `made_by` is the step that changed it."""
 
 
 class Reads(NamedTuple):
@@ -57,24 +55,22 @@ class PathGroup(NamedTuple):
     """The units that read each earlier content."""
     readers: frozenset[int]
     writers: frozenset[int]
-    """Those that wrote the present content."""
+    """Those that wrote the present content, or that led up to it by appending."""
 
 
 class Staleness:
     """Judges `results`, which `History.link` has linked to their steps."""
 
     def __init__(self, history: History, current: CurrentFile, results: Iterable[FileState]):
-        self._history, self._current = history, cache(current)
         # A call has its arguments from the code that made it, so the two count as one *unit*.
         by_id = {step.id: step.number for step in history.steps}
         self._unit = {s.number: by_id.get(s.called_by or "", s.number) for s in history.steps}
         self._members: dict[int, list[Step]] = defaultdict(list)
         self._previous: dict[int, int] = {}
-        self._renames: dict[tuple[str, str], list[tuple[int, str]]] = defaultdict(list)
+        self._successions = Successions(history.steps, current)
         latest: dict[str, int] = {}
         for step in history.steps:
             self._members[self._unit[step.number]].append(step)
-            self._note_renames(step)
             if step.code:
                 self._previous[step.number] = latest.get(step.code.interpreter, 0)
                 latest[step.code.interpreter] = step.number
@@ -84,39 +80,20 @@ class Staleness:
         self._trace({self._maker(file) for file in results})
         self._by_bit: list[list[ChangedInput]] = []
         self._found = self._propagate(*self._number_reads())
-        self._listed: dict[int, list[ChangedInput]] = {}
 
-    def changed_inputs(self, result: FileState) -> list[ChangedInput]:
-        """Empty for a result that is up to date."""
+    def changed_inputs(self, result: FileState) -> Iterator[ChangedInput]:
+        """Each content once, and none for a result that is up to date."""
         stale = self._found.get(self._maker(result), Reads()).stale
-        if stale not in self._listed:
-            bits = (place for place, bit in enumerate(reversed(bin(stale))) if bit == "1")
-            changes = {(c.read.path, c.read.content): c for bit in bits for c in self._by_bit[bit]}
-            self._listed[stale] = [changes[key] for key in sorted(changes)]
-        return self._listed[stale]
+        told: set[tuple[str, str]] = set()
+        while stale:
+            for change in self._by_bit[(stale & -stale).bit_length() - 1]:
+                if (key := (change.read.path, change.read.content)) not in told:
+                    told.add(key)
+                    yield change
+            stale &= stale - 1
 
     def _maker(self, file: FileState) -> int:
         return self._unit.get(file.made_by or 0, 0)
-
-    def _note_renames(self, step: Step) -> None:
-        written = {file.path: file.content for file in step.outputs}
-        new_names = {content: path for path, content in written.items()}
-        same_files = {file.version: file.path for file in step.outputs}
-        deleted = set(step.deleted)
-        for file in step.inputs:
-            has_left = file.path in deleted or written.get(file.path, file.content) != file.content
-            if has_left and (to := same_files.get(file.version) or new_names.get(file.content)):
-                self._renames[file.path, file.content].append((step.number, to))
-
-    def _now(self, file: FileState, reader: int) -> FileState | None:
-        """Where another file has taken a renamed one's name, that is the input of other steps."""
-        path, since = file.path, 0
-        while renames := [r for r in self._renames.get((path, file.content), ()) if r[0] > since]:
-            since, to = next((rename for rename in renames if rename[0] >= reader), renames[-1])
-            if since < reader or (since != reader and self._current(path)):
-                break
-            path = to
-        return self._current(path)
 
     def _trace(self, waiting: set[int]) -> None:
         """Compare the inputs of these units, and of all behind them, with the present files."""
@@ -128,7 +105,7 @@ class Staleness:
                 for file in step.inputs:
                     if (maker := self._maker(file)) == unit:
                         continue
-                    now, remaker = self._now(file, step.number), 0
+                    now, remaker = self._successions.latest(file, step.number), 0
                     if now and file.content in (now.sha256, now.version):
                         remaker = self._maker(now)
                         self._reads[now.path].append((unit, None))
@@ -170,10 +147,11 @@ class Staleness:
                     by_content[change.read.content][unit], now = change, change.now
             if not by_content:
                 continue
+            appenders = {self._unit[number] for number in self._successions.appenders(now)}
             key = PathGroup(
                 tuple(map(frozenset, by_content.values())),
                 frozenset(unit for unit, _ in reads),
-                frozenset(writers[path, now.content] | writers[path, now.version]),
+                frozenset(writers[path, now.content] | writers[path, now.version] | appenders),
             )
             group = groups.setdefault(key, defaultdict(list))
             for place, changes in enumerate(by_content.values()):
