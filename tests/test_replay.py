@@ -4,106 +4,279 @@ The data is synthetic.
 """
 
 import hashlib
-import io
 import json
-import os
+import shutil
 import subprocess
-import zipfile
+import uuid
+from importlib import resources
 from pathlib import Path
 
-import httpx2
 import pytest
+from exports import JUDGES, Export, Stopped
 
 pytestmark = pytest.mark.xdist_group("lab")
 
-JUDGES = Path(__file__).parents[1] / ".cache/crate-validator/bin"
-STANDARDS = b"ng,od\n0,0.05\n10,0.25\n20,0.45\n40,0.85\n"
-SAMPLES = b"sample,od\nA,0.35\nB,0.65\n"
-AMOUNTS = b"sample,od,ng\nA,0.35,15.0\nB,0.65,30.0\n"
-CELLS = [
-    "import numpy as np, pandas as pd\nstandards = pd.read_csv('/session/plate 1/standards.csv')",
-    "slope, blank = np.polyfit(standards.ng, standards.od, 1)\nstandards.absent",
-    "samples = pd.read_csv('samples.csv')\nsamples['ng'] = ((samples.od - blank) / slope).round(3)",
-    "samples.to_csv('amounts.csv', index=False)",
-]
+SAMPLES = "sample,od\nA,0.35\nB,0.65\n"
+CORRECTED = "sample,od\nA,0.35\nB,0.56\n"
+IMPORT = "import glob, os\nfrom pathlib import Path\nfrom labrack import tools, ToolError\n"
 
 
-def sha(content):
-    return hashlib.sha256(content).hexdigest()
+def same(*paths):
+    return sorted(f"same: {path}" for path in paths)
 
 
-def exported(user, folder):
-    user.result("session_export", path="crate.zip")
-    with zipfile.ZipFile(io.BytesIO(user.get("crate.zip"))) as archive:
-        archive.extractall(folder)
-    return folder
+@pytest.fixture
+def alice(lab):
+    return lab.user(uuid.uuid4().hex)
+
+
+def python(user, code):
+    return user.result("run_python", code=IMPORT + code)
+
+
+def r(user, code):
+    return user.result("run_r", code=code)
 
 
 @pytest.fixture(scope="module")
 def analyst(lab):
-    """Has read amounts off a standard curve in four calls, of which the second failed."""
-    user = lab.user("replay-analyst", session="curve")
-    user.put("plate 1/standards.csv", STANDARDS)
-    link = user.call("file_upload_link", path="samples.csv")["url"]
-    httpx2.put(link, content=SAMPLES, verify=False).raise_for_status()
-    user.put("unused.csv", b"x\n1\n")
-    user.result("run_python", code=CELLS[0])
-    assert user.fails("run_python", code=CELLS[1]).code == "execution_failed"
-    for code in CELLS[2:]:
-        user.result("run_python", code=code)
+    """Has done in Python, and between its cells, all that an ordinary session does to files."""
+    user = lab.user("replay-analyst")
+    user.put("plates/one.csv", SAMPLES)
+    user.put("plates/wrong.csv", "x\n")
+    user.put("log.txt", "uploaded\n")
+    user.put("never read.txt", "gone before the export")
+    user.put("factors.py", "FACTOR = 2")
+    summary = "Path({!r}).write_text(''.join(map(read, sorted(glob.glob('plates/*')))))"
+    python(user, "import factors\ndef read(path): return Path(path).read_text() * factors.FACTOR")
+    python(user, summary.format("first.txt"))
+    user.put("plates/one.csv", CORRECTED)
+    user.call("file_delete", path="plates/wrong.csv")
+    python(user, summary.format("second.txt") + "\nos.remove('never read.txt')")
+    user.fails(
+        "run_python", code="with open('log.txt', 'a') as log: log.write('1\\n')\nn = 1; n / 0"
+    )
+    python(user, "with open('/session/plates/one.csv', 'r+') as plate: plate.write('SAMPLE')")
+    python(user, "os.rename('plates/one.csv', 'final.csv')")
+    user.call("file_write", path="log.txt", content="oops")
+    user.call("file_restore", path="log.txt")
+    python(user, "with open('log.txt', 'a') as log: log.write(f'{n + 1}\\n')")
+    calls = """
+Path('scratch.csv').write_text('n\\n1\\n2\\n')
+total = tools.table_query(sql='SELECT sum(n) FROM scratch', paths=[os.path.abspath('scratch.csv')])
+tools.file_delete(path='/session/scratch.csv')
+seen = [total['rows'], os.path.exists('scratch.csv')]
+for text in ('one', 'two'):
+    tools.file_write(path='notes/turn.txt', content=text)
+    seen.append(Path('notes/turn.txt').read_text())
+try:
+    tools.file_read(path='absent.txt')
+except ToolError as error:
+    seen.append(error.code)
+"""
+    python(user, calls)
+    python(user, "Path('notes/seen.txt').write_text(repr(seen))")
+    user.put("factors.py", "FACTOR = 3")
+    user.call("sandbox_reset")
+    python(
+        user, "import factors\nPath('fresh.txt').write_text(f'{factors.FACTOR} {\"n\" in dir()}')"
+    )
     return user
 
 
-def test_a_deletion_through_the_gateway_shows_in_the_export(lab, tmp_path):
-    user = lab.user("history-deleter")
-    user.put("a.csv", SAMPLES)
-    user.result("run_python", code="import shutil; shutil.make_archive('b', 'tar', '.', 'a.csv')")
-    user.http.delete("/v1/files/a.csv").raise_for_status()
-    methods = (exported(user, tmp_path) / "methods.md").read_text()
-    assert (
-        f"Step 2 read `a.csv` (SHA-256 `{sha(SAMPLES)}`), which has since been deleted" in methods
-    )
-    assert "Step 3, `file_delete`" in methods
+MADE = (
+    "first.txt",
+    "second.txt",
+    "log.txt",
+    "final.csv",
+    "scratch.csv",
+    "notes/seen.txt",
+    "fresh.txt",
+)
+
+
+@pytest.mark.parametrize(
+    "run", [Export.run_notebook, pytest.param(Export.run_jupyter, marks=pytest.mark.heavy)]
+)
+def test_the_notebook_reproduces_an_ordinary_session(analyst, tmp_path, run):
+    assert analyst.get("notes/seen.txt") == b"[[[3]], False, 'one', 'two', 'not_found']"
+    export = Export(analyst, tmp_path)
+    assert export.reply["missing_inputs"] == []
+    for path in ("first.txt", "second.txt", "notes/seen.txt", "fresh.txt"):
+        (tmp_path / "files" / path).unlink()
+    assert run(export) == same(*MADE)
+    (work,) = tmp_path.glob("replay-*")
+    assert (work / "first.txt").read_text() == SAMPLES * 2 + "x\n" * 2
+    assert (work / "second.txt").read_text() == CORRECTED * 2
+    assert (work / "log.txt").read_text() == "uploaded\n1\n2\n"
+    assert (work / "fresh.txt").read_text() == "3 False"
+
+
+def test_a_call_that_was_not_recorded_stops_the_notebook_even_if_the_code_catches_it(
+    alice, tmp_path
+):
+    python(alice, "try: tools.calculate(expression='6 * 7')\nexcept Exception: pass")
+    export = Export(alice, tmp_path)
+    export.edit("notebook.ipynb", "6 * 7", "6 * 9")
+    with pytest.raises(Stopped, match=r"Step 1 calls calculate\(expression='6 \* 9'\).*'6 \* 7'"):
+        export.run_notebook()
+    export.edit("notebook.ipynb", "tools.calculate(", "dict(")
+    assert export.run_notebook() == ["not made: 1 of the tool calls of step 1"]
+
+
+def test_a_list_made_from_a_set_matches_in_any_order(alice, tmp_path):
+    names = {f"t{number}.csv" for number in range(8)}
+    code = f"""
+for name in sorted({names}): Path(name).write_text('n\\n1\\n')
+rows = tools.table_query(sql='FROM t0', paths=list({names}))['rows']
+Path('rows').write_text(str(rows))
+"""
+    python(alice, code)
+    assert Export(alice, tmp_path).run_notebook() == same(*names, "rows")
+
+
+def test_links_and_logins_stay_out_of_an_export_whose_code_still_replays(alice, tmp_path):
+    alice.put("contacts.csv", "site,mail\nhttp://127.0.0.1:9,ann@example.org\n")
+    code = """
+link = tools.file_download_link(path='contacts.csv')['url']
+for url in ('http://ann:s3cret@127.0.0.1:9/a', 'http://ann:' + 's3c' + 'ret@127.0.0.1:9/b'):
+    try:
+        tools.file_read(path='absent', url=url)
+    except ToolError:
+        pass
+Path('copy.csv').write_text(tools.file_read(path='contacts.csv')['content'])
+print(link)
+"""
+    token = python(alice, code)["stdout"].strip().rpartition("/")[2]
+    python(alice, f"again = '/v1/links/{token}'")
+    export = Export(alice, tmp_path)
+    texts = "".join(file.read_text() for file in tmp_path.rglob("*") if file.is_file())
+    assert len(token) > 20 and token not in texts and "s3cret" not in texts
+    assert export.run_notebook() == same("copy.csv")
+
+
+def test_code_whose_calls_have_no_recording_is_shown_and_its_files_are_copied(lab, tmp_path):
+    user = lab.user("replay-unrecorded")
+    python(user, "Path('sum').write_text(str(tools.calculate(expression='6 * 7')['value']))")
+    python(user, "Path('twice').write_text(Path('sum').read_text() * 2)")
+    (session,) = user.call("session_list")["sessions"]
+    shutil.rmtree(lab.data_dir / "sessions" / session["mcp_session_id"] / "history/calls")
+    export = Export(user, tmp_path)
+    assert "were not recorded" in export.read("notebook.ipynb")
+    assert export.run_notebook() == same("twice")
+
+
+def test_a_call_succeeds_where_it_cannot_be_recorded(lab):
+    user = lab.user("replay-unrecordable")
+    user.put("a.txt", "text")
+    (session,) = user.call("session_list")["sessions"]
+    (lab.data_dir / "sessions" / session["mcp_session_id"] / "history/calls").touch()
+    assert python(user, "tools.file_read(path='a.txt')['content']")["value"] == "'text'"
+
+
+def test_a_file_that_code_wrote_through_a_tool_goes_out_of_date_with_the_codes_input(alice):
+    code = "tools.file_write(path={!r}, content=Path('a.csv').read_text())"
+    alice.put("a.csv", SAMPLES)
+    python(alice, code.format("first"))
+    alice.put("a.csv", CORRECTED)
+    python(alice, code.format("second"))
+    stale = alice.result("session_export")["out_of_date"]
+    assert stale == [{"path": "first", "changed_inputs": ["a.csv"]}]
+    assert alice.call("file_read", path="first", history=True)["out_of_date"]
+
+
+def test_the_r_script_reproduces_an_ordinary_session(alice, tmp_path):
+    alice.put("µ [1].csv", SAMPLES)
+    alice.put("old/never read.txt", "gone before the export")
+    read = "plate <- read.csv('/session/µ [1].csv'); write.csv(plate, {!r})"
+    r(alice, read.format("first.csv") + "\nwriteLines(list.files(recursive = TRUE), 'listed.txt')")
+    alice.put("µ [1].csv", CORRECTED)
+    alice.call("file_delete", path="old")
+    r(alice, read.format("second.csv") + "\r\nstopifnot(!dir.exists('old')); plot(plate$od)")
+    alice.fails("run_r", code="rm(list = ls()); kept <- 7; stop('midway'); kept <- 8")
+    alice.fails("run_r", code='not R )" )-" at all')
+    calls = f"""
+library(labrack)
+rows <- tools$table_query(sql = "FROM (VALUES ('µ', 1.5), ('NA', NULL)) t(name, od)")$rows
+tools$file_write(path = "/session/note.txt", content = "{"µ" * 6000}")
+code <- tryCatch(tools$file_read(path = "absent"), labrack_error = function(e) e$code)
+dput(list(kept, rows, code, nchar(readLines("note.txt")), "calculate" %in% names(tools)), "seen")
+cat("more\\n", file = "first.csv", append = TRUE)
+"""
+    r(alice, calls)
+    python(alice, "Path('python.txt').write_text(Path('seen').read_text().upper())")
+    alice.call("sandbox_reset")
+    r(alice, "writeLines(c(exists('kept'), readLines('python.txt')), 'fresh.txt')")
+    export = Export(alice, tmp_path)
+    (tmp_path / "files/second.csv").unlink()
+    made = ("first.csv", "listed.txt", "second.csv", "figures/figure-1.png", "seen", "fresh.txt")
+    assert export.run_r() == same(*made)
+    assert export.run_notebook() == same("python.txt")
+    export.edit("replay.R", '"absent"', '"other"')
+    with pytest.raises(Stopped, match=r"calls file_read .*other.*not among .*absent"):
+        export.run_r()
+
+
+@pytest.mark.parametrize("name", ["labrack.py", "labrack.R"])
+def test_a_replay_converts_arguments_and_results_with_the_sandboxs_own_code(name):
+    shipped = resources.files("labrack_shared.history.export.shipped") / name
+    assert shipped.read_text() == (resources.files("labrack_sandbox.inside") / name).read_text()
+
+
+def test_a_deletion_through_the_gateway_shows_in_the_export(alice, tmp_path):
+    alice.put("a.csv", SAMPLES)
+    python(alice, "import shutil; shutil.make_archive('b', 'tar', '.', 'a.csv')")
+    alice.http.delete("/v1/files/a.csv").raise_for_status()
+    export = Export(alice, tmp_path)
+    assert "- Read: `a.csv` (since deleted)" in export.read("methods.md")
+    assert "Step 3, `file_delete`" in export.read("methods.md")
+    digest = hashlib.sha256(SAMPLES.encode()).hexdigest()
+    assert export.read(f"versions/{digest[:12]}/a.csv") == SAMPLES
 
 
 @pytest.mark.heavy
-def test_jupyter_reproduces_the_result_from_the_exported_inputs(analyst, tmp_path):
-    crate = exported(analyst, tmp_path / "crate")
-    (crate / "files/amounts.csv").unlink()
-    command = [JUDGES / "jupyter", "execute", "--inplace", "notebook.ipynb"]
-    env = {"HOME": str(tmp_path), "PATH": f"{JUDGES}:{os.defpath}"}
-    ran = subprocess.run(command, cwd=crate, env=env, capture_output=True, text=True, timeout=200)
-    assert ran.returncode == 0, ran.stderr
-    (result,) = crate.glob("replay-*/amounts.csv")
-    assert result.read_bytes() == AMOUNTS
-    last = json.loads((crate / "notebook.ipynb").read_text())["cells"][-1]
-    assert "".join(last["outputs"][0]["text"]) == "same: amounts.csv\n"
-
-
-@pytest.mark.heavy
-def test_an_outside_validator_accepts_the_crate(lab, tmp_path):
-    user = lab.user("history-validated")
-    user.put("raw data/µ #1: 100%.csv", SAMPLES)
-    user.put("gone.csv", STANDARDS)
-    user.call("table_query", sql="select * from gone", paths=["gone.csv"])
+def test_an_outside_validator_asks_only_for_what_labrack_cannot_know(alice, tmp_path):
+    alice.put("raw data/µ #1: 100%.csv", SAMPLES)
+    alice.put("gone.csv", SAMPLES + "C,1\n")
+    alice.call("table_query", sql="select * from gone", paths=["gone.csv"])
     code = "open('out.txt', 'w').write(open('gone.csv').read().upper()); 1 / 0"
-    user.fails("run_python", code=code)
-    user.call("file_delete", path="gone.csv")
-    folder = exported(user, tmp_path / "broken")
-    (tmp_path / "crate.zip").write_bytes(user.get("crate.zip"))
+    alice.fails("run_python", code=code)
+    alice.put("gone.csv", CORRECTED)
+    python(alice, "import numpy; tools.file_list(path='gone.csv')")
+    r(alice, "plate <- read.csv('gone.csv')")
+    alice.call("file_delete", path="raw data")
+    export = Export(alice, tmp_path / "broken")
+    (tmp_path / "crate.zip").write_bytes(export.zip)
+    graph = json.loads(export.read("ro-crate-metadata.json"))["@graph"]
     # To show that the validator can say no, and that it checks the profile.
-    metadata = folder / "ro-crate-metadata.json"
-    metadata.write_text(metadata.read_text().replace('"instrument"', '"about"'))
+    export.edit("ro-crate-metadata.json", '"instrument"', '"about"')
     judge = Path(__file__).parent / "test_history_judges/validate_crate.py"
-    command = [JUDGES / "python", judge, tmp_path / "cache", tmp_path / "crate.zip", folder]
+    command = [JUDGES / "python", judge, tmp_path / "cache", tmp_path / "crate.zip", export.folder]
     ran = subprocess.run(command, env={"HOME": str(tmp_path)}, capture_output=True, text=True)
     assert ran.returncode == 0, ran.stderr
     sound, broken = json.loads(ran.stdout)
-    assert (sound["passed"], sound["issues"], sound["skipped"]) == (True, [], [])
+    assert sound["skipped"] == []
     assert {check.split("_")[0] for check in sound["checked"]} == {
         "ro-crate-1.1",
         "process-run-crate-0.5",
     }
-    assert "Step 4: `run_python`" in (folder / "methods.md").read_text()
-    assert not broken["passed"]
-    assert all("instrument" in issue for issue in broken["issues"])
+    names = {f"./{entity['@id']}": entity.get("name") for entity in graph}
+    found = [(level, text, names.get(entity, "")) for level, text, entity in sound["issues"]]
+    tools = ["upload", "table_query", "run_r", "file_delete", "file_list"]
+    tools += ["run_python"] * 2  # With and without numpy.
+    without_url = [*(f"labrack {tool}" for tool in tools), "jsonlite"]
+    author = next(entity["name"] for entity in graph if entity["@type"] == "Person")
+    remaining = [
+        *(("The Application SHOULD have a url", name) for name in without_url),
+        *[("The SoftwareApplication id SHOULD be an absolute URI", "")] * len(without_url),
+        ("The `publisher` property of a `Root Data Entity` SHOULD be an `Organization`", ""),
+        ("The author SHOULD have an organizational affiliation.", author),
+        (
+            "The author SHOULD have a Contextual Entity which specifies the organizational "
+            "`affiliation`.",
+            author,
+        ),
+    ]
+    assert sorted(found) == sorted(("RECOMMENDED", *issue) for issue in remaining)
+    required = [text for level, text, _ in broken["issues"] if level == "REQUIRED"]
+    assert required and all("instrument" in text for text in required)

@@ -4,15 +4,14 @@ UniProt and the external MCP server are test doubles on loopback.
 """
 
 import ast
-import io
 import json
 import uuid
-import zipfile
 from types import SimpleNamespace
 
 import psutil
 import pytest
 from anyio.from_thread import start_blocking_portal
+from exports import Export
 from gateway_rig import Served
 from lab import Lab
 from service_replay import Replay
@@ -116,13 +115,37 @@ open(found["fasta_file"]).read().count(">"), found["fasta_file"], "shown" in fou
     assert [step["tool"] for step in earlier] == ["uniprot_get", "upload"]
     assert RELEASE in json.dumps(earlier[0])
 
-    python(alice, "open('rows.txt', 'w').write(str(len(open('table.csv').readlines())))")
-    alice.result("run_python", code="open('copy.csv', 'w').write(open('table.csv').read())")
-    export = zipfile.ZipFile(io.BytesIO(alice.get(alice.result("session_export")["path"])))
-    cells = json.loads(export.read("notebook.ipynb"))["cells"]
-    assert sum("needs labrack" in cell["source"] for cell in cells) == 2
-    runnable = "".join(cell["source"] for cell in cells if cell["cell_type"] == "code")
-    assert "from labrack" not in runnable and "bring('files/table.csv'" in runnable
+
+def test_a_replay_gives_code_the_recorded_replies_of_databases_external_tools_and_jobs(
+    alice, tmp_path
+):
+    alice.put("ids.txt", "\n".join(IDS[:20]))
+    code = """
+import json
+from concurrent.futures import ThreadPoolExecutor
+
+found = tools.uniprot_get(accessions=open("ids.txt").read().split())
+with ThreadPoolExecutor(4) as threads:
+    echoed = list(threads.map(lambda n: tools.toy_echo(x=n)["arguments"]["x"], range(8)))
+large = tools.toy_large(size=300_000)["text"]
+slow = "SELECT sum(hash(range)) > 0 AS done FROM range(200000000)"  # Long enough for a job.
+job = tools.table_query(sql=slow, save_as="j.csv")
+texts = [open(path).read() for path in (found["fasta_file"], "j.csv")]
+seen = [echoed, len(large), code_of("toy_fail"), "toy_echo" in dir(tools), job["rows"]]
+"""
+    python(alice, code)
+    python(alice, "json.dump([seen, *texts], open('seen.json', 'w'))")
+    alice.result("run_r", code="writeLines(tools$toy_echo(x = 'µ')$arguments$x, 'echo.txt')")
+    assert json.loads(alice.get("seen.json"))[0] == [
+        [*range(8)],
+        300_000,
+        "execution_failed",
+        True,
+        [[True]],
+    ]
+    export = Export(alice, tmp_path)
+    assert export.run_notebook() == ["same: seen.json"]
+    assert export.run_r() == ["same: echo.txt"]
 
 
 def test_large_results_are_whole_or_refused_and_leave_no_file(alice):

@@ -11,7 +11,9 @@ import pytest
 import test_history_tools
 from markdown_it import MarkdownIt
 
+from labrack_shared import ToolCallLog
 from labrack_shared.serving import ToolServer
+from labrack_shared.workspace.workspaces import Workspaces
 
 PATHLIB = "from pathlib import Path\n"
 # A plain stand-in for Jupyter, which the heavy tests use.
@@ -45,7 +47,8 @@ class Export:
         self.methods = (folder / "methods.md").read_text()
 
     def linked(self, identifier, key):
-        return [self.entities[link["@id"]] for link in self.entities[identifier][key]]
+        links = self.entities[identifier][key]
+        return [self.entities[link["@id"]] for link in ([links] if "@id" in links else links)]
 
     def run_notebook(self):
         command = [sys.executable, "-c", RUN_CELLS]
@@ -83,27 +86,84 @@ def test_the_crate_links_files_steps_people_and_sources(alice, export):
     assert "notebook.ipynb" not in crate.names
 
 
-def test_inputs_that_are_gone_are_reported_and_never_replaced_by_their_successors(alice, export):
-    for name in ("changed", "deleted"):
-        alice.call("file_write", path=name, content=f"old {name}")
+def spoil_two_inputs(user):
+    for name in ("changed", "deleted", "twin"):
+        user.call("file_write", path=name, content=f"old {name}".replace("twin", "changed"))
     code = f"{PATHLIB}Path('out').write_text(Path('changed').read_text().upper())"
-    alice.call("run_python", code=code, opens=["changed", "deleted"])
-    alice.call("file_write", path="changed", content="new")
-    alice.call("file_delete", path="deleted")
+    user.call("run_python", code=code, opens=["changed", "deleted", "twin"])
+    user.call("file_write", path="changed", content="new")
+    for name in ("deleted", "twin"):
+        user.call("file_delete", path=name)
+
+
+def test_an_export_holds_once_each_content_that_a_step_read(alice, export):
+    alice.call("file_write", path="deleted", content="a draft that nothing read")
+    spoil_two_inputs(alice)
+    crate = export()
+    assert (crate.reply["missing_inputs"], crate.reply["versions"]) == ([], 2)
+    used = {each["name"]: each for each in crate.linked("#step-5", "object")}
+    for name, fate in (("changed", "overwritten"), ("deleted", "deleted")):
+        old = used[name]
+        assert (crate.folder / old["@id"]).read_text() == f"old {name}"
+        assert (old["sha256"], old["creativeWorkStatus"]) == (sha(f"old {name}".encode()), fate)
+        assert old in crate.linked("./", "hasPart")
+        assert f"`{name}`, packed as `{old['@id']}`" in crate.methods
+    assert used["twin"]["sameAs"] == {"@id": used["changed"]["@id"]}
+    assert crate.reply["out_of_date"] == [{"path": "out", "changed_inputs": ["changed"]}]
+    assert crate.entities["files/out"]["creativeWorkStatus"] == "out of date"
+    assert "`out` was made from an earlier content of `changed`." in crate.methods
+    assert "same: out" in crate.run_notebook().stdout
+
+
+def test_inputs_that_are_no_longer_kept_are_reported_and_never_replaced_by_their_successors(
+    alice, harness, export
+):
+    spoil_two_inputs(alice)
+    store = Workspaces(harness.settings).open(alice.caller, "read").session.store
+    store.remove(sha(b"old changed"))
+    store.remove(sha(b"old deleted"))
     crate = export()
     assert crate.reply["missing_inputs"] == [
         {"path": "changed", "was": "overwritten"},
         {"path": "deleted", "was": "deleted"},
+        {"path": "twin", "was": "deleted"},
     ]
-    old = crate.linked("#step-3", "object")[0]
+    old = crate.linked("#step-4", "object")[0]
     assert (old["sha256"], old["creativeWorkStatus"]) == (sha(b"old changed"), "overwritten")
     assert old not in crate.linked("./", "hasPart")
-    assert f"Step 3 read `changed` (SHA-256 `{sha(b'old changed')}`), which has" in crate.methods
+    assert f"Step 4 read `changed` (SHA-256 `{sha(b'old changed')}`), which has" in crate.methods
     assert "The export lacks changed" in crate.run_notebook().stderr
     (crate.folder / "missing").mkdir()
-    for name in ("changed", "deleted"):
-        (crate.folder / "missing" / name).write_text(f"old {name}")
+    for name in ("changed", "deleted", "twin"):
+        (crate.folder / "missing" / name).write_text(f"old {name}".replace("twin", "changed"))
     assert "same: out" in crate.run_notebook().stdout
+
+
+def test_a_version_that_would_pass_the_quota_is_left_out_and_the_export_is_made(
+    serve, toy_server, tmp_path
+):
+    alice = serve(toy_server, files={"quota": "3MB"}).user()
+    for turn in "ab":
+        alice.files.save("noise", os.urandom(1_400_000))
+        alice.call("from_index", path="noise", to=turn)
+        alice.call("file_delete", path="noise")
+    crate = Export(alice, tmp_path / "unpacked")
+    assert crate.reply["versions"] == 1
+    assert crate.reply["missing_inputs"] == [{"path": "noise", "was": "deleted"}]
+    assert "the quota had no room for it" in crate.methods
+
+
+def test_calls_that_the_quota_has_no_room_to_record_are_not_replayed(serve, toy_server, tmp_path):
+    alice = serve(toy_server, files={"quota": "1MB"}).user()
+    alice.call("run_python", code="ask_a_tool = 1")
+    session = Workspaces(alice.harness.settings).open(alice.caller, "read").session
+    calls = ToolCallLog(session, session.history.steps()[0].id)
+    for size in (400_000, 700_000):
+        calls.append("toy", {}, {"result": "x" * size}, 0)
+    assert [call.reply is not None for call in calls] == [True, False]
+    assert alice.call("session_list")["used_bytes"] > 400_000
+    crate = Export(alice, tmp_path / "unpacked")
+    assert "were not recorded" in (crate.folder / "notebook.ipynb").read_text()
 
 
 def test_the_notebook_makes_the_results_again_from_the_inputs_alone(alice, export):
@@ -185,8 +245,10 @@ def test_an_export_replaces_only_an_export_and_holds_none(alice, export):
     assert alice.fails("session_export", path="../out.zip").code == "outside_session"
     alice.call("session_export")
     alice.call("session_export", path="exports/crate.zip")
+    alice.call("file_download_link", path="exports/crate.zip")
+    alice.call("session_export", path="exports/crate.zip")
     crate = export()
-    assert [name for name in crate.names if name.startswith("files/")] == ["files/mine.zip"]
+    assert [name for name in crate.names if "/" in name] == ["files/mine.zip"]
     assert (crate.folder / "files/mine.zip").read_text() == "my own"
     assert [each["path"] for each in crate.reply["left_out"]] == ["export.zip"]
 

@@ -36,14 +36,16 @@ def verdict(crate, cache):
     settings = ValidationSettings(
         rocrate_uri=crate,
         profile_identifier="process-run-crate",
-        requirement_severity="REQUIRED",
+        requirement_severity="RECOMMENDED",
         offline=True,
         cache_path=cache,
     )
     result = services.validate(settings)
     return {
-        "passed": result.passed(),
-        "issues": [issue.message for issue in result.get_issues()],
+        "issues": [
+            [issue.severity.name, issue.message, str(issue.violatingEntity)]
+            for issue in result.get_issues()
+        ],
         "checked": sorted(check.identifier for check in result.executed_checks),
         "skipped": sorted(check.identifier for check in result.skipped_checks),
     }

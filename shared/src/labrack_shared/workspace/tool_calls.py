@@ -43,6 +43,10 @@ class ToolCallLog:
         self._session = session
         self._file = session.folder("history") / "calls" / f"{step_id}.jsonl"
 
+    @property
+    def size(self) -> int:
+        return self._file.stat().st_size if self._file.exists() else 0
+
     def append(
         self, tool: str | None, arguments: dict[str, Any], reply: dict[str, Any], started: float
     ) -> None:
@@ -64,7 +68,7 @@ class ToolCallLog:
             log.exception("A call of %s could not be recorded", call.tool)
 
     def __iter__(self) -> Iterator[ToolCall]:
-        with suppress(FileNotFoundError), self._file.open("rb") as file:
+        with suppress(FileNotFoundError, NotADirectoryError), self._file.open("rb") as file:
             for line in filter(bytes.strip, file):
                 try:
                     record = json.loads(line)

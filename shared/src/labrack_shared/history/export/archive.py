@@ -6,23 +6,38 @@ import re
 import time
 import unicodedata
 import zipfile
+from collections.abc import Iterable, Iterator
+from functools import partial
 from pathlib import PurePosixPath
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, TypeVar
 
 from labrack_shared.call import Call
 from labrack_shared.errors import Conflict, InvalidInput, LabrackError, LimitExceeded
 from labrack_shared.files import CHUNK_BYTES, Entry
 from labrack_shared.formatting import format_bytes, to_json_value
-from labrack_shared.history.export.contents import FILES, Contents, PackedFile
-from labrack_shared.history.export.crate import documents_of
+from labrack_shared.history.export.contents import (
+    FILES,
+    METADATA,
+    VERSIONS,
+    Contents,
+    PackedFile,
+    RecordedCall,
+)
+from labrack_shared.history.export.crate import PackedDocument, metadata_of
+from labrack_shared.history.export.documents import documents_of
 from labrack_shared.paths import normal_path
 from labrack_shared.workspace.hashes import Hashes
 from labrack_shared.workspace.history import History
 from labrack_shared.workspace.steps import EXPORT, FileState
+from labrack_shared.workspace.tool_calls import ToolCallLog
 
 # Windows takes the first two for a folder and a drive, and refuses or drops the rest.
 UNSAFE = re.compile(r'[\\:*?"<>|]|[. ]$')
 DEVICE = re.compile(r"(?i)(con|prn|aux|nul|com\d|lpt\d)(\.|$)")
+# Generous guesses at what describing the session takes in the zip.
+DOCUMENT_BYTES, BYTES_PER_FILE = 500_000, 500
+
+T = TypeVar("T")
 
 
 def export_session(call: Call, path: str) -> dict[str, Any]:
@@ -30,6 +45,7 @@ def export_session(call: Call, path: str) -> dict[str, Any]:
     if not path.lower().endswith(".zip"):
         raise InvalidInput(f"{path!r} does not end in .zip.", "Name the zip, such as export.zip.")
     entries, left_out = _choose(call, path)
+    room = call.files.quota.limit - call.files.quota.used(fresh=True)
     # The fastest level, since a session can hold many gigabytes.
     with (
         call.files.write(path) as target,
@@ -39,19 +55,31 @@ def export_session(call: Call, path: str) -> dict[str, Any]:
         history = History(call.session)
         for each in packed.values():
             history.link(each.file)
-        contents = Contents(call.caller, history, packed, left_out, time.time())
-        documents = documents_of(contents)
-        for name, text in documents.items():
-            archive.writestr(name, text)
+        recordings = _recordings(call, history)
+        versions, too_large = _pack_versions(call, archive, history, packed, room)
+        contents = Contents(
+            call.caller, history, packed, versions, too_large, recordings, left_out, time.time()
+        )
+        documents = [
+            PackedDocument(each, *_write(call, archive, each.name, map(str.encode, each.parts)))
+            for each in documents_of(contents, call.session)
+        ]
+        _write(call, archive, METADATA, map(str.encode, metadata_of(contents, documents)))
         for member in archive.infolist():
             member.external_attr = 0o100644 << 16
+    names = [each.document.name for each in documents]
     missing = {(file.path, contents.fate_of(file)): None for _, file in contents.missing_inputs}
     return {
         "path": path,
         "size": call.files.stat(path).size,
         "files": len(packed),
         "steps": len(contents.steps),
-        "documents": list(documents),
+        "versions": len(versions),
+        "documents": [*(name for name in names if "/" not in name), METADATA],
+        "out_of_date": [
+            {"path": name, "changed_inputs": changed.paths}
+            for name, changed in contents.out_of_date.items()
+        ],
         "missing_inputs": [{"path": name, "was": fate} for name, fate in missing],
         "left_out": [{"path": name, "reason": reason} for name, reason in left_out.items()],
     }
@@ -86,13 +114,8 @@ def _choose(call: Call, target: str) -> tuple[list[Entry], dict[str, str]]:
 def _pack(
     call: Call, archive: zipfile.ZipFile, entries: list[Entry], left_out: dict[str, str]
 ) -> dict[str, PackedFile]:
-    files, names, packed = call.session.files, SafeNames(), {}
-    told = time.monotonic()
-    for done, entry in enumerate(entries):
-        call.raise_if_cancelled()
-        if time.monotonic() > told + 1:
-            call.progress("Packing files", done, len(entries))
-            told = time.monotonic()
+    files, names, packed = call.session.files, SafeNames(FILES), {}
+    for entry in _with_progress(call, "Packing files", entries):
         try:
             content = files.open(entry.path)
         except LabrackError as error:
@@ -104,27 +127,104 @@ def _pack(
     return packed
 
 
+def _pack_versions(
+    call: Call, archive: zipfile.ZipFile, history: History, packed: dict[str, PackedFile], room: int
+) -> tuple[dict[str, PackedFile], set[str]]:
+    """What steps read and no file has now, and the hashes of what does not fit in `room`."""
+    spared = {each.file.sha256 for each in packed.values()}
+    spared |= {f.sha256 for step in history.steps if step.tool == EXPORT for f in step.outputs}
+    wanted: dict[str, FileState] = {}
+    # What results were made from comes before what was only looked at.
+    for step in sorted(history.steps, key=lambda step: not (step.outputs or step.code)):
+        for file in step.inputs:
+            if file.sha256 and file.sha256 not in spared:
+                wanted.setdefault(file.sha256, file)
+    mentions = sum(len(step.inputs) + len(step.outputs) + 1 for step in history.steps)
+    room -= DOCUMENT_BYTES + BYTES_PER_FILE * (len(packed) + mentions)
+    room -= sum(ToolCallLog(call.session, step.id).size for step in history.steps if step.code)
+    room -= sum(member.compress_size for member in archive.infolist())
+    names, versions, too_large = SafeNames(VERSIONS), {}, set()
+    for sha256, file in _with_progress(call, "Packing earlier versions", list(wanted.items())):
+        if (content := call.session.store.open(sha256)) is None:
+            continue
+        with content:
+            if file.size > room:
+                too_large.add(sha256)
+            elif _hash(content) == sha256:
+                name = names.of(f"{sha256[:12]}/{file.path.rpartition('/')[2]}")
+                _write(call, archive, name, _chunks(content), file.size)
+                room -= archive.getinfo(name).compress_size
+                versions[sha256] = PackedFile(file, name)
+    return versions, too_large
+
+
+def _chunks(content: BinaryIO) -> Iterator[bytes]:
+    content.seek(0)
+    return iter(partial(content.read, CHUNK_BYTES), b"")
+
+
+def _hash(content: BinaryIO) -> str:
+    digest = hashlib.sha256()
+    for chunk in _chunks(content):
+        digest.update(chunk)
+    return digest.hexdigest()
+
+
+def _recordings(call: Call, history: History) -> dict[str, list[RecordedCall]]:
+    found: dict[str, list[RecordedCall]] = {}
+    for step in history.steps:
+        for each in ToolCallLog(call.session, step.id) if step.code else ():
+            call.raise_if_cancelled()
+            summary = RecordedCall(each.tool, each.started, each.ended, each.reply is not None)
+            found.setdefault(step.id, []).append(summary)
+    return found
+
+
+def _with_progress(call: Call, message: str, items: list[T]) -> Iterator[T]:
+    told = time.monotonic()
+    for done, item in enumerate(items):
+        call.raise_if_cancelled()
+        if time.monotonic() > told + 1:
+            call.progress(message, done, len(items))
+            told = time.monotonic()
+        yield item
+
+
+def _write(
+    call: Call,
+    archive: zipfile.ZipFile,
+    name: str,
+    chunks: Iterable[bytes],
+    expected: int | None = None,
+) -> tuple[int, str]:
+    """Add a member, and give its size and hash. `expected` is its size, where that is known."""
+    size, digest = 0, hashlib.sha256()
+    may_be_huge = expected is None or expected > zipfile.ZIP64_LIMIT // 2
+    with archive.open(name, "w", force_zip64=may_be_huge) as member:
+        for chunk in chunks:
+            call.raise_if_cancelled()
+            digest.update(chunk)
+            size += member.write(chunk)
+    return size, digest.hexdigest()
+
+
 def _copy(
     call: Call, path: str, content: BinaryIO, archive: zipfile.ZipFile, name: str
 ) -> FileState:
-    entry, digest = Entry.of(path, os.fstat(content.fileno())), hashlib.sha256()
-    with archive.open(name, "w", force_zip64=entry.size > zipfile.ZIP64_LIMIT // 2) as member:
-        left = entry.size
-        while chunk := content.read(min(left, CHUNK_BYTES)):
-            call.raise_if_cancelled()
-            digest.update(chunk)
-            member.write(chunk)
-            left -= len(chunk)
+    entry = Entry.of(path, os.fstat(content.fileno()))
+    starts = range(0, entry.size, CHUNK_BYTES)
+    chunks = (content.read(min(entry.size - start, CHUNK_BYTES)) for start in starts)
+    _, sha256 = _write(call, archive, name, chunks, entry.size)
     if Entry.of(path, os.fstat(content.fileno())).version != entry.version:
         raise Conflict(f"{path!r} changed while it was being packed.", "Let running work end.")
-    return FileState.of(entry, digest.hexdigest())
+    return FileState.of(entry, sha256)
 
 
 class SafeNames:
-    """Names that unpack inside `files/` on any system, also one that ignores case."""
+    """Names that unpack inside one folder on any system, also one that ignores case."""
 
-    def __init__(self) -> None:
-        self._given = {"": FILES}
+    def __init__(self, folder: str) -> None:
+        self._given = {"": folder}
         self._taken: set[str] = set()
 
     def of(self, path: str) -> str:

@@ -1,18 +1,27 @@
 """What an export holds, and what it cannot hold any more."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal
+from itertools import islice
+from typing import Literal, NamedTuple
 
+from labrack_shared.history.staleness import Staleness
 from labrack_shared.identity import Caller
 from labrack_shared.workspace.history import History
 from labrack_shared.workspace.steps import EXPORT, FileState, Step
+from labrack_shared.workspace.tool_calls import without_credentials
 
 METADATA = "ro-crate-metadata.json"
 METHODS = "methods.md"
 NOTEBOOK = "notebook.ipynb"
 REPLAY = "labrack_replay.py"
+R_SCRIPT = "replay.R"
+R_REPLAY = "labrack_replay.R"
+REPLAY_DATA = "replay"
 FILES = "files"
+VERSIONS = "versions"
+MAX_NAMED_CHANGES = 5
 
 
 @dataclass(frozen=True)
@@ -23,19 +32,45 @@ class PackedFile:
     name: str
 
 
+class ChangedPaths(NamedTuple):
+    """The first of a result's changed inputs, which are enough to name beside each result."""
+
+    paths: list[str]
+    has_more: bool
+
+    def sentence(self, show: Callable[[str], str] = str) -> str:
+        named = ", ".join(map(show, self.paths)) + (" and others" if self.has_more else "")
+        return f"was made from an earlier content of {named}."
+
+
+class RecordedCall(NamedTuple):
+    """A tool call of code, without its arguments and its reply, which can be large."""
+
+    tool: str | None
+    started: float
+    ended: float
+    is_whole: bool
+
+
 @dataclass(frozen=True)
 class Contents:
     caller: Caller
     history: History
     packed: dict[str, PackedFile]
     """By their paths in the session."""
+    versions: dict[str, PackedFile]
+    """The contents that steps read and that no file has any more, by their hashes."""
+    too_large: set[str]
+    """The hashes of those that are still kept, but for which the quota had no room."""
+    recordings: dict[str, list[RecordedCall]]
+    """By the ids of the steps whose code called tools."""
     left_out: dict[str, str]
     """Paths, each with the reason."""
     created: float
 
     @cached_property
     def steps(self) -> list[Step]:
-        return [step for step in self.history.steps if step.tool != EXPORT]
+        return [_publishable(step) for step in self.history.steps if step.tool != EXPORT]
 
     @cached_property
     def work(self) -> list[Step]:
@@ -46,12 +81,23 @@ class Contents:
     def missing_inputs(self) -> list[tuple[Step, FileState]]:
         return [(s, file) for s in self.work for file in s.inputs if not self.copy_of(file)]
 
+    @cached_property
+    def out_of_date(self) -> dict[str, ChangedPaths]:
+        """The paths of the results whose inputs have changed."""
+        files = {path: packed.file for path, packed in self.packed.items()}
+        staleness, found = Staleness(self.history, files.get, files.values()), {}
+        for path, file in files.items():
+            if changes := list(islice(staleness.changed_inputs(file), MAX_NAMED_CHANGES + 1)):
+                paths = {change.now.path for change in changes[:MAX_NAMED_CHANGES]}
+                found[path] = ChangedPaths(sorted(paths), len(changes) > MAX_NAMED_CHANGES)
+        return found
+
     def copy_of(self, file: FileState) -> PackedFile | None:
         """The packed file with the same bytes, at the same path if it is still there."""
         here = self.packed.get(file.path)
         if here and file.content in (here.file.sha256, here.file.version):
             return here
-        return self._by_hash.get(file.sha256)
+        return self._by_hash.get(file.sha256) or self.versions.get(file.content)
 
     def fate_of(self, file: FileState) -> Literal["overwritten", "deleted", "left out"] | None:
         """None for a file that is still as it was."""
@@ -62,3 +108,8 @@ class Contents:
     @cached_property
     def _by_hash(self) -> dict[str | None, PackedFile]:
         return {packed.file.sha256: packed for packed in self.packed.values()}
+
+
+def _publishable(step: Step) -> Step:
+    texts = {"arguments": step.arguments, "error": step.error, "source": step.source}
+    return step.model_copy(update=without_credentials(texts))

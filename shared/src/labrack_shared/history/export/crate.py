@@ -3,28 +3,34 @@
 import hashlib
 import json
 import mimetypes
-from collections.abc import Mapping
+from collections.abc import Iterator
 from datetime import UTC, datetime
-from importlib import resources
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.parse import quote
 
-from labrack_shared.history.export.contents import METADATA, METHODS, NOTEBOOK, REPLAY, Contents
-from labrack_shared.history.export.methods import methods_of
-from labrack_shared.history.export.notebook import notebook_of
+from labrack_shared.history.export.contents import (
+    METADATA,
+    METHODS,
+    Contents,
+    PackedFile,
+)
+from labrack_shared.history.export.documents import Document
+from labrack_shared.history.export.replay import recording_name
+from labrack_shared.history.export.software import home_page
 from labrack_shared.workspace.steps import FileState, Step
 
 RO_CRATE = "https://w3id.org/ro/crate/1.1"
 PROFILE = "https://w3id.org/ro/wfrun/process/0.5"
 CONTEXT = [f"{RO_CRATE}/context", {"sha256": "https://w3id.org/ro/terms/workflow-run#sha256"}]
 BINARY = "application/octet-stream"
-DOCUMENTS = {
-    METHODS: ("text/markdown", "What was done, for people to read."),
-    NOTEBOOK: ("application/x-ipynb+json", "The Python steps, to run again."),
-    REPLAY: ("text/x-python", "Lays out the notebook's inputs and checks its outputs."),
-}
 
 Reference = dict[str, str]
+
+
+class PackedDocument(NamedTuple):
+    document: Document
+    size: int
+    sha256: str
 
 
 class Graph:
@@ -32,7 +38,11 @@ class Graph:
         self.entities: dict[str, dict[str, Any]] = {}
 
     def add(self, identifier: str, kind: str, /, **properties: Any) -> Reference:
-        given = {key: value for key, value in properties.items() if value not in (None, [])}
+        given = {
+            key: value[0] if isinstance(value, list) and len(value) == 1 else value
+            for key, value in properties.items()
+            if value not in (None, [])
+        }
         self.entities[identifier] = {"@id": identifier, "@type": kind, **given}
         return {"@id": identifier}
 
@@ -42,24 +52,21 @@ class Graph:
         return self.add(f"#{prefix}-{digest[:16]}", kind, **properties)
 
 
-def documents_of(contents: Contents) -> dict[str, str]:
-    """The files that describe an export, by name."""
-    documents = {METHODS: methods_of(contents)}
-    if notebook := notebook_of(contents):
-        documents[NOTEBOOK] = _as_json(notebook)
-        documents[REPLAY] = resources.files(__package__).joinpath(REPLAY).read_text("utf-8")
-    return documents | {METADATA: _as_json(_metadata(contents, documents))}
+def metadata_of(contents: Contents, documents: list[PackedDocument]) -> Iterator[str]:
+    """The text in parts, with a line for each entity."""
+    yield f'{{"@context": {json.dumps(CONTEXT)},\n"@graph": ['
+    for place, entity in enumerate(_graph(contents, documents).entities.values()):
+        yield (",\n" if place else "\n") + json.dumps(entity, ensure_ascii=False)
+    yield "\n]}\n"
 
 
-def _metadata(contents: Contents, documents: Mapping[str, str]) -> dict[str, Any]:
+def _graph(contents: Contents, documents: list[PackedDocument]) -> Graph:
     graph, caller = Graph(), contents.caller
     graph.add(METADATA, "CreativeWork", conformsTo={"@id": RO_CRATE}, about={"@id": "./"})
     graph.add("./", "Dataset")  # Filled in below, and near the top for those who read the file.
-    parts = [_document(graph, name, text.encode()) for name, text in documents.items()]
-    for packed in contents.packed.values():
-        file, (guess, compression) = packed.file, mimetypes.guess_type(packed.name)
-        about = _content((not compression and guess) or BINARY, file.size, file.sha256)
-        parts.append(graph.add(quote(packed.name), "File", name=file.path, **about))
+    parts = [_document(graph, *each) for each in documents]
+    parts += [_present_file(graph, contents, packed) for packed in contents.packed.values()]
+    parts += [_version(graph, contents, packed) for packed in contents.versions.values()]
     graph.add(
         "./",
         "Dataset",
@@ -78,13 +85,31 @@ def _metadata(contents: Contents, documents: Mapping[str, str]) -> dict[str, Any
         hasPart=parts,
         mentions=[_action(graph, contents, step) for step in contents.steps],
     )
-    return {"@context": CONTEXT, "@graph": list(graph.entities.values())}
+    return graph
 
 
-def _document(graph: Graph, name: str, content: bytes) -> Reference:
-    media_type, description = DOCUMENTS[name]
-    about = _content(media_type, len(content), hashlib.sha256(content).hexdigest())
-    return graph.add(name, "File", name=name, description=description, **about)
+def _document(graph: Graph, document: Document, size: int, sha256: str) -> Reference:
+    name, about = document.name, _content(document.media_type, size, sha256)
+    return graph.add(name, "File", name=name, description=document.description, **about)
+
+
+def _present_file(graph: Graph, contents: Contents, packed: PackedFile) -> Reference:
+    if not (changed := contents.out_of_date.get(packed.file.path)):
+        return _packed(graph, packed)
+    description = f"It {changed.sentence()}"
+    return _packed(graph, packed, creativeWorkStatus="out of date", description=description)
+
+
+def _version(graph: Graph, contents: Contents, packed: PackedFile) -> Reference:
+    fate = contents.fate_of(packed.file)
+    description = f"{packed.file.path} as a step read it. It has since been {fate}."
+    return _packed(graph, packed, creativeWorkStatus=fate, description=description)
+
+
+def _packed(graph: Graph, packed: PackedFile, **more: Any) -> Reference:
+    file, (guess, compression) = packed.file, mimetypes.guess_type(packed.name)
+    about = _content((not compression and guess) or BINARY, file.size, file.sha256)
+    return graph.add(quote(packed.name), "File", name=file.path, **about, **more)
 
 
 def _content(media_type: str, size: int, sha256: str | None) -> dict[str, Any]:
@@ -108,10 +133,7 @@ def _action(graph: Graph, contents: Contents, step: Step) -> Reference:
         "SoftwareApplication",
         name=f"labrack {step.tool}",
         softwareVersion=programs.pop("labrack", None),
-        softwareRequirements=[
-            graph.shared("program", "SoftwareApplication", name=name, softwareVersion=version)
-            for name, version in programs.items()
-        ],
+        softwareRequirements=[_program(graph, name, version) for name, version in programs.items()],
     )
     status = "Completed" if step.state == "succeeded" else "Failed"
     return graph.add(
@@ -127,8 +149,26 @@ def _action(graph: Graph, contents: Contents, step: Step) -> Reference:
         actionStatus=f"http://schema.org/{status}ActionStatus",
         error=step.error,
         object=used,
-        result=[_file(graph, contents, file) for file in step.outputs],
+        result=[_file(graph, contents, file) for file in step.outputs] or _effect(graph, step),
+        subjectOf={"@id": recording_name(step)} if step.id in contents.recordings else None,
     )
+
+
+def _program(graph: Graph, name: str, version: str | None) -> Reference:
+    about = {"name": name, "softwareVersion": version}
+    if not (url := home_page(name, version)):
+        return graph.shared("program", "SoftwareApplication", **about)
+    identifier = f"{url.partition('#')[0]}#{quote(f'{name}-{version}')}"
+    return graph.add(identifier, "SoftwareApplication", url=url, **about)
+
+
+def _effect(graph: Graph, step: Step) -> Reference:
+    """The result of a step that wrote no file."""
+    if step.deleted:
+        return graph.shared("deletion", "PropertyValue", name="deleted", value=step.deleted)
+    what = "variables and reply" if step.code else "reply"
+    name, description = f"The {what} of step {step.number}", "This was not saved as a file."
+    return graph.add(f"#result-{step.number}", "CreativeWork", name=name, description=description)
 
 
 def _description(step: Step) -> str:
@@ -151,7 +191,7 @@ def _file(graph: Graph, contents: Contents, file: FileState) -> Reference:
     copy = contents.copy_of(file)
     packed = {"@id": quote(copy.name)} if copy else None
     fate = contents.fate_of(file)
-    if packed and not fate:
+    if copy and packed and copy.file.path == file.path:
         return packed
     where = "The crate has the same content under another name." if copy else "It is not included."
     return graph.shared(
@@ -176,7 +216,3 @@ def _literal(value: Any) -> Any:
 
 def _time(seconds: float) -> str:
     return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="milliseconds")
-
-
-def _as_json(document: dict[str, Any]) -> str:
-    return json.dumps(document, ensure_ascii=False, indent=1) + "\n"

@@ -4,6 +4,8 @@ import re
 
 
 def span(text: str) -> str:
+    if text and text.isprintable() and "`" not in text:
+        return f"`{text}`"
     shown = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
     ticks = _ticks(shown, 1)
     padding = " " if "`" in shown or not shown else ""

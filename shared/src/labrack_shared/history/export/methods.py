@@ -1,11 +1,18 @@
 """`methods.md`: what was done, in the order and the words that a methods section needs."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from itertools import islice
 from typing import Any
 
 from labrack_shared.formatting import format_bytes, timestamp
-from labrack_shared.history.export.contents import FILES, METADATA, NOTEBOOK, Contents
+from labrack_shared.history.export.contents import (
+    FILES,
+    METADATA,
+    NOTEBOOK,
+    R_SCRIPT,
+    Contents,
+)
 from labrack_shared.history.export.markdown import block, bullets, span
 from labrack_shared.workspace.steps import UPLOAD, FileState, Step
 
@@ -19,11 +26,13 @@ def methods_of(contents: Contents) -> str:
     told = [step for step in contents.work if step.tool != UPLOAD]  # Data lists uploads.
     sections = {
         "What this export lacks": bullets(list(_gaps(contents))),
+        "Results that are out of date": bullets(list(_out_of_date(contents))),
         "Data": bullets(_data(contents)),
         "Software": bullets(_software(contents)),
         "Steps": "\n\n".join(part for step in told for part in _step(contents, step)),
         "Steps that wrote no file": bullets([_brief(contents, step) for step in others]),
         "Files": bullets(list(_files(contents))),
+        "Earlier versions that steps read": bullets(list(_versions(contents))),
     }
     parts = [f"# Methods of the session {span(contents.caller.session_id)}", _opening(contents)]
     parts += [f"## {title}\n\n{text}" for title, text in sections.items() if text]
@@ -37,22 +46,41 @@ def _opening(contents: Contents) -> str:
         first, last = min(step.started for step in steps), max(step.ended for step in steps)
         text += f" labrack recorded its steps from {timestamp(first)} to {timestamp(last)}."
     text += f" The files are in `{FILES}/`, and `{METADATA}` has every step in full."
-    if any(step.code and step.code.language == "python" for step in steps):
+    languages = {step.code.language for step in steps if step.code}
+    if "python" in languages:
         text += f" `{NOTEBOOK}` runs the Python steps again."
+    if "r" in languages:
+        text += f" `{R_SCRIPT}` runs the R steps again."
     return text
 
 
 def _gaps(contents: Contents) -> Iterator[str]:
     for step, file in contents.missing_inputs:
+        why = ": the quota had no room for it" if file.sha256 in contents.too_large else ""
         yield (
             f"Step {step.number} read {span(file.path)} ({_hash(file)}), which has since been "
-            f"{contents.fate_of(file)}. That content is not included."
+            f"{contents.fate_of(file)}. That content is not included{why}."
         )
     for step in contents.work:
         if step.code and not step.code.complete:
             yield f"Step {step.number} may have used more files than were recorded."
     for path, reason in contents.left_out.items():
         yield f"{span(path)} is left out: {span(reason)}"
+
+
+def _out_of_date(contents: Contents) -> Iterator[str]:
+    for path, changed in contents.out_of_date.items():
+        yield f"{span(path)} {changed.sentence(span)}"
+
+
+def _versions(contents: Contents) -> Iterator[str]:
+    for packed in contents.versions.values():
+        yield f"{span(packed.file.path)}, packed as {span(packed.name)}: {_facts(packed.file)}"
+
+
+def _facts(file: FileState) -> str:
+    maker = f"step {file.made_by}" if file.made_by else "no recorded step"
+    return f"{format_bytes(file.size)}, from {maker}, {_hash(file)}"
 
 
 def _data(contents: Contents) -> list[str]:
@@ -90,7 +118,7 @@ def _step(contents: Contents, step: Step) -> Iterator[str]:
         "Source": _source(step),
         "Read": _named(contents, step.inputs),
         "Wrote": _named(contents, step.outputs),
-        "Deleted": _first(list(map(span, step.deleted))),
+        "Deleted": _first(map(span, step.deleted), len(step.deleted)),
         step.state.capitalize(): step.error and span(step.error),
     }
     yield bullets([f"{label}: {fact}" for label, fact in facts.items() if fact])
@@ -109,10 +137,8 @@ def _brief(contents: Contents, step: Step) -> str:
 
 def _files(contents: Contents) -> Iterator[str]:
     for path, packed in contents.packed.items():
-        file = packed.file
         renamed = "" if packed.name == f"{FILES}/{path}" else f", packed as {span(packed.name)}"
-        maker = f"step {file.made_by}" if file.made_by else "no recorded step"
-        yield f"{span(path)}{renamed}: {format_bytes(file.size)}, from {maker}, {_hash(file)}"
+        yield f"{span(path)}{renamed}: {_facts(packed.file)}"
 
 
 def _source(step: Step) -> str:
@@ -135,12 +161,12 @@ def _value(value: Any) -> str:
 
 def _named(contents: Contents, files: list[FileState]) -> str:
     fates = ((span(file.path), contents.fate_of(file)) for file in files)
-    return _first([f"{name} (since {fate})" if fate else name for name, fate in fates])
+    return _first((f"{name} (since {fate})" if fate else name for name, fate in fates), len(files))
 
 
-def _first(names: list[str]) -> str:
-    more = len(names) - MAX_NAMED_FILES
-    return ", ".join(names[:MAX_NAMED_FILES]) + (f" and {more} more" if more > 0 else "")
+def _first(names: Iterable[str], total: int) -> str:
+    more = total - MAX_NAMED_FILES
+    return ", ".join(islice(names, MAX_NAMED_FILES)) + (f" and {more} more" if more > 0 else "")
 
 
 def _hash(file: FileState) -> str:

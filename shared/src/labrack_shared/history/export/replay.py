@@ -1,0 +1,236 @@
+"""The plan of a replay: which steps of one language run, and what happens to the files between.
+
+The notebook and the R script follow it with `shipped/labrack_replay.py` and its twin in R.
+"""
+
+import posixpath
+import re
+from bisect import bisect_right
+from collections import defaultdict
+from dataclasses import dataclass, field
+from typing import Any
+
+from labrack_shared.history.export.contents import REPLAY_DATA, Contents
+from labrack_shared.history.export.markdown import span
+from labrack_shared.paths import SANDBOX_MOUNT
+from labrack_shared.workspace.steps import Code, FileState, Step
+from labrack_shared.workspace.tool_calls import CREDENTIALS
+
+# The sandbox saves these for `plt.show()`, where a notebook shows the figure instead.
+SHOWN_FIGURE = re.compile(r"figures/figure-\d+\.png")
+MOUNTED_PATH = re.compile(rf"""(?<=["']){SANDBOX_MOUNT}(?=[/"'])""")
+IGNORED_IN_ARGUMENTS = rf"""{CREDENTIALS.pattern}|(?<![^"'])(?:{SANDBOX_MOUNT}|\.)(?:/|(?![^"']))"""
+"""A replay has no credentials, and spells the session's folder in its own way."""
+IMPORTS_LABRACK = re.compile(r"(?m)(?:^|;)[ \t]*(?:from|import|import [\w., ]+,) *labrack\b")
+CALLS_TOOLS = re.compile(r"\btools[.\[$]|\(tools\)")
+
+Change = list[Any]
+"""The name of a change to the replay's folder, a path, and what else that change needs."""
+
+
+@dataclass
+class PlannedStep:
+    step: Step
+    source: str
+    runs: bool = True
+    notes: list[str] = field(default_factory=list)
+    """Sentences for the reader, in Markdown."""
+
+
+class Plan:
+    def __init__(self, contents: Contents, language: str) -> None:
+        self.steps: list[PlannedStep] = []
+        self.versions: dict[str, str | None] = {}
+        self._contents, self._language = contents, language
+        self._folder = ReplayFolder(contents)
+        self._data: dict[int, dict[str, Any]] = {}
+        self._interpreter: str | None = None
+        self._made_by_code: dict[str | None, list[Step]] = defaultdict(list)
+        for step in contents.steps:
+            self._made_by_code[step.called_by].append(step)
+        code = [(s, s.code) for s in contents.steps if s.code and s.code.language == language]
+        planned = self._choose(code)
+        running = {key for key, each in planned.items() if each.runs}
+        for step in contents.steps:
+            if step.code and step.id in running:
+                self._add(planned[step.id], step.code)
+            elif step.called_by not in running:
+                self._folder.changed_by_others(step)
+
+    def as_json(self) -> dict[str, Any]:
+        after = [["remove", path] for path in self._folder.placeholders]
+        return {"ignored": IGNORED_IN_ARGUMENTS, "steps": self._data, "after": after}
+
+    def _choose(self, steps: list[tuple[Step, Code]]) -> dict[str, PlannedStep]:
+        recordings = self._contents.recordings
+        recorded = {code.interpreter for step, code in steps if step.id in recordings}
+        with_tools: set[str] = set()
+        for step, code in steps:
+            source = step.arguments.get("code", "")
+            if self._language == "r" or IMPORTS_LABRACK.search(source):
+                with_tools.add(code.interpreter)
+            calls = recordings.get(step.id, [])
+            made = {each.tool for each in self._made_by_code[step.id]}
+            has_gap = made - {call.tool for call in calls} or not all(c.is_whole for c in calls)
+            # A session from before calls were recorded has only its code to tell by.
+            may_call = code.interpreter in with_tools and code.interpreter not in recorded
+            why = None
+            if code.interrupted:
+                why = f"This code is not run, since it was stopped: {span(step.error or '')}"
+            elif has_gap or (may_call and CALLS_TOOLS.search(source)):
+                why = (
+                    "This code is not run, since the replies to its tool calls were not recorded. "
+                    "Later steps get copies of the files that it wrote, but not its variables."
+                )
+            self.steps.append(PlannedStep(step, source, not why, [why] if why else []))
+            self.versions |= step.programs
+        return {each.step.id: each for each in self.steps}
+
+    def _add(self, planned: PlannedStep, code: Code) -> None:
+        step, folder = planned.step, self._folder
+        calls = self._steps_of_each_call(step)
+        handed = {(f.path, f.content) for made in calls for each in made for f in each.outputs}
+        before = folder.prepare([f for f in step.inputs if (f.path, f.content) not in handed])
+        own = {file.path: file.sha256 for file in step.outputs}
+        during = [folder.changed_by_call(made, own) for made in calls]
+        shown = self._language == "python" and SHOWN_FIGURE
+        figures = {file.path for file in step.outputs if shown and shown.fullmatch(file.path)}
+        self._data[step.number] = {
+            "interpreter": code.interpreter,
+            "failed": bool(step.error),
+            "before": before,
+            "recording": recording_name(step) if calls else None,
+            "calls": during,
+            "results": folder.changed_by_code(step, figures),
+        }
+        planned.source, moved = MOUNTED_PATH.subn(".", planned.source)
+        is_another = code.interpreter != (self._interpreter or code.interpreter)
+        self._interpreter = code.interpreter
+        notes = {
+            "It ran in another interpreter than the last, with its own variables.": is_another,
+            f"Paths that began with `{SANDBOX_MOUNT}` begin with `.` here.": moved,
+            f"Its tool calls are answered from `{recording_name(step)}`.": calls,
+            "It may have read more files than were recorded.": not code.complete,
+            f"It failed in the session too: {span(step.error or '')}": step.error,
+        }
+        planned.notes += [note for note, applies in notes.items() if applies]
+        changes = (change for changes in (before, *during) for change in changes)
+        if missing := [change[1] for change in changes if change[0] == "missing"]:
+            more = f" and {len(missing) - 1} more" if missing[1:] else ""
+            planned.notes.append(f"**Missing:** the export lacks its {span(missing[0])}{more}.")
+
+    def _steps_of_each_call(self, step: Step) -> list[list[Step]]:
+        """A tool's step belongs to the nearest call of that tool: two hosts' clocks may differ."""
+        calls = self._contents.recordings.get(step.id, [])
+        places: dict[str | None, list[int]] = defaultdict(list)
+        for place, call in enumerate(calls):
+            places[call.tool].append(place)
+        found: list[list[Step]] = [[] for _ in calls]
+        for made in self._made_by_code[step.id]:
+            same, time = places[made.tool], made.started
+            later = bisect_right(same, time, key=lambda place: calls[place].started)
+            near = same[max(later - 1, 0) : later + 1]
+            distances = {p: max(calls[p].started - time, time - calls[p].ended) for p in near}
+            found[min(distances, key=distances.__getitem__)].append(made)
+        return found
+
+
+class ReplayFolder:
+    """Follows what the replay's folder holds, to keep it as the session's was at each step."""
+
+    def __init__(self, contents: Contents) -> None:
+        self._contents = contents
+        self._held: dict[str, str | None] = {}
+        """Each file's content, or None for a placeholder."""
+        self._folders: set[str] = set()
+        self._also_by_calls: set[str] = set()
+        # What other steps have done since the last one that runs.
+        self._to_remove: dict[str, None] = {}
+        self._to_make: set[str] = set()
+        self._to_write: dict[str, FileState] = {}
+
+    @property
+    def placeholders(self) -> list[str]:
+        return [path for path, content in self._held.items() if content is None]
+
+    def changed_by_others(self, step: Step) -> None:
+        for path in step.deleted:
+            self._forget(path)
+            self._to_remove[path] = None
+        for file in step.outputs:
+            self._write_later(file)
+
+    def prepare(self, inputs: list[FileState]) -> list[Change]:
+        """The changes that bring the folder up to date, with each input as it was first read."""
+        needed = {file.path: file for file in reversed(inputs)}
+        changes: list[Change] = [["remove", path] for path in self._to_remove]
+        changes += [["folder", path] for path in sorted(self._to_make)]
+        for path, file in (self._to_write | needed).items():
+            if self._held.get(path) == file.content:
+                continue
+            self._note_folders(path)
+            self._held[path] = file.content
+            if copy := self._contents.copy_of(file):
+                changes.append(["copy", path, copy.name])
+            elif path in needed:
+                changes.append(["missing", path, file.sha256])
+            else:
+                changes.append(["placeholder", path, file.size])
+                self._held[path] = None
+        self._to_remove, self._to_make, self._to_write = {}, set(), {}
+        return changes
+
+    def changed_by_call(self, steps: list[Step], own: dict[str, str | None]) -> list[Change]:
+        """`own` has the calling code's results, which are checked before a call replaces them."""
+        written = [file for step in steps for file in step.outputs]
+        paths = {file.path for file in written} | {path for step in steps for path in step.deleted}
+        folders = tuple(f"{path}/" for step in steps for path in step.deleted)
+        paths.update(path for path in (own if folders else ()) if path.startswith(folders))
+        shared = sorted(paths & own.keys())
+        self._also_by_calls.update(shared)
+        for step in steps:
+            self.changed_by_others(step)
+        for file in written:
+            self._held.pop(file.path, None)  # The running code may have changed it.
+        return [*(["check", path, own[path]] for path in shared), *self.prepare(written)]
+
+    def changed_by_code(self, step: Step, not_written: set[str]) -> dict[str, str | None]:
+        """The hash that each file should have afterwards, or None if there is none to compare."""
+        results: dict[str, str | None] = dict.fromkeys(step.deleted)
+        for path in step.deleted:
+            self._forget(path)
+        for file in step.outputs:
+            if file.path in not_written:
+                self._write_later(file)
+            else:
+                self._note_folders(file.path)
+                self._held[file.path], results[file.path] = file.content, file.sha256
+        while self._also_by_calls:
+            self._held.pop(self._also_by_calls.pop(), None)  # Either may have come last.
+        return results
+
+    def _write_later(self, file: FileState) -> None:
+        self._to_write[file.path] = file
+        self._to_make.update(self._note_folders(file.path))
+
+    def _note_folders(self, path: str) -> list[str]:
+        above = []
+        while path := posixpath.dirname(path):
+            above.append(path)
+        self._folders.update(above)
+        return above
+
+    def _forget(self, path: str) -> None:
+        gone = {path}
+        if path in self._folders:
+            known = (*self._held, *self._to_write, *self._folders)
+            gone.update(each for each in known if each.startswith(f"{path}/"))
+        for each in gone:
+            self._held.pop(each, None)
+            self._to_write.pop(each, None)
+        self._folders -= gone
+        self._to_make -= gone
+
+
+def recording_name(step: Step) -> str:
+    return f"{REPLAY_DATA}/calls-{step.number}.jsonl"

@@ -1,0 +1,199 @@
+# Gives each step of replay.R its files and its tools' replies, as it had them in the session, and
+# checks its outputs. replay/r.json says what they were. It needs R 4 and jsonlite.
+# Nothing of it lives in the global environment, which is the steps' own.
+export <- normalizePath(".", winslash = "/")
+local(envir = list2env(list(export = export), parent = baseenv()), {
+  rm("export", envir = globalenv())
+  # As in the sandbox, since they decide how text sorts and how times print.
+  suppressWarnings(lapply(c("LC_CTYPE", "LC_COLLATE", "LC_TIME"), Sys.setlocale, "C.UTF-8"))
+  Sys.setenv(TZ = "UTC")
+
+  plan <- jsonlite::read_json(file.path(export, "replay/r.json"))
+  root <- tempfile("replay-", export)
+  dir.create(root)
+  at <- function(path) file.path(root, path)
+  fail <- function(...) stop(errorCondition(paste0(...), class = "labrack_replay_error"))
+
+  sha256 <- function(file) {
+    if (getRversion() >= "4.5") return(unname(getExportedValue("tools", "sha256sum")(file)))
+    program <- Filter(nzchar, Sys.which(c("sha256sum", "shasum")))
+    if (!length(program)) fail("Comparing files needs R 4.5, sha256sum or shasum.")
+    options <- if (names(program)[1] == "shasum") c("-a", "256") else character()
+    substr(system2(program[1], options, stdin = file, stdout = TRUE), 1, 64)
+  }
+
+  is_file <- function(path) utils::file_test("-f", at(path))
+  matched <- character()  # The paths that have held the hash which the running step should give.
+
+  # The changes to the folder that a plan can name.
+  change <- list(
+    check = function(path, digest) {
+      if (is_file(path) && identical(sha256(at(path)), digest)) matched <<- c(matched, path)
+    },
+    remove = function(path) unlink(at(path), recursive = TRUE, expand = FALSE),
+    folder = function(path) dir.create(at(path), showWarnings = FALSE, recursive = TRUE),
+    # The reader may have taken results or large files out, which most steps do not need.
+    copy = function(path, packed) {
+      target <- cleared(path)
+      if (!file.exists(file.path(export, packed))) {
+        message(packed, " has been taken out of the export.")
+      } else if (!file.copy(file.path(export, packed), target, copy.mode = FALSE)) {
+        fail(packed, " could not be copied.")
+      }
+    },
+    # For a file that code may list or delete, but that no step read.
+    placeholder = function(path, size) {
+      connection <- file(cleared(path), "wb")
+      on.exit(close(connection))
+      if (size > 0) {
+        seek(connection, size - 1, rw = "write")
+        writeBin(raw(1), connection)
+      }
+    },
+    missing = function(path, digest) {
+      found <- file.path(export, "missing", path)
+      if (!file.exists(found) || !(is.null(digest) || sha256(found) == digest)) {
+        fail(
+          "The export lacks ", path, " as this step had it (SHA-256 ", digest, "). ",
+          "If you have that file, put it at ", found, "."
+        )
+      }
+      change$copy(path, file.path("missing", path))
+    }
+  )
+  cleared <- function(path) {
+    change$remove(path)
+    change$folder(dirname(path))
+    at(path)
+  }
+  apply_changes <- function(changes) for (each in changes) do.call(change[[each[[1]]]], each[-1])
+
+  # labrack.R is the sandbox's own. It calls a tool with `send_text`, and then `receive`.
+  running <- NULL
+  calls <- list()
+  keys <- character()
+  request <- NULL
+  call_error <- NULL
+  key_of <- function(call) {
+    normal <- function(text) {
+      gsub(plan$ignored, "", gsub(root, ".", text, fixed = TRUE), perl = TRUE)
+    }
+    arguments <- call[["arguments"]]
+    arguments <- if (length(arguments)) rapply(arguments, normal, "character", how = "replace")
+    text <- jsonlite::toJSON(arguments, auto_unbox = TRUE, null = "null", digits = NA)
+    if (is.null(call[["tool"]])) "names(tools)" else paste(call[["tool"]], text)
+  }
+  send_text <- function(text) request <<- jsonlite::parse_json(text)
+  receive <- function() {
+    remember <- function(error) call_error <<- error
+    withCallingHandlers(answer(key_of(request)), labrack_replay_error = remember)
+  }
+  answer <- function(key) {
+    if (is.na(place <- match(key, keys))) {
+      recorded <- if (length(keys)) sprintf("The next was %.500s.", keys[1]) else "None is left."
+      called <- sprintf("Step %d calls %.500s", running, key)
+      fail(called, ", which is not among its recorded calls. ", recorded)
+    }
+    call <- calls[[place]]
+    calls <<- calls[-place]
+    keys <<- keys[-place]
+    apply_changes(call$changes)
+    call$reply
+  }
+  load_calls <- function(step) {
+    lines <- if (length(step$calls)) readLines(file.path(export, step$recording))
+    with_changes <- function(line, changes) c(jsonlite::parse_json(line), list(changes = changes))
+    calls <<- unname(Map(with_changes, lines, step$calls))
+    keys <<- vapply(calls, key_of, "")
+  }
+  sys.source(file.path(export, "replay/labrack.R"), new.env())
+
+  # Each interpreter has its own variables and working folder.
+  current <- NULL
+  aside <- list()
+  enter <- function(interpreter) {
+    if (!is.null(current) && current != interpreter) {
+      variables <- as.list(globalenv(), all.names = TRUE)
+      aside[[current]] <<- list(variables = variables, place = getwd())
+      rm(list = names(variables), envir = globalenv())
+      entered <- aside[[interpreter]]
+      list2env(as.list(entered$variables), globalenv())
+      setwd(if (is.null(entered)) root else entered$place)
+    }
+    current <<- interpreter
+  }
+
+  # A plot that the code does not save itself goes to figures/figure-N.png, as in the sandbox.
+  devices <- list()
+  open_device <- function(...) {
+    dir.create(pages <- tempfile("figure"))
+    grDevices::png(file.path(pages, "%05d.png"), width = 7, height = 5, units = "in", res = 150)
+    devices[[pages]] <<- grDevices::dev.cur()
+  }
+  save_figures <- function() {
+    for (pages in names(devices)) {
+      path <- attr(as.list(.Devices)[devices[[pages]]][[1]], "filepath")
+      if (!is.null(path) && dirname(path) == pages) grDevices::dev.off(devices[[pages]])
+      for (page in list.files(pages, full.names = TRUE)) {
+        number <- 1
+        while (is_file(name <- sprintf("figures/figure-%d.png", number))) number <- number + 1
+        file.copy(page, cleared(name))
+      }
+    }
+    devices <<- list()
+  }
+
+  evaluate <- function(code) {
+    on.exit(save_figures())
+    for (expression in parse(text = enc2utf8(code), keep.source = TRUE)) {
+      result <- withVisible(eval(expression, globalenv()))
+      if (result$visible) eval(quote(base::print(value)), result["value"], globalenv())
+    }
+  }
+
+  verdicts <- character()
+  calls_not_made <- character()
+  check <- function(results) {
+    digests <- unlist(results)
+    paths <- as.character(names(digests))
+    Map(change$check, paths, digests)
+    verdicts <<- verdicts[!names(verdicts) %in% setdiff(names(results), paths)]
+    otherwise <- ifelse(is_file(paths), "differs", "not written")
+    verdicts[paths] <<- ifelse(paths %in% matched, "same", otherwise)
+  }
+
+  replay_step <- function(number, ...) {
+    step <- plan$steps[[as.character(running <<- number)]]
+    cat("## Step ", number, "\n", sep = "")
+    enter(step$interpreter)
+    apply_changes(step$before)
+    load_calls(step)
+    call_error <<- NULL
+    matched <<- character()
+    error <- tryCatch(evaluate(paste0(...)), error = identity)
+    if (!is.null(call_error)) stop(call_error)  # The code may have caught it.
+    if (!is.null(error)) {
+      # What ran before an error may have set variables that later steps use.
+      if (!step$failed) fail("Step ", number, " failed: ", conditionMessage(error))
+      message("Step ", number, " failed, as it did in the session: ", conditionMessage(error))
+    }
+    check(step$results)
+    if (length(calls)) {
+      line <- sprintf("not made: %d of the tool calls of step %d", length(calls), number)
+      calls_not_made <<- c(calls_not_made, line)
+    }
+    for (call in calls) apply_changes(call$changes)
+  }
+
+  replay_compare <- function() {
+    apply_changes(plan$after)
+    cat("## Are the results the same?\n")
+    writeLines(c(sprintf("%s: %s", verdicts, names(verdicts)), calls_not_made))
+  }
+
+  attach(list(.replay_step = replay_step, .replay_compare = replay_compare), name = "replay")
+  options(device = open_device, width = 120, max.print = 2000, warn = 1)
+  Sys.setenv(SESSION_DIR = root)
+  setwd(root)
+  cat("Working in ", root, "\n", sep = "")
+})

@@ -1,0 +1,240 @@
+"""Gives each cell of the notebook beside this file its files and its tools' replies, as it had
+them in the session, and checks its outputs. `replay/python.json` says what they were.
+
+It is copied into each export, and needs only the standard library of Python 3.9.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import importlib
+import json
+import os
+import re
+import shutil
+import sys
+import tempfile
+import threading
+import types
+from pathlib import Path
+from typing import Any
+
+EXPORT = Path(__file__).absolute().parent
+
+
+class ReplayError(Exception):
+    """The replay has left the path that the session took."""
+
+
+class Folder:
+    """Stands for the session's folder. Its public methods are the changes that a plan can name."""
+
+    def __init__(self) -> None:
+        self.root = Path(tempfile.mkdtemp(prefix="replay-", dir=EXPORT)).resolve()
+        self.matched: set[str] = set()
+        """The paths that have held the hash which the running step should give them."""
+
+    def apply(self, changes: list[list[Any]]) -> None:
+        for name, path, *details in changes:
+            getattr(self, name)(path, *details)
+        importlib.invalidate_caches()
+
+    def check(self, path: str, sha256: str | None) -> None:
+        if (self.root / path).is_file() and _hash(self.root / path) == sha256:
+            self.matched.add(path)
+
+    def remove(self, path: str) -> None:
+        target = self.root / path
+        if target.is_dir() and not target.is_symlink():
+            shutil.rmtree(target)
+        elif os.path.lexists(target):
+            target.unlink()
+
+    def folder(self, path: str) -> None:
+        (self.root / path).mkdir(parents=True, exist_ok=True)
+
+    def copy(self, path: str, packed: str) -> None:
+        """The reader may have taken results or large files out, which most steps do not need."""
+        target = self._cleared(path)
+        if (EXPORT / packed).exists():
+            shutil.copyfile(EXPORT / packed, target)
+        else:
+            print(packed, "has been taken out of the export.", file=sys.stderr)
+
+    def placeholder(self, path: str, size: int) -> None:
+        """For a file that code may list or delete, but that no step read."""
+        with self._cleared(path).open("wb") as file:
+            file.truncate(size)
+
+    def missing(self, path: str, sha256: str | None) -> None:
+        """Stop, unless the reader has found the input that the export could not include."""
+        found = EXPORT / "missing" / path
+        if not found.is_file() or sha256 not in (None, _hash(found)):
+            raise ReplayError(
+                f"The export lacks {path} as this step had it (SHA-256 {sha256}). "
+                f"If you have that file, put it at {found}."
+            )
+        self.copy(path, str(found))
+
+    def _cleared(self, path: str) -> Path:
+        self.remove(path)
+        self.folder(os.path.dirname(path))
+        return self.root / path
+
+
+class Calls:
+    """One step's recorded tool calls. They are found by their arguments, as threads take turns."""
+
+    def __init__(self, number: int, step: dict[str, Any], folder: Folder, ignored: str) -> None:
+        self._number, self._folder, self._ignored = number, folder, re.compile(ignored)
+        self._lock = threading.Lock()
+        self.error: ReplayError | None = None
+        self.left: list[dict[str, Any]] = []
+        if step["calls"]:
+            with (EXPORT / step["recording"]).open("rb") as lines:
+                self.left = [json.loads(line) for line in lines]
+        for call, changes in zip(self.left, step["calls"]):
+            call.update(changes=changes, key=self._key(call, ordered=True))
+
+    def answer(self, request: str) -> dict[str, Any]:
+        with self._lock:
+            try:
+                call = self.left.pop(self._place_of(json.loads(request)))
+                self._folder.apply(call["changes"])
+            except ReplayError as error:
+                self.error = error
+                raise
+        return dict(call["reply"])
+
+    def _place_of(self, request: dict[str, Any]) -> int:
+        key = self._key(request, ordered=True)
+        for place, call in enumerate(self.left):
+            if call["key"] == key:
+                return place
+        # A set of texts has another order in each process.
+        key = self._key(request, ordered=False)
+        for place, call in enumerate(self.left):
+            if self._key(call, ordered=False) == key:
+                print(
+                    f"A list for {call['tool']} had another order in the session.", file=sys.stderr
+                )
+                return place
+        recorded = f"The next was {_shown(self.left[0])}." if self.left else "None is left."
+        raise ReplayError(
+            f"Step {self._number} calls {_shown(request)}, which is not among its recorded calls. "
+            f"{recorded} To run a cell again, run the cell above it first."
+        )
+
+    def _key(self, call: dict[str, Any], ordered: bool) -> str:
+        def normal(value: Any) -> Any:
+            if isinstance(value, dict):
+                return {normal(name): normal(item) for name, item in value.items()}
+            if isinstance(value, list):
+                items = list(map(normal, value))
+                return items if ordered else sorted(items, key=repr)
+            if isinstance(value, str):
+                return self._ignored.sub("", value.replace(str(self._folder.root), "."))
+            return value
+
+        return json.dumps([call["tool"], normal(call["arguments"])], sort_keys=True)
+
+
+class Interpreters:
+    """Keeps apart the variables, the working folders and the session's own modules of each."""
+
+    def __init__(self, root: Path) -> None:
+        self._root, self._variables = root, vars(sys.modules["__main__"])
+        self._variables.update(exit=sys.exit, quit=sys.exit)  # Jupyter's would end the kernel.
+        self._kernel_names = set(self._variables)
+        self._current: str | None = None
+        self._aside: dict[str | None, tuple[dict[str, Any], dict[str, Any], Path]] = {}
+
+    def enter(self, interpreter: str) -> None:
+        if self._current not in (None, interpreter):
+            own = set(self._variables) - self._kernel_names
+            variables = {name: self._variables.pop(name) for name in own}
+            modules = {name: sys.modules.pop(name) for name in list(sys.modules) if self._has(name)}
+            self._aside[self._current] = variables, modules, Path.cwd()
+            variables, modules, place = self._aside.pop(interpreter, ({}, {}, self._root))
+            self._variables.update(variables)
+            sys.modules.update(modules)
+            os.chdir(place)
+        self._current = interpreter
+
+    def _has(self, module: str) -> bool:
+        file = getattr(sys.modules[module], "__dict__", {}).get("__file__")
+        return str(file).startswith(f"{self._root}{os.sep}")
+
+
+class Replay:
+    """Works in a new folder, so that the exported files stay as they are."""
+
+    def __init__(self) -> None:
+        self._plan = json.loads((EXPORT / "replay/python.json").read_bytes())
+        self._folder = Folder()
+        self._interpreters = Interpreters(self._folder.root)
+        self._running: tuple[int, Calls] | None = None
+        self._verdicts: dict[str, str] = {}
+        self._calls_not_made: dict[int, int] = {}
+        os.chdir(self._folder.root)
+        os.environ["SESSION_DIR"] = str(self._folder.root)
+        sys.dont_write_bytecode = True
+        sys.path += [str(EXPORT / "replay"), str(self._folder.root)]
+        # `labrack.py` is the sandbox's own, and sends its calls to this module.
+        sys.modules["labrack_channel"] = types.ModuleType("labrack_channel")
+        vars(sys.modules["labrack_channel"])["channel"] = self
+        print("Working in", self._folder.root)
+
+    def step(self, number: int) -> None:
+        """Check the last step's outputs, and prepare for this one."""
+        if self._running and self._running[0] != number:
+            self._finish()
+        step = self._plan["steps"][str(number)]
+        self._interpreters.enter(step["interpreter"])
+        self._folder.apply(step["before"])
+        self._folder.matched.clear()
+        self._running = number, Calls(number, step, self._folder, self._plan["ignored"])
+
+    def call_tool(self, request: str) -> dict[str, Any]:
+        if self._running is None:
+            raise ReplayError("Only the session's own steps have recorded tool calls.")
+        return self._running[1].answer(request)
+
+    def compare(self) -> None:
+        """Say of each file whether it came out as in the session, byte for byte."""
+        self._finish()
+        self._folder.apply(self._plan["after"])
+        for path, verdict in self._verdicts.items():
+            print(f"{verdict}: {path}")
+        for number, count in self._calls_not_made.items():
+            print(f"not made: {count} of the tool calls of step {number}")
+
+    def _finish(self) -> None:
+        if self._running is None:
+            return
+        (number, calls), self._running = self._running, None
+        if calls.error:
+            raise calls.error  # The cell may have caught it, or was allowed to fail.
+        for path, sha256 in self._plan["steps"][str(number)]["results"].items():
+            if sha256 is None:
+                self._verdicts.pop(path, None)
+                continue
+            self._folder.check(path, sha256)
+            otherwise = "differs" if (self._folder.root / path).is_file() else "not written"
+            self._verdicts[path] = "same" if path in self._folder.matched else otherwise
+        for call in calls.left:
+            self._calls_not_made[number] = len(calls.left)
+            self._folder.apply(call["changes"])
+
+
+def _shown(call: dict[str, Any]) -> str:
+    arguments = ", ".join(f"{name}={value!r}" for name, value in call["arguments"].items())
+    return f"{call['tool']}({arguments:.500})" if call["tool"] else "dir(tools)"
+
+
+def _hash(path: Path) -> str:
+    digest = hashlib.sha256()
+    with path.open("rb") as file:
+        while chunk := file.read(1 << 20):
+            digest.update(chunk)
+    return digest.hexdigest()
