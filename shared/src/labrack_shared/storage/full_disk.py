@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from labrack_shared.errors import ExecutionFailed, LabrackError, disk_is_full
+from labrack_shared.errors import ExecutionFailed, LabrackError, QuotaExceeded, disk_is_full
 
 FULL_BELOW_BYTES = 10**6
 RETRY_SECONDS = 0.5
@@ -27,6 +27,8 @@ def unless_full() -> Iterator[None]:
 
 def blame_disk(error: LabrackError, data_dir: Path) -> LabrackError:
     """Say that the disk is full, where a library or a user's code reported that in its own way."""
+    if isinstance(error, QuotaExceeded):  # Our own refusal, which says what to do instead.
+        return error
     is_likely = error.code == LabrackError.code or NO_ROOM.search(error.message)
     if not (is_likely or isinstance(error, ExecutionFailed)) or not is_full(data_dir):
         return error
