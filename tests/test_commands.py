@@ -39,6 +39,26 @@ def test_put_and_get_carry_any_bytes_under_any_name(lab, tmp_path):
     assert (tmp_path / "5 µM #1?.bin").read_bytes() == content
 
 
+def test_put_says_what_it_replaced_and_purge_asks_on_a_terminal(lab, tmp_path):
+    def purge(answer):
+        keyboard, terminal = pty.openpty()
+        os.write(keyboard, answer)
+        try:
+            return lab.run("purge", "a.txt", "--session=purged", stdin=terminal)
+        finally:
+            os.close(keyboard)
+            os.close(terminal)
+
+    for content in ("first", "second"):
+        (tmp_path / "a.txt").write_text(content)
+        put = lab.run("put", tmp_path / "a.txt", "--session=purged")
+    assert (put.stdout, put.stderr.startswith("Replaced 'a.txt'. ")) == ("a.txt\n", True)
+    declined = purge(b"\n")
+    assert declined.returncode == 1
+    assert declined.stderr.startswith("Delete 'a.txt' in the session 'purged' for good?")
+    assert purge(b"y\n").stdout == "Purged 'a.txt' and 1 earlier version.\n"
+
+
 def test_put_shows_a_bar_on_a_terminal(lab, tmp_path):
     (tmp_path / "reads.fastq").write_bytes(bytes(5_000_000))
     screen, terminal = pty.openpty()

@@ -4,12 +4,13 @@ import os
 import shutil
 import subprocess
 import time
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, closing, suppress
 
 import httpx2
 import pytest
 from gateway_rig import Rig, error_of
 from lab import environment
+from page_reader import Reader
 from split_lab import PARTS, SplitLab
 from workload import Administrator, Scientist, attempts_of, working
 
@@ -171,7 +172,10 @@ def test_a_gateway_on_sqlite_starts_on_a_full_disk(small_disk):
         assert "disk is full" in error_of(refused)[2]
         (rule,) = second.admin.get("/v1/admin/tools/list").json()["rules"]
         assert rule["allowed_groups"] == ["analysts"]
-        second.admin.delete("/v1/files/a.bin").raise_for_status()
+        status, _, message = error_of(second.admin.delete("/v1/files/a.bin"))
+        assert (status, "the data disk is full" in message) == (507, True)
+        assert second.admin.get("/v1/files/a.bin").content == bytes(10**6)
+        second.admin.post("/v1/purge/files", json={"path": "a.bin"}).raise_for_status()
         second.allow("run_*")
 
 
@@ -189,6 +193,7 @@ def test_the_data_disk_fills_up(tmp_path, small_disk):
         erin = lab.user("erin")
         erin.put("a.txt", b"closed")
         erin.call("session_close")
+        stack.enter_context(closing((page := Reader(lab, "erin")).http))
 
         with working(crowd.scientists, 0.03), working([crowd.admin], 0.2):
             crowd.until_every_task(0, works=True)
@@ -211,6 +216,7 @@ def test_the_data_disk_fills_up(tmp_path, small_disk):
         assert FULL in alice.user.fails("table_query", **query).message
         assert erin.result("file_read", path="a.txt")["content"] == "closed"
         assert crowd.metric("labrack_disk_free_bytes") < 10**6
+        assert "Delete the session for good" in page.follow("Files").press("Delete").text
 
         # Both jobs reach their end, and have nowhere to say so.
         fill(small_disk)
@@ -220,7 +226,8 @@ def test_the_data_disk_fills_up(tmp_path, small_disk):
         lab.launch("gateway")
         lab.wait_ready()
 
-        dave.result("file_delete", path="big")
+        assert "'big/a.bin' was left as it is" in dave.fails("file_delete", path="big").message
+        dave.http.post("/v1/purge/files", json={"path": "big"}).raise_for_status()
         assert dave.wait(code)["result"]["value"] == "42"
         status = alice.user.wait(blast)
         assert status["state"] == "succeeded" or FULL in status["error"]["message"], status

@@ -24,8 +24,15 @@ class Reader:
         """As from a form that this login's page does not show."""
         return self._show(self.http.post(route, params=self._login | query, data=fields))
 
-    def follow(self, label):
-        return self.open(self.page.xpath("//a[normalize-space()=$label]/@href", label=label)[0])
+    def follow(self, label, row=""):
+        return self.open(self.link(label, row))
+
+    def link(self, label, row=""):
+        """The address of the first link so labelled; with `row`, in a row that holds that text."""
+        scope = "//tr[contains(., $row)]" if row else ""
+        return self.page.xpath(f"{scope}//a[normalize-space()=$label]/@href", label=label, row=row)[
+            0
+        ]
 
     def press(self, label, row="", /, **typed):
         """Send the form of a button; with `row`, of the one in the row that holds that text."""

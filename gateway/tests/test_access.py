@@ -27,14 +27,26 @@ DOORS = {
     ("GET", "/files/figure"): ("file_read",),
     ("GET", "/files/download"): DOWNLOAD,
     ("POST", "/files/delete"): ("file_delete",),
+    ("GET", "/files/deleted"): ("file_list",),
+    ("GET", "/files/versions"): ("file_versions",),
+    ("GET", "/files/version"): (*DOWNLOAD, "file_versions"),
+    ("POST", "/files/restore"): ("file_restore",),
+    ("GET", "/files/purge"): ("file_delete",),
+    ("POST", "/files/purge"): ("file_delete",),
+    ("POST", "/v1/purge/files"): ("file_delete",),
     ("GET", "/jobs"): ("job_list",),
     ("GET", "/jobs/job"): ("job_status",),
     ("POST", "/jobs/cancel"): ("job_cancel",),
     ("GET", "/sessions"): ("session_list",),
     ("POST", "/sessions/export"): ("session_export",),
     ("POST", "/sessions/close"): ("session_close",),
+    ("POST", "/sessions/restore"): ("session_restore",),
+    ("GET", "/sessions/purge"): ("session_close",),
+    ("POST", "/sessions/purge"): ("session_close",),
+    ("POST", "/v1/purge/session"): ("session_close",),
 }
 """Each route that reaches what a session holds, with the tools whose rules decide."""
+BODIES = {"/v1/purge/files": {"path": "a.png"}, "/v1/purge/session": {"session_id": "default"}}
 OPEN = {("GET", "/login"), ("POST", "/login"), ("GET", "/login/callback")}
 FOR_ANY_USER = {
     ("GET", "/"),
@@ -83,7 +95,11 @@ def send(http, method, path, token=""):
         "path": "" if path == "/files/names" else "a.png",
         "job": "job_0",
         "delete_files": True,
+        "version": 1,
+        **({"deleted": "0.none"} if path == "/sessions/restore" else {}),
     }
+    if path in BODIES:
+        return http.request(method, url, json=BODIES[path])
     return http.request(method, url, params=query, content=b"new" if method == "PUT" else None)
 
 
@@ -114,7 +130,8 @@ def test_a_rule_against_any_of_its_tools_closes_a_route(gateway, name, method, p
         assert method == "HEAD" or error_of(refusal)[2].startswith("Your groups may not")
     assert content_of(gateway, name) == b"old"
     allowed = send_as(gateway, name, "no-table_preview", method, path)
-    assert allowed.status_code in ((404,) if path.startswith("/jobs/") else (200, 303))
+    names_nothing = path.startswith(("/jobs/", "/sessions/restore"))
+    assert allowed.status_code in ((404,) if names_nothing else (200, 303))
 
 
 def test_only_administrators_reach_their_routes(gateway, name):

@@ -49,7 +49,8 @@ def test_a_file_comes_back_as_it_went_and_only_to_its_user_and_session(gateway, 
     assert http.get(url, headers={"x-session-id": "other"}).status_code == 404
     bob = gateway.http(gateway.token("bob"))
     assert bob.get(url).status_code == bob.delete(url).status_code == 404
-    assert http.delete("/v1/files/runs").json() == {"deleted": "runs"}
+    gone = http.delete("/v1/files/runs").json()
+    assert (gone["deleted"], gone["undo"].startswith("Deleted 'runs/")) == ("runs", True)
     assert error_of(http.get(url))[:2] == (404, "not_found")
 
 

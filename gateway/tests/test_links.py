@@ -176,7 +176,9 @@ def test_the_drop_box_replaces_only_the_file_that_it_showed(gateway, name, sessi
     assert user.get("a.txt") == b"first"
     refused = upload_during(gateway, session, as_shown(), lambda: user.put("a.txt", b"a tool's"))
     assert (refused[1], user.get("a.txt")) == ("conflict", b"a tool's")
-    assert gateway.http().put(url, content=b"by curl").json() == {"path": "a.txt", "size": 7}
+    stored = gateway.http().put(url, content=b"by curl").json()
+    assert stored.pop("undo").startswith("Replaced 'a.txt'.")
+    assert stored == {"path": "a.txt", "size": 7}
 
 
 def test_a_link_of_the_release_works_until_a_rule_allows_nobody_or_its_session_goes(rig):

@@ -167,7 +167,7 @@ def test_a_session_is_not_made_by_looking_and_can_be_exported_closed_and_deleted
     assert zipfile.ZipFile(io.BytesIO(export)).read("files/a.txt") == b"A"
     assert gil.follow("Files").press("Close", "yeast/2").rows()[0][:2] == ["yeast/2", "closed"]
     assert client.get("a.txt") == b"A"
-    assert gil.press("Delete", "yeast/2").rows() == []
+    assert "You have no session yet" in gil.press("Delete", "yeast/2").text
     assert client.http.get("/v1/files/a.txt").status_code == 404
 
 

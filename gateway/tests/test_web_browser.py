@@ -264,6 +264,41 @@ def test_a_form_on_another_site_changes_nothing(module_rig, gateway, tab):
     expect(tab.locator("main")).to_contain_text("No files yet")
 
 
+def test_a_mistake_is_undone_and_a_file_is_deleted_for_good(gateway, tab):
+    def click(role, name, within=tab):
+        with tab.expect_navigation():
+            within.get_by_role(role, name=name, exact=True).click()
+
+    vera, walt = gateway.user("vera"), gateway.user("walt")
+    for user in (vera, walt):
+        user.put("raw/plate.txt", b"A1 0.5")
+        user.call("file_write", path="raw/plate.txt", content="oops")
+    log_in(tab, gateway, "vera", "/files?path=raw/plate.txt")
+    with tab.expect_download() as download:
+        tab.locator(".versions").get_by_role("link", name="Download").click()
+    assert download.value.suggested_filename == "v1-plate.txt"
+    assert download.value.path().read_bytes() == b"A1 0.5"
+    click("button", "Restore")
+    expect(tab.locator("pre.text")).to_have_text("A1 0.5")
+
+    click("link", "default /")
+    tab.once("dialog", lambda question: "30 days" in question.message and question.accept())
+    click("button", "Delete")
+    click("link", "Show deleted files")
+    click("button", "Restore")
+    assert vera.get("raw/plate.txt") == b"A1 0.5"
+
+    click("link", "Delete for good")
+    click("link", "Cancel")
+    assert vera.call("file_versions", path="raw/plate.txt")["total"] == 3
+    click("link", "Delete for good")
+    click("button", "Delete the folder for good")
+    click("link", "Show deleted files")
+    expect(tab.locator("main")).to_contain_text("No deleted files")
+    assert vera.fails("file_restore", path="raw").code == "not_found"
+    assert walt.call("file_restore", path="raw")["restored"] == ["raw/plate.txt"]
+
+
 def test_a_job_page_follows_the_job_to_its_end(gateway, tab):
     flo = gateway.user("flo")
     log_in(tab, gateway, "flo", f"/jobs/job?job={flo.call('start')['job_id']}")

@@ -20,6 +20,7 @@ COMMANDS = {
     "call": "tools:call",
     "put": "transfer:put",
     "get": "transfer:get",
+    "purge": "purge:purge",
     "admin": "admin:admin",
 }
 

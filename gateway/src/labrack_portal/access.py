@@ -12,21 +12,31 @@ ACTIONS = {
     "list sessions": ("session_list",),
     "export sessions": ("session_export",),
     "close sessions": ("session_close",),
+    "restore sessions": ("session_restore",),
+    "purge sessions": ("session_close",),
     "list files": ("file_list",),
     "read files": ("file_read",),
     "preview tables": ("table_preview",),
     "upload files": ("file_write", "file_upload_link"),
     "download files": ("file_read", "file_download_link"),
     "delete files": ("file_delete",),
+    "list versions": ("file_versions",),
+    "download versions": ("file_read", "file_download_link", "file_versions"),
+    "restore files": ("file_restore",),
+    "purge files": ("file_delete",),
     "list jobs": ("job_list",),
     "follow jobs": ("job_status",),
     "cancel jobs": ("job_cancel",),
 }
 """Each action, with the tools that do the same. A rule that denies one of them denies it."""
+FOR_PEOPLE = ("purge files", "purge sessions")
+"""No tool does these. They need the tool that deletes, and the user's own login."""
 
 
 def may(gateway: GatewayServices, user: Principal, action: str) -> bool:
     """The user's groups must be allowed all the action's tools, and a worker must hold one."""
+    if _needs_a_person(user, action):
+        return False
     permits, tools = gateway.catalog.permits_built_in, ACTIONS[action]
     by_groups = all(permits(replace(user, tools=None), tool) for tool in tools)
     return by_groups and any(permits(user, tool) for tool in tools)
@@ -35,6 +45,8 @@ def may(gateway: GatewayServices, user: Principal, action: str) -> bool:
 def require(gateway: GatewayServices, user: Principal, action: str) -> None:
     if may(gateway, user, action):
         return
+    if _needs_a_person(user, action):
+        raise Forbidden(f"Only a person may {action}.", "Use the page, or `labrack purge`.")
     tools = ACTIONS[action]
     if user.tools is not None and user.tools.isdisjoint(tools):
         raise Forbidden(
@@ -59,3 +71,7 @@ def audited(
             record.outcome = "denied"
             raise
         yield
+
+
+def _needs_a_person(user: Principal, action: str) -> bool:
+    return action in FOR_PEOPLE and (user.is_worker or user.is_code)

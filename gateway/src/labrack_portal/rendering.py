@@ -56,6 +56,7 @@ def _templates() -> Environment:
     )
     templates.globals.update(style=_static("page.css"), script=_static("page.js"))
     templates.filters.update(size=_size, utc=_utc, count="{:,}".format, shown=_shown)
+    templates.filters.update(counted=_counted)
     return templates
 
 
@@ -78,6 +79,10 @@ def _policy() -> str:
 
 def _size(size: int) -> str:
     return format_bytes(size).replace(".0 ", " ")
+
+
+def _counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def _utc(moment: float | str) -> str:

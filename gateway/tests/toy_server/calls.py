@@ -14,6 +14,13 @@ def whoami(caller: Caller) -> dict[str, Any]:
 
 
 @mcp.tool()
+def upper(files: SessionFiles, path: str, target: str) -> dict[str, Any]:
+    """Make a file from another."""
+    with files.open(path) as file:
+        return {"path": files.save(target, file.read().upper())}
+
+
+@mcp.tool()
 async def fail_late(files: SessionFiles) -> dict[str, Any]:
     """Fail once the file `go` exists."""
     while not files.exists("go"):

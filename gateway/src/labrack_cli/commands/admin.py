@@ -150,7 +150,7 @@ def users(*, gateway: GatewayClient = DEFAULT_CLIENT) -> None:
 
 @admin.command
 def remove_user(user: str, *, yes: bool = False, gateway: GatewayClient = DEFAULT_CLIENT) -> None:
-    """End a user's logins and jobs, and delete their files and connected accounts for good.
+    """End a user's logins and jobs, and purge their files, versions and connected accounts.
 
     Args:
         user: Their name, subject or id.
@@ -195,5 +195,9 @@ def _show_servers(servers: list[dict[str, Any]]) -> None:
 
 
 def _show_users(people: list[dict[str, Any]]) -> None:
-    rows = [(p["name"], p["sessions"], format_bytes(p["used_bytes"]), p["user_id"]) for p in people]
-    print_table(rows, "User", "Sessions", "Disk", "Id")
+    rows = []
+    for person in people:
+        present = person["sessions"], format_bytes(person["used_bytes"])
+        kept = person["deleted_sessions"], format_bytes(person["versions_bytes"])
+        rows.append((person["name"], *present, *kept, person["user_id"]))
+    print_table(rows, "User", "Sessions", "Disk", "Deleted", "Versions", "Id")

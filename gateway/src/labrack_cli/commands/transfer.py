@@ -38,8 +38,10 @@ def put(
     with gateway.http() as http, _bars() as bars:
         for target, file in files.items():
             with local_file_errors(file):
-                _upload(http, routes[target], file, bars)
+                undo = _upload(http, routes[target], file, bars)
             print(normal_path(target))
+            if undo:  # Not on stdout, which scripts read as a list of paths.
+                print(undo, file=sys.stderr)
 
 
 def get(
@@ -69,7 +71,8 @@ def get(
     print(target)
 
 
-def _upload(http: httpx2.Client, route: str, source: Path, bars: progress.Progress) -> None:
+def _upload(http: httpx2.Client, route: str, source: Path, bars: progress.Progress) -> str:
+    """Gives what the reply says about a file that was replaced."""
     size = source.stat().st_size if source.is_file() else None  # A pipe has none.
     bar = bars.add_task(source.name, total=size)
     with source.open("rb") as file:
@@ -80,8 +83,9 @@ def _upload(http: httpx2.Client, route: str, source: Path, bars: progress.Progre
                 bars.advance(bar, len(chunk))
 
         headers = {} if size is None else {"content-length": str(size)}
-        raise_for_error(http.put(route, content=chunks(), headers=headers))
+        stored = raise_for_error(http.put(route, content=chunks(), headers=headers)).json()
     bars.remove_task(bar)
+    return str(stored.get("undo", ""))
 
 
 def _route(path: str) -> str:

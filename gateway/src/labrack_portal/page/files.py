@@ -2,20 +2,22 @@
 
 import posixpath
 from functools import partial
-from typing import Annotated, Any, Literal
+from typing import Any, Literal
 
 from anyio import to_thread
-from fastapi import APIRouter, Query
+from fastapi import APIRouter
 from starlette.responses import Response
 
 from labrack_portal.access import audited
-from labrack_portal.page.visitor import LoggedIn, Visitor, go_to
+from labrack_portal.page.versions import kept_versions, page_of_deleted, purge_page
+from labrack_portal.page.visitor import LoggedIn, Offset, Visitor, go_to
 from labrack_portal.routes import files as file_routes
 from labrack_portal.routes.transfers import Download
 from labrack_shared import Entry, Session, SessionFiles, file_history, normal_path
-from labrack_shared.errors import InvalidInput, LabrackError, NotFound
+from labrack_shared.errors import InvalidInput, LabrackError, NotFound, QuotaExceeded
 from labrack_shared.workspace.hashes import Hashes
 from labrack_shared.workspace.steps import FileState
+from labrack_shared.workspace.versions import Versions
 
 router = APIRouter(prefix="/files")
 
@@ -26,11 +28,10 @@ TABLES = (".csv", ".tsv", ".tab", ".xlsx", ".xls", ".parquet")
 FIGURE_POLICY = "sandbox; default-src 'none'; style-src 'unsafe-inline'; img-src data:"
 FILES_SHOWN = 200
 STEPS_SHOWN = 50
+VERSIONS_SHOWN = 5
 CHARACTERS_SHOWN = 20_000
 UNASKED_BYTES = 20 * 10**6
 """A larger figure or table is shown only on request."""
-
-Offset = Annotated[int, Query(ge=0)]
 
 
 @router.get("")
@@ -43,9 +44,15 @@ async def browse(
     block: int | None = None,
 ) -> Response:
     files, path = visitor.read("list files").files, normal_path(path)
-    if path and (entry := files.stat(path)).kind != "folder":
+    try:
+        entry = files.stat(path) if path else None
+    except NotFound:
+        if not (address := await to_thread.run_sync(page_of_deleted, visitor, path)):
+            raise
+        return go_to(address)
+    if entry and entry.kind != "folder":
         if entry.kind != "file":
-            return visitor.show("file.html", entry=entry, preview={}, history=None)
+            return visitor.show("file.html", entry=entry, preview={}, history=None, kept=[])
         preview = await _preview(visitor, entry, asked, sheet=sheet, block=block)
         return await to_thread.run_sync(_file_page, visitor, entry, preview, offset)
     entries = await to_thread.run_sync(_entries, files, path)
@@ -71,7 +78,7 @@ async def figure(visitor: LoggedIn, path: str) -> Response:
     with audited(visitor.portal, visitor.user, "read files", "files/get"):
         if _suffix(path) not in FIGURES:
             raise InvalidInput(f"{path!r} is not a figure.")
-        response = Download(visitor.portal, visitor.user.caller, path)
+        response = Download.of(visitor.portal, visitor.user.caller, path)
     response.headers["content-type"] = f"image/{FIGURES[_suffix(path)]}"
     response.headers["content-security-policy"] = FIGURE_POLICY
     response.headers["cross-origin-resource-policy"] = "same-origin"
@@ -80,8 +87,12 @@ async def figure(visitor: LoggedIn, path: str) -> Response:
 
 @router.post("/delete")
 async def delete(visitor: LoggedIn, path: str) -> Response:
-    gone = await file_routes.delete_file(path, visitor.user, visitor.portal)
-    return go_to(visitor.here("/files", path=posixpath.dirname(gone.deleted)))
+    try:
+        gone = await file_routes.delete_file(path, visitor.user, visitor.portal)
+    except QuotaExceeded as refusal:
+        return await to_thread.run_sync(purge_page, visitor, path, refusal)
+    folder = visitor.here("/files", path=posixpath.dirname(gone.deleted))
+    return visitor.go_on(folder, gone.model_dump())
 
 
 def _entries(files: SessionFiles, path: str) -> list[Entry]:
@@ -95,7 +106,10 @@ def _file_page(visitor: Visitor, entry: Entry, preview: dict[str, Any], offset: 
     session = visitor.read("list files").session
     history = file_history(session, entry.path) if visitor.may("read files") else None
     steps = {"history": history, "change_since": partial(_change_since, session), "offset": offset}
-    return visitor.show("file.html", entry=entry, preview=preview, shown=STEPS_SHOWN, **steps)
+    versions = Versions(session)
+    kept = kept_versions(versions, entry.path) if visitor.may("list versions") else []
+    values = steps | {"versions": versions, "kept": kept, "rows": kept[:VERSIONS_SHOWN]}
+    return visitor.show("file.html", entry=entry, preview=preview, shown=STEPS_SHOWN, **values)
 
 
 def _change_since(session: Session, then: FileState) -> Literal["changed", "deleted"] | None:

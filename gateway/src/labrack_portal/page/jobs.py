@@ -3,8 +3,7 @@
 from fastapi import APIRouter
 from starlette.responses import Response
 
-from labrack_portal.page.files import Offset
-from labrack_portal.page.visitor import LoggedIn, go_to
+from labrack_portal.page.visitor import LoggedIn, Offset, go_to
 
 router = APIRouter(prefix="/jobs")
 

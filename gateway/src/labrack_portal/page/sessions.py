@@ -1,19 +1,29 @@
-"""A user's sessions."""
+"""A user's sessions, and their deleted ones."""
 
+from anyio import to_thread
 from fastapi import APIRouter
 from starlette.responses import Response
 
-from labrack_portal.page.visitor import LoggedIn, go_to
+from labrack_portal.access import audited, require
+from labrack_portal.page.visitor import LoggedIn, Offset, Visitor, go_to
+from labrack_portal.routes import purge as purge_routes
+from labrack_shared.errors import LabrackError, QuotaExceeded
 from labrack_shared.formatting import timestamp
+from labrack_shared.storage.quota import disk_usage
 
 router = APIRouter(prefix="/sessions")
 
+DELETED_SHOWN = 50
+DROPPED_SHOWN = 20
+
 
 @router.get("")
-def sessions(visitor: LoggedIn) -> Response:
+def sessions(visitor: LoggedIn, offset: Offset = 0) -> Response:
     own = sorted(visitor.sessions("list sessions"), key=lambda session: -session.last_used)
-    quota = visitor.portal.workspaces.quota(visitor.user.caller.user_id)
-    return visitor.show("sessions.html", sessions=own, quota=quota)
+    workspaces, user_id = visitor.portal.workspaces, visitor.user.caller.user_id
+    use = {"quota": workspaces.quota(user_id), "store": workspaces.versions_of(user_id)}
+    deleted = {"deleted": workspaces.deleted_sessions_of(user_id), "shown": DELETED_SHOWN}
+    return visitor.show("sessions.html", sessions=own, offset=offset, **use, **deleted)
 
 
 @router.post("/export")
@@ -28,5 +38,51 @@ async def export(visitor: LoggedIn) -> Response:
 
 @router.post("/close")
 async def close(visitor: LoggedIn, delete_files: bool = False) -> Response:
-    await visitor.call("close sessions", delete_files=delete_files)
+    try:
+        reply = await visitor.call("close sessions", delete_files=delete_files)
+    except QuotaExceeded as refusal:
+        return await to_thread.run_sync(_purge_page, visitor, None, refusal)
+    return visitor.go_on(visitor.url("/sessions"), reply)
+
+
+@router.post("/restore")
+def restore(visitor: LoggedIn, deleted: str) -> Response:
+    """Not by `session_restore`, which knows only the latest of the deleted sessions of a name."""
+    portal, user = visitor.portal, visitor.user
+    with audited(portal, user, "restore sessions", "sessions/restore"):
+        (found,) = purge_routes.deleted_sessions(portal, user, deleted)
+        dropped = found.dropped
+        name = portal.workspaces.restore_session(user.caller, found)
+    notes = []
+    if name != user.caller.session_id:
+        notes.append(f"Its name is in use again, so the session came back as “{name}”.")
+    if dropped:
+        more = f" and {count:,} more" if (count := len(dropped[DROPPED_SHOWN:])) else ""
+        notes.append(f"There was no room to keep {', '.join(dropped[:DROPPED_SHOWN])}{more}.")
+    return visitor.go_on(visitor.url("/files", session=name), {}, *notes)
+
+
+@router.get("/purge")
+def confirm_purge(visitor: LoggedIn, deleted: str | None = None) -> Response:
+    return _purge_page(visitor, deleted)
+
+
+@router.post("/purge")
+async def purge(visitor: LoggedIn, deleted: str | None = None) -> Response:
+    portal, user = visitor.portal, visitor.user
+    if deleted is None:
+        wanted = purge_routes.SessionToPurge(session_id=user.caller.session_id)
+        await purge_routes.purge_session(wanted, user, portal)
+    else:
+        await to_thread.run_sync(purge_routes.purge_deleted_sessions, portal, user, deleted)
     return go_to(visitor.url("/sessions"))
+
+
+def _purge_page(visitor: Visitor, id_: str | None, refusal: LabrackError | None = None) -> Response:
+    """It asks first. `id_` is a deleted session's, and `refusal` is why a deletion has failed."""
+    portal, user = visitor.portal, visitor.user
+    require(portal, user, "purge sessions")
+    deleted = None if id_ is None else purge_routes.deleted_sessions(portal, user, id_)[0]
+    session = deleted.session if deleted else purge_routes.existing_session(portal, user)
+    values = {"deleted": deleted, "size": disk_usage(session.stored_in), "refusal": refusal}
+    return visitor.show("purge_session.html", refusal.status if refusal else 200, **values)

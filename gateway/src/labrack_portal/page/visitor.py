@@ -5,9 +5,9 @@ from functools import cache, lru_cache
 from typing import Annotated, Any
 from urllib.parse import urlencode, urlsplit
 
-from fastapi import Depends, Request
+from fastapi import Depends, Query, Request
 from starlette.applications import Starlette
-from starlette.responses import HTMLResponse, RedirectResponse
+from starlette.responses import HTMLResponse, RedirectResponse, Response
 from starlette.routing import Match
 
 from labrack_gateway.principal import ADMIN, Principal
@@ -22,6 +22,11 @@ from labrack_shared import LabrackError, Session
 from labrack_shared.identity import SESSION_META
 from labrack_shared.protocol.code_runs import LOOK_ONLY_META, WHOLE_META
 from labrack_shared.workspace.workspaces import Workspace
+
+IRREVERSIBLE = "cannot be undone"
+"""What a reply's `undo` says if no version could be kept."""
+
+Offset = Annotated[int, Query(ge=0)]
 
 
 @dataclass(frozen=True)
@@ -79,6 +84,12 @@ class Visitor:
         common["login"] = login_id(self.request)
         functions = {"may": cache(self.may), "url": self.url, "here": self.here}
         return render(template, common | functions | values, status)
+
+    def go_on(self, url: str, reply: Json, *notes: str) -> Response:
+        """After a change: to that address, but first to any notes, or to news of what is lost."""
+        if IRREVERSIBLE in (undo := reply.get("undo") or ""):
+            notes = (*notes, undo)
+        return self.show("notes.html", notes=notes, onward=url) if notes else go_to(url)
 
 
 def go_to(url: str) -> RedirectResponse:

@@ -59,7 +59,7 @@ async def get_by_link(token: str, request: Request, portal: Portal) -> Response:
         values = {"link": link, "max_upload": limit, "present": present, "tag": _tag(present)}
         return render("drop_box.html", values)
     with audited(portal, _maker(portal, link, "download"), "download files", "links/get"):
-        return Download(portal, link.caller, link.path)
+        return Download.of(portal, link.caller, link.path)
 
 
 def _maker(portal: PortalServices, link: Link, action: str) -> Principal:

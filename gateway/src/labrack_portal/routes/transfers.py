@@ -3,7 +3,7 @@
 import os
 import posixpath
 from functools import partial
-from typing import Annotated
+from typing import Annotated, BinaryIO, Self
 
 from anyio import to_thread
 from fastapi import Request
@@ -44,8 +44,8 @@ class Download(FileResponse):
 
     chunk_size = CHUNK_BYTES
 
-    def __init__(self, portal: PortalServices, caller: Caller, path: str) -> None:
-        self._file = file = portal.workspaces.open(caller, "read").files.open(path)
+    def __init__(self, file: BinaryIO, name: str) -> None:
+        self._file = file
         status = os.fstat(file.fileno())
         # Sandboxed code can set any time at all, and `Last-Modified` cannot say every one.
         if not 0 <= status.st_mtime < 2**35:
@@ -54,9 +54,14 @@ class Download(FileResponse):
             f"/dev/fd/{file.fileno()}",
             headers=INERT,
             media_type=BINARY,
-            filename=posixpath.basename(normal_path(path)),
+            filename=name,
             stat_result=status,
         )
+
+    @classmethod
+    def of(cls, portal: PortalServices, caller: Caller, path: str) -> Self:
+        file = portal.workspaces.open(caller, "read").files.open(path)
+        return cls(file, posixpath.basename(normal_path(path)))
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         with self._file:

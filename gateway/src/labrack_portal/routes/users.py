@@ -12,9 +12,6 @@ from labrack_shared.errors import Conflict, NotFound
 
 router = APIRouter(prefix="/v1/admin", tags=["admin"])
 
-# The time that a job's server may take to notice the end of a killed job.
-GRACE_SECONDS = 5
-
 
 class Person(BaseModel):
     user_id: str
@@ -24,6 +21,9 @@ class Person(BaseModel):
     subject: str
     sessions: int
     used_bytes: int
+    deleted_sessions: int = 0
+    versions_bytes: int = 0
+    """What their earlier versions and deleted sessions take, beside `used_bytes`."""
 
 
 class People(BaseModel):
@@ -37,13 +37,13 @@ class RemovedUser(BaseModel):
 
 @router.get("/users")
 def list_users(_: Admin, portal: Portal, user: str | None = None) -> People:
-    """Everybody who has a session, or those whom a name, a subject or an id means."""
+    """Everybody who has data here, or those whom a name, a subject or an id means."""
     return People(users=_people(portal, user))
 
 
 @router.delete("/users/{user:path}")
 async def remove_user(user: str, admin: Admin, portal: Portal) -> RemovedUser:
-    """End a user's logins and jobs, and delete their sessions, files and connected accounts.
+    """End a user's logins and jobs, and purge their sessions, versions and connected accounts.
 
     The user is a name, a subject or an id. Their audit records stay.
     """
@@ -69,16 +69,24 @@ def _people(portal: PortalServices, wanted: str | None) -> list[Person]:
     found = []
     for user_id in {*portal.workspaces.user_ids(), *named}:
         sessions = portal.workspaces.sessions_of(user_id)
-        owner = next(filter(None, (session.owner for session in sessions)), None)
-        if not sessions and user_id not in named:
+        deleted = [each.session for each in portal.workspaces.deleted_sessions_of(user_id)]
+        kept = portal.workspaces.versions_of(user_id).used
+        owner = next(filter(None, (session.owner for session in (*sessions, *deleted))), None)
+        if not (sessions or deleted or kept or user_id in named):
             continue
         # A removal that was cut short leaves sessions with no record.
         issuer, subject = (owner.issuer, owner.subject) if owner else ("", "")
         name = names.get(user_id) or subject or user_id
         if wanted is None or wanted in (user_id, name, subject or name):
-            used = portal.workspaces.quota(user_id).used()
             identity = {"user_id": user_id, "name": name, "issuer": issuer, "subject": subject}
-            found.append(Person(**identity, sessions=len(sessions), used_bytes=used))
+            person = Person(
+                **identity,
+                sessions=len(sessions),
+                used_bytes=portal.workspaces.quota(user_id).used(),
+                deleted_sessions=len(deleted),
+                versions_bytes=kept,
+            )
+            found.append(person)
     return sorted(found, key=lambda person: (person.name, person.user_id))
 
 
@@ -97,12 +105,8 @@ def _only(people: list[Person], wanted: str) -> Person:
 
 
 async def _stop_jobs(portal: PortalServices, user_id: str) -> int:
-    """How many there were. It waits, since a job that outlived its folder could not be stopped."""
-    jobs = await asyncio.to_thread(portal.workspaces.active_jobs.unfinished, user=user_id)
-    for job in jobs:
-        await asyncio.to_thread(job.request_cancel)
-    seconds = portal.settings.jobs.stop_seconds + GRACE_SECONDS
-    await asyncio.gather(*(job.wait(seconds) for job in jobs))
+    """How many there were."""
+    jobs = await portal.stop_jobs(user=user_id)
     if going := [job for job in jobs if not job.finished]:
         servers = ", ".join(sorted({job.spec.server for job in going}))
         raise Conflict(

@@ -80,7 +80,7 @@ function inUnits(bytes) {
   return `${+(bytes / 1000 ** power).toFixed(1)} ${["B", "KB", "MB", "GB", "TB"][power]}`;
 }
 
-// Not `fetch`, which cannot tell how much has been sent. Gives the stored file's tag, if it has one.
+// Not `fetch`, which cannot tell how much has been sent. Gives the reply, with the stored file's tag.
 function put(url, session, file, onProgress) {
   return new Promise((resolve, reject) => {
     const request = new XMLHttpRequest();
@@ -95,7 +95,8 @@ function put(url, session, file, onProgress) {
     request.upload.onprogress = (event) => onProgress(event.loaded);
     request.onloadend = () => {
       const error = request.response?.error;
-      if (request.status === 200) resolve(request.getResponseHeader("ETag")?.match(/"(.*)"/)?.[1]);
+      const tag = request.getResponseHeader("ETag")?.match(/"(.*)"/)?.[1];
+      if (request.status === 200) resolve({ ...request.response, tag });
       else if (request.status === 401) reject(new Error(LOGIN_ENDED));
       else if (error) reject(new Error(`${error.message} ${error.next_step}`));
       else if (request.status) reject(new Error(`A proxy refused it with status ${request.status}.`));
@@ -200,10 +201,11 @@ class DropBox {
       if (!query) return row.end("absent", "Not uploaded");
       const earlier = this.#stored.get(url);
       const onProgress = (sent) => row.advance(sent, file.size);
-      const tag = await put(address(url, query), session, file, onProgress);
+      const { tag, undo } = await put(address(url, query), session, file, onProgress);
       earlier?.row.end("absent", `Replaced by ${folder ? "a later upload" : path}`);
       this.#stored.set(url, { row, tag });
-      row.end("stored", `Uploaded, ${inUnits(file.size)}`);
+      const loss = undo?.includes("cannot be undone") ? `. ${undo}` : "";
+      row.end("stored", `Uploaded, ${inUnits(file.size)}${loss}`);
     } catch (error) {
       row.end("failed", error.message);
     }

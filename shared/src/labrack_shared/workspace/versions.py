@@ -2,7 +2,7 @@
 
 import math
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -11,7 +11,7 @@ from labrack_shared.workspace.changes import Change, Content, is_within
 from labrack_shared.workspace.hashes import Hashes
 from labrack_shared.workspace.history import History
 from labrack_shared.workspace.sessions import Session
-from labrack_shared.workspace.stored_files import open_each
+from labrack_shared.workspace.stored_files import open_each, status_of_each
 
 
 @dataclass(frozen=True)
@@ -78,6 +78,16 @@ class Versions:
         present = {file.path for file in open_each(self._session.files.root, paths)}
         last = (self._versions(path, None)[-1] for path in paths if path not in present)
         return list(filter(self.is_kept, last))
+
+    def earlier(self, folder: str) -> list[Content]:
+        """The kept contents that a file, or those in a folder, once held. It reads none of them."""
+        changes = (change for path in self._paths(folder) for change in self._changes[path])
+        kept = {(c.path, c.was.sha256): c.was for c in changes if c.was and self.can_restore(c)}
+        return list(kept.values())
+
+    def present(self, paths: Iterable[str]) -> list[str]:
+        """Those of the paths at which there is something now."""
+        return [path for path, _ in status_of_each(self._session.files.root, paths)]
 
     def first_changes_from(self, number: int, folder: str) -> list[Change]:
         """For each path, the change that ended the state that it had before a step."""

@@ -1,0 +1,195 @@
+"""Earlier versions and deleted files: seeing them, getting them back, and purging them."""
+
+import posixpath
+from collections import defaultdict
+from dataclasses import dataclass
+from typing import Annotated
+from urllib.parse import quote
+
+from anyio import to_thread
+from fastapi import APIRouter, Query
+from starlette.responses import Response
+
+from labrack_portal.access import audited
+from labrack_portal.page.visitor import LoggedIn, Offset, Visitor, go_to
+from labrack_portal.routes import purge as purge_routes
+from labrack_portal.routes.transfers import BINARY, INERT, Download
+from labrack_shared import Session, normal_path
+from labrack_shared.errors import LabrackError, NotFound
+from labrack_shared.workspace.versions import Version, Versions
+
+router = APIRouter(prefix="/files")
+
+ROWS_SHOWN = 100
+FAILURES_SHOWN = 20
+
+Number = Annotated[int | None, Query(ge=1)]
+
+
+@dataclass(frozen=True)
+class DeletedEntry:
+    """A deleted file, or a folder with all the deleted files below it."""
+
+    path: str
+    is_folder: bool
+    files: list[Version]
+
+    @property
+    def size(self) -> int:
+        return sum(version.content.size for version in self.files)
+
+    @property
+    def last(self) -> Version:
+        return max(self.files, key=lambda version: version.ended_by.at if version.ended_by else 0)
+
+
+@dataclass(frozen=True)
+class Rollback:
+    """What it would do to put a folder back as it was before a step."""
+
+    step: int
+    restored: int
+    """Deleted files that come back."""
+    undone: int
+    """Present files that get earlier content, or are deleted."""
+
+
+@router.get("/versions")
+def versions_page(visitor: LoggedIn, path: str, offset: Offset = 0) -> Response:
+    with audited(visitor.portal, visitor.user, "list versions", "versions/list"):
+        path, versions = normal_path(path), Versions(visitor.read("list versions").session)
+        if not (kept := kept_versions(versions, path)):
+            raise NotFound(f"No version of a file {path!r} is kept.")
+    values = {"path": path, "versions": versions, "kept": kept}
+    return visitor.show("versions.html", offset=offset, shown=ROWS_SHOWN, **values)
+
+
+@router.get("/version")
+def download_version(visitor: LoggedIn, path: str, version: int) -> Response:
+    with audited(visitor.portal, visitor.user, "download versions", "versions/get"):
+        path, session = normal_path(path), visitor.read("download versions").session
+        for found in kept_versions(Versions(session), path):
+            if found.number == version and (download := _download(session, found)):
+                return download
+        raise NotFound(f"No version {version} of a file {path!r} is kept.")
+
+
+@router.get("/deleted")
+def deleted_files(visitor: LoggedIn, path: str = "", offset: Offset = 0) -> Response:
+    with audited(visitor.portal, visitor.user, "list files", "versions/list"):
+        path, session = normal_path(path), visitor.read("list files").session
+        versions = Versions(session)
+        deleted = [version for version in versions.deleted(path) if version.path != path]
+    return visitor.show(
+        "deleted.html",
+        path=path,
+        entries=_entries(path, deleted),
+        versions=versions,
+        exists=lambda path: _exists(session, path),
+        rollback=_best_rollback(versions, path, deleted),
+        offset=offset,
+        shown=ROWS_SHOWN,
+    )
+
+
+@router.post("/restore")
+async def restore(
+    visitor: LoggedIn, path: str = "", version: Number = None, before_step: Number = None
+) -> Response:
+    with audited(visitor.portal, visitor.user, "restore files", "files/restore"):
+        which = {"version": version, "before_step": before_step}
+        reply = await visitor.call("restore files", path=path, **which)
+    if "job_id" in reply and visitor.may("follow jobs"):
+        return go_to(visitor.here("/jobs/job", job=reply["job_id"]))
+    failed = reply.get("not_restored", [])
+    notes = [f"“{f['path']}” was not restored. {f['reason']}" for f in failed[:FAILURES_SHOWN]]
+    if more := len(failed[FAILURES_SHOWN:]) + reply.get("more_not_restored", 0):
+        notes.append(f"Nor were {more:,} more files.")
+    return visitor.go_on(visitor.here("/files", path=normal_path(path)), reply, *notes)
+
+
+@router.get("/purge")
+def confirm_purge(visitor: LoggedIn, path: str = "") -> Response:
+    return purge_page(visitor, path)
+
+
+@router.post("/purge")
+async def purge(visitor: LoggedIn, path: str = "", with_files: bool = False) -> Response:
+    wanted = purge_routes.FilesToPurge(path=path, versions_only=not with_files)
+    done = await to_thread.run_sync(purge_routes.purge_files, wanted, visitor.user, visitor.portal)
+    path, session = done.path, visitor.read("purge files").session
+    while path and not _exists(session, path):
+        path = posixpath.dirname(path)
+    return go_to(visitor.here("/files", path=path))
+
+
+def purge_page(visitor: Visitor, path: str, refusal: LabrackError | None = None) -> Response:
+    """It asks first. `refusal` is why an ordinary deletion has failed."""
+    session, path = visitor.read("purge files").session, normal_path(path)
+    values = {"path": path, "held": purge_routes.holdings(session, path), "refusal": refusal}
+    return visitor.show("purge_files.html", refusal.status if refusal else 200, **values)
+
+
+def page_of_deleted(visitor: Visitor, path: str) -> str | None:
+    """The address at which a deleted file or folder can be restored, if it can be."""
+    deleted = Versions(visitor.read("list files").session).deleted(path)
+    if any(version.path != path for version in deleted):
+        return visitor.here("/files/deleted", path=path)
+    if deleted and visitor.may("list versions"):
+        return visitor.here("/files/versions", path=path)
+    return None
+
+
+def kept_versions(versions: Versions, path: str) -> list[Version]:
+    """Newest first."""
+    return list(filter(versions.is_kept, reversed(versions.of_file(path))))
+
+
+def _download(session: Session, version: Version) -> Response | None:
+    name = f"v{version.number}-{posixpath.basename(version.path)}"
+    if not version.content.size:  # No file is stored for it.
+        attachment = {"content-disposition": f"attachment; filename*=utf-8''{quote(name)}"}
+        return Response(headers=INERT | attachment, media_type=BINARY)
+    if version.ended_by:
+        file = session.store.open(version.content.sha256)
+    else:
+        file = session.files.open(version.path)
+    return Download(file, name) if file else None
+
+
+def _entries(folder: str, deleted: list[Version]) -> list[DeletedEntry]:
+    """Latest first, with one entry for each folder, however many files it held."""
+    groups: dict[tuple[str, bool], list[Version]] = defaultdict(list)
+    for version in deleted:
+        name, slash, _ = version.path.removeprefix(f"{folder}/").partition("/")
+        groups[posixpath.join(folder, name), bool(slash)].append(version)
+    entries = [DeletedEntry(path, is_folder, files) for (path, is_folder), files in groups.items()]
+    return sorted(entries, key=lambda entry: -end.at if (end := entry.last.ended_by) else 0)
+
+
+def _best_rollback(versions: Versions, folder: str, deleted: list[Version]) -> Rollback | None:
+    """To before the last deletion; or the first, if that gives more and alters no present file."""
+    if not (steps := set(filter(None, map(versions.ended_by, deleted)))):
+        return None
+    best = _rollback(versions, folder, deleted, max(steps))
+    if len(steps) > 1:
+        further = _rollback(versions, folder, deleted, min(steps))
+        if further.restored > best.restored and not further.undone:
+            best = further
+    return best if best.restored > 1 else None
+
+
+def _rollback(versions: Versions, folder: str, deleted: list[Version], step: int) -> Rollback:
+    changes = versions.first_changes_from(step, folder)
+    then = {change.path: change.was.sha256 for change in changes if change.was}
+    made_since = versions.present(change.path for change in changes if not change.was)
+    altered = [p for p, now in versions.contents(list(then)).items() if now.sha256 != then[p]]
+    restored = sum(version.path in then for version in deleted)
+    return Rollback(step, restored, len(made_since) + len(altered))
+
+
+def _exists(session: Session, path: str) -> bool:
+    try:
+        return session.files.exists(path)
+    except LabrackError:  # Such as a path through what is now a symbolic link.
+        return False
