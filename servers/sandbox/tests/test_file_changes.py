@@ -242,3 +242,18 @@ def test_credit_is_exact_among_100_000_files(backend, tmp_path):
         assert (list(hashed(step.inputs)), step.deleted) == (["d199/499"], ["d150/7"])
         assert hashed(step.outputs) == {f"d0/new{n}": sha(b"x") for n in range(500)}
         assert step.code.complete
+
+
+@pytest.mark.heavy
+def test_figures_that_two_r_interpreters_draw_at_once_each_get_a_file(newcomer):
+    def draw(user):
+        code = f"for (n in 1:8) plot(n, main = '{user.caller.multi_agent_session_id}')"
+        return user.call("run_r", code=code)["files"]
+
+    users = list(teammates(newcomer))
+    for user in users:
+        user.call("run_r", code="1")
+    with ThreadPoolExecutor() as pool:
+        one, two = pool.map(draw, users)
+    assert len({(newcomer.files.root / path).read_bytes() for path in one + two}) == 16
+    assert len(one) == len(two) == 8

@@ -16,9 +16,12 @@ from labrack_shared.workspace.running_steps import RunningStep, record_lost_step
 from labrack_shared.workspace.sessions import Session
 from labrack_shared.workspace.step_changes import Effects, StepChanges
 from labrack_shared.workspace.steps import FileState, Step, version_of_status
-from labrack_shared.workspace.stored_files import files_at, open_each
+from labrack_shared.workspace.stored_files import files_at, open_each, status_of_each
 
 Timed = Iterable[tuple[float, str]]
+
+CREATE_SECONDS, POLL_SECONDS = 0.1, 0.0002
+"""How long code's new file is waited for. It never comes if the system call fails."""
 
 
 class Changer:
@@ -100,12 +103,25 @@ class Changer:
         self._changes.go_on_writing(self._writing, time.time())
         self._mark_running()
 
-    def created(self, files: Timed) -> None:
+    @contextmanager
+    def creating(self, path: str) -> Iterator[None]:
+        """For the block that lets code make a file. Raises `FileExistsError` if there is one now.
+
+        The lock is held until the file is there, so of two steps that want a name, one gets it.
+        """
+        with self._session.store.locked():
+            if self._exists(path):
+                raise FileExistsError(path)
+            self._log_new([(time.time(), path)])
+            yield
+            deadline = time.monotonic() + CREATE_SECONDS
+            while not self._exists(path) and time.monotonic() < deadline:
+                time.sleep(POLL_SECONDS)
+
+    def created(self, files: Sequence[tuple[float, str]]) -> None:
         """Code has made these files, each at its time, where there was none."""
-        if changes := [Change(at, self.step_id, path, "create") for at, path in files]:
-            with unless_full():
-                self._mark_running()
-                self._session.changes.append(changes)
+        if files:
+            self._log_new(files)
             self._changes.hash_ahead()
 
     def read(self, files: Timed) -> None:
@@ -172,6 +188,14 @@ class Changer:
             self._session.changes.append(changes)
             return
         self.unkept += [path for path, content in found.items() if content.size]
+
+    def _log_new(self, files: Timed) -> None:
+        with unless_full():
+            self._mark_running()
+            self._session.changes.append(Change(at, self.step_id, p, "create") for at, p in files)
+
+    def _exists(self, path: str) -> bool:
+        return any(status_of_each(self._session.files.root, [path]))
 
     def _mark_running(self) -> None:
         if self._running is None and (step := self._step()).tool:

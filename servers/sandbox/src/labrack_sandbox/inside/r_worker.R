@@ -35,6 +35,18 @@ local(envir = new.env(parent = baseenv()), {
     devices[[pages]] <<- grDevices::dev.cur()
   }
 
+  # With mode "x", since another interpreter may want the same number.
+  claim_figure_name <- function() {
+    dir.create(figures, showWarnings = FALSE)
+    number <- 0
+    repeat {
+      name <- sprintf("%s/figure-%d.png", figures, number <- number + 1)
+      if (file.exists(name)) next
+      claimed <- try(suppressWarnings(close(file(name, "wxb"))), silent = TRUE)
+      if (!inherits(claimed, "try-error") || !file.exists(name)) return(name)
+    }
+  }
+
   save_figures <- function() {
     on.exit(devices <<- character())
     for (pages in names(devices)) {
@@ -43,12 +55,7 @@ local(envir = new.env(parent = baseenv()), {
       path <- attr(as.list(.Devices)[number][[1]], "filepath")
       if (!is.null(path) && dirname(path) == pages) grDevices::dev.off(number)
       for (page in list.files(pages, full.names = TRUE)) {
-        dir.create(figures, showWarnings = FALSE)
-        number <- 1
-        while (file.exists(name <- sprintf("%s/figure-%d.png", figures, number))) {
-          number <- number + 1
-        }
-        file.copy(page, name)
+        file.copy(page, claim_figure_name(), overwrite = TRUE)
       }
       unlink(pages, recursive = TRUE)
     }

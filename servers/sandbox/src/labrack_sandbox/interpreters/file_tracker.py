@@ -5,6 +5,7 @@ import errno
 import logging
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack
 from functools import partial
 from typing import Any, TypeVar
 
@@ -94,22 +95,22 @@ class FileTracker:
         return self._unrecorded.get(step_id)
 
     def _handle(self, step: Recorder | None, message: messages.Files) -> None:
-        error = 0
-        try:
-            if step:
-                _note(step, message)
-        except LabrackError as refusal:
-            error = errno.EDQUOT if isinstance(refusal, QuotaExceeded) else errno.EIO
-            self.refusals[str(refusal)] = None
-        except OSError as failure:
-            log.warning("A change was refused, since it could not be recorded: %r", failure)
-            error = failure.errno or errno.EIO
-        except Exception:
-            log.exception("A change was refused, since it could not be recorded")
-            error = errno.EIO
-        if message.number is not None:
-            answer = {"type": "go_on", "number": message.number, "error": error}
-            self._loop.call_soon_threadsafe(self._send, answer)
+        with ExitStack() as until_answered:
+            error = 0
+            try:
+                if step:
+                    _note(step, message, until_answered)
+            except LabrackError as refusal:
+                error = errno.EDQUOT if isinstance(refusal, QuotaExceeded) else errno.EIO
+                self.refusals[str(refusal)] = None
+            except FileExistsError:
+                error = errno.EEXIST
+            except Exception as failure:
+                log.exception("A change was refused, since it could not be recorded")
+                error = getattr(failure, "errno", None) or errno.EIO
+            if message.number is not None:
+                answer = {"type": "go_on", "number": message.number, "error": error}
+                self._loop.call_soon_threadsafe(self._send, answer)
 
     def _do(self, work: Callable[..., T], *arguments: object) -> asyncio.Future[T]:
         return asyncio.shield(asyncio.wrap_future(self._start(work, *arguments)))
@@ -119,13 +120,15 @@ class FileTracker:
         return future
 
 
-def _note(step: Recorder, message: messages.Files) -> None:
+def _note(step: Recorder, message: messages.Files, until_answered: ExitStack) -> None:
     changer, change = step.changer, message.change
     changer.read(message.read)
     changer.created(message.created)
     if change is None:
         return
-    if change.how == "move":
+    if change.how == "create":
+        until_answered.enter_context(changer.creating(change.path))
+    elif change.how == "move":
         changer.before_move((change.path, change.to))
     elif change.how == "exchange":
         changer.before_move((change.path, change.to), (change.to, change.path))

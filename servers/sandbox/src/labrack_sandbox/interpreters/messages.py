@@ -36,7 +36,7 @@ class CodeError(BaseModel):
 
 
 class FileChange(BaseModel):
-    how: Literal["truncate", "edit", "delete", "move", "exchange"]
+    how: Literal["create", "truncate", "edit", "delete", "move", "exchange"]
     path: InSession
     to: InSession
 

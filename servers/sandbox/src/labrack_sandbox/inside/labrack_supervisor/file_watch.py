@@ -71,16 +71,19 @@ class FileWatch:
             activity.is_recorded = False
         if use.how != "read" and self._must_wait(held.thread, step, use):
             self._held[number := next(self._numbers)] = held
-            change = {"how": use.how, "path": use.path, "to": use.to}
-            is_new = use.how in ("create", "link")
-            self._report(step, number=number, change=None if is_new else change)
+            how, path, to, _ = Use("create", use.to) if use.how == "link" else use
+            self._report(step, number=number, change={"how": how, "path": path, "to": to})
             return
         self._trap.release(held)
         if len(activity.created) + len(activity.read) >= BATCH:
             self._report(step)
 
     def answer(self, number: int, error: int) -> None:
-        if held := self._held.pop(number, None):
+        held = self._held.pop(number, None)
+        if held and error == errno.EEXIST:
+            self._last_change.pop(held.thread, None)
+            self.see(held)  # Another step has made the file, so the call will do something else.
+        elif held:
             self._trap.release(held, error)
             if last := self._last_change.get(held.thread):
                 self._last_change[held.thread] = (time.monotonic(), *last[1:])
@@ -142,9 +145,11 @@ class FileWatch:
             self._openers.pop(use.path, None)
         if use.how not in ("create", "link"):
             return True
-        activity.created.append((time.time(), use.to or use.path))
         activity.new_files += 1
-        return activity.new_files <= AWAITED_NEW_FILES
+        if activity.new_files <= AWAITED_NEW_FILES:
+            return True
+        activity.created.append((time.time(), use.to or use.path))
+        return False
 
     def _settle(self, steps: list[str], writers: dict[str | None, set[str]]) -> None:
         for step in steps:
