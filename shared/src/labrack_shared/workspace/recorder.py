@@ -61,6 +61,7 @@ class Recorder:
         self._outputs: dict[str, FileState] = {}
         self.pending = False
         """Whether there is anything for `finish` to store."""
+        self._is_stored = False
         self._calls_from: int | None = None
         self._calls: list[Step] = []
         """Those of tools that its code has made. Their files are in its reply too."""
@@ -214,10 +215,16 @@ class Recorder:
         try:
             if was_pending:
                 self._session.history.append(self._whole(reply or {}))
+                self._forget_stored()
             self.changer.end()
         except Exception:
             # The work is done, and its result matters more than its record.
             log.exception("A step of %s could not be recorded", self._step.tool)
+
+    def _forget_stored(self) -> None:
+        """What the call does later, such as saving a long reply, is a further line of its step."""
+        self._inputs, self._examined, self._outputs, self._is_stored = {}, {}, {}, True
+        self._step.earlier_outputs, self._step.deleted = [], []
 
     def _so_far(self) -> Step:
         # Copies, since a slow call's thread goes on while it is handed over.
@@ -227,7 +234,7 @@ class Recorder:
                 inputs.setdefault((path, file.version), file)
         made = {(file.path, file.version) for file in outputs.values()}
         found = {
-            "arguments": _without_logins(to_json_value(self.arguments)),
+            "arguments": {} if self._is_stored else _without_logins(to_json_value(self.arguments)),
             "called_by": self.called_by,
             "inputs": [file for key, file in inputs.items() if key not in made],
             "outputs": list(outputs.values()),
