@@ -1,5 +1,6 @@
 """A server behind the gateway: HTTP for calls that the gateway has signed, and for no others."""
 
+import gc
 import os
 import signal
 import socket
@@ -45,6 +46,7 @@ def serve(app: ASGIApp, listener: socket.socket) -> None:
         timeout_keep_alive=600,
         timeout_graceful_shutdown=STOP_SECONDS,
     )
+    gc.freeze()  # Otherwise a call that makes many objects waits while all the imports are scanned.
     uvicorn.Server(config).run([listener])
 
 

@@ -51,6 +51,11 @@ class Changer:
         if self._start is None:
             self._start = self._session.changes.end if start is None else start
 
+    def begin(self) -> None:
+        """From now on the step is recorded even if it is killed. Its first change does this too."""
+        with unless_full():
+            self._mark_running()
+
     @cached_property
     def _changes(self) -> StepChanges:
         self.follow()
@@ -132,6 +137,10 @@ class Changer:
         self._changes.catch_up()
         self._handed_out.update(path for path in self._changes.changed if path in text)
 
+    def is_quick(self) -> bool:
+        """Whether `effects` has too little to do to be worth a thread. It does not block."""
+        return not self.has_begun or self._changes.is_quick()
+
     def effects(self) -> Effects:
         if not self.has_begun:
             return Effects()
@@ -199,7 +208,8 @@ class Changer:
 
     def _mark_running(self) -> None:
         if self._running is None and (step := self._step()).tool:
+            self.follow()
             record_lost_steps(self._session)  # First, so that steps are numbered in their order.
-            self._running = RunningStep(self._session, step, self._changes.start, self._writing)
+            self._running = RunningStep(self._session, step, self._start or 0, self._writing)
         elif self._running is None:
             self._session.history.make_folders()

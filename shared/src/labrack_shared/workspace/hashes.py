@@ -3,7 +3,7 @@
 import hashlib
 import os
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
 
@@ -15,6 +15,7 @@ from labrack_shared.workspace.sessions import Session
 from labrack_shared.workspace.steps import FileState, version_of_status
 
 LARGE_BYTES = 1 << 20
+QUICK_FILES, QUICK_BYTES = 8, 256_000
 DIGEST_LENGTH = 64
 
 
@@ -48,6 +49,13 @@ class Hashes:
             if len(known := kept.read().decode()) == DIGEST_LENGTH:
                 return known
         return None
+
+    def is_quick(self, files: Iterable[tuple[int, str]]) -> bool:
+        """Whether hashing files of these sizes and versions costs less than a thread would."""
+        unknown = (
+            size for size, version in files if size < LARGE_BYTES or not self.recall(version)
+        )
+        return sum(unknown) <= QUICK_BYTES
 
     def forget(self, version: str) -> None:
         Path(self._history.hashes, version).unlink(missing_ok=True)

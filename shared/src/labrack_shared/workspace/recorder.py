@@ -20,7 +20,7 @@ from labrack_shared.programs import version_of
 from labrack_shared.version import VERSION
 from labrack_shared.workspace.changer import Changer
 from labrack_shared.workspace.changes import How
-from labrack_shared.workspace.hashes import LARGE_BYTES, Hashes
+from labrack_shared.workspace.hashes import LARGE_BYTES, QUICK_FILES, Hashes
 from labrack_shared.workspace.retention import Retention
 from labrack_shared.workspace.sessions import Session
 from labrack_shared.workspace.step_changes import Effects
@@ -29,7 +29,6 @@ from labrack_shared.workspace.undo_note import undo_note
 
 log = logging.getLogger(__name__)
 
-QUICK_FILES, QUICK_BYTES = 8, 256_000
 SOURCE_KEYS = {"source": "name", "release": "release", "fetched_at": "fetched_at"}
 URL_LOGIN = re.compile(r"^(\s*[a-zA-Z][\w+.-]{0,20}://)[^/?#\s]*@")
 
@@ -121,6 +120,10 @@ class Recorder:
             self._calls_from = self._session.history.end
         self.changer.hand_out(json.dumps(arguments, ensure_ascii=False))
 
+    def ends_quickly(self) -> bool:
+        """Whether `code_ended` has too little to do to be worth a thread."""
+        return self._calls_from is None and self.changer.is_quick()
+
     def code_ended(
         self, *, complete: bool = True, versions: Mapping[str, str] | None = None
     ) -> list[str]:
@@ -205,9 +208,7 @@ class Recorder:
         files = [*self._inputs.values(), *self._examined.values(), *self._outputs.values()]
         if self.programs_run or len(files) > QUICK_FILES:
             return False
-        is_known = self._hashes.recall
-        unknown = (f for f in files if f.size < LARGE_BYTES or not is_known(f.version))
-        return sum(file.size for file in unknown) <= QUICK_BYTES
+        return self._hashes.is_quick((file.size, file.version) for file in files)
 
     def finish(self, reply: Mapping[str, Any] | None = None) -> None:
         """Store the step, with what its result or error says. It blocks, and it never raises."""

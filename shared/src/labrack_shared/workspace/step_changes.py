@@ -7,13 +7,14 @@ from dataclasses import dataclass, field
 
 from labrack_shared.formatting import to_json_value
 from labrack_shared.workspace.changes import Change, Content
-from labrack_shared.workspace.hashes import LARGE_BYTES, Hashes
+from labrack_shared.workspace.hashes import LARGE_BYTES, QUICK_FILES, Hashes
 from labrack_shared.workspace.sessions import Session
 from labrack_shared.workspace.steps import FileState, version_of_status
 from labrack_shared.workspace.stored_files import open_each, status_of_each
 
 CLOCK_TICK_NANOSECONDS = 20_000_000
 """Two writes this close together may leave a file with the same ctime."""
+QUICK_LOG_BYTES = 2000
 NEED_THE_CONTENT = ("edit", "move")
 
 
@@ -30,7 +31,7 @@ class StepChanges:
 
     def __init__(self, session: Session, step: str, hashes: Hashes, start: int) -> None:
         self._session, self._step, self._hashes = session, step, hashes
-        self.start = self._offset = start
+        self._offset = start
         self._by_path: dict[str, list[Change]] = {}
         self.changed: dict[str, None] = {}
         """The paths that this step has changed, in order."""
@@ -95,9 +96,17 @@ class StepChanges:
                     yield path, change.was
                 last = change.step
 
+    def is_quick(self) -> bool:
+        unread = self._session.changes.end - self._offset
+        if len(self.changed) + len(self.reads) > QUICK_FILES or unread > QUICK_LOG_BYTES:
+            return False
+        self.catch_up()
+        files = status_of_each(self._session.files.root, self._used())
+        return self._hashes.is_quick((s.st_size, version_of_status(s)) for _, s in files)
+
     def effects(self) -> Effects:
         # Files first and the log second: whatever changes a file in between is in the log by then.
-        now = self._contents([*self.changed, *(path for _, path in self.reads)])
+        now = self._contents(self._used())
         self.catch_up()
         effects = Effects()
         for at, path in self.reads:
@@ -109,6 +118,9 @@ class StepChanges:
             else:
                 self._add_effects(effects, path, now.get(path))
         return effects
+
+    def _used(self) -> list[str]:
+        return [*self.changed, *(path for _, path in self.reads)]
 
     def _add_effects(self, effects: Effects, path: str, now: Content | None) -> None:
         written: list[Content] = []

@@ -42,6 +42,7 @@ class FileTracker:
         if self._held:
             await self._do(step.changer.still_open, self._held)
         self._running, self._noted, self.refusals = step, 0, {}
+        self._start(step.changer.begin)  # While the code starts, so that no change waits for it.
 
     def receive(self, message: messages.Files) -> None:
         is_running = self._running and self._running.id == message.step
@@ -70,8 +71,8 @@ class FileTracker:
         """Finish a step that has ended, and give the paths that it wrote."""
         complete = complete and self._noted <= MAX_NOTED_FILES
         finish = partial(step.code_ended, complete=complete, versions=versions)
-        has_work = step.changer.has_begun or (self._last and not self._last.done())
-        return await self._do(finish) if has_work else finish()
+        is_idle = self._last is None or self._last.done()
+        return finish() if is_idle and step.ends_quickly() else await self._do(finish)
 
     async def hand_out(self, arguments: dict[str, Any]) -> None:
         """Before the code's call of a tool."""
