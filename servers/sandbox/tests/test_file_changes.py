@@ -257,3 +257,18 @@ def test_figures_that_two_r_interpreters_draw_at_once_each_get_a_file(newcomer):
         one, two = pool.map(draw, users)
     assert len({(newcomer.files.root / path).read_bytes() for path in one + two}) == 16
     assert len(one) == len(two) == 8
+
+
+def test_purging_a_renamed_file_leaves_no_copy_under_its_earlier_names(newcomer):
+    for text in ("older", "secret"):
+        newcomer.call("file_write", path="first", content=text)
+    run(newcomer, "os.rename('first', 'second'); open('first', 'w').write('unrelated')")
+    run(newcomer, "os.rename('second', 'third')")
+    newcomer.call("file_delete", path="first")
+    workspaces = Workspaces(newcomer.harness.settings)
+    workspaces.purge(newcomer.caller, "third", delete=True)
+    kept = workspaces.versions_of(newcomer.caller.user_id).sizes()
+    assert set(kept) == {sha(b"older"), sha(b"unrelated")}
+    assert [entry["path"] for entry in newcomer.call("file_list", deleted=True)["entries"]] == [
+        "first"
+    ]

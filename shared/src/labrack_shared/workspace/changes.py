@@ -5,6 +5,7 @@ there, whichever processes made the two, and even if the step's own was killed.
 """
 
 import json
+import time
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Literal, NamedTuple
@@ -15,7 +16,7 @@ from labrack_shared.workspace.steps import FileState
 
 How = Literal["create", "replace", "delete", "move", "truncate", "edit", "hold", "purge"]
 """`hold`: the file was open for writing when the step began. `purge`: a person removed the earlier
-versions of the path, and of all below it."""
+versions of the path and of all below it, or with `was` only that one."""
 
 
 class Content(NamedTuple):
@@ -60,21 +61,37 @@ class ChangeLog:
         changes = [Change(at, s, p, how, was and Content(*was)) for at, s, p, how, was in rows]
         return changes, offset
 
-    def by_path(self) -> dict[str, list[Change]]:
-        """Each path's changes in order."""
+    def by_path(self, coming: Iterable[Change] = ()) -> dict[str, list[Change]]:
+        """Each path's changes in order, as they will be once `coming` is appended."""
         found: dict[str, list[Change]] = {}
         # Code reports its new files in batches, so the lines are not quite in order.
-        for change in sorted(self.since(0)[0], key=lambda change: change.at):
+        for change in sorted([*self.since(0)[0], *coming], key=lambda change: change.at):
             if change.how != "purge":
                 found.setdefault(change.path, []).append(change)
-                continue
-            for path in (path for path in found if is_within(path, change.path)):
-                found[path] = [_purged(earlier) for earlier in found[path]]
+            elif only := change.was:
+                earlier = found.get(change.path, [])
+                earlier[:] = [_purged(c) if _held(c) == only.sha256 else c for c in earlier]
+            else:
+                for path in (path for path in found if is_within(path, change.path)):
+                    found[path] = list(map(_purged, found[path]))
         return found
+
+    def purge_of(self, path: str, present: Iterable[Content]) -> list[Change]:
+        """What purges a path's versions, also where a rename left one under an earlier name."""
+        now, changes = time.time(), [c for of_path in self.by_path().values() for c in of_path]
+        held = {_held(change) for change in changes if is_within(change.path, path)}
+        held |= {content.sha256 for content in present}
+        moves = (c for c in changes if c.how == "move" and c.was and c.was.sha256 in held)
+        purge = Change(now, "", path, "purge")
+        return [purge, *(purge._replace(path=move.path, was=move.was) for move in moves)]
 
 
 def is_within(path: str, folder: str) -> bool:
     return not folder or path == folder or path.startswith(f"{folder}/")
+
+
+def _held(change: Change) -> str | None:
+    return change.was.sha256 if change.was else None
 
 
 def _purged(change: Change) -> Change:

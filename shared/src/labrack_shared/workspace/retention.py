@@ -2,7 +2,7 @@
 
 import json
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
@@ -14,7 +14,7 @@ from labrack_shared.storage.confine import unlink_file
 from labrack_shared.storage.full_disk import is_full, unless_full
 from labrack_shared.storage.quota import disk_usage
 from labrack_shared.storage.records import FORMAT, append_lines
-from labrack_shared.workspace.changes import is_within
+from labrack_shared.workspace.changes import Change
 from labrack_shared.workspace.deleted_sessions import DeletedSession
 from labrack_shared.workspace.ranks import Rank, Ranks
 from labrack_shared.workspace.sessions import Session
@@ -24,6 +24,9 @@ from labrack_shared.workspace.version_store import VersionStore, room_of
 SPARE = 0.01
 """The share of the allowance that making room also frees, so that the next change need not."""
 PURGE_ADVICE = "A person can delete it for good on labrack's page, or with `labrack purge`."
+
+Purges = Mapping[str, Sequence[Change]]
+"""By the id of a session that is not deleted."""
 
 
 @dataclass(eq=False)
@@ -54,9 +57,9 @@ class Retention:
         is_free = self.store.used + size <= self.store.limits.allowance
         return not size or (is_free and not is_full(self.store.folder))
 
-    def sweep(self, purged: tuple[str, str] | None = None) -> None:
-        """Remove what is too old or belongs to nothing. `purged` is a session's id and a path."""
-        held = self._remove_unused(purged)
+    def sweep(self, purges: Purges | None = None) -> None:
+        """Remove what is too old, belongs to nothing, or is about to be logged as purged."""
+        held = self._remove_unused(purges or {})
         sizes = self.store.sizes()
         self.store.used = sum(sizes[sha256] for sha256 in held)
         self.count(sum(deleted.size for deleted in self._deleted()))
@@ -113,7 +116,7 @@ class Retention:
         message = f"{name} was left as it is: it could not be brought back, since {why}."
         return QuotaExceeded(message, PURGE_ADVICE)
 
-    def _remove_unused(self, purged: tuple[str, str] | None) -> dict[str, dict[Session, float]]:
+    def _remove_unused(self, purges: Purges) -> dict[str, dict[Session, float]]:
         """Gives each remaining content's sessions, with the time at which it last left a file."""
         cutoff = self.store.limits.cutoff()
         for deleted in self._deleted():
@@ -122,9 +125,8 @@ class Retention:
         held: dict[str, dict[Session, float]] = {name: {} for name in self.store.sizes()}
         live = self._sessions()
         for session in [*live, *(deleted.session for deleted in self._deleted())]:
-            for path, changes in session.changes.by_path().items():
-                if purged and session in live and session.id == purged[0]:
-                    changes = [] if is_within(path, purged[1]) else changes
+            coming = purges.get(session.id, ()) if session in live else ()
+            for changes in session.changes.by_path(coming).values():
                 for at, was in ((c.at, c.was) for c in changes if c.was and c.at >= cutoff):
                     if was.sha256 in held and not was.purged:
                         held[was.sha256][session] = max(at, held[was.sha256].get(session, 0))
@@ -134,7 +136,7 @@ class Retention:
         return held
 
     def _stored(self) -> Iterator[Item]:
-        held, sizes = self._remove_unused(None), self.store.sizes()
+        held, sizes = self._remove_unused({}), self.store.sizes()
         ranks = {session: Ranks(session) for session in {s for of in held.values() for s in of}}
         for sha256, times in held.items():
             rank = max(ranks[session].of(sha256) for session in times)

@@ -17,8 +17,8 @@ from labrack_shared.settings import Settings
 from labrack_shared.storage.confine import remove_tree
 from labrack_shared.storage.full_disk import unless_full
 from labrack_shared.storage.quota import Quota
-from labrack_shared.workspace.changes import Change
 from labrack_shared.workspace.deleted_sessions import DeletedSession, names_for
+from labrack_shared.workspace.hashes import Hashes
 from labrack_shared.workspace.job_indexes import ActiveJobs, UnauditedJobs
 from labrack_shared.workspace.jobs import SessionJobs
 from labrack_shared.workspace.layout import DataFolder
@@ -26,6 +26,7 @@ from labrack_shared.workspace.recorder import Recorder
 from labrack_shared.workspace.retention import Retention
 from labrack_shared.workspace.sessions import Session
 from labrack_shared.workspace.steps import StepLog
+from labrack_shared.workspace.stored_files import files_at, open_each
 from labrack_shared.workspace.version_store import VersionStore
 
 OpenMode = Literal["read", "write"]
@@ -193,15 +194,19 @@ class Workspaces:
             caller, "write", tool="file_delete", arguments=arguments, create=False
         )
         session = workspace.session
+        root, hashes = session.files.root, Hashes(session)
+        going = open_each(root, files_at(root, path)[0] if delete else ())
+        present = [file.content(hashes) for file in going]
         if delete and workspace.files.exists(path):
             workspace.step.changer.keeps_versions = False
             workspace.files.delete(path)
             workspace.step.finish()
         with retention.store.locked():
-            retention.sweep(purged=(session.id, path))  # First, since the disk may be full.
+            purge = session.changes.purge_of(path, present)
+            retention.sweep({session.id: purge})  # First, since the disk may be full.
             if session.changes.end:
                 with unless_full():
-                    session.changes.append([Change(time.time(), "", path, "purge")])
+                    session.changes.append(purge)
 
     def purge_session(self, user_id: str, session: Session | DeletedSession) -> None:
         """Remove a session for good, with its files and their versions."""
