@@ -139,6 +139,15 @@ def test_inputs_that_are_no_longer_kept_are_reported_and_never_replaced_by_their
     assert "same: out" in crate.run_notebook().stdout
 
 
+def test_a_purged_input_is_not_exported_though_another_session_keeps_the_same(
+    alice, harness, export
+):
+    spoil_two_inputs(alice)
+    spoil_two_inputs(alice.in_session("other"))
+    Workspaces(harness.settings).purge(alice.caller, "deleted")
+    assert export().reply["missing_inputs"] == [{"path": "deleted", "was": "deleted"}]
+
+
 def test_a_version_that_would_pass_the_quota_is_left_out_and_the_export_is_made(
     serve, toy_server, tmp_path
 ):

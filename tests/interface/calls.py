@@ -107,8 +107,23 @@ def history(client):
     client.user.result("run_python", code="open('size.txt', 'w').write(str(len(text)))")
     yield client.call("file_read, history", path="size.txt", history=True)
     client.put("ids.txt", "Q00002\n")
+    yield client.call("file_read, history, out of date", path="size.txt", history=True)
+    client.user.http.post("/v1/purge/files", json={"path": "ids.txt", "versions_only": True})
     yield client.call("session_export")
     yield client.call("session_export, beside an earlier one", path="second.zip")
+
+
+def versions(client):
+    client.put("d/a.txt", "first")
+    yield client.call("file_write, over a file", path="d/a.txt", content="second")
+    client.put("d/b.txt", "other")
+    yield client.call("file_delete, with undo", path="d/b.txt")
+    yield client.call("file_versions", path="d")
+    yield client.call("file_list, deleted", deleted=True)
+    yield client.call("file_restore", path="d", before_step=2)
+    yield client.call("session_close, with undo", delete_files=True)
+    yield client.call("session_list, with a deleted one")
+    yield client.call("session_restore")
 
 
 def blast_and_jobs(client):
@@ -392,7 +407,8 @@ def vectors(client):
 
 
 LIGHT = (
-    *(files_and_sessions, history, blast_and_jobs, slow_call, uniprot, pubchem, alphafold, pdb),
+    *(files_and_sessions, history, versions, blast_and_jobs, slow_call),
+    *(uniprot, pubchem, alphafold, pdb),
     *(literature_and_web, documents, tables_and_plots, code, repositories_and_pipeline_list),
 )
 HEAVY = (pipelines, transcription, vectors, further_tables_and_plots)

@@ -30,6 +30,7 @@ from labrack_shared.workspace.hashes import Hashes
 from labrack_shared.workspace.history import History
 from labrack_shared.workspace.steps import EXPORT, FileState
 from labrack_shared.workspace.tool_calls import ToolCallLog
+from labrack_shared.workspace.versions import Versions
 
 # Windows takes the first two for a folder and a drive, and refuses or drops the rest.
 UNSAFE = re.compile(r'[\\:*?"<>|]|[. ]$')
@@ -133,11 +134,13 @@ def _pack_versions(
     """What steps read and no file has now, and the hashes of what does not fit in `room`."""
     spared = {each.file.sha256 for each in packed.values()}
     spared |= {f.sha256 for step in history.steps if step.tool == EXPORT for f in step.outputs}
+    # The store may hold for another session what has been purged from this one.
+    kept = {content.sha256 for content in Versions(call.session).earlier("")}
     wanted: dict[str, FileState] = {}
     # What results were made from comes before what was only looked at.
     for step in sorted(history.steps, key=lambda step: not (step.outputs or step.code)):
         for file in step.inputs:
-            if file.sha256 and file.sha256 not in spared:
+            if file.sha256 and file.sha256 in kept and file.sha256 not in spared:
                 wanted.setdefault(file.sha256, file)
     mentions = sum(len(step.inputs) + len(step.outputs) + 1 for step in history.steps)
     room -= DOCUMENT_BYTES + BYTES_PER_FILE * (len(packed) + mentions)
