@@ -8,7 +8,6 @@ import json
 import shutil
 import subprocess
 import uuid
-from importlib import resources
 from pathlib import Path
 
 import pytest
@@ -215,12 +214,6 @@ cat("more\\n", file = "first.csv", append = TRUE)
     export.edit("replay.R", '"absent"', '"other"')
     with pytest.raises(Stopped, match=r"calls file_read .*other.*not among .*absent"):
         export.run_r()
-
-
-@pytest.mark.parametrize("name", ["labrack.py", "labrack.R"])
-def test_a_replay_converts_arguments_and_results_with_the_sandboxs_own_code(name):
-    shipped = resources.files("labrack_shared.history.export.shipped") / name
-    assert shipped.read_text() == (resources.files("labrack_sandbox.inside") / name).read_text()
 
 
 def test_a_deletion_through_the_gateway_shows_in_the_export(alice, tmp_path):

@@ -16,6 +16,7 @@ from labrack_sandbox.backends.contract import Backend, BoxSpec, Mount, installat
 from labrack_sandbox.settings import Sandbox
 from labrack_shared import Program, Settings, Unavailable, find_program
 from labrack_shared.paths import SANDBOX_MOUNT
+from labrack_shared.protocol import code_clients
 
 Language = Literal["python", "r"]
 
@@ -117,4 +118,5 @@ def _python_paths(configured: str | None) -> list[str]:
 def _inside_files() -> dict[str, str]:
     inside = Path(__file__).parent.with_name("inside")
     sources = [*inside.rglob("*.py"), *inside.glob("*.R"), inside / "matplotlibrc"]
-    return {str(path.relative_to(inside)): path.read_text("utf-8") for path in sources}
+    own = {str(path.relative_to(inside)): path.read_text("utf-8") for path in sources}
+    return own | {name: code_clients.source_of(name) for name in code_clients.NAMES}

@@ -19,11 +19,11 @@ from labrack_shared.history.export.methods import methods_of
 from labrack_shared.history.export.notebook import notebook_of
 from labrack_shared.history.export.r_script import script_of
 from labrack_shared.history.export.replay import Plan, recording_name
+from labrack_shared.protocol import code_clients
 from labrack_shared.workspace.sessions import Session
 from labrack_shared.workspace.tool_calls import ToolCallLog
 
 JSON, PYTHON, R = "application/json", "text/x-python", "text/x-r"
-TOOLS = "Gives code its `tools`, as in the sandbox."
 
 
 @dataclass(frozen=True)
@@ -43,12 +43,12 @@ def documents_of(contents: Contents, session: Session) -> Iterator[Document]:
         about = "The Python steps, to run again."
         yield Document(NOTEBOOK, "application/x-ipynb+json", about, [notebook, "\n"])
         yield _shipped(REPLAY, PYTHON, f"Lays out the inputs of {NOTEBOOK} and checks its outputs.")
-        yield _shipped(f"{REPLAY_DATA}/labrack.py", PYTHON, TOOLS)
+        yield _code_client("labrack.py", PYTHON)
         yield _plan(f"{REPLAY_DATA}/python.json", plan)
     if (plan := Plan(contents, "r")).steps:
         yield Document(R_SCRIPT, R, "The R steps, to run again.", [script_of(contents, plan)])
         yield _shipped(R_REPLAY, R, f"Lays out the inputs of {R_SCRIPT} and checks its outputs.")
-        yield _shipped(f"{REPLAY_DATA}/labrack.R", R, TOOLS)
+        yield _code_client("labrack.R", R)
         yield _plan(f"{REPLAY_DATA}/r.json", plan)
     for step in contents.steps:
         if step.id in contents.recordings:
@@ -62,8 +62,13 @@ def documents_of(contents: Contents, session: Session) -> Iterator[Document]:
 
 
 def _shipped(name: str, media_type: str, description: str) -> Document:
-    file = resources.files(shipped).joinpath(name.rpartition("/")[2])
+    file = resources.files(shipped).joinpath(name)
     return Document(name, media_type, description, [file.read_text("utf-8")])
+
+
+def _code_client(name: str, media_type: str) -> Document:
+    about = "Gives code its `tools`, as in the sandbox."
+    return Document(f"{REPLAY_DATA}/{name}", media_type, about, [code_clients.source_of(name)])
 
 
 def _plan(name: str, plan: Plan) -> Document:

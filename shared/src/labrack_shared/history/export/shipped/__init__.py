@@ -1,1 +1,1 @@
-"""Files that are copied into an export. `labrack.py` and `labrack.R` equal the sandbox's."""
+"""Files that are copied into an export."""
