@@ -34,7 +34,8 @@ class Analyst:
 
     def stale(self):
         """Every result that is out of date, as the export and each file's history both say."""
-        found = {entry.path: self.changed(entry.path) for entry in self.user.files.walk()}
+        files = (entry for entry in self.user.files.walk() if entry.kind == "file")
+        found = {entry.path: self.changed(entry.path) for entry in files}
         found = {path: changed for path, changed in found.items() if changed}
         exported = self.user.result("session_export")["out_of_date"]
         assert {each["path"]: each["changed_inputs"] for each in exported} == found
@@ -116,14 +117,67 @@ def test_edits_and_appends_by_a_results_own_steps_do_not_count(ann):
     ann.join("a", to="before")
     ann.run("text = P('a').read_text()", "a")
     ann.run("P('a').write_text(text + '0')")
-    ann.run("with open('a', 'a') as file: file.write('0')", "a", interpreter="two")
+    ann.run("with open('a', 'a') as file: file.write('0')", interpreter="two")
+    ann.join("a", to="after")
     ann.join("a", "before", to="both")
     ann.join("b", to="draft")
     ann.join("draft", "draft", to="b")
     ann.join("b", to="out")
-    assert ann.stale() == {"before": ["a"], "draft": ["b"]}
+    assert ann.stale() == {"before": ["a"], "both": ["a"], "draft": ["b"]}
     ann.write(b="9")
     assert set(ann.changed("out")) == {"b"}
+
+
+def test_running_every_cell_again_after_a_correction_ends_the_alarm(ann):
+    for content in ("1", "9"):
+        ann.write(a=content)
+        for source, target in ("ax", "xy", "yz"):
+            ann.run(f"text = P('{source}').read_text(); P('{target}').write_text(text)")
+    assert ann.stale() == {}
+
+
+def test_only_the_variables_that_code_uses_count(ann):
+    ann.run("first = P('a').read_text()")
+    ann.run("second = P('b').read_text()")
+    ann.write(a="9")
+    ann.run("print(P('a').read_text())")
+    ann.run("P('from_first').write_text(first)")
+    ann.run("P('from_second').write_text(second)")
+    assert ann.stale() == {"from_first": ["a"]}
+
+
+def test_a_result_of_an_outdated_file_is_outdated_though_code_made_the_correction(ann):
+    ann.run("text = P('a').read_text(); P('mid').write_text(text)")
+    ann.run("P('a').write_text(text + '0')")
+    ann.run("P('out').write_text(P('mid').read_text() + text)")
+    assert ann.stale() == {"mid": ["a"], "out": ["a"]}
+
+
+def test_a_rewrite_that_makes_a_file_longer_is_no_append(ann):
+    for path in ("first", "second"):
+        ann.run(f"text = P('a').read_text(); P('a').write_text(text * 2); P('{path}').touch()")
+    assert ann.stale() == {"first": ["a"]}
+
+
+def test_an_appended_or_renamed_file_passes_nothing_on_to_other_results(ann):
+    code = "P('out').write_text(P('a').read_text())\nwith open('log', 'a') as f: f.write('ran')"
+    ann.run(code)
+    ann.write(a="9")
+    ann.run(f"P('out').rename('old')\n{code}")
+    assert ann.stale() == {"log": ["a"], "old": ["a"]}
+
+
+def test_files_that_are_restored_or_renamed_together_do_not_depend_on_each_other(ann):
+    ann.write(**{"d/a": "3", "d/b": "4"})
+    ann.user.call("file_delete", path="d")
+    ann.user.call("file_restore", path="d")
+    ann.run("P('d').rename('e')")
+    ann.join("e/a", to="out")
+    ann.write(**{"e/b": "9"})
+    assert ann.stale() == {}
+    history = ann.user.call("file_read", path="out", history=True)
+    assert [origin["path"] for origin in history["origins"]] == ["d/a"]
+    assert [step["step"] for step in history["steps"]] == [8, 7, 6, 3]
 
 
 def test_a_log_that_each_step_appends_to_outdates_only_what_was_made_from_it(ann):
@@ -143,7 +197,7 @@ def test_editing_a_corrected_input_does_not_excuse_the_correction(ann):
 
 def test_a_renamed_input_is_followed(ann):
     ann.join("b", to="out")
-    ann.run("P('a').rename('raw'); P('b').rename('c')", "a", "b")
+    ann.run("P('a').rename('raw'); P('b').rename('c')")
     ann.write(a="the next batch")
     ann.join("raw", to="from_raw")
     assert ann.stale() == {}

@@ -222,6 +222,15 @@ def test_an_upload_too_large_to_keep_stays_until_a_person_purges_it(serve, toy_s
     assert (tree(alice), deleted(alice)) == ({}, ["kept"])
 
 
+def test_a_restore_does_not_push_out_what_it_restores(serve, toy_server):
+    alice = serve(toy_server, versions={"allowance": 100 * KB}).user()
+    upload(alice, "old", b"a" * 60 * KB)
+    alice.call("file_delete", path="old")
+    upload(alice, "new", b"b" * 60 * KB)
+    alice.call("file_restore", path="", before_step=2)
+    assert (tree(alice), deleted(alice)) == ({"old": b"a" * 60 * KB}, ["new"])
+
+
 def test_with_no_allowance_each_reply_says_that_nothing_is_kept(serve, toy_server):
     alice = serve(toy_server, versions={"allowance": 0}).user()
     upload(alice, "a", b"1")

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -100,6 +101,12 @@ def check_refusal(folder, settings):
             failure = user.fails("run_python", code=f"{PRELUDE}open('made', 'w').close(); {code}")
             assert "'upload' was left as it is" in failure.reply["notes"][0]
         assert content(user, "upload") == bytes(200_000)
+        user.fails("run_python", code=f"{PRELUDE}os.rename('upload', 'moved'); os.remove('moved')")
+        for name in "abcd":
+            user.files.save(f"d/{name}", name * 40_000)
+        user.fails("run_python", code=f"{PRELUDE}shutil.rmtree('d')")
+        user.call("file_restore", path="d")
+        assert [entry.size for entry in user.files.walk("d")] == [40_000] * 4
         run(user, "open('scratch', 'wb').write(b'x' * 200_000)")
         assert "No version of 'scratch' could be kept" in run(user, "os.remove('scratch')")["undo"]
 
@@ -137,12 +144,16 @@ def test_renaming_and_deleting_copy_nothing_and_later_edits_alter_no_version(new
     store = Workspaces(newcomer.harness.settings).versions_of(newcomer.caller.user_id)
     reply = run(newcomer, "os.rename('d', 'e')")
     assert (reply["files"], "undo" in reply) == (["e/large"], False)
-    assert (store.status(sha(large)).st_ino, store.used) == (inode, 0)
+    assert (newcomer.files.stat("e/large").version[0], store.sizes()) == (inode, {})
     assert hashed(steps(newcomer)[-1].inputs) == {"d/large": sha(large)}
     run(newcomer, "os.rename('e/large', 'f'); open('f', 'r+b').write(b'edit')")
     assert content(newcomer, "f") == b"edit" + large[4:]
     newcomer.call("file_restore", path="d")
     assert content(newcomer, "d/large") == large
+    assert store.status(sha(large)) is not None
+    edited = newcomer.files.stat("f").version[0]
+    run(newcomer, "os.remove('f')")
+    assert store.status(sha(b"edit" + large[4:])).st_ino == edited
 
 
 def test_an_edit_that_hides_its_time_is_seen(newcomer):
@@ -272,3 +283,75 @@ def test_purging_a_renamed_file_leaves_no_copy_under_its_earlier_names(newcomer)
     assert [entry["path"] for entry in newcomer.call("file_list", deleted=True)["entries"]] == [
         "first"
     ]
+
+
+def test_a_renamed_file_can_be_compressed_and_restored_under_either_name(newcomer):
+    newcomer.call("file_write", path="raw/a", content="old")
+    assert "undo" not in run(newcomer, "os.rename('raw', 'data')")
+    newcomer.call("file_restore", path="raw/a")
+    run(newcomer, "subprocess.run(['gzip', 'data/a'], check=True)")
+    newcomer.call("file_restore", path="data/a")
+    assert content(newcomer, "raw/a") == content(newcomer, "data/a") == b"old"
+
+
+def test_a_file_that_one_call_renames_and_then_destroys_is_kept(newcomer):
+    newcomer.call("file_write", path="a", content="old")
+    reply = run(newcomer, "os.rename('a', 'b'); os.rename('b', 'c'); open('c', 'w').write('new')")
+    assert reply["undo"].startswith("Deleted 'a'. file_restore")
+    newcomer.call("file_restore", path="a")
+    assert content(newcomer, "a") == b"old"
+
+
+def test_large_files_of_one_size_and_time_are_told_apart(newcomer):
+    run(newcomer, "for n in 'abc': open(n, 'w').write(n * 2**21); os.utime(n, (1, 1))")
+    for name in "abac":
+        assert run(newcomer, f"shutil.copy2({name!r}, 'copy')")["files"] == ["copy"]
+    newcomer.call("file_delete", path="copy")
+    newcomer.call("file_restore", path="copy")
+    assert set(content(newcomer, "copy")) == set(b"c")
+
+
+def test_a_folder_comes_back_with_names_that_no_tool_can_give(newcomer):
+    names = [b"Icon\r", b"a\tb", b"caf\xe9.csv"]
+    run(newcomer, f"os.mkdir('d')\nfor name in {names}: open(b'd/' + name, 'w').write('x')")
+    newcomer.call("file_delete", path="d")
+    assert len(newcomer.call("file_restore", path="d")["restored"]) == 3
+    assert sorted(os.listdir(bytes(newcomer.files.root / "d"))) == names
+
+
+def test_a_file_comes_back_in_place_of_nested_folders(newcomer):
+    newcomer.call("file_write", path="x", content="old")
+    run(newcomer, "os.remove('x'); os.makedirs('x/y'); open('x/y/z', 'w').write('new')")
+    newcomer.call("file_restore", path="", before_step=2)
+    assert content(newcomer, "x") == b"old"
+
+
+def test_going_back_before_a_step_that_wrote_late_undoes_the_steps_between(newcomer):
+    newcomer.call("file_write", path="a", content="old")
+    run(newcomer, "subprocess.Popen('until [ -e go ]; do sleep .02; done; : > late', shell=True)")
+    for path in ("a", "go"):
+        newcomer.call("file_write", path=path, content="new")
+    eventually(lambda: steps(newcomer)[1].outputs)
+    reply = newcomer.call("file_restore", path="", before_step=2)
+    assert (reply["restored"], reply["removed"]) == (["a"], ["go", "late"])
+
+
+def test_writes_to_an_open_file_are_seen_after_another_agent_has_renamed_it(newcomer):
+    one, two = teammates(newcomer)
+    run(one, "file = open('draft', 'w', buffering=1); file.write('old\\n')")
+    run(two, "os.rename('draft', 'final')")
+    reply = run(one, "file.seek(0); file.write('new\\n')")
+    assert (reply["files"], reply["undo"][:17]) == (["final"], "Replaced 'final'.")
+
+
+def test_a_background_writer_keeps_its_credit_in_a_session_that_comes_back(newcomer):
+    code = "subprocess.Popen('while :; do echo x >> log; sleep .02; done', shell=True)"
+    run(newcomer, code)
+    eventually(lambda: steps(newcomer)[0].outputs)
+    workspaces = Workspaces(newcomer.harness.settings)
+    user_id = newcomer.caller.user_id
+    deleted = workspaces.delete(user_id, *workspaces.sessions_of(user_id))
+    with (deleted.session.files.root / "log").open("rb") as log:
+        eventually(lambda: not time.sleep(0.3) and log.read() == b"")
+    workspaces.restore_session(newcomer.caller, deleted)
+    eventually(lambda: newcomer.call("file_read", path="log", history=True)["made_by"] == 1, 5)

@@ -18,7 +18,6 @@ from labrack_shared.errors import (
     Conflict,
     Forbidden,
     InvalidInput,
-    LabrackError,
     NotFound,
     OutsideSession,
 )
@@ -230,12 +229,6 @@ class SessionFiles:
         watcher.deleted(path)
         if is_folder:
             confine.remove_tree(trash)
-
-    def remove_if_empty(self, path: str) -> None:
-        """Remove a folder that holds nothing. Anything else stays."""
-        self._before_change(path)
-        with suppress(LabrackError, OSError), self._parent_of(path) as (parent, name, _):
-            os.rmdir(name, dir_fd=parent)
 
     def _before_change(self, path: str) -> Watcher:
         """Every write and deletion passes here first."""

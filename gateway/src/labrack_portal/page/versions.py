@@ -68,8 +68,8 @@ def versions_page(visitor: LoggedIn, path: str, offset: Offset = 0) -> Response:
 def download_version(visitor: LoggedIn, path: str, version: int) -> Response:
     with audited(visitor.portal, visitor.user, "download versions", "versions/get"):
         path, session = normal_path(path), visitor.read("download versions").session
-        for found in kept_versions(Versions(session), path):
-            if found.number == version and (download := _download(session, found)):
+        for found in kept_versions(versions := Versions(session), path):
+            if found.number == version and (download := _download(session, versions, found)):
                 return download
         raise NotFound(f"No version {version} of a file {path!r} is kept.")
 
@@ -145,15 +145,12 @@ def kept_versions(versions: Versions, path: str) -> list[Version]:
     return list(filter(versions.is_kept, reversed(versions.of_file(path))))
 
 
-def _download(session: Session, version: Version) -> Response | None:
+def _download(session: Session, versions: Versions, version: Version) -> Response | None:
     name = f"v{version.number}-{posixpath.basename(version.path)}"
     if not version.content.size:  # No file is stored for it.
         attachment = {"content-disposition": f"attachment; filename*=utf-8''{quote(name)}"}
         return Response(headers=INERT | attachment, media_type=BINARY)
-    if version.ended_by:
-        file = session.store.open(version.content.sha256)
-    else:
-        file = session.files.open(version.path)
+    file = versions.open(version.ended_by) if version.ended_by else session.files.open(version.path)
     return Download(file, name) if file else None
 
 

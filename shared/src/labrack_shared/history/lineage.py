@@ -15,7 +15,7 @@ from labrack_shared.workspace.steps import FileState, Step
 class FileHistory:
     file: FileState
     steps: list[Step]
-    """As `History.ancestry` orders them. Empty if no recorded step wrote the file as it is now."""
+    """Its maker, then the others from the latest. Empty if no step wrote the file as it is now."""
     origins: list[FileState]
     """The files from outside that it all started with."""
     changed_inputs: list[ChangedInput]
@@ -36,8 +36,9 @@ def file_history(
     file = hashes.fill(FileState.of(files.stat(path)))
     history = History(session)
     history.link(file)
-    steps = history.ancestry(file)
-    met = [file, *(read for step in steps for read in step.inputs)]
+    steps, inputs = history.behind([file])
+    steps.sort(key=lambda step: (step.number != file.made_by, -step.number))
+    met = [file, *inputs]
     origins = {(each.path, each.content): each for each in met if history.is_origin(each)}
     recorded = (each for step in history.steps for each in (*step.inputs, *step.outputs))
     known = {each.version: each.sha256 for each in recorded}

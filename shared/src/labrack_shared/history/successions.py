@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable
 from functools import cache
 
+from labrack_shared.workspace.history import History
 from labrack_shared.workspace.steps import FileState, Step
 
 CurrentFile = Callable[[str], FileState | None]
@@ -11,13 +12,12 @@ CurrentFile = Callable[[str], FileState | None]
 
 
 class Successions:
-    def __init__(self, steps: list[Step], current: CurrentFile) -> None:
-        self._current = cache(current)
+    def __init__(self, history: History, current: CurrentFile) -> None:
+        self._history, self._current = history, cache(current)
         self._last_written: dict[str, FileState] = {}
-        # These two by a path and its content.
         self._renames: dict[tuple[str, str], list[tuple[int, str]]] = defaultdict(list)
-        self._grown_from: dict[tuple[str, str], tuple[int, str]] = {}
-        for step in steps:
+        """By a path and its content."""
+        for step in history.steps:
             self._note(step)
 
     def latest(self, file: FileState, reader: int) -> FileState | None:
@@ -37,12 +37,15 @@ class Successions:
                 return found
             since, path = rename
 
-    def appenders(self, file: FileState) -> set[int]:
-        """The steps that have made a file longer in place, since it was last changed otherwise."""
-        found, content = set(), file.content
-        while (file.path, content) in self._grown_from:
-            number, content = self._grown_from[file.path, content]
-            found.add(number)
+    def makers(self, file: FileState) -> set[int]:
+        """The steps that wrote what a file holds, through appends, renames and restores."""
+        found, passed = set(), set()
+        while file.made_by and file.made_by not in passed:
+            passed.add(file.made_by)
+            earlier = self._history.carried_from(file)
+            if not (earlier and earlier.content == file.content):
+                found.add(file.made_by)
+            file = earlier or file
         return found
 
     def _note(self, step: Step) -> None:
@@ -56,5 +59,3 @@ class Successions:
             has_left = file.path in deleted or (new and new.content != file.content)
             if has_left and (to := by_version.get(file.version) or by_content.get(file.content)):
                 self._renames[file.path, file.content].append((step.number, to))
-            if new and new.size > file.size:
-                self._grown_from[file.path, new.content] = step.number, file.content

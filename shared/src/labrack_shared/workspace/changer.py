@@ -9,7 +9,7 @@ from labrack_shared.files import name_taken
 from labrack_shared.storage.full_disk import unless_full
 from labrack_shared.storage.open_files import is_being_written
 from labrack_shared.workspace.changes import Change, Content, How
-from labrack_shared.workspace.hashes import Hashes
+from labrack_shared.workspace.hashes import LARGE_BYTES, Hashes
 from labrack_shared.workspace.keeper import IN_PLACE, Keeper
 from labrack_shared.workspace.retention import Retention
 from labrack_shared.workspace.running_steps import RunningStep, record_lost_steps
@@ -44,7 +44,9 @@ class Changer:
         self._start: int | None = None
         self._running: RunningStep | None = None
         self._writing: dict[str, str] = {}
-        self._handed_out: set[str] = set()
+        self._to_keep: set[str] = set()
+        """Paths that this step changed last, and whose content must be kept all the same."""
+        self.retention = retention
 
     def follow(self, start: int | None = None) -> None:
         """From now on, or from that place in the log, what others change matters to this step."""
@@ -84,19 +86,26 @@ class Changer:
 
     def before_move(self, *moves: tuple[str, str]) -> None:
         """Code is about to rename a file or a folder, or to swap two."""
-        paths: dict[str, How] = {}
-        for source, target in moves:
-            inside = files_at(self._session.files.root, source)[0]
-            named = (target + path.removeprefix(source) for path in inside)
-            for path in named:
-                paths.setdefault(path, "replace")
-            paths |= dict.fromkeys(inside, "move")
-        with self._before(paths):
-            pass
+        targets = {
+            path: target + path.removeprefix(source)
+            for source, target in moves
+            for path in files_at(self._session.files.root, source)[0]
+        }
+        paths: dict[str, How] = dict.fromkeys(targets.values(), "replace")
+        with self._before(paths | dict.fromkeys(targets, "move")) as found:
+            self._to_keep.update(targets[path] for path in found if path in targets)
 
-    def still_open(self, paths: Iterable[str]) -> None:
-        """Code is about to run, and has these files open for writing from an earlier step."""
-        files = open_each(self._session.files.root, paths)
+    @property
+    def log_end(self) -> int:
+        return self._session.changes.end
+
+    def still_open(self, paths: Sequence[str], since: int) -> None:
+        """Code is about to run, and had these files open for writing at that `log_end`."""
+        root, changes = self._session.files.root, self._session.changes.since(since)[0]
+        moves = (c for c in changes if c.how == "move" and c.path in paths)
+        moved = {int(move.was.version.partition("_")[0]) for move in moves if move.was}
+        others = status_of_each(root, dict.fromkeys(change.path for change in changes if moved))
+        files = open_each(root, [*paths, *(p for p, status in others if status.st_ino in moved)])
         for path in [file.path for file in files if is_being_written(file.descriptor)]:
             self.before_write(path, "hold")
 
@@ -135,7 +144,7 @@ class Changer:
     def hand_out(self, text: str) -> None:
         """Code calls a tool, which may read the files that it names. So those must be kept too."""
         self._changes.catch_up()
-        self._handed_out.update(path for path in self._changes.changed if path in text)
+        self._to_keep.update(path for path in self._changes.changed if path in text)
 
     def is_quick(self) -> bool:
         """Whether `effects` has too little to do to be worth a thread. It does not block."""
@@ -157,10 +166,10 @@ class Changer:
         self._changes.catch_up()
         return self._changes.hash_of(file)
 
-    def end(self) -> None:
-        """The step is stored, or a job has taken it over."""
+    def end(self, is_stored: bool = True) -> None:
+        """The step is over, or a job has taken it over."""
         if self._running:
-            self._running.end()
+            self._running.end(is_stored)
             self._running = None
 
     @contextmanager
@@ -180,15 +189,19 @@ class Changer:
             kept = self._keeper.keep(found)
             if others:
                 self._log(others, kept)
+            for path, content in kept.items():
+                # Its inode can get other bytes with the same size and time, as from `cp -p`.
+                if content.size >= LARGE_BYTES and paths[path] != "move":
+                    self._hashes.forget(content.version)
             yield kept
 
     def _of_others(self, paths: Mapping[str, How]) -> dict[str, How]:
         self._changes.catch_up()
-        is_own, handed_out = self._changes.is_own, self._handed_out
-        return {path: how for path, how in paths.items() if path in handed_out or not is_own(path)}
+        is_own, to_keep = self._changes.is_own, self._to_keep
+        return {path: how for path, how in paths.items() if path in to_keep or not is_own(path)}
 
     def _log(self, paths: Mapping[str, How], found: Mapping[str, Content]) -> None:
-        self._handed_out -= paths.keys()
+        self._to_keep -= paths.keys()
         now = time.time()
         changes = [Change(now, self.step_id, p, how, found.get(p)) for p, how in paths.items()]
         # Deleting is how a full disk is emptied. The keeper has refused what must not be lost.

@@ -43,6 +43,16 @@ class Hashes:
         """The hash of an open file, unless it is no longer that version."""
         return self._once(size, version, lambda: self._compute(descriptor, version))
 
+    def of_start(self, descriptor: int, size: int) -> str:
+        """The hash of an open file's first bytes."""
+        digest, done = hashlib.sha256(), 0
+        while not self._cancelled.is_set() and (
+            chunk := os.pread(descriptor, min(size - done, CHUNK_BYTES), done)
+        ):
+            digest.update(chunk)
+            done += len(chunk)
+        return digest.hexdigest()
+
     def recall(self, version: str) -> str | None:
         """A large file's hash if it is kept, which takes no reading of the file."""
         with suppress(OSError), open(f"{self._history.hashes}/{version}", "rb") as kept:
@@ -56,6 +66,9 @@ class Hashes:
             size for size, version in files if size < LARGE_BYTES or not self.recall(version)
         )
         return sum(unknown) <= QUICK_BYTES
+
+    def remember(self, size: int, version: str, sha256: str | None) -> None:
+        self._once(size, version, lambda: sha256)
 
     def forget(self, version: str) -> None:
         Path(self._history.hashes, version).unlink(missing_ok=True)

@@ -1,6 +1,6 @@
 """A session's steps, linked by the files that they share."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from labrack_shared.workspace.running_steps import record_lost_steps
 from labrack_shared.workspace.sessions import Session
@@ -41,6 +41,7 @@ class History:
             step.inputs += [f.model_copy() for f in handed if (f.path, f.version) not in known]
             for file in step.inputs:
                 self.link(file, before=step.number)
+        self._carried = {key: file for step in self.steps for key, file in _carried_by(step)}
 
     def link(self, file: FileState, before: int | None = None) -> Step | None:
         """The step that wrote a file. Its content decides where a restore has changed versions."""
@@ -54,12 +55,12 @@ class History:
     def maker_of(self, file: FileState) -> Step | None:
         return self.steps[file.made_by - 1] if file.made_by else None
 
-    def ancestry(self, file: FileState) -> list[Step]:
-        """Every step that a file may depend on: its maker, then the others from the latest."""
-        return sorted(self.behind([file]), key=lambda s: (s.number != file.made_by, -s.number))
+    def carried_from(self, file: FileState) -> FileState | None:
+        """The input that a file's maker only appended to, renamed or restored to make it."""
+        return self._carried.get((file.made_by or 0, file.path))
 
-    def behind(self, files: Iterable[FileState]) -> list[Step]:
-        """Every step that any of the files may depend on.
+    def behind(self, files: Iterable[FileState]) -> tuple[list[Step], list[FileState]]:
+        """Every step that any of the files may depend on, and every input.
 
         Code can use any variable of its interpreter, so it depends on all that ran there before.
         """
@@ -69,16 +70,36 @@ class History:
             if step.code:
                 previous[step.number] = latest.get(step.code.interpreter)
                 latest[step.code.interpreter] = step
-        found: dict[int, Step] = {}
-        waiting = list(map(self.maker_of, files))
+        found: set[int] = set()
+        passed: set[tuple[int, str]] = set()
+        """Renames and restores, through which a file depends on nothing but its earlier self."""
+        inputs: list[FileState] = []
+        waiting: list[Step | FileState | None] = list(files)
         while waiting:
-            if (met := waiting.pop()) and met.number not in found:
-                found[met.number] = met
-                waiting += [previous.get(met.number), *map(self.maker_of, met.inputs)]
-                waiting += self._calls.get(met.id, [])
-        return list(found.values())
+            met = waiting.pop()
+            if isinstance(met, Step) and met.number not in found:
+                found.add(met.number)
+                inputs += met.inputs
+                waiting += [previous.get(met.number), *met.inputs, *self._calls.get(met.id, [])]
+            elif isinstance(met, FileState) and met.made_by:
+                earlier = self.carried_from(met)
+                if not (earlier and earlier.content == met.content):
+                    waiting.append(self.maker_of(met))
+                elif (met.made_by, met.path) not in passed:
+                    passed.add((met.made_by, met.path))
+                    inputs.append(earlier)
+                    waiting.append(earlier)
+        return [self.steps[n - 1] for n in found.union(number for number, _ in passed)], inputs
 
     def is_origin(self, file: FileState) -> bool:
         """Whether a file came from outside: uploaded, typed, fetched, or of unknown origin."""
         maker = self.maker_of(file)
         return maker is None or not (maker.inputs or maker.code)
+
+
+def _carried_by(step: Step) -> Iterator[tuple[tuple[int, str], FileState]]:
+    unread = set(step.unread)
+    renamed_to = {file.version: file.path for file in step.outputs if unread}
+    for file in step.inputs:
+        if file.path in unread:
+            yield (step.number, renamed_to.get(file.version, file.path)), file

@@ -60,6 +60,7 @@ class Keeper:
             if version_of_status(file.status) != content.version:
                 content = file.content(self._hashes)
             contents[file.path] = self._store_content(file, content, found[file.path].how)
+        self._retention.just_kept.update(content.sha256 for content in contents.values())
         if admitted:
             self._store.used += sum(admitted.values())
         return contents
@@ -94,8 +95,7 @@ class Keeper:
         kept = self._store.status(content.sha256)
         if kept and not os.path.samestat(kept, file.status):
             return 0
-        is_shared_on = how == "move" and self._can_link(file, how)
-        return 0 if is_shared_on else room_of(content.size)
+        return 0 if self._lives_on(file, how) else room_of(content.size)
 
     def _admit(self, sizes: Mapping[str, int], found: Mapping[str, Content]) -> dict[str, int]:
         """Those of these paths whose content there is room for."""
@@ -120,13 +120,18 @@ class Keeper:
 
     def _store_content(self, file: OpenFile, content: Content, how: How) -> Content:
         kept = self._store.status(content.sha256)
-        if not content.size or (kept and not os.path.samestat(kept, file.status)):
+        is_kept = kept and not os.path.samestat(kept, file.status)
+        if is_kept or not content.size or self._lives_on(file, how):
             return content
         if content.sha256 and self._can_link(file, how):
             with suppress(PermissionError):  # Such as another user's file, placed here by hand.
                 if kept or self._store.link(file.folder, file.name, content.sha256, file.status):
                     return content
         return content._replace(sha256=self._store.copy(file.descriptor, content.size))
+
+    def _lives_on(self, file: OpenFile, how: How) -> bool:
+        """A renamed file is its own version. With a second link, gzip would refuse it."""
+        return how == "move" and not self._has_writers(file, how)
 
     def _can_link(self, file: OpenFile, how: How) -> bool:
         # To edit a file, there must be a copy. With no other link, the path keeps its inode.

@@ -36,9 +36,8 @@ class Ranks:
                 self._raise(file, BY_TOOL.get(step.tool, Rank.SCRATCH))
         latest = {file.path: file for step in history.steps for file in step.outputs}
         present = [file for file in latest.values() if _exists(session, file)]
-        for step in history.behind(present):
-            for file in step.inputs:
-                self._raise(file, Rank.INPUT)
+        for file in history.behind(present)[1]:
+            self._raise(file, Rank.INPUT)
 
     def of(self, *names: str | None) -> Rank:
         """By a content's hash, or by the `version` of a file that holds it."""

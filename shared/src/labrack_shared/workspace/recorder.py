@@ -73,10 +73,14 @@ class Recorder:
     def read(self, entry: Entry) -> None:
         file = FileState.of(entry)
         if file.path not in self._outputs:
-            self.read_version(file)
+            self._add_input(file)
 
-    def read_version(self, file: FileState) -> None:
-        """Name as an input what a file once held."""
+    def restored(self, file: FileState) -> None:
+        """Name as an input what a file once held, and holds again."""
+        self._add_input(file)
+        self._step.unread.append(file.path)
+
+    def _add_input(self, file: FileState) -> None:
         self._inputs.setdefault((file.path, file.version), file)
         self.changer.follow()
         self.pending = True
@@ -167,6 +171,7 @@ class Recorder:
     def _add(self, effects: Effects) -> None:
         self._inputs |= {(file.path, file.version): file for file in effects.inputs}
         self._outputs |= {file.path: file for file in effects.outputs}
+        self._step.unread += effects.unread
         self._step.earlier_outputs += effects.earlier_outputs
         self._step.deleted += effects.deleted
         self.pending = self.pending or effects != Effects()
@@ -221,11 +226,12 @@ class Recorder:
         except Exception:
             # The work is done, and its result matters more than its record.
             log.exception("A step of %s could not be recorded", self._step.tool)
+            self.changer.end(is_stored=False)
 
     def _forget_stored(self) -> None:
         """What the call does later, such as saving a long reply, is a further line of its step."""
         self._inputs, self._examined, self._outputs, self._is_stored = {}, {}, {}, True
-        self._step.earlier_outputs, self._step.deleted = [], []
+        self._step.earlier_outputs, self._step.deleted, self._step.unread = [], [], []
 
     def _so_far(self) -> Step:
         # Copies, since a slow call's thread goes on while it is handed over.

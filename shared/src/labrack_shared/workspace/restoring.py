@@ -1,12 +1,13 @@
 """Putting earlier versions back. That is a change like any other, and so can be undone."""
 
 import shutil
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 from labrack_shared.errors import Cancelled, InvalidInput, LabrackError, NotFound, Unavailable
 from labrack_shared.files import CHUNK_BYTES
 from labrack_shared.formatting import to_json_value
-from labrack_shared.paths import normal_path
+from labrack_shared.paths import StoredPath, normal_path
 from labrack_shared.workspace.changes import Change
 from labrack_shared.workspace.versions import Version, Versions
 from labrack_shared.workspace.workspaces import Workspace
@@ -35,7 +36,9 @@ def restore(
         unlogged = versions.unlogged_from(before_step, path)
         changes = versions.first_changes_from(before_step, path)
         changes = [change for change in changes if change.path not in unlogged]
-        done.failed = dict.fromkeys(unlogged, NotFound("It was changed before versions were kept."))
+        done.failed = dict.fromkeys(
+            unlogged, NotFound("It was purged, or changed before versions were kept.")
+        )
         if not (changes or unlogged or workspace.files.unwatched().exists(path)):
             raise _nothing_earlier(path)
     elif version is not None:
@@ -79,6 +82,7 @@ def _nothing_earlier(path: str) -> NotFound:
 
 def _undo(workspace: Workspace, versions: Versions, changes: list[Change], done: Restored) -> None:
     now = versions.contents(sorted(change.path for change in changes))
+    workspace.step.changer.retention.coming_back |= {c.was.sha256 for c in changes if c.was}
     # Deletions first: they make room, and a later file may stand where a folder was.
     for change in sorted(changes, key=lambda change: (change.was is not None, change.path)):
         path, held = change.path, now.get(change.path)
@@ -86,7 +90,7 @@ def _undo(workspace: Workspace, versions: Versions, changes: list[Change], done:
             raise Cancelled("The call was cancelled.")
         try:
             if change.was is None and held:
-                workspace.files.delete(path)
+                workspace.files.delete(StoredPath(path))
                 done.removed.append(path)
             elif change.was and not (held and held.sha256 and held.sha256 == change.was.sha256):
                 _put_back(workspace, versions, change)
@@ -98,15 +102,16 @@ def _undo(workspace: Workspace, versions: Versions, changes: list[Change], done:
 def _put_back(workspace: Workspace, versions: Versions, change: Change) -> None:
     """By a copy, which is checked, and which nothing can alter the version through."""
     assert change.was
-    was, files = change.was, workspace.files
-    kept = workspace.session.store.open(was.sha256) if versions.can_restore(change) else None
-    if kept is None:
+    was, files, path = change.was, workspace.files, StoredPath(change.path)
+    if (kept := versions.open(change)) is None:
         raise NotFound("That version is kept no longer.")
-    with kept, files.draft(change.path) as draft:
+    with kept, files.draft(path) as draft:
         files.quota.require(was.size)
         shutil.copyfileobj(kept, draft, CHUNK_BYTES)
         if draft.sha256 != was.sha256:
             raise Unavailable("That version is damaged.", "Ask the administrator for a backup.")
-        files.remove_if_empty(change.path)
+        with suppress(LabrackError):  # Empty folders may stand in its place.
+            if all(entry.kind == "folder" for entry in files.walk(path)):
+                files.delete(path)
         draft.commit(executable=was.executable)
-    workspace.step.read_version(was.at(change.path))
+    workspace.step.restored(was.at(change.path))

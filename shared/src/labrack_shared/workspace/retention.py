@@ -1,6 +1,7 @@
 """Keeping one user's versions and deleted sessions within their age and their allowance."""
 
 import json
+import math
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -51,6 +52,10 @@ class Retention:
         deleted: Callable[[], Sequence[DeletedSession]],
     ) -> None:
         self.store, self._sessions, self._deleted = store, sessions, deleted
+        self.just_kept: set[str | None] = set()
+        """What this step has kept, which its later changes do not push out."""
+        self.coming_back: set[str | None] = set()
+        """What this step is about to restore. It stays, and is not counted."""
 
     def fits(self, size: int) -> bool:
         """Whether this many more bytes can be kept as things are."""
@@ -141,7 +146,8 @@ class Retention:
         for sha256, times in held.items():
             rank = max(ranks[session].of(sha256) for session in times)
             remove = partial(self.store.remove, sha256)
-            yield Item(sizes[sha256], rank, at=max(times.values()), remove=remove)
+            at = math.inf if sha256 in self.just_kept else max(times.values())
+            yield Item(sizes[sha256] * (sha256 not in self.coming_back), rank, at=at, remove=remove)
         for deleted in self._deleted():
             scratch = list(_scratch_of(deleted))
             rest = max(deleted.size - sum(item.size for item in scratch), 1)

@@ -39,9 +39,11 @@ class RunningStep:
             self.end()
             raise
 
-    def end(self) -> None:
+    def end(self, is_stored: bool = True) -> None:
+        """A step that is not stored is left for `record_lost_steps`."""
         with suppress(FileNotFoundError):
-            os.unlink(self._file)
+            if is_stored:
+                os.unlink(self._file)
         self._unlock()
 
 
@@ -68,7 +70,7 @@ def _record(session: Session, content: bytes) -> None:
     changes.go_on_writing(record["writing"], at=step.started)
     changes.catch_up()
     effects = changes.effects()
-    step.inputs += effects.inputs
+    step.inputs, step.unread = step.inputs + effects.inputs, effects.unread
     step.outputs, step.earlier_outputs = effects.outputs, effects.earlier_outputs
     step.deleted, step.ended = effects.deleted, time.time()
     step.state, step.error, step.partial = "failed", LOST, True

@@ -21,6 +21,7 @@ NEED_THE_CONTENT = ("edit", "move")
 @dataclass
 class Effects:
     inputs: list[FileState] = field(default_factory=list)
+    unread: list[str] = field(default_factory=list)
     outputs: list[FileState] = field(default_factory=list)
     earlier_outputs: list[FileState] = field(default_factory=list)
     deleted: list[str] = field(default_factory=list)
@@ -108,7 +109,7 @@ class StepChanges:
         # Files first and the log second: whatever changes a file in between is in the log by then.
         now = self._contents(self._used())
         self.catch_up()
-        effects = Effects()
+        effects, present = Effects(), {content.version for content in now.values()}
         for at, path in self.reads:
             if content := self._content_read(path, at, now.get(path)):
                 effects.inputs.append(content.at(path))
@@ -116,13 +117,17 @@ class StepChanges:
             if path in now and path not in self._overwritten and len(self._by_path[path]) == 1:
                 effects.outputs.append(now[path].at(path))  # As most are: new, and left alone.
             else:
-                self._add_effects(effects, path, now.get(path))
+                self._add_effects(effects, path, now.get(path), present)
+        read = {to_json_value(path) for _, path in self.reads} if effects.unread else set()
+        effects.unread = [path for path in effects.unread if path not in read]
         return effects
 
     def _used(self) -> list[str]:
         return [*self.changed, *(path for _, path in self.reads)]
 
-    def _add_effects(self, effects: Effects, path: str, now: Content | None) -> None:
+    def _add_effects(
+        self, effects: Effects, path: str, now: Content | None, present: Set[str]
+    ) -> None:
         written: list[Content] = []
         existed, after = False, None
         for change, is_first, after in self._own_changes(path, now):
@@ -132,6 +137,9 @@ class StepChanges:
                 existed = True
                 if change.how in NEED_THE_CONTENT or (is_edit and not is_same):
                     effects.inputs.append(was.at(path))
+                    is_renamed = change.how == "move" and was.version in present
+                    if is_renamed or (is_edit and self._is_appended(path, was, after)):
+                        effects.unread.append(to_json_value(path))
             if after and not is_same:
                 written.append(after)
         if after and written:
@@ -139,6 +147,11 @@ class StepChanges:
         elif not after and (existed or written):
             effects.deleted.append(to_json_value(path))
         effects.earlier_outputs += [content.at(path) for content in written]
+
+    def _is_appended(self, path: str, was: Content, after: Content | None) -> bool:
+        is_longer = after and after.size > was.size
+        files = open_each(self._session.files.root, [path] if is_longer else [])
+        return any(self._hashes.of_start(f.descriptor, was.size) == was.sha256 for f in files)
 
     def _own_changes(
         self, path: str, now: Content | None
@@ -170,6 +183,7 @@ class StepChanges:
             ctime, content = self._hashed[path]
             if (ctime, content.version) == (status.st_ctime_ns, version_of_status(status)):
                 found[path] = content
+                self._hashes.remember(content.size, content.version, content.sha256)
             elif content.size >= LARGE_BYTES:
                 self._hashes.forget(content.version)  # Code can set a file's mtime back.
         for file in open_each(root, sorted(set(paths) - found.keys())):

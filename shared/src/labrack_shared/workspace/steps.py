@@ -79,6 +79,8 @@ class Step(BaseModel):
     state: Literal["succeeded", "failed", "cancelled"] = "succeeded"
     error: str | None = None
     inputs: list[FileState] = Field(default_factory=list)
+    unread: list[str] = Field(default_factory=list)
+    """The paths of those inputs that it only appended to, renamed or restored."""
     outputs: list[FileState] = Field(default_factory=list)
     earlier_outputs: list[FileState] = Field(default_factory=list)
     """What it wrote that others could see, and then wrote again or deleted."""
@@ -89,6 +91,11 @@ class Step(BaseModel):
     code: Code | None = None
     partial: bool = False
     """This line is not the call's own: it is from a background process, or stands for a crash."""
+
+    @property
+    def read(self) -> list[FileState]:
+        unread = set(self.unread)
+        return [file for file in self.inputs if file.path not in unread]
 
     @property
     def written(self) -> list[FileState]:
@@ -110,8 +117,10 @@ class Step(BaseModel):
         written = {(f.path, f.version): f for f in self.written + later.written}
         inputs = {(f.path, f.version): f for f in self.inputs + later.inputs}
         last = {(file.path, file.version) for file in outputs.values()}
+        read = {file.path for file in self.read + later.read}
         files = {
             "inputs": [file for key, file in inputs.items() if key not in written],
+            "unread": sorted({*self.unread, *later.unread} - read),
             "outputs": list(outputs.values()),
             "earlier_outputs": [file for key, file in written.items() if key not in last],
             "deleted": [p for p in dict.fromkeys(self.deleted + later.deleted) if p not in outputs],

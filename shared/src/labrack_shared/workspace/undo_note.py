@@ -24,7 +24,8 @@ def undo_note(
         return ""
     gone = set(deleted)
     # Renaming a file loses nothing.
-    moved = {file.sha256 for path, file in outputs.items() if path not in before} - {None}
+    present = {(file.version, file.sha256) for file in outputs.values()}
+    moved = {was.sha256 for was in before.values() if (was.version, was.sha256) in present} - {None}
     replaced = [
         path
         for path, was in before.items()
@@ -35,7 +36,8 @@ def undo_note(
         for path, was in before.items()
         if path not in outputs and was.sha256 not in moved and _is_among(path, gone)
     ]
-    lost = [path for path in replaced + removed if not store.has(before[path].sha256)]
+    hashes = ((path, before[path].sha256) for path in replaced + removed)
+    lost = [path for path, sha256 in hashes if sha256 not in moved and not store.has(sha256)]
     sentences = [
         f"{verb} {_named(paths)}."
         for verb, paths in (("Replaced", replaced), ("Deleted", removed))

@@ -77,7 +77,7 @@ class VersionStore:
         (self.folder / name).unlink(missing_ok=True)
 
     def sizes(self) -> dict[str, int]:
-        """What each content takes. One that a file in use shares, as after a rename, takes none."""
+        """What each content takes. One that a file in use or a job shares takes none."""
         with os.scandir(self.folder) as listing:
             found = {e.name: e.stat() for e in listing if e.name not in (USED, ".lock")}
         return {name: room_of(s.st_size) * (s.st_nlink == 1) for name, s in found.items()}

@@ -5,12 +5,15 @@ import threading
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import BinaryIO
 
 from labrack_shared.errors import InvalidInput
+from labrack_shared.paths import StoredPath
 from labrack_shared.workspace.changes import Change, Content, is_within
 from labrack_shared.workspace.hashes import Hashes
 from labrack_shared.workspace.history import History
 from labrack_shared.workspace.sessions import Session
+from labrack_shared.workspace.steps import version_of_status
 from labrack_shared.workspace.stored_files import open_each, status_of_each
 
 
@@ -59,7 +62,28 @@ class Versions:
     def can_restore(self, change: Change) -> bool:
         """Whether what a change replaced is still there."""
         is_held = change.was and not change.was.purged and change.at >= self._cutoff
-        return bool(is_held and change.was and self._session.store.has(change.was.sha256))
+        sha256 = change.was and change.was.sha256
+        return bool(is_held and (self._session.store.has(sha256) or sha256 in self._renamed))
+
+    def open(self, change: Change) -> BinaryIO | None:
+        """What a change replaced, if that is still there."""
+        if not (change.was and self.can_restore(change)):
+            return None
+        if stored := self._session.store.open(change.was.sha256):
+            return stored
+        path = self._renamed.get(change.was.sha256)
+        return self._session.files.open(StoredPath(path)) if path else None
+
+    @cached_property
+    def _renamed(self) -> dict[str | None, str]:
+        """Where renamed contents are now, by their hashes. The store has no copy of those."""
+        changes = [change for of_path in self._changes.values() for change in of_path]
+        moves = [change for change in changes if change.how == "move"]
+        hashes = {move.was.version: move.was.sha256 for move in moves if move.was}
+        steps = {move.step for move in moves}
+        paths = sorted({change.path for change in changes if change.step in steps})
+        found = status_of_each(self._session.files.root, paths)
+        return {hashes[v]: path for path, s in found if (v := version_of_status(s)) in hashes}
 
     def of_file(self, path: str) -> list[Version]:
         """Oldest first, also those that are kept no longer."""
@@ -95,11 +119,14 @@ class Versions:
             raise InvalidInput(f"This session has {len(steps)} steps, so no step {number}.")
         step = steps[number - 1]
         own = {step.id, *(other.id for other in steps if other.called_by == step.id)}
-        times = (c.at for changes in self._changes.values() for c in changes if c.step in own)
-        # A job may have waited long between its start and its first change.
-        moment = min(times, default=step.started)
-        later = ([c for c in self._changes[path] if c.at >= moment] for path in self._paths(folder))
-        return [changes[0] for changes in later if changes]
+
+        def is_later(change: Change) -> bool:
+            if (its := self._numbers.get(change.step)) is None:  # Its step has not ended yet.
+                return change.at >= step.started
+            return its >= number or change.step in own
+
+        firsts = (next(filter(is_later, self._changes[path]), None) for path in self._paths(folder))
+        return list(filter(None, firsts))
 
     def unlogged_from(self, number: int, folder: str) -> list[str]:
         """The paths that this step or a later one changed before labrack kept versions."""

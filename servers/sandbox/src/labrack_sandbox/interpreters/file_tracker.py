@@ -31,6 +31,7 @@ class FileTracker:
         self._unrecorded: dict[str, Recorder] = {}
         """Those of them that have done something since they were last recorded."""
         self._held: list[str] = []
+        self._held_since = 0
         self._noted = 0
         self._loop = asyncio.get_running_loop()
         self._thread = ThreadPoolExecutor(1, "files")
@@ -40,7 +41,7 @@ class FileTracker:
 
     async def begin(self, step: Recorder) -> None:
         if self._held:
-            await self._do(step.changer.still_open, self._held)
+            await self._do(step.changer.still_open, self._held, self._held_since)
         self._running, self._noted, self.refusals = step, 0, {}
         self._start(step.changer.begin)  # While the code starts, so that no change waits for it.
 
@@ -60,6 +61,7 @@ class FileTracker:
         """The running step's code has ended. What comes under its id from now on adds to it."""
         self._held = files.held
         if self._running:
+            self._held_since = self._running.changer.log_end if files.held else 0
             self._go_on(self._running, files.writing)
             self._running = None
         for gone in self._background.keys() - set(files.steps):
