@@ -13,12 +13,18 @@ JUDGES = Path(__file__).parents[1] / ".cache/crate-validator/bin"
 VERDICT = re.compile(r"(?m)^(?:same|differs|not written|not made): .*")
 # A plain stand-in for Jupyter, which only the heavy tests have.
 RUN_CELLS = """
-import json
+import ast, json, types
+_shell = types.SimpleNamespace(ast_transformers=[])
+def get_ipython():
+    return _shell
 def _run():
     for cell in json.load(open("notebook.ipynb"))["cells"]:
         try:
             if cell["cell_type"] == "code":
-                exec(cell["source"], globals())
+                tree = ast.parse(cell["source"])
+                for transformer in _shell.ast_transformers:
+                    tree = transformer.visit(tree)
+                exec(compile(tree, "cell", "exec"), globals())
         except Exception:
             if "raises-exception" not in cell["metadata"].get("tags", []):
                 raise
@@ -59,6 +65,7 @@ class Export:
 
     def _run(self, *command):
         env = {"HOME": str(self.folder), "PATH": f"{JUDGES}:{os.environ['PATH']}"}
+        env["TMPDIR"] = str(self.folder.parent)  # A replay may leave its folder there.
         options = {"capture_output": True, "text": True, "timeout": 200}
         ran = subprocess.run(command, cwd=self.folder, env=env, **options)
         if ran.returncode:

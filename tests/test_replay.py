@@ -111,6 +111,73 @@ def test_the_notebook_reproduces_an_ordinary_session(analyst, tmp_path, run):
     assert (work / "fresh.txt").read_text() == "3 False"
 
 
+NOT_PATHS = "http://127.0.0.1/session/1 a/session /sessions </session>"
+
+
+@pytest.mark.parametrize(
+    "run", [Export.run_notebook, pytest.param(Export.run_jupyter, marks=pytest.mark.heavy)]
+)
+def test_the_sessions_path_means_the_replays_folder_in_python(alice, tmp_path, run):
+    alice.put("data/plate.csv", SAMPLES)
+    python(alice, "os.mkdir('/session/out'); os.chdir('data')")
+    code = f"""
+import sqlite3, subprocess
+subprocess.run('sort -r /session/data/plate.csv >/session/out/sorted', shell=True, check=True)
+subprocess.run(['sort', '-o/session/out/option', 'plate.csv'], check=True)
+sqlite3.connect('file:///session/data/plate.csv?mode=ro', uri=True).close()
+tools.file_write(path='/session/note', content='see /session/out')
+session = 2
+seen = [6 /session, f'{{session}}/session', {NOT_PATHS!r}, os.path.relpath(b'/session/out')]
+Path(f'/session/out/{{session}}').write_text(repr(seen))
+"""
+    python(alice, code)
+    export = Export(alice, tmp_path / "Ann's µ export")
+    assert run(export) == same("out/sorted", "out/option", "out/2")
+    (work,) = export.folder.glob("replay-*")
+    assert (work / "out/sorted").read_text() == "sample,od\nB,0.65\nA,0.35\n"
+    assert (work / "out/2").read_text() == repr([3.0, "2/session", NOT_PATHS, b"../out"])
+
+
+def test_the_sessions_path_means_the_replays_folder_in_r(alice, tmp_path):
+    alice.put("data/plate.csv", SAMPLES)
+    code = f"""
+setwd('/session/data')
+read <- function(path = '/session/data/plate.csv', unused) read.csv(path)[, 'od']
+system('sort -r /session/data/plate.csv > /session/sorted')
+tools$file_write(path = '/session/note', content = 'see /session/data')
+session <- 2
+writeLines(c(read(), 6 /session, '{NOT_PATHS}', NULL, NA_character_), 'seen')
+"""
+    r(alice, code)
+    export = Export(alice, tmp_path / "Ann's export")
+    assert export.run_r() == same("sorted", "data/seen")
+    (work,) = export.folder.glob("replay-*")
+    assert (work / "data/seen").read_text() == f"0.35\n0.65\n3\n{NOT_PATHS}\nNA\n"
+
+
+def test_a_folder_that_the_other_language_made_is_there_and_a_steps_own_is_not(alice, tmp_path):
+    python(alice, "out = Path('results')\nout.mkdir()\nfor n in (1, 2): os.mkdir(f'plate{n}')")
+    r(alice, "stopifnot(dir.create('results/r')); cat(1, file = 'results/r/a')")
+    r(alice, "cat(2, file = 'plate2/b')")
+    r(alice, "system('mkdir -p tables again')")
+    python(
+        alice, "os.mkdir('own'); Path('own/c').write_text('3'); Path('tables/d').write_text('4')"
+    )
+    alice.call("file_delete", path="again")
+    python(alice, "def save(name): os.mkdir(name); Path(name, 'e').write_text('5')")
+    python(alice, "save('again')")
+    export = Export(alice, tmp_path)
+    assert export.run_r() == same("results/r/a", "plate2/b")
+    assert export.run_notebook() == same("own/c", "tables/d", "again/e")
+
+
+@pytest.mark.heavy
+def test_a_wide_table_has_the_same_text_under_jupyter(alice, tmp_path):
+    table = "pandas.DataFrame(numpy.arange(900).reshape(30, 30))"
+    python(alice, f"import numpy, pandas\nPath('wide.txt').write_text(str({table}))")
+    assert Export(alice, tmp_path).run_jupyter() == same("wide.txt")
+
+
 def test_a_call_that_was_not_recorded_stops_the_notebook_even_if_the_code_catches_it(
     alice, tmp_path
 ):

@@ -18,12 +18,18 @@ from labrack_shared.workspace.workspaces import Workspaces
 PATHLIB = "from pathlib import Path\n"
 # A plain stand-in for Jupyter, which the heavy tests use.
 RUN_CELLS = """
-import json
+import ast, json, types
+_shell = types.SimpleNamespace(ast_transformers=[])
+def get_ipython():
+    return _shell
 def _run():
     for cell in json.load(open("notebook.ipynb"))["cells"]:
         try:
             if cell["cell_type"] == "code":
-                exec(cell["source"], globals())
+                tree = ast.parse(cell["source"])
+                for transformer in _shell.ast_transformers:
+                    tree = transformer.visit(tree)
+                exec(compile(tree, "cell", "exec"), globals())
         except Exception:
             if "raises-exception" not in cell["metadata"].get("tags", []):
                 raise

@@ -3,13 +3,19 @@
 The notebook and the R script follow it with `shipped/labrack_replay.py` and its twin in R.
 """
 
-import posixpath
 import re
 from bisect import bisect_right
 from collections import defaultdict
 from dataclasses import dataclass, field
 from typing import Any
 
+from labrack_shared.history.export.code_folders import (
+    DEFINES_FUNCTION,
+    MAKES_FOLDER,
+    MAY_MAKE_FOLDER,
+    folders_above,
+    folders_named,
+)
 from labrack_shared.history.export.contents import REPLAY_DATA, Contents
 from labrack_shared.history.export.markdown import span
 from labrack_shared.paths import SANDBOX_MOUNT
@@ -18,9 +24,10 @@ from labrack_shared.workspace.tool_calls import CREDENTIALS
 
 # The sandbox saves these for `plt.show()`, where a notebook shows the figure instead.
 SHOWN_FIGURE = re.compile(r"figures/figure-\d+\.png")
-MOUNTED_PATH = re.compile(rf"""(?<=["']){SANDBOX_MOUNT}(?=[/"'])""")
-IGNORED_IN_ARGUMENTS = rf"""{CREDENTIALS.pattern}|(?<![^"'])(?:{SANDBOX_MOUNT}|\.)(?:/|(?![^"']))"""
-"""A replay has no credentials, and spells the session's folder in its own way."""
+# Where a path can start in a text: alone, in a command or a query, after `-o`, or in a file's URL.
+PATH_START = r"""(?:(?<![^\s"'`=:,;<>|&(\[@])|(?<=(?<!\S)-\w)|(?<=file://)|(?<=:///))"""
+MOUNTED_PATH = rf"""{PATH_START}{SANDBOX_MOUNT}(?![^/\s"'`:,;|&)\]])"""
+"""What a replay replaces with its own folder, in each string of the code. R reads it too."""
 IMPORTS_LABRACK = re.compile(r"(?m)(?:^|;)[ \t]*(?:from|import|import [\w., ]+,) *labrack\b")
 CALLS_TOOLS = re.compile(r"\btools[.\[$]|\(tools\)")
 
@@ -59,7 +66,14 @@ class Plan:
 
     def as_json(self) -> dict[str, Any]:
         after = [["remove", path] for path in self._folder.placeholders]
-        return {"ignored": IGNORED_IN_ARGUMENTS, "steps": self._data, "after": after}
+        return {
+            "ignored": CREDENTIALS.pattern,
+            "mount": SANDBOX_MOUNT,
+            "mounted_path": MOUNTED_PATH,
+            "programs": list(self.versions),
+            "steps": self._data,
+            "after": after,
+        }
 
     def _choose(self, steps: list[tuple[Step, Code]]) -> dict[str, PlannedStep]:
         recordings = self._contents.recordings
@@ -90,25 +104,27 @@ class Plan:
         step, folder = planned.step, self._folder
         calls = self._steps_of_each_call(step)
         handed = {(f.path, f.content) for made in calls for each in made for f in each.outputs}
+        folder.expect_outputs(step, planned.source)
         before = folder.prepare([f for f in step.inputs if (f.path, f.content) not in handed])
         own = {file.path: file.sha256 for file in step.outputs}
         during = [folder.changed_by_call(made, own) for made in calls]
         shown = self._language == "python" and SHOWN_FIGURE
         figures = {file.path for file in step.outputs if shown and shown.fullmatch(file.path)}
+        names_mount = bool(re.search(MOUNTED_PATH, planned.source))
         self._data[step.number] = {
             "interpreter": code.interpreter,
             "failed": bool(step.error),
+            "names_mount": names_mount,
             "before": before,
             "recording": recording_name(step) if calls else None,
             "calls": during,
             "results": folder.changed_by_code(step, figures),
         }
-        planned.source, moved = MOUNTED_PATH.subn(".", planned.source)
         is_another = code.interpreter != (self._interpreter or code.interpreter)
         self._interpreter = code.interpreter
         notes = {
             "It ran in another interpreter than the last, with its own variables.": is_another,
-            f"Paths that began with `{SANDBOX_MOUNT}` begin with `.` here.": moved,
+            f"`{SANDBOX_MOUNT}` in its strings means the replay's folder.": names_mount,
             f"Its tool calls are answered from `{recording_name(step)}`.": calls,
             "It may have read more files than were recorded.": not code.complete,
             f"It failed in the session too: {span(step.error or '')}": step.error,
@@ -144,6 +160,10 @@ class ReplayFolder:
         """Each file's content, or None for a placeholder."""
         self._folders: set[str] = set()
         self._also_by_calls: set[str] = set()
+        written = (file.path for step in contents.steps for file in step.written)
+        self._ever_used = {folder for path in written for folder in folders_above(path)}
+        self._others_make_folders = False
+        self._functions_make_folders = False
         # What other steps have done since the last one that runs.
         self._to_remove: dict[str, None] = {}
         self._to_make: set[str] = set()
@@ -159,6 +179,18 @@ class ReplayFolder:
             self._to_remove[path] = None
         for file in step.outputs:
             self._write_later(file)
+        source = step.arguments.get("code", "") if step.code else ""
+        if MAKES_FOLDER.search(source):
+            self._others_make_folders = True
+            if not step.error:  # Or it may not have come as far as making them.
+                self._make_later(self._ever_used.intersection(folders_named(source)))
+
+    def expect_outputs(self, step: Step, source: str) -> None:
+        """Where a step makes no folder itself, those of its outputs were there before it."""
+        may_make = bool(MAY_MAKE_FOLDER.search(source))
+        if self._others_make_folders and not (may_make or self._functions_make_folders):
+            self._make_later({each for file in step.written for each in folders_above(file.path)})
+        self._functions_make_folders |= may_make and bool(DEFINES_FUNCTION.search(source))
 
     def prepare(self, inputs: list[FileState]) -> list[Change]:
         """The changes that bring the folder up to date, with each input as it was first read."""
@@ -213,10 +245,15 @@ class ReplayFolder:
         self._to_write[file.path] = file
         self._to_make.update(self._note_folders(file.path))
 
+    def _make_later(self, folders: set[str]) -> None:
+        for folder in folders:
+            parts = [folder, *folders_above(folder)]
+            if not any(part in self._held or part in self._to_write for part in parts):
+                self._folders.update(parts)
+                self._to_make.update(parts)
+
     def _note_folders(self, path: str) -> list[str]:
-        above = []
-        while path := posixpath.dirname(path):
-            above.append(path)
+        above = folders_above(path)
         self._folders.update(above)
         return above
 

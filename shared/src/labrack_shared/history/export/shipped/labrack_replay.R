@@ -9,10 +9,15 @@ local(envir = list2env(list(export = export), parent = baseenv()), {
   Sys.setenv(TZ = "UTC")
 
   plan <- jsonlite::read_json(file.path(export, "replay/r.json"))
-  root <- tempfile("replay-", export)
-  dir.create(root)
-  at <- function(path) file.path(root, path)
   fail <- function(...) stop(errorCondition(paste0(...), class = "labrack_replay_error"))
+
+  # The folder's path should need no quotes in a command, a query or a URL.
+  places <- c(export, normalizePath(dirname(tempdir()), winslash = "/"))
+  place <- c(grep("^[A-Za-z0-9_./:-]+$", places, perl = TRUE, value = TRUE), export)[1]
+  root <- file.path(place, basename(tempfile("replay-", place)))
+  if (!dir.create(root, mode = "0700")) fail(root, " could not be made.")
+  if (place != export) suppressWarnings(file.symlink(root, file.path(export, basename(root))))
+  at <- function(path) file.path(root, path)
 
   sha256 <- function(file) {
     if (getRversion() >= "4.5") return(unname(getExportedValue("tools", "sha256sum")(file)))
@@ -76,7 +81,7 @@ local(envir = list2env(list(export = export), parent = baseenv()), {
   call_error <- NULL
   key_of <- function(call) {
     normal <- function(text) {
-      gsub(plan$ignored, "", gsub(root, ".", text, fixed = TRUE), perl = TRUE)
+      gsub(plan$ignored, "", gsub(root, plan$mount, text, fixed = TRUE), perl = TRUE)
     }
     arguments <- call[["arguments"]]
     arguments <- if (length(arguments)) rapply(arguments, normal, "character", how = "replace")
@@ -143,9 +148,24 @@ local(envir = list2env(list(export = export), parent = baseenv()), {
     devices <<- list()
   }
 
+  # Puts the replay's folder for the session's in each string of parsed code.
+  with_root <- function(code) {
+    if (is.character(code) && validUTF8(code)) {
+      return(gsub(plan$mounted_path, gsub("\\", "\\\\", root, fixed = TRUE), code, perl = TRUE))
+    }
+    if (!is.call(code) && !is.pairlist(code)) return(code)
+    for (index in seq_along(code)) {
+      if (typeof(code[[index]]) %in% c("character", "language", "pairlist")) {
+        code[[index]] <- with_root(code[[index]])
+      }
+    }
+    code
+  }
+
   evaluate <- function(code) {
     on.exit(save_figures())
     for (expression in parse(text = enc2utf8(code), keep.source = TRUE)) {
+      if (grepl(plan$mount, code, fixed = TRUE)) expression <- with_root(expression)
       result <- withVisible(eval(expression, globalenv()))
       if (result$visible) eval(quote(base::print(value)), result["value"], globalenv())
     }

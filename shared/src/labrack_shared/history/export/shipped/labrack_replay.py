@@ -6,6 +6,7 @@ It is copied into each export, and needs only the standard library of Python 3.9
 
 from __future__ import annotations
 
+import ast
 import hashlib
 import importlib
 import json
@@ -16,10 +17,13 @@ import sys
 import tempfile
 import threading
 import types
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 EXPORT = Path(__file__).absolute().parent
+PLAIN_PATH = re.compile(r"[A-Za-z0-9_./:-]+")
+"""A path that needs no quotes in a command, a query or a URL."""
 
 
 class ReplayError(Exception):
@@ -30,7 +34,12 @@ class Folder:
     """Stands for the session's folder. Its public methods are the changes that a plan can name."""
 
     def __init__(self) -> None:
-        self.root = Path(tempfile.mkdtemp(prefix="replay-", dir=EXPORT)).resolve()
+        places = [EXPORT.resolve(), Path(tempfile.gettempdir()).resolve()]
+        place = next((each for each in places if PLAIN_PATH.fullmatch(each.as_posix())), places[0])
+        self.root = Path(tempfile.mkdtemp(prefix="replay-", dir=place))
+        if place != places[0]:
+            with suppress(OSError):  # Windows lets few users make links.
+                (EXPORT / self.root.name).symlink_to(self.root, target_is_directory=True)
         self.matched: set[str] = set()
         """The paths that have held the hash which the running step should give them."""
 
@@ -82,11 +91,36 @@ class Folder:
         return self.root / path
 
 
+class MountedPaths:
+    """Puts the replay's folder for the session's in a cell's strings, as IPython compiles it."""
+
+    def __init__(self, pattern: str, root: Path) -> None:
+        self._pattern, self._root = pattern, root.as_posix()
+
+    def visit(self, tree: ast.AST) -> ast.AST:
+        nodes = list(ast.walk(tree))
+        # In f"{base}/session", no path starts at the slash.
+        later = {part for n in nodes if isinstance(n, ast.JoinedStr) for part in n.values[1:]}
+        for node in nodes:
+            if isinstance(node, ast.Constant) and isinstance(node.value, str):
+                start = "}" if node in later else ""
+                node.value = self._moved(start + node.value).removeprefix(start)
+            elif isinstance(node, ast.Constant) and isinstance(node.value, bytes):
+                text = self._moved(node.value.decode(errors="surrogateescape"))
+                node.value = text.encode(errors="surrogateescape")
+        return tree
+
+    def _moved(self, text: str) -> str:
+        return re.sub(self._pattern, lambda _: self._root, text)
+
+
 class Calls:
     """One step's recorded tool calls. They are found by their arguments, as threads take turns."""
 
-    def __init__(self, number: int, step: dict[str, Any], folder: Folder, ignored: str) -> None:
-        self._number, self._folder, self._ignored = number, folder, re.compile(ignored)
+    def __init__(self, number: int, plan: dict[str, Any], folder: Folder) -> None:
+        step = plan["steps"][str(number)]
+        self._number, self._folder = number, folder
+        self._ignored, self._mount = re.compile(plan["ignored"]), plan["mount"]
         self._lock = threading.Lock()
         self.error: ReplayError | None = None
         self.left: list[dict[str, Any]] = []
@@ -133,7 +167,9 @@ class Calls:
                 items = list(map(normal, value))
                 return items if ordered else sorted(items, key=repr)
             if isinstance(value, str):
-                return self._ignored.sub("", value.replace(str(self._folder.root), "."))
+                for root in (str(self._folder.root), self._folder.root.as_posix()):
+                    value = value.replace(root, self._mount)
+                return self._ignored.sub("", value)
             return value
 
         return json.dumps([call["tool"], normal(call["arguments"])], sort_keys=True)
@@ -176,6 +212,13 @@ class Replay:
         self._running: tuple[int, Calls] | None = None
         self._verdicts: dict[str, str] = {}
         self._calls_not_made: dict[int, int] = {}
+        self._shell = getattr(sys.modules["__main__"], "get_ipython", lambda: None)()
+        if self._shell:
+            # The notebook may have run before in this kernel, in another folder.
+            kept = [t for t in self._shell.ast_transformers if not isinstance(t, MountedPaths)]
+            paths = MountedPaths(self._plan["mounted_path"], self._folder.root)
+            self._shell.ast_transformers = [*kept, paths]
+        _format_as_in_sandbox(self._plan["programs"])
         os.chdir(self._folder.root)
         os.environ["SESSION_DIR"] = str(self._folder.root)
         sys.dont_write_bytecode = True
@@ -190,10 +233,14 @@ class Replay:
         if self._running and self._running[0] != number:
             self._finish()
         step = self._plan["steps"][str(number)]
+        if step["names_mount"] and not self._shell:
+            raise ReplayError(
+                f"Step {number} names {self._plan['mount']}, so run it with Jupyter or IPython."
+            )
         self._interpreters.enter(step["interpreter"])
         self._folder.apply(step["before"])
         self._folder.matched.clear()
-        self._running = number, Calls(number, step, self._folder, self._plan["ignored"])
+        self._running = number, Calls(number, self._plan, self._folder)
 
     def call_tool(self, request: str) -> dict[str, Any]:
         if self._running is None:
@@ -225,6 +272,14 @@ class Replay:
         for call in calls.left:
             self._calls_not_made[number] = len(calls.left)
             self._folder.apply(call["changes"])
+
+
+def _format_as_in_sandbox(programs: list[str]) -> None:
+    """pandas fits a table's text to the terminal, but under Jupyter shows 20 columns."""
+    os.environ.update(COLUMNS="80", LINES="24")
+    if "pandas" in programs:
+        with suppress(ImportError):  # The step that needs it will say so.
+            importlib.import_module("pandas").set_option("display.max_columns", 0)
 
 
 def _shown(call: dict[str, Any]) -> str:
