@@ -91,7 +91,12 @@ def test_purging_a_session_ends_its_job_and_spares_the_others(gateway):
     job = {"job_id": erin.call("start", session="night")["job_id"], "session": "night"}
     eventually(lambda: erin.call("job_status", **job)["state"] == "running")
     reply = erin.http.post(SESSION, json={"session_id": "night"}).json()
-    assert reply == {"session_id": "night", "sessions": 1, "cancelled_jobs": 1}
+    assert reply == {
+        "session_id": "night",
+        "sessions": 1,
+        "cancelled_jobs": 1,
+        "deleted_sessions_left": 0,
+    }
     listed = erin.call("session_list")
     assert [session["session_id"] for session in listed["sessions"]] == ["default"]
     assert "deleted_sessions" not in listed and not is_stored(gateway, b"erin's")
@@ -124,6 +129,15 @@ def test_the_command_purges_each_kind_and_nothing_unasked(gateway, capsys, monke
         "Purged the session 's'. Jobs cancelled: 0.",
     ]
     assert not is_stored(gateway, b"finn's")
+
+
+def test_purging_a_session_says_that_deleted_ones_of_its_name_stay(gateway, capsys):
+    gil = gateway.user("gil")
+    gil.call("file_write", path="a", content="1", session="s")
+    gil.call("session_close", delete_files=True, session="s")
+    gil.call("session_list", session="s")
+    run(gateway, "gil", "--whole-session", "--session=s", "--yes")
+    assert "Deleted sessions of that name are still kept: 1." in capsys.readouterr().out
 
 
 def test_a_user_with_only_a_deleted_session_is_listed_and_removed(gateway, capsys):

@@ -140,6 +140,37 @@ def test_going_back_asks_if_it_alters_present_files_and_says_what_stayed_away(ga
     assert names(fay.follow("Continue")) == ["a", "b"]
 
 
+@pytest.mark.parametrize(("folder", "button"), [("d", "Restore 2 files"), ("", "Restore")])
+def test_an_old_page_undoes_no_newer_work(gateway, visit, folder, button):
+    user = gateway.user(name := f"flo{folder}")
+    for path in ("d/a", "d/b"):
+        user.put(path, path)
+    user.call("file_delete", path="d")
+    flo = visit(name).open("/files/deleted", path=folder)
+    user.put("d/new", "new")
+    assert "have changed since the page was shown" in flo.press(button).text
+    assert present(user) == ["d/new"]
+
+
+def test_a_folders_button_says_if_it_restores_only_some_of_its_files(gateway, visit):
+    user = gateway.user("fox")
+    for name in "abc":
+        user.put(f"d/{name}", name)
+    for path in ("d/a", "d"):
+        user.call("file_delete", path=path)
+    visit("fox").open("/files/deleted").press("Restore the last 2")
+    assert present(user) == ["d/b", "d/c"]
+
+
+def test_a_name_that_is_not_utf8_leads_to_no_other_file(gateway, visit):
+    (user := gateway.user("fry")).put("caf?", "other")
+    (folder_of(gateway, "fry") / "caf\udce9").write_text("Latin-1")
+    fry = visit("fry").open("/files")
+    _, of_latin_1 = fry.page.xpath("//form[button='Delete']/@action")
+    assert fry.http.post(of_latin_1).status_code == 404
+    assert user.get("caf?") == b"other"
+
+
 def test_purging_asks_first_and_takes_the_versions_or_the_file_too(gateway, visit):
     gus, hal = gateway.user("gus"), gateway.user("hal")
     for user in (gus, hal):

@@ -299,6 +299,70 @@ def test_a_deleted_session_gives_up_its_scratch_before_any_upload_goes(serve, to
     assert list(tree(old)) == ["upload"]
 
 
+@pytest.mark.parametrize("rest", ["records", "sparse result"])
+def test_a_session_is_not_deleted_if_its_upload_could_not_come_back(serve, toy_server, rest):
+    alice = serve(toy_server, versions={"allowance": 400 * KB}).user()
+    upload(alice, "upload", b"u" * 300 * KB)
+    session = workspaces_of(alice).open(alice.caller, "read").session
+    if rest == "records":
+        session.folder("index").write_bytes(b"i" * 200 * KB)
+    else:
+        upload(alice, "second", b"v" * 200 * KB)
+        alice.call("run_python", code="with open('sparse', 'w') as f: f.truncate(3 * 10**6)")
+    assert "left as it is" in alice.fails("session_close", delete_files=True).message
+    assert tree(alice)["upload"] == b"u" * 300 * KB
+
+
+def test_deleting_a_session_names_the_results_that_do_not_fit(serve, toy_server):
+    alice = serve(toy_server, versions={"allowance": 400 * KB}).user()
+    upload(alice, "upload", b"u" * 100 * KB)
+    compute(alice, "result", b"r" * 500 * KB)
+    assert alice.call("session_close", delete_files=True)["undo"] == (
+        "Deleted the session. session_restore brings it back for 30 days. "
+        "No version of 'result' could be kept: that cannot be undone."
+    )
+    workspaces_of(alice).purge(alice.caller, "")  # It sweeps.
+    assert alice.call("session_restore")["not_kept"] == ["result"]
+    assert list(tree(alice)) == ["upload"]
+
+
+@pytest.mark.parametrize(("kilobytes", "lost"), [(200, "'simulation'"), (396, "It")])
+def test_a_session_of_results_never_pushes_out_an_upload(serve, toy_server, kilobytes, lost):
+    alice = serve(toy_server, versions={"allowance": 400 * KB}).user()
+    upload(alice, "plate", b"u" * kilobytes * KB)
+    write(alice, "plate", "oops")
+    scratch = alice.in_session("scratch")
+    compute(scratch, "simulation", b"s" * 300 * KB)
+    compute(scratch, "summary", b"n", reads=["simulation"])
+    note = scratch.call("session_close", delete_files=True)["undo"]
+    assert f"{lost} could" in note and note.endswith("that cannot be undone.")
+    assert ("deleted_sessions" in alice.call("session_list")) == (lost != "It")
+    alice.call("file_restore", path="plate")
+    assert tree(alice) == {"plate": b"u" * kilobytes * KB}
+
+
+def test_an_older_deleted_session_loses_only_what_does_not_fit(serve, toy_server):
+    alice = serve(toy_server, versions={"allowance": 500 * KB}).user()
+    for name in ("old", "new"):
+        upload(user := alice.in_session(name), "reference", b"r" * 300 * KB)
+        upload(user, "note", name.encode())
+        user.call("session_close", delete_files=True)
+    assert alice.in_session("old").call("session_restore")["not_kept"] == ["reference"]
+    assert tree(alice.in_session("old")) == {"note": b"old"}
+    assert "not_kept" not in alice.in_session("new").call("session_restore")
+
+
+def test_a_deleted_session_ranks_with_the_uploads_among_its_versions(serve, toy_server):
+    alice = serve(toy_server, versions={"allowance": 400 * KB}).user()
+    upload(old := alice.in_session("old"), "plate", b"u" * 100 * KB)
+    old.call("file_delete", path="plate")
+    old.call("session_close", delete_files=True)
+    write(alice, "typed", "t" * 296 * KB)
+    assert "cannot be undone" in alice.call("file_delete", path="typed")["undo"]
+    old.call("session_restore")
+    assert old.call("file_restore", path="plate")["restored"] == ["plate"]
+
+
 def test_purging_a_session_or_removing_a_user_leaves_no_content(alice):
     for name in ("live", "deleted", "last"):
         for text in ("old", "new"):

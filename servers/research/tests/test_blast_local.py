@@ -47,6 +47,14 @@ def test_a_file_is_indexed_once_and_again_when_it_changes(alice):
     assert alice.result("blast_search", **search)["hits"][0]["subject"] == "renamed"
 
 
+def test_purging_a_file_removes_its_index(alice):
+    alice.files.save("db.fa", f">ligase\n{LIGASE}\n>unpublished\n{KINASE}\n")
+    alice.result("blast_search", query=LIGASE, database="db.fa")
+    Workspaces(settings := alice.harness.settings).purge(alice.caller, "db.fa", delete=True)
+    stored = (path.read_bytes() for path in settings.data_dir.rglob("*") if path.is_file())
+    assert not any(b"unpublished" in content for content in stored)
+
+
 @pytest.mark.parametrize(
     ("query", "database", "asked", "program", "subject_range"),
     [

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import shutil
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -283,6 +284,24 @@ def test_purging_a_renamed_file_leaves_no_copy_under_its_earlier_names(newcomer)
     assert [entry["path"] for entry in newcomer.call("file_list", deleted=True)["entries"]] == [
         "first"
     ]
+
+
+def test_purging_a_file_spares_an_equal_one_that_was_renamed(newcomer):
+    for path in ("template", "copy"):
+        newcomer.call("file_write", path=path, content="equal")
+    run(newcomer, "os.rename('template', 'plate')")
+    Workspaces(newcomer.harness.settings).purge(newcomer.caller, "copy", delete=True)
+    assert newcomer.call("file_restore", path="template")["restored"] == ["template"]
+
+
+def test_what_was_renamed_can_be_restored_from_a_backup_too(newcomer):
+    newcomer.call("file_write", path="log", content="first")
+    run(newcomer, "os.rename('log', 'log.bak'); open('log', 'w').write('later')")
+    for file in newcomer.files.root.iterdir():
+        shutil.copy2(file, draft := file.with_name("draft"))
+        draft.replace(file)
+    newcomer.call("file_restore", path="log")
+    assert newcomer.call("file_read", path="log")["content"] == "first"
 
 
 def test_a_renamed_file_can_be_compressed_and_restored_under_either_name(newcomer):

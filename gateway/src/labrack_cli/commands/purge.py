@@ -64,6 +64,8 @@ def _purge_session(gateway: GatewayClient, deleted: bool, yes: bool) -> None:
         f"Sessions: {done['sessions']}" if deleted else f"Jobs cancelled: {done['cancelled_jobs']}"
     )
     print(f"Purged {what}. {count}.")
+    if left := done["deleted_sessions_left"]:
+        print(f"Deleted sessions of that name are still kept: {left}. Use --deleted-session.")
 
 
 def _confirm(what: str) -> None:

@@ -15,7 +15,7 @@ from labrack_portal.page.visitor import LoggedIn, Offset, Visitor, go_to
 from labrack_portal.routes import purge as purge_routes
 from labrack_portal.routes.transfers import BINARY, INERT, Download
 from labrack_shared import Session, normal_path
-from labrack_shared.errors import LabrackError, NotFound
+from labrack_shared.errors import Conflict, LabrackError, NotFound
 from labrack_shared.workspace.versions import Version, Versions
 
 router = APIRouter(prefix="/files")
@@ -41,6 +41,12 @@ class DeletedEntry:
     @property
     def last(self) -> Version:
         return max(self.files, key=lambda version: version.ended_by.at if version.ended_by else 0)
+
+    @property
+    def deleted_last(self) -> int:
+        """How many of the files went in the last step, and so come back with the folder."""
+        steps = [version.ended_by and version.ended_by.step for version in self.files]
+        return steps.count(self.last.ended_by and self.last.ended_by.step)
 
 
 @dataclass(frozen=True)
@@ -94,9 +100,16 @@ def deleted_files(visitor: LoggedIn, path: str = "", offset: Offset = 0) -> Resp
 
 @router.post("/restore")
 async def restore(
-    visitor: LoggedIn, path: str = "", version: Number = None, before_step: Number = None
+    visitor: LoggedIn,
+    path: str = "",
+    version: Number = None,
+    before_step: Number = None,
+    undone: int = 0,
 ) -> Response:
+    """`undone` is how many present files the page said that going back would alter."""
     with audited(visitor.portal, visitor.user, "restore files", "files/restore"):
+        if before_step:
+            await to_thread.run_sync(_require_unchanged, visitor, path, before_step, undone)
         which = {"version": version, "before_step": before_step}
         reply = await visitor.call("restore files", path=path, **which)
     if "job_id" in reply and visitor.may("follow jobs"):
@@ -183,6 +196,13 @@ def _rollback(versions: Versions, folder: str, deleted: list[Version], step: int
     altered = [p for p, now in versions.contents(list(then)).items() if now.sha256 != then[p]]
     restored = sum(version.path in then for version in deleted)
     return Rollback(step, restored, len(made_since) + len(altered))
+
+
+def _require_unchanged(visitor: Visitor, path: str, step: int, undone: int) -> None:
+    versions = Versions(visitor.read("restore files").session)
+    if _rollback(versions, normal_path(path), [], step).undone > undone:
+        message = "Nothing was restored: files there have changed since the page was shown."
+        raise Conflict(message, "Load the page again, to see what going back would do now.")
 
 
 def _exists(session: Session, path: str) -> bool:

@@ -73,7 +73,9 @@ class Visitor:
             query[DRAWN_FOR] = login_id(self.request)
         given = {key: value for key, value in query.items() if value}
         base = urlsplit(self.portal.public_url).path
-        return base + route + (f"?{urlencode(given, safe='/', errors='replace')}" if given else "")
+        # A name that is not UTF-8 must lead to no file, rather than to another.
+        encoded = urlencode(given, safe="/", errors="backslashreplace")
+        return base + route + (f"?{encoded}" if encoded else "")
 
     def here(self, route: str, /, **query: object) -> str:
         """The same, in the visitor's session."""

@@ -46,6 +46,8 @@ class PurgedSessions(BaseModel):
     session_id: str
     sessions: int
     cancelled_jobs: int = 0
+    deleted_sessions_left: int = 0
+    """Those of the same name, which `deleted` purges."""
 
 
 @dataclass(frozen=True)
@@ -84,7 +86,10 @@ async def purge_session(wanted: SessionToPurge, user: User, portal: Portal) -> P
             raise Conflict(f"Nothing was deleted: {going[0]} has not stopped yet.")
         session.running.stop_code()
         await to_thread.run_sync(portal.workspaces.purge_session, user.caller.user_id, session)
-    return PurgedSessions(session_id=user.caller.session_id, sessions=1, cancelled_jobs=len(jobs))
+    name, left = user.caller.session_id, len(_deleted_of_that_name(portal, user))
+    return PurgedSessions(
+        session_id=name, sessions=1, cancelled_jobs=len(jobs), deleted_sessions_left=left
+    )
 
 
 def purge_deleted_sessions(
@@ -124,9 +129,12 @@ def deleted_sessions(
     portal: PortalServices, user: Principal, only: str | None = None
 ) -> list[DeletedSession]:
     """Those with the name of the user's session. `only` is the id of one of them."""
-    caller = user.caller
-    own = portal.workspaces.deleted_sessions_of(caller.user_id)
-    if found := [d for d in own if d.session.id == caller.mcp_session_id and only in (None, d.id)]:
+    if found := [each for each in _deleted_of_that_name(portal, user) if only in (None, each.id)]:
         return found
     advice = "It may have been restored or purged already."
-    raise NotFound(f"There is no such deleted session {caller.session_id!r}.", advice)
+    raise NotFound(f"There is no such deleted session {user.caller.session_id!r}.", advice)
+
+
+def _deleted_of_that_name(portal: PortalServices, user: Principal) -> list[DeletedSession]:
+    own = portal.workspaces.deleted_sessions_of(user.caller.user_id)
+    return [each for each in own if each.session.id == user.caller.mcp_session_id]

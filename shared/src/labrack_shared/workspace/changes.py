@@ -78,12 +78,19 @@ class ChangeLog:
 
     def purge_of(self, path: str, present: Iterable[Content]) -> list[Change]:
         """What purges a path's versions, also where a rename left one under an earlier name."""
-        now, changes = time.time(), [c for of_path in self.by_path().values() for c in of_path]
+        now, by_path = time.time(), self.by_path()
+        changes = [change for of_path in by_path.values() for change in of_path]
         held = {_held(change) for change in changes if is_within(change.path, path)}
         held |= {content.sha256 for content in present}
-        moves = (c for c in changes if c.how == "move" and c.was and c.was.sha256 in held)
-        purge = Change(now, "", path, "purge")
-        return [purge, *(purge._replace(path=move.path, was=move.was) for move in moves)]
+        purges = [Change(now, "", path, "purge")]
+        steps = {change.step for change in changes if is_within(change.path, path)}
+        moves = [c for c in changes if c.how == "move" and c.was and c.was.sha256 in held]
+        # From the latest rename back: each was made by a step that changed the name after it.
+        for move in sorted(moves, key=lambda move: -move.at):
+            if move.step in steps:
+                purges.append(purges[0]._replace(path=move.path, was=move.was))
+                steps.update(change.step for change in by_path[move.path])
+        return purges
 
 
 def is_within(path: str, folder: str) -> bool:

@@ -1,17 +1,23 @@
 """Sessions that were deleted, and can be brought back for as long as versions are kept."""
 
 import itertools
+import json
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from labrack_shared.errors import LabrackError
+from labrack_shared.formatting import to_json_value
 from labrack_shared.identity import MAX_NAME_LENGTH
-from labrack_shared.storage.confine import remove_tree
+from labrack_shared.storage.confine import remove_tree, unlink_file
+from labrack_shared.storage.full_disk import unless_full
 from labrack_shared.storage.quota import disk_usage
-from labrack_shared.storage.records import read_lines
+from labrack_shared.storage.records import FORMAT, append_lines, read_lines
 from labrack_shared.workspace.sessions import Session
+
+DROPPED = "dropped.jsonl"
 
 
 @dataclass(frozen=True)
@@ -37,13 +43,17 @@ class DeletedSession:
         return disk_usage([self.folder])
 
     @property
-    def dropped_file(self) -> str:
-        return f"{self.folder}/dropped.jsonl"
-
-    @property
     def dropped(self) -> list[str]:
-        """The scratch results that were removed from it to make room."""
-        return [record["path"] for record in read_lines(self.dropped_file)[0]]
+        """The files that were removed from it to make room."""
+        return [record["path"] for record in read_lines(f"{self.folder}/{DROPPED}")[0]]
+
+    def drop(self, paths: Iterable[str]) -> None:
+        for path in paths:
+            with suppress(LabrackError):
+                unlink_file(self.session.files.root, path.split("/"))
+            with unless_full():
+                line = json.dumps({"format": FORMAT, "path": to_json_value(path)})
+                append_lines(f"{self.folder}/{DROPPED}", line.encode() + b"\n")
 
     def take(self, session: Session) -> None:
         # Files go last and come back first. A crash between the two leaves them in their place,

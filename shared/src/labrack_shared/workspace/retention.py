@@ -1,26 +1,24 @@
 """Keeping one user's versions and deleted sessions within their age and their allowance."""
 
-import json
 import math
 import time
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 
-from labrack_shared.errors import LabrackError, QuotaExceeded
-from labrack_shared.files import Entry
+from labrack_shared.errors import QuotaExceeded
 from labrack_shared.formatting import format_bytes
-from labrack_shared.storage.confine import unlink_file
-from labrack_shared.storage.full_disk import is_full, unless_full
+from labrack_shared.storage.full_disk import is_full
 from labrack_shared.storage.quota import disk_usage
-from labrack_shared.storage.records import FORMAT, append_lines
 from labrack_shared.workspace.changes import Change
 from labrack_shared.workspace.deleted_sessions import DeletedSession
 from labrack_shared.workspace.ranks import Rank, Ranks
 from labrack_shared.workspace.sessions import Session
-from labrack_shared.workspace.steps import version_text
-from labrack_shared.workspace.version_store import VersionStore, room_of
+from labrack_shared.workspace.steps import version_of_status
+from labrack_shared.workspace.stored_files import files_at, status_of_each
+from labrack_shared.workspace.version_store import VersionStore
+from labrack_shared.workspace.versions import Versions
 
 SPARE = 0.01
 """The share of the allowance that making room also frees, so that the next change need not."""
@@ -40,6 +38,8 @@ class Item:
     at: float = field(default_factory=time.time)
     remove: Callable[[], object] | None = None
     """None for what is not stored yet."""
+    needs: "Item | None" = None
+    """It is of no use without that one."""
 
 
 class Retention:
@@ -66,54 +66,64 @@ class Retention:
         """Remove what is too old, belongs to nothing, or is about to be logged as purged."""
         held = self._remove_unused(purges or {})
         sizes = self.store.sizes()
-        self.store.used = sum(sizes[sha256] for sha256 in held)
-        self.count(sum(deleted.size for deleted in self._deleted()))
-
-    def require_room(self, session: Session) -> int:
-        """Refuse a session's deletion if it could not be brought back. Gives its size."""
-        size = disk_usage(session.stored_in)
-        if not self.fits(size):
-            rest = size - sum(room_of(entry.size) for entry in _scratch_files(session))
-            rest -= disk_usage([session.folder("jobs"), session.folder("tmp")])
-            if (disk_is_full := is_full(self.store.folder)) or rest > self.store.limits.allowance:
-                raise self._refusal("The session", disk_is_full)
-        return size
-
-    def count(self, size: int) -> None:
-        """Count bytes that have been stored, and make room for them."""
-        self.store.used = used = self.store.used + size
+        deleted = sum(deleted.size for deleted in self._deleted())
+        self.store.used = used = deleted + sum(sizes[sha256] for sha256 in held)
         if used > self.store.limits.allowance:
             self.make_room([])
+
+    def require_room(self, session: Session) -> None:
+        """Refuse a session's deletion if its uploads could not be brought back."""
+        if not self.fits(disk_usage(session.stored_in)):
+            _, files = _parts_of(session, time.time())
+            # Its records are left out, since ending its work makes them smaller.
+            self._staying([*self._stored(), *(replace(file, needs=None) for file in files)])
+
+    def admit(self, session: Session) -> list[str] | None:
+        """Make room for a session. Gives its files that do not fit, or None if nothing does."""
+        if self.fits(size := disk_usage(session.stored_in)):
+            self.store.used += size
+            return []
+        records, files = _parts_of(session, time.time())
+        kept = set(self.make_room([records, *files]))
+        self.store.used += sum(item.size for item in kept)
+        left_out = [path for file, paths in files.items() if file not in kept for path in paths]
+        return sorted(left_out) if records in kept else None
 
     def make_room(self, new: Sequence[Item]) -> list[Item]:
         """Remove what ranks no higher than the new items, oldest first. Gives those that fit.
 
         Raises `QuotaExceeded`, having removed nothing, if an upload among them does not.
         """
-        allowance, disk_is_full = self.store.limits.allowance, is_full(self.store.folder)
         stored = list(self._stored())
-        kept: list[Item] = []
-        taken, lost_rank, new_rank = 0, -1, -1
-        for item in sorted([*stored, *new], key=lambda item: (item.rank, item.at), reverse=True):
-            is_new = item.remove is None
-            gives_way = not is_new and item.rank <= new_rank
-            fits = taken + item.size <= allowance * (1 - SPARE * gives_way)
-            if disk_is_full and (is_new or item.rank == Rank.SCRATCH):
-                fits = False
-            if not item.size or (fits and item.rank >= lost_rank):
-                kept.append(item)
-                taken += item.size
-                new_rank = max(new_rank, item.rank if is_new else -1)
-            elif is_new and item.rank == Rank.UPLOAD and allowance:
-                raise self._refusal(item.name, disk_is_full)
-            elif not is_new:
-                lost_rank = max(lost_rank, item.rank)
-        staying = set(kept)
+        staying = self._staying([*stored, *new])
         for item in reversed(stored):
             if item.remove and item not in staying:
                 item.remove()
         self.store.used = sum(item.size for item in stored if item in staying)
         return [item for item in new if item in staying]
+
+    def _staying(self, items: Sequence[Item]) -> set[Item]:
+        """Fills the allowance from the highest rank down, and within a rank from the latest."""
+        allowance, disk_is_full = self.store.limits.allowance, is_full(self.store.folder)
+        staying: set[Item] = set()
+        taken, highest_lost, highest_new = 0, -1, -1
+        for item in sorted(items, key=lambda item: (item.rank, item.at), reverse=True):
+            is_new = item.remove is None
+            gives_way = not is_new and item.rank <= highest_new
+            fits = taken + item.size <= (allowance * (1 - SPARE) if gives_way else allowance)
+            if disk_is_full and (is_new or item.rank == Rank.SCRATCH):
+                fits = False
+            if item.needs and item.needs not in staying:
+                continue
+            if not item.size or (fits and item.rank >= highest_lost):
+                staying.add(item)
+                taken += item.size
+                highest_new = max(highest_new, item.rank if is_new else -1)
+            elif is_new and item.rank == Rank.UPLOAD and allowance:
+                raise self._refusal(item.name, disk_is_full)
+            elif not is_new:
+                highest_lost = max(highest_lost, item.rank)
+        return staying
 
     def _refusal(self, name: str, disk_is_full: bool) -> QuotaExceeded:
         allowance = format_bytes(self.store.limits.allowance)
@@ -149,28 +159,27 @@ class Retention:
             at = math.inf if sha256 in self.just_kept else max(times.values())
             yield Item(sizes[sha256] * (sha256 not in self.coming_back), rank, at=at, remove=remove)
         for deleted in self._deleted():
-            scratch = list(_scratch_of(deleted))
-            rest = max(deleted.size - sum(item.size for item in scratch), 1)
-            yield Item(rest, Rank.UPLOAD, at=deleted.deleted_at, remove=deleted.remove)
-            yield from scratch
+            records, files = _parts_of(deleted.session, deleted.deleted_at)
+            records.remove = deleted.remove
+            for file, paths in files.items():
+                file.remove = partial(deleted.drop, paths)
+            yield from (records, *files)
 
 
-def _scratch_of(deleted: DeletedSession) -> Iterator[Item]:
-    def remove(path: str) -> None:
-        with suppress(LabrackError):
-            unlink_file(deleted.session.files.root, path.split("/"))
-        with unless_full():
-            line = json.dumps({"format": FORMAT, "path": path}).encode() + b"\n"
-            append_lines(deleted.dropped_file, line)
+def _parts_of(session: Session, at: float) -> tuple[Item, dict[Item, list[str]]]:
+    """A session's records, and each of its files with the paths that lead to it.
 
-    for entry in _scratch_files(deleted.session):
-        size = room_of(entry.size)
-        yield Item(size, Rank.SCRATCH, at=deleted.deleted_at, remove=partial(remove, entry.path))
-
-
-def _scratch_files(session: Session) -> list[Entry]:
-    ranks = Ranks(session)
-    with suppress(LabrackError):
-        files = [entry for entry in session.files.walk() if entry.kind == "file"]
-        return [entry for entry in files if ranks.of(version_text(entry)) == Rank.SCRATCH]
-    return []
+    The records are all that is not a file. They rank with the best of what they can bring back.
+    """
+    ranks, root = Ranks(session), session.files.root
+    paths: dict[tuple[str, int], list[str]] = defaultdict(list)
+    for path, status in status_of_each(root, files_at(root, "")[0]):
+        paths[version_of_status(status), 512 * status.st_blocks].append(path)
+    earlier = [content.sha256 for content in Versions(session).earlier("")]
+    rank = max([Rank.TYPED, *map(ranks.of, [*earlier, *(version for version, _ in paths)])])
+    rest = disk_usage(session.stored_in) - sum(size for _, size in paths)
+    records = Item(max(rest, 1), rank, "The session", at)
+    return records, {
+        Item(size, ranks.of(version), "The session", at, needs=records): links
+        for (version, size), links in paths.items()
+    }

@@ -156,11 +156,11 @@ class Session:
         self._marker.unlink(missing_ok=True)
         self.remove_temporary()
 
-    def remove_temporary(self) -> None:
+    def remove_temporary(self, *, even_if_open: bool = False) -> None:
         """If the session is closed and nothing runs in it. So the last work to end does it."""
         trash = self.files.staging / f"deleted-{secrets.token_hex(8)}"
         with self.running.unless_any() as is_quiet:
-            if not is_quiet or self._marker.exists():
+            if not is_quiet or (self._marker.exists() and not even_if_open):
                 return
             with suppress(FileNotFoundError):
                 (self._state / "tmp").rename(trash)

@@ -63,7 +63,7 @@ def files_at(root: Path, path: str) -> tuple[list[str], list[str]]:
     """The path itself unless it is a folder, or all below it; and the folders that are too deep."""
     parent, _, name = path.rpartition("/")
     with _folder(root, parent) as folder, suppress(OSError):
-        if folder is None or not stat.S_ISDIR(os.lstat(name, dir_fd=folder).st_mode):
+        if folder is None or not stat.S_ISDIR(os.lstat(name or ".", dir_fd=folder).st_mode):
             return [path], []
         return _files_below(root, path)
     return [path], []
@@ -78,9 +78,9 @@ def _files_below(root: Path, top: str) -> tuple[list[str], list[str]]:
         with _folder(root, path) as folder:
             for entry in list(os.scandir(folder)) if folder is not None else ():
                 if entry.is_dir(follow_symlinks=False):
-                    waiting.append(f"{path}/{entry.name}")
+                    waiting.append(os.path.join(path, entry.name))
                 elif entry.is_file(follow_symlinks=False):
-                    files.append(f"{path}/{entry.name}")
+                    files.append(os.path.join(path, entry.name))
     return files, too_deep
 
 

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from labrack_shared.formatting import shorten, to_json_value
 from labrack_shared.workspace.changes import Content
+from labrack_shared.workspace.deleted_sessions import DeletedSession
 from labrack_shared.workspace.steps import FileState
 from labrack_shared.workspace.version_store import VersionStore
 
@@ -49,8 +50,20 @@ def undo_note(
             f"versions are kept for {store.limits.days:g} days."
         )
     if lost := lost + to_json_value(unkept):
-        sentences.append(f"No version of {_named(lost)} could be kept: that cannot be undone.")
+        sentences.append(_loss(lost))
     return " ".join(sentences)
+
+
+def session_undo_note(deleted: DeletedSession | None) -> str:
+    if deleted is None:
+        return "Deleted the session. It could not be kept: that cannot be undone."
+    days = deleted.session.store.limits.days
+    note = f"Deleted the session. session_restore brings it back for {days:g} days."
+    return f"{note} {_loss(lost)}" if (lost := deleted.dropped) else note
+
+
+def _loss(paths: Sequence[str]) -> str:
+    return f"No version of {_named(paths)} could be kept: that cannot be undone."
 
 
 def _is_among(path: str, deleted: set[str]) -> bool:

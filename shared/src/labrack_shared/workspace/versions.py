@@ -79,11 +79,18 @@ class Versions:
         """Where renamed contents are now, by their hashes. The store has no copy of those."""
         changes = [change for of_path in self._changes.values() for change in of_path]
         moves = [change for change in changes if change.how == "move"]
-        hashes = {move.was.version: move.was.sha256 for move in moves if move.was}
+        moved = [move.was for move in moves if move.was]
+        hashes, sizes = {was.version: was.sha256 for was in moved}, {was.size for was in moved}
         steps = {move.step for move in moves}
         paths = sorted({change.path for change in changes if change.step in steps})
-        found = status_of_each(self._session.files.root, paths)
-        return {hashes[v]: path for path, s in found if (v := version_of_status(s)) in hashes}
+        statuses = status_of_each(self._session.files.root, paths)
+        found = {
+            path: hashes.get(version_of_status(s)) for path, s in statuses if s.st_size in sizes
+        }
+        # A file has another inode after a backup was restored, and another time after `touch`.
+        unknown = self.contents([path for path, sha256 in found.items() if not sha256])
+        found |= {path: content.sha256 for path, content in unknown.items()}
+        return {sha256: path for path, sha256 in found.items() if sha256}
 
     def of_file(self, path: str) -> list[Version]:
         """Oldest first, also those that are kept no longer."""

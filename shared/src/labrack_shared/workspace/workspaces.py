@@ -135,26 +135,29 @@ class Workspaces:
 
     def delete(self, user_id: str, session: Session) -> DeletedSession | None:
         """Take a session away, with its files. Gives what can be brought back, if anything can."""
-        if session.is_empty or not self.settings.versions.allowance:
+        deleted = None
+        if self.settings.versions.allowance and not session.is_empty:
+            self.unaudited_jobs.keep_outcomes(session.id)
+            session.close()
+            for job in session.jobs.all():
+                remove_tree(job.work_folder)
+            retention = self._retention(user_id)
+            with retention.store.locked():
+                if (left_out := retention.admit(session)) is not None:
+                    deleted = self._deleted(user_id, DeletedSession.new_name(session))
+                    deleted.take(session)
+                    deleted.drop(left_out)
+                    (self._data.users / user_id / session.id).unlink(missing_ok=True)
+        if deleted is None:
             self.purge_session(user_id, session)
-            return None
-        self.unaudited_jobs.keep_outcomes(session.id)
-        session.close()
-        for job in session.jobs.all():
-            remove_tree(job.work_folder)
-        retention = self._retention(user_id)
-        with retention.store.locked():
-            size = retention.require_room(session)
-            deleted = self._deleted(user_id, DeletedSession.new_name(session))
-            deleted.take(session)
-            (self._data.users / user_id / session.id).unlink(missing_ok=True)
-            retention.count(size)
         return deleted
 
     def require_room_for(self, user_id: str, session: Session) -> None:
         """Refuse as `delete` would, before the session's work is stopped for nothing."""
         if self.settings.versions.allowance and not session.is_empty:
-            self._retention(user_id).require_room(session)
+            retention = self._retention(user_id)
+            with retention.store.locked():
+                retention.require_room(session)
 
     def deleted_sessions_of(self, user_id: str) -> list[DeletedSession]:
         """Those that can be brought back, latest first."""
@@ -207,13 +210,11 @@ class Workspaces:
             if session.changes.end:
                 with unless_full():
                     session.changes.append(purge)
+        session.remove_temporary(even_if_open=True)  # A cache can hold a file's content.
 
     def purge_session(self, user_id: str, session: Session | DeletedSession) -> None:
         """Remove a session for good, with its files and their versions."""
-        if isinstance(session, Session):
-            self.unaudited_jobs.keep_outcomes(session.id)
-        session.remove()
-        (self._data.users / user_id / session.id).unlink(missing_ok=True)
+        self._remove(user_id, session)
         retention = self._retention(user_id)
         with unless_full(), retention.store.locked():
             retention.sweep()
@@ -221,9 +222,7 @@ class Workspaces:
     def delete_user(self, user_id: str) -> None:
         """Remove all that is stored for a user, for good."""
         for session in self.sessions_of(user_id):
-            self.unaudited_jobs.keep_outcomes(session.id)
-            session.remove()
-            (self._data.users / user_id / session.id).unlink(missing_ok=True)
+            self._remove(user_id, session)
         for folder in (self._data.deleted_sessions, self._data.versions):
             remove_tree(folder / user_id)
         with suppress(OSError):  # A call that was under way may have begun a session.
@@ -231,6 +230,12 @@ class Workspaces:
 
     def versions_of(self, user_id: str) -> VersionStore:
         return VersionStore(self._data.versions / user_id, self.settings.versions)
+
+    def _remove(self, user_id: str, session: Session | DeletedSession) -> None:
+        if isinstance(session, Session):
+            self.unaudited_jobs.keep_outcomes(session.id)
+        session.remove()
+        (self._data.users / user_id / session.id).unlink(missing_ok=True)
 
     def _session(self, user_id: str, id_: str, data: DataFolder | None = None) -> Session:
         quota, store = self.quota(user_id), self.versions_of(user_id)

@@ -11,6 +11,7 @@ from labrack_shared.identity import Caller
 from labrack_shared.storage.confine import remove_tree
 from labrack_shared.tools import Toolset
 from labrack_shared.workspace.sessions import Session
+from labrack_shared.workspace.undo_note import session_undo_note
 from labrack_shared.workspace.workspaces import Workspaces
 
 mcp = Toolset()
@@ -68,12 +69,9 @@ async def session_close(
     await asyncio.gather(*(job.wait(call.settings.jobs.after_seconds) for job in running))
     if stopping := [job.id for job in running if not job.finished]:
         raise Conflict(f"Nothing was deleted: {', '.join(stopping)} has not stopped yet.")
-    if await asyncio.to_thread(workspaces.delete, call.caller.user_id, call.session):
-        days = f"{call.settings.versions.days:g} days"
-        return reply | {"undo": f"Deleted the session. session_restore brings it back for {days}."}
-    if not call.settings.versions.allowance:
-        return reply | {"undo": "Deleted the session. No versions are kept: it cannot be undone."}
-    return reply
+    was_empty = call.session.is_empty
+    deleted = await asyncio.to_thread(workspaces.delete, call.caller.user_id, call.session)
+    return reply if was_empty else reply | {"undo": session_undo_note(deleted)}
 
 
 def _close(session: Session, in_use: bool) -> None:
