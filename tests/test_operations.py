@@ -204,7 +204,7 @@ def test_no_file_is_deleted_while_a_job_cannot_be_stopped(rig):
         alice.put("a.txt", b"kept")
         _, process = started_job(alice)
     status, _, message = error_of(gateway.admin.delete("/v1/admin/users/alice"))
-    assert status == 409 and "no file was deleted" in message
+    assert status == 409 and "Nothing was deleted" in message
     assert list(rig.data_dir.glob("uploaded_files/*/a.txt"))
     rig.built_in()
     eventually(lambda: gateway.admin.delete("/v1/admin/users/alice").is_success)

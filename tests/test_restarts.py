@@ -1,7 +1,9 @@
-"""Indexing goes on by itself after a real `labrack up` was stopped or killed."""
+"""What becomes of jobs when a real `labrack up` is stopped or killed."""
 
 import signal
+from contextlib import suppress
 
+import psutil
 import pytest
 from lab import Lab
 
@@ -33,3 +35,18 @@ def test_indexing_resumes_under_its_id(tmp_path, how):
         assert result["unchanged"] and result["indexed"]
         hits = alice.result("document_search", query=f"s{FILES - 1}")["hits"]
         assert hits[0]["path"] == f"{FILES - 1}.txt"
+
+
+def test_a_shutdown_that_signals_every_process_is_not_blamed_on_the_code(tmp_path):
+    with Lab(tmp_path, {"jobs": {"after_seconds": 3}}) as lab:
+        job_id = lab.user().call("run_python", code="import time; time.sleep(200)")["job_id"]
+        processes = psutil.Process(lab.process.pid).children(recursive=True)
+        for process in processes:
+            with suppress(psutil.NoSuchProcess):
+                process.terminate()
+        lab.stop(signal.SIGTERM)
+        eventually(lambda: all(gone(process.pid) for process in processes))
+
+        lab.start()
+        status = lab.user().wait(job_id)
+        assert (status["state"], "restarted" in status["error"]["message"]) == ("lost", True)

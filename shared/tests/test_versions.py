@@ -10,6 +10,7 @@ import pytest
 import test_history_tools
 
 from labrack_shared import Conflict
+from labrack_shared.errors import Cancelled
 from labrack_shared.serving import ToolServer
 from labrack_shared.workspace.steps import UPLOAD
 from labrack_shared.workspace.workspaces import Workspaces
@@ -275,6 +276,18 @@ def test_a_deleted_session_comes_back_with_its_history_and_versions(alice):
     alice.call("file_restore", path="a")
     assert tree(alice) == {"a": b"1"}
     assert "deleted_sessions" not in alice.call("session_list")
+
+
+def test_late_work_of_a_deleted_session_does_not_reach_the_next_of_that_name(alice):
+    write(alice, "a", "first")
+    late = workspaces_of(alice).open(alice.caller, "write", tool=UPLOAD)
+    late.files.open("a").close()
+    alice.call("session_close", delete_files=True)
+    write(alice, "a", "second")
+    with pytest.raises(Cancelled, match="session was deleted"):
+        late.files.save("a", "late")
+    late.step.finish()
+    assert (tree(alice), len(late.history.steps())) == ({"a": b"second"}, 1)
 
 
 def test_a_session_whose_name_is_in_use_again_comes_back_beside_it(alice):

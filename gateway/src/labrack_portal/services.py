@@ -11,11 +11,7 @@ from labrack_gateway.services import GatewayServices
 from labrack_gateway.settings import GatewaySettings
 from labrack_portal.browser_logins import BrowserLogins
 from labrack_portal.job_ends import job_has_ended
-from labrack_shared.workspace.jobs import Job
 from labrack_shared.workspace.workspaces import Workspaces
-
-# The time that a job's server may take to notice the end of a killed job.
-GRACE_SECONDS = 5
 
 
 class PortalServices(GatewayServices):
@@ -23,18 +19,6 @@ class PortalServices(GatewayServices):
         self.workspaces = Workspaces(settings)
         super().__init__(settings, partial(job_has_ended, self.workspaces), self._stop_code)
         self.logins = BrowserLogins(self)
-
-    async def stop_jobs(self, **whose: str) -> list[Job]:
-        """Cancel the unfinished jobs of a `user` or a `session`, and give them.
-
-        It waits for their end, since a job that outlived its folder could not be stopped.
-        """
-        jobs = await asyncio.to_thread(self.workspaces.active_jobs.unfinished, **whose)
-        for job in jobs:
-            await asyncio.to_thread(job.request_cancel)
-        seconds = self.settings.jobs.stop_seconds + GRACE_SECONDS
-        await asyncio.gather(*(job.wait(seconds) for job in jobs))
-        return jobs
 
     async def _stop_code(self, user_id: str) -> None:
         def stop() -> None:

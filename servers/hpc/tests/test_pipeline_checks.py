@@ -93,6 +93,16 @@ def test_only_registered_pipelines_run_and_a_refusal_starts_no_job(serve):
     assert alice.call("job_list")["total"] == 0
 
 
+def test_a_run_is_refused_if_a_copy_of_its_inputs_would_pass_the_quota(serve):
+    alice = serve(server, files={"quota": "3MB"}).user()
+    alice.files.save("db.fa", ">a\n" + "ACGT" * 500_000)
+    refusal = alice.fails(
+        "pipeline_run", pipeline="blast", params={"query": "db.fa", "database": "db.fa"}
+    )
+    assert refusal.message.startswith("The run needs a copy of its inputs, 2.0 MB.")
+    assert alice.call("job_list")["total"] == 0
+
+
 def test_a_git_pipeline_is_fetched_once_and_one_that_fails_is_reported_alone(serve, tmp_path):
     revision = commit(shutil.copytree(TOY, tmp_path / "toy"), {})
     with git_server(tmp_path) as (url, _):

@@ -148,6 +148,15 @@ class TestWithARealModel:
             alice.files.delete("a.wav")
         assert [alice.wait(job_id)["result"]["duration_seconds"] for job_id in job_ids] == [1, 2]
 
+    def test_a_replaced_recording_leaves_the_plain_name_to_the_new_one(self, serve):
+        jobs = {"max_running": 1, "after_seconds": 0.5}
+        alice = serve(server, transcription=WHISPER, jobs=jobs).user()
+        alice.files.save("a.wav", recording(speech("Good morning everyone.")))
+        with full_queue(alice):
+            job_id = alice.call("video_transcribe", path="a.wav", language="en")["job_id"]
+            alice.files.save("a.wav", recording(tone(1)))
+        assert alice.wait(job_id)["result"]["files"]["txt"] == f"transcripts/a.wav.{job_id}.txt"
+
     def test_a_model_that_does_not_load_names_the_setting(self, serve, tmp_path):
         alice = serve(server, transcription={"model": str(tmp_path)}).user()
         alice.files.save("tone.wav", recording(tone(1)))

@@ -3,7 +3,6 @@
 import hashlib
 import os
 import shutil
-import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -364,13 +363,8 @@ def test_writes_to_an_open_file_are_seen_after_another_agent_has_renamed_it(newc
 
 
 def test_a_background_writer_keeps_its_credit_in_a_session_that_comes_back(newcomer):
-    code = "subprocess.Popen('while :; do echo x >> log; sleep .02; done', shell=True)"
-    run(newcomer, code)
+    run(newcomer, "subprocess.Popen('while :; do echo x >> log; sleep .02; done', shell=True)")
     eventually(lambda: steps(newcomer)[0].outputs)
-    workspaces = Workspaces(newcomer.harness.settings)
-    user_id = newcomer.caller.user_id
-    deleted = workspaces.delete(user_id, *workspaces.sessions_of(user_id))
-    with (deleted.session.files.root / "log").open("rb") as log:
-        eventually(lambda: not time.sleep(0.3) and log.read() == b"")
-    workspaces.restore_session(newcomer.caller, deleted)
-    eventually(lambda: newcomer.call("file_read", path="log", history=True)["made_by"] == 1, 5)
+    newcomer.call("session_close", delete_files=True)
+    newcomer.call("session_restore")
+    assert newcomer.call("file_read", path="log", history=True)["made_by"] == 1

@@ -133,14 +133,41 @@ def test_closing_spares_code_that_is_no_job_yet(newcomer):
     background.wait_for_end()
 
 
-def test_deleting_a_session_stops_running_code(newcomer):
+def test_deleting_a_session_stops_its_code_and_records_that_first(newcomer):
+    newcomer.files.save("plate", "1")
     background = BackgroundProcess().start(newcomer)
     with ThreadPoolExecutor() as threads:
-        running = threads.submit(newcomer.fails, "run_python", code=WAIT_FOR_GO)
+        code = f"open('plate').read(){WAIT_FOR_GO}"
+        running = threads.submit(newcomer.fails, "run_python", code=code)
         eventually(lambda: newcomer.files.exists("started"))
         newcomer.call("session_close", delete_files=True)
+        newcomer.call("session_restore")
+        step = newcomer.call("file_read", path="started", history=True)["steps"][0]
         assert running.result().code == "cancelled"
+    assert step["error"].startswith("The session was deleted")
+    assert step["error"].endswith("variables are gone.")
+    assert [file["path"] for file in step["inputs"]] == ["plate"]
     background.wait_for_end()
+
+
+def test_code_of_a_deleted_session_leaves_the_next_of_that_name_alone(newcomer):
+    loop = "while :; do date > data; sleep .01; done"
+    python(newcomer, f"import subprocess; subprocess.Popen({loop!r}, shell=True)")
+    eventually(lambda: newcomer.files.exists("data"))
+    newcomer.call("session_close", delete_files=True)
+    newcomer.call("file_write", path="data", content="new")
+    assert python(newcomer, "import time; time.sleep(0.6); open('data').read()")["value"] == "'new'"
+    assert newcomer.call("file_versions", path="data")["total"] == 1
+
+
+def test_a_server_that_stops_says_so_in_the_history(backend, tmp_path):
+    with harness(tmp_path, backend, jobs={"after_seconds": 1}) as running:
+        start_job(user := running.user())
+        running.restart()
+        (step,) = user.call("file_read", path="started", history=True)["steps"]
+    assert step["error"] == (
+        "labrack was stopped or restarted. The interpreter's variables are gone."
+    )
 
 
 def test_code_that_locks_its_folder_can_unlock_it(newcomer):

@@ -6,6 +6,8 @@ from typing import Any, ClassVar
 
 log = logging.getLogger(__name__)
 
+SESSION_STOPPED = "The session was deleted, or its user's access was revoked."
+
 
 class LabrackError(Exception):
     """A failure that the user is told about: a stable code, the cause and a next step.

@@ -12,7 +12,7 @@ from labrack_portal.access import audited
 from labrack_portal.routes.files import InSession
 from labrack_portal.services import Portal, PortalServices
 from labrack_shared import Entry, Section, Session, normal_path
-from labrack_shared.errors import Conflict, InvalidInput, LabrackError, NotFound
+from labrack_shared.errors import InvalidInput, LabrackError, NotFound
 from labrack_shared.identity import SESSION_META
 from labrack_shared.workspace.deleted_sessions import DeletedSession
 from labrack_shared.workspace.versions import Versions
@@ -81,14 +81,11 @@ async def purge_session(wanted: SessionToPurge, user: User, portal: Portal) -> P
         return await to_thread.run_sync(purge_deleted_sessions, portal, user)
     with audited(portal, user, "purge sessions", "sessions/purge"):
         session = existing_session(portal, user)
-        jobs = await portal.stop_jobs(session=session.id)
-        if going := [job.id for job in jobs if not job.finished]:
-            raise Conflict(f"Nothing was deleted: {going[0]} has not stopped yet.")
-        session.running.stop_code()
+        jobs = await to_thread.run_sync(portal.workspaces.stop_work, [session])
         await to_thread.run_sync(portal.workspaces.purge_session, user.caller.user_id, session)
     name, left = user.caller.session_id, len(_deleted_of_that_name(portal, user))
     return PurgedSessions(
-        session_id=name, sessions=1, cancelled_jobs=len(jobs), deleted_sessions_left=left
+        session_id=name, sessions=1, cancelled_jobs=jobs, deleted_sessions_left=left
     )
 
 

@@ -13,10 +13,10 @@ from typing import Any, Protocol, TypeVar
 import anyio.to_thread
 
 from labrack_shared.call import Call
-from labrack_shared.errors import Cancelled, LabrackError, explain
+from labrack_shared.errors import SESSION_STOPPED, Cancelled, LabrackError, explain
 from labrack_shared.formatting import to_json_value
 from labrack_shared.jobs.handover import end_own_part, keep_inputs
-from labrack_shared.jobs.scheduler import Scheduler
+from labrack_shared.jobs.scheduler import SHUTDOWN_SECONDS, Scheduler
 from labrack_shared.programs import programs_run
 from labrack_shared.protocol.jobs import follow, is_job_reference
 from labrack_shared.results import has_markers, make_reply, with_undo_note
@@ -76,8 +76,8 @@ class Dispatch:
                 # Shielded: once there is a job, something must record its end.
                 job = await asyncio.shield(runtime.start(self._become_job()))
                 return await self._hand_out(job)
-        except BaseException:
-            self._cancel()
+        except BaseException as error:
+            self._cancel(error.message if isinstance(error, Cancelled) else None)
             raise
         ending = self._work.result()
         if not isinstance(ending, JobRequest):
@@ -100,7 +100,7 @@ class Dispatch:
         while not self._work.done() and (left := deadline - time.monotonic()) > 0:
             done, _ = await asyncio.wait([self._work], timeout=min(left, CHECK_SECONDS))
             if not done and self._permit and self._call.session.running.permit() != self._permit:
-                raise Cancelled("The session was deleted, or its user's access was revoked.")
+                raise Cancelled(SESSION_STOPPED)
 
     async def _run_in_session(self) -> Ending:
         """While it runs the session is not idle, and a close leaves its temporary files."""
@@ -121,6 +121,9 @@ class Dispatch:
         ending: Ending = Cancelled("The call was cancelled.")
         try:
             ending = await self._run()
+        except asyncio.CancelledError as cancel:
+            ending = Cancelled(str(cancel)) if cancel.args else ending
+            raise
         finally:
             # A job's process goes on with the step, and records it when it ends.
             if not isinstance(ending, JobRequest):
@@ -163,12 +166,15 @@ class Dispatch:
             self._call.raise_if_cancelled()
         return result
 
-    def _cancel(self) -> None:
-        """A coroutine is cancelled. A thread can only be told, and is left to stop by itself."""
+    def _cancel(self, why: str | None = None) -> None:
+        """A coroutine is cancelled. A thread can only be told, and is left to stop by itself.
+
+        `why` is given where the call ends because its session or its server does.
+        """
         if not self._call.cancelled.is_set():
             self._call.cancelled.set()
             if self._is_async:
-                self._work.cancel()
+                self._work.cancel(why)
 
     async def _become_job(self) -> Job:
         call = self._call
@@ -184,6 +190,9 @@ class Dispatch:
         try:
             await asyncio.wait([self._work])
             ending = None if self._work.cancelled() else self._work.result()
+            if isinstance(ending, LabrackError) and not call.cancelled.is_set():
+                # If the host is stopping, that is the cause, and the next server will say so.
+                await asyncio.sleep(min(SHUTDOWN_SECONDS, call.settings.jobs.after_seconds))
             inputs = self._inputs
             if isinstance(ending, JobRequest) and not call.cancelled.is_set():
                 try:

@@ -88,7 +88,7 @@ class Runtime:
                 self.scheduler.stop()
                 with CancelScope(shield=True):
                     for task in self._tasks:
-                        task.cancel()
+                        task.cancel("labrack was stopped or restarted.")
                     await asyncio.gather(*self._tasks, return_exceptions=True)
 
     def _run_again_soon(self, job: Job) -> None:

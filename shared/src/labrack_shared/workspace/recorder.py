@@ -219,7 +219,7 @@ class Recorder:
         """Store the step, with what its result or error says. It blocks, and it never raises."""
         was_pending, self.pending = self.pending, False
         try:
-            if was_pending:
+            if was_pending and not self._session.was_deleted:
                 self._session.history.append(self._whole(reply or {}))
                 self._forget_stored()
             self.changer.end()

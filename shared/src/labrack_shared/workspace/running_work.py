@@ -10,18 +10,29 @@ from labrack_shared.storage.full_disk import unless_full
 
 
 class RunningWork:
-    """An empty file, on which each call and each job holds a shared lock. A crash frees it."""
+    """An empty file, on which each piece of work holds a shared lock. A crash frees it."""
 
     def __init__(self, file: Path) -> None:
         self._file = file
+        self._joined = ExitStack()
 
     @contextmanager
     def joined(self) -> Iterator[None]:
         with ExitStack() as stack:
+            self._joined = stack
             # A session that does not exist has nothing to protect, and a full disk stops no call.
             with suppress(FileNotFoundError), unless_full():
                 fcntl.flock(stack.enter_context(self._opened(os.O_CREAT)), fcntl.LOCK_SH)
             yield
+
+    def leave(self) -> None:
+        """Within `joined`, for a call that waits until the others have ended."""
+        self._joined.close()
+
+    @property
+    def is_quiet(self) -> bool:
+        with self.unless_any() as is_quiet:
+            return is_quiet
 
     @contextmanager
     def unless_any(self) -> Iterator[bool]:

@@ -43,10 +43,18 @@ class Session:
         root = data.uploaded_files / mcp_session_id
         self.files = SessionFiles(root, self._state / "staging", quota, uid)
         """For reading. Those of a `Workspace` can also be changed."""
+        self.opened_instance: str | None = None
+        """Its `instance` when it was opened for writing."""
 
     @cached_property
     def running(self) -> RunningWork:
+        """Its calls and jobs."""
         return RunningWork(self._state / "running.lock")
+
+    @cached_property
+    def interpreters(self) -> RunningWork:
+        """They live between calls, and do not keep the session from being idle."""
+        return RunningWork(self._state / "interpreters.lock")
 
     @cached_property
     def jobs(self) -> SessionJobs:
@@ -98,6 +106,11 @@ class Session:
         return None if record is None else str(record.get("instance", ""))
 
     @property
+    def was_deleted(self) -> bool:
+        """Since it was opened for writing. Its folders may be another session's by now."""
+        return self.opened_instance is not None and self.instance != self.opened_instance
+
+    @property
     def name(self) -> str | None:
         return owner.session_id if (owner := self.owner) else None
 
@@ -108,10 +121,8 @@ class Session:
 
     @property
     def last_used(self) -> float:
-        if self._marker.exists():
-            with self.running.unless_any() as is_quiet:
-                if not is_quiet:
-                    return time.time()
+        if self._marker.exists() and not self.running.is_quiet:
+            return time.time()
         for path in (self._marker, self._record):
             with suppress(FileNotFoundError):
                 return path.stat().st_mtime
@@ -127,14 +138,15 @@ class Session:
         except FileNotFoundError:
             return None
 
-    def create(self, owner: Caller) -> None:
+    def create(self, owner: Caller, *, renew: bool = False) -> None:
+        """Of several processes that do this at once, the first gives it its `instance`."""
         self.files.staging.mkdir(parents=True, exist_ok=True)
         self.files.root.mkdir(exist_ok=True)
         if (uid := self.files.owner) is not None:
             os.chown(self.files.root, uid, uid)
         identity = {"issuer": owner.issuer, "subject": owner.subject, "user_id": owner.user_id}
         names = {"session_id": owner.session_id, "instance": secrets.token_hex(8)}
-        write_record(self._record, identity | names)
+        write_record(self._record, identity | names, replace=renew)
 
     def touch(self) -> None:
         """Note that the session is in use, opening it if it was closed."""

@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
@@ -26,6 +26,7 @@ from labrack_shared.workspace.recorder import Recorder
 from labrack_shared.workspace.retention import Retention
 from labrack_shared.workspace.sessions import Session
 from labrack_shared.workspace.steps import StepLog
+from labrack_shared.workspace.stopping import stop_work
 from labrack_shared.workspace.stored_files import files_at, open_each
 from labrack_shared.workspace.version_store import VersionStore
 
@@ -98,6 +99,7 @@ class Workspaces:
                 self._register(caller, session)
                 session.create(caller)
             session.touch()
+        session.opened_instance = session.instance
         return Workspace(session, replace(session.files, watcher=step), step)
 
     def user_ids(self) -> list[str]:
@@ -133,15 +135,22 @@ class Workspaces:
                 with unless_full(), retention.store.locked():
                     retention.sweep()
 
+    def stop_work(self, sessions: Sequence[Session]) -> int:
+        """Before sessions are removed. It blocks, and gives the number of cancelled jobs."""
+        return stop_work(self.active_jobs, sessions, self.settings.jobs.stop_seconds)
+
     def delete(self, user_id: str, session: Session) -> DeletedSession | None:
-        """Take a session away, with its files. Gives what can be brought back, if anything can."""
-        deleted = None
+        """End a session's work and take it away. Gives what can be brought back, if anything."""
+        retention, deleted = self._retention(user_id), None
+        if self.settings.versions.allowance and not session.is_empty:
+            with retention.store.locked():
+                retention.require_room(session)  # Before its work is stopped for nothing.
+        self.stop_work([session])
         if self.settings.versions.allowance and not session.is_empty:
             self.unaudited_jobs.keep_outcomes(session.id)
             session.close()
             for job in session.jobs.all():
                 remove_tree(job.work_folder)
-            retention = self._retention(user_id)
             with retention.store.locked():
                 if (left_out := retention.admit(session)) is not None:
                     deleted = self._deleted(user_id, DeletedSession.new_name(session))
@@ -151,13 +160,6 @@ class Workspaces:
         if deleted is None:
             self.purge_session(user_id, session)
         return deleted
-
-    def require_room_for(self, user_id: str, session: Session) -> None:
-        """Refuse as `delete` would, before the session's work is stopped for nothing."""
-        if self.settings.versions.allowance and not session.is_empty:
-            retention = self._retention(user_id)
-            with retention.store.locked():
-                retention.require_room(session)
 
     def deleted_sessions_of(self, user_id: str) -> list[DeletedSession]:
         """Those that can be brought back, latest first."""
@@ -181,7 +183,7 @@ class Workspaces:
                 self._register(owner, session)
             session.remove()
             deleted.give_back(session)
-            session.create(owner)
+            session.create(owner, renew=True)
             retention.sweep()
         return owner.session_id
 

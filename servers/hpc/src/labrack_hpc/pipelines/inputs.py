@@ -7,7 +7,16 @@ import re
 import shutil
 from pathlib import Path, PurePosixPath
 
-from labrack_shared import Entry, InvalidInput, LimitExceeded, NotFound, SessionFiles, remove_tree
+from labrack_shared import (
+    Entry,
+    InvalidInput,
+    LimitExceeded,
+    NotFound,
+    QuotaExceeded,
+    SessionFiles,
+    format_bytes,
+    remove_tree,
+)
 from labrack_shared.paths import MAX_NAME_BYTES, SANDBOX_MOUNT, normal_path
 
 MAX_FILES = 100_000
@@ -68,6 +77,14 @@ class RunInputs:
     def as_session_path(self, staged: str) -> str:
         """A staged path as the user knows it, for messages."""
         return staged.replace(str(self.folder), SANDBOX_MOUNT)
+
+    def require_room(self) -> None:
+        size = sum(entry.size for entry in self.entries.values())
+        try:
+            self.files.quota.require(size)
+        except QuotaExceeded as refusal:
+            why = f"The run needs a copy of its inputs, {format_bytes(size)}. {refusal.message}"
+            raise QuotaExceeded(why) from None
 
     def stage(self) -> None:
         """Nextflow's cache compares path, size and time, so all three are kept for a resume."""

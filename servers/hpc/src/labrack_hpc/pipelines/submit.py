@@ -29,8 +29,6 @@ def submit(
     params = {name: value for name, value in params.items() if value not in (None, "")}
     inputs = RunInputs(call.files, Path("/inputs"))
     parameters.check(pipeline, params, inputs)
-    NEXTFLOW.path()
-    call.step.used("nextflow", "unknown")  # The job fills it in. Asking now would start a JVM.
 
     versions = {path: entry.version for path, entry in inputs.entries.items()}
     request = json.dumps([pipeline.name, pipeline.commit, params, resume, versions], sort_keys=True)
@@ -38,6 +36,10 @@ def submit(
     if job := _recent_success(call, key):
         next_step = "The same run has just succeeded. Call job_status with this job_id."
         return {"job_id": job.id, "state": job.state, "next_step": next_step}
+    if not any(job.spec.request.key == key and not job.finished for job in call.session.jobs.all()):
+        inputs.require_room()
+    NEXTFLOW.path()
+    call.step.used("nextflow", "unknown")  # The job fills it in. Asking now would start a JVM.
     arguments = {"pipeline": pipeline, "params": params, "first_job": first_job}
     # A folder, a pattern or a sheet must mean to the job the very files that it means now.
     return as_job(

@@ -6,7 +6,7 @@ from typing import Any
 
 from labrack_hpc.settings import Transcription
 from labrack_hpc.transcription.formats import as_srt, as_text, as_vtt
-from labrack_shared import Brief, Call, InvalidInput
+from labrack_shared import Brief, Call, InvalidInput, LabrackError
 from labrack_shared.replies import head_of
 
 FOLDER = "transcripts"
@@ -49,7 +49,10 @@ def transcribe(call: Call, path: str, language: str | None) -> dict[str, Any]:
         return result | {"note": f"{path} has sound, but no speech was heard in it."}
     text = as_text(cues)
     contents = {"txt": text, "srt": as_srt(cues), "vtt": as_vtt(cues)}
-    files = {kind: call.files.save(f"{FOLDER}/{path}.{kind}", c) for kind, c in contents.items()}
+    stem = f"{FOLDER}/{path}" + (
+        f".{call.job.id}" if call.job and _was_replaced(call, path) else ""
+    )
+    files = {kind: call.files.save(f"{stem}.{kind}", content) for kind, content in contents.items()}
     preview = head_of(text, PREVIEW_BYTES)
     return result | {
         "files": files,
@@ -57,3 +60,11 @@ def transcribe(call: Call, path: str, language: str | None) -> dict[str, Any]:
         "text_is_whole": Brief(True, preview == text),
         "next_step": "To search it, give the vtt file to document_index.",
     }
+
+
+def _was_replaced(call: Call, path: str) -> bool:
+    """Then the plain name is for the new recording's transcript, which may be there already."""
+    try:
+        return call.session.files.stat(path).version != call.files.stat(path).version
+    except LabrackError:
+        return False

@@ -104,7 +104,7 @@ class Interpreter:
             step.code_began(self.language, self.id)
             await self.files.begin(step)
         run = self._run = CodeRun(call_tool=call_tool)
-        deadline = time.monotonic() + seconds
+        deadline, final = time.monotonic() + seconds, None
         self._send({"type": "run", "code": code, "step": step.id if step else ""})
         try:
             while not (run.done or run.stop_reason or self.end_reason):
@@ -115,13 +115,17 @@ class Interpreter:
                 await self._wait(min(left, TICK_SECONDS))
                 if log:
                     log(run)
-        except asyncio.CancelledError:
+        except asyncio.CancelledError as cancel:
             if task := asyncio.current_task():
                 task.uncancel()  # Otherwise the time-outs below would be raised as cancels.
-            run.stop(errors.Cancelled("The call was cancelled."))
+            # A cancel has a reason when the session or the server is ending.
+            final = errors.Cancelled(str(cancel)) if cancel.args else None
+            run.stop(final or errors.Cancelled("The call was cancelled."))
         try:
             self._stop_tool_calls(run)
             await self._interrupt(run)
+            if final:
+                await self.end(final)
         finally:
             if run.done is None:
                 run.stop(self.end_reason or errors.Cancelled("The call was cancelled."))
@@ -131,6 +135,10 @@ class Interpreter:
     async def end(self, why: errors.LabrackError) -> None:
         await asyncio.shield(self._start_destroying(why))
         await asyncio.shield(self._listening)
+
+    def when_over(self, callback: Callable[[], object]) -> None:
+        """Once its processes have ended, and what they did is recorded."""
+        self._listening.add_done_callback(lambda _: callback())
 
     def _start_destroying(self, why: errors.LabrackError) -> asyncio.Future[None]:
         if self._destroying is None:

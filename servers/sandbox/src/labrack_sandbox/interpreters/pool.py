@@ -4,7 +4,7 @@ import asyncio
 import logging
 import time
 from collections.abc import AsyncIterator, Hashable
-from contextlib import asynccontextmanager, suppress
+from contextlib import ExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass, field
 
 from labrack_sandbox.interpreters.interpreter import Interpreter
@@ -13,14 +13,20 @@ from labrack_sandbox.interpreters.quota_monitor import QuotaMonitor
 from labrack_sandbox.interpreters.selftest import verify_isolation
 from labrack_sandbox.settings import Sandbox
 from labrack_shared import Call, Session, Settings
-from labrack_shared.errors import Cancelled, LabrackError, QuotaExceeded, RateLimited, Unavailable
+from labrack_shared.errors import (
+    SESSION_STOPPED,
+    Cancelled,
+    LabrackError,
+    QuotaExceeded,
+    RateLimited,
+    Unavailable,
+)
 
 log = logging.getLogger(__name__)
 
 CHECK_SECONDS = 0.5
 SHORTEST_PAUSE_SECONDS = 0.005
 CLOSED = "The session was closed."
-STOPPED = "The session was deleted, or its user's access was revoked."
 
 
 def _key(call: Call, language: Language) -> Hashable:
@@ -92,7 +98,7 @@ class InterpreterPool:
         try:
             async with slot.lock:
                 if call.session.running.permit() != permit:
-                    raise Cancelled(STOPPED)
+                    raise Cancelled(SESSION_STOPPED)
                 if (slot.generation, slot.permit) != (generation, permit):
                     await slot.end(Cancelled(CLOSED))
                     slot.interpreter, slot.generation, slot.permit = None, generation, permit
@@ -160,7 +166,10 @@ class InterpreterPool:
         try:
             if evicted:
                 await evicted.end(Cancelled("It was idle, and made room for another."))
-            slot.interpreter = await Interpreter.start(language, folder, self._settings)
+            with ExitStack() as alive:
+                alive.enter_context(slot.session.interpreters.joined())
+                slot.interpreter = await Interpreter.start(language, folder, self._settings)
+                slot.interpreter.when_over(alive.pop_all().close)
         finally:
             slot.starting = False
 
@@ -194,7 +203,7 @@ class InterpreterPool:
     async def _expire(self, key: Hashable, slot: InterpreterSlot) -> None:
         idle = 0 if slot.callers else time.monotonic() - slot.last_used
         if slot.live and slot.session.running.permit() != slot.permit:
-            await slot.end(Cancelled(STOPPED))
+            await slot.end(Cancelled(SESSION_STOPPED))
         elif slot.live and not slot.callers and slot.session.generation() != slot.generation:
             await slot.end(Cancelled(CLOSED))
         elif slot.live and idle > self._limits.idle_seconds:

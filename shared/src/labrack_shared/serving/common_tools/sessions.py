@@ -4,7 +4,6 @@ import asyncio
 from typing import Any
 
 from labrack_shared.call import Call
-from labrack_shared.errors import Conflict
 from labrack_shared.formatting import timestamp
 from labrack_shared.history.export.archive import export_session
 from labrack_shared.identity import Caller
@@ -58,20 +57,14 @@ async def session_close(
     Args:
         delete_files: Also cancel its jobs, and delete it. session_restore brings it back.
     """
-    running = workspaces.active_jobs.unfinished(session=call.session.id)
     reply = {"session_id": call.caller.session_id, "closed": True, "files_deleted": delete_files}
     if not delete_files:
+        running = workspaces.active_jobs.unfinished(session=call.session.id)
         await asyncio.to_thread(_close, call.session, bool(running))
         return reply | {"unfinished_jobs": [job.id for job in running]}
-    await asyncio.to_thread(workspaces.require_room_for, call.caller.user_id, call.session)
-    for job in running:
-        job.request_cancel()
-    await asyncio.gather(*(job.wait(call.settings.jobs.after_seconds) for job in running))
-    if stopping := [job.id for job in running if not job.finished]:
-        raise Conflict(f"Nothing was deleted: {', '.join(stopping)} has not stopped yet.")
     was_empty = call.session.is_empty
     deleted = await asyncio.to_thread(workspaces.delete, call.caller.user_id, call.session)
-    return reply if was_empty else reply | {"undo": session_undo_note(deleted)}
+    return reply | {"undo": session_undo_note(deleted)} if deleted or not was_empty else reply
 
 
 def _close(session: Session, in_use: bool) -> None:
