@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import shutil
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -9,9 +10,10 @@ from pathlib import Path
 import pytest
 import test_history_tools
 
-from labrack_shared import Conflict
+from labrack_shared import Conflict, NotFound
 from labrack_shared.errors import Cancelled
 from labrack_shared.serving import ToolServer
+from labrack_shared.workspace import stopping
 from labrack_shared.workspace.steps import UPLOAD
 from labrack_shared.workspace.workspaces import Workspaces
 
@@ -322,7 +324,9 @@ def test_a_session_is_not_deleted_if_its_upload_could_not_come_back(serve, toy_s
     else:
         upload(alice, "second", b"v" * 200 * KB)
         alice.call("run_python", code="with open('sparse', 'w') as f: f.truncate(3 * 10**6)")
+    generation = session.generation()
     assert "left as it is" in alice.fails("session_close", delete_files=True).message
+    assert session.generation() == generation
     assert tree(alice)["upload"] == b"u" * 300 * KB
 
 
@@ -352,6 +356,46 @@ def test_a_session_of_results_never_pushes_out_an_upload(serve, toy_server, kilo
     assert ("deleted_sessions" in alice.call("session_list")) == (lost != "It")
     alice.call("file_restore", path="plate")
     assert tree(alice) == {"plate": b"u" * kilobytes * KB}
+
+
+@pytest.mark.parametrize("since", ["restored", "backed up", "in a read-only folder"])
+def test_a_result_is_still_one_when_its_session_is_deleted(serve, toy_server, since):
+    alice = serve(toy_server, versions={"allowance": 700 * KB}).user()
+    scratch = alice.in_session("scratch")
+    compute(scratch, "result", b"s" * 400 * KB)
+    result = scratch.files.root / "result"
+    if since == "restored":
+        scratch.call("file_delete", path="result")
+        scratch.call("file_restore", path="result")
+    elif since == "backed up":
+        Path(shutil.copy2(result, result.with_name("copy"))).replace(result)
+    else:
+        (folder := result.with_name("folder")).mkdir()
+        result.rename(folder / "result")
+        folder.chmod(0o555)
+    upload(alice, "plate", b"u" * 400 * KB)
+    write(alice, "plate", "oops")
+    assert "result' could be kept" in scratch.call("session_close", delete_files=True)["undo"]
+    assert alice.call("file_restore", path="plate")["restored"] == ["plate"]
+    scratch.call("session_restore")
+    assert tree(scratch) == {}
+
+
+def test_the_second_of_two_deletions_claims_no_loss(alice):
+    write(alice, "a", "1")
+    second = workspaces_of(alice).open(alice.caller, "write").session
+    alice.call("session_close", delete_files=True)
+    write(alice, "a", "of the next session")
+    with pytest.raises(NotFound, match="Another call has just deleted"):
+        workspaces_of(alice).delete(alice.caller.user_id, second)
+    assert list(tree(alice)) == ["a"]
+
+
+def test_a_call_that_hangs_does_not_keep_its_session_from_being_deleted(alice, monkeypatch):
+    monkeypatch.setattr(stopping, "GRACE_SECONDS", 0.1)
+    write(alice, "a", "1")
+    with workspaces_of(alice).open(alice.caller, "write").session.running.joined():
+        assert "session_restore" in alice.call("session_close", delete_files=True)["undo"]
 
 
 def test_an_older_deleted_session_loses_only_what_does_not_fit(serve, toy_server):

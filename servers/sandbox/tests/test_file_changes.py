@@ -186,7 +186,7 @@ def test_two_agents_at_once_each_get_their_own_files(newcomer):
         newcomer.call("file_read", path="in2")
         newcomer.call("file_write", path="go", content="")
         assert running.result()["files"] == ["again", "a", "both", "ready"]
-    of_two, *_, of_one = steps(newcomer)
+    of_two, of_one = (step for step in steps(newcomer) if step.code)
     assert (list(hashed(of_one.inputs)), list(hashed(of_two.inputs))) == (["in1"], ["in2"])
     for path, step in {"a": of_one, "again": of_one, "b": of_two, "both": of_two}.items():
         assert writer(newcomer, path) == step.arguments["code"]

@@ -1,10 +1,12 @@
 """When interpreters begin and end, on every backend."""
 
+import asyncio
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from sandbox_backends import BackgroundProcess, harness, new_user, python, r
 
+from labrack_sandbox.interpreters.pool import InterpreterPool
 from labrack_shared.testing import eventually
 
 WAIT_FOR_GO = """
@@ -48,6 +50,20 @@ def test_a_cancel_interrupts_and_keeps_the_variables(small_server):
     assert status["state"] == "cancelled"
     assert "The variables are kept" in str(status)
     assert python(user, "kept")["value"] == "5"
+
+
+def test_a_cancel_that_comes_as_the_code_ends_leaves_its_files_credited(small_server, monkeypatch):
+    enforce_quota, user = InterpreterPool.enforce_quota, new_user(small_server)
+
+    async def slow_after_the_code(pool, call):
+        if call.files.exists("started"):
+            await asyncio.sleep(60)
+        return await enforce_quota(pool, call)
+
+    monkeypatch.setattr(InterpreterPool, "enforce_quota", slow_after_the_code)
+    job_id = start_job(user, "open('started', 'w').close()")
+    assert user.call("job_cancel", job_id=job_id)["state"] == "cancelled"
+    assert user.call("file_read", path="started", history=True)["made_by"] == 1
 
 
 def test_cancelled_code_has_time_to_clean_up(small_server):
@@ -145,7 +161,6 @@ def test_deleting_a_session_stops_its_code_and_records_that_first(newcomer):
         step = newcomer.call("file_read", path="started", history=True)["steps"][0]
         assert running.result().code == "cancelled"
     assert step["error"].startswith("The session was deleted")
-    assert step["error"].endswith("variables are gone.")
     assert [file["path"] for file in step["inputs"]] == ["plate"]
     background.wait_for_end()
 

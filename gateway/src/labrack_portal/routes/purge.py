@@ -81,7 +81,7 @@ async def purge_session(wanted: SessionToPurge, user: User, portal: Portal) -> P
         return await to_thread.run_sync(purge_deleted_sessions, portal, user)
     with audited(portal, user, "purge sessions", "sessions/purge"):
         session = existing_session(portal, user)
-        jobs = await to_thread.run_sync(portal.workspaces.stop_work, [session])
+        jobs = await portal.workspaces.stop_work([session])
         await to_thread.run_sync(portal.workspaces.purge_session, user.caller.user_id, session)
     name, left = user.caller.session_id, len(_deleted_of_that_name(portal, user))
     return PurgedSessions(

@@ -57,7 +57,7 @@ async def remove_user(user: str, admin: Admin, portal: Portal) -> RemovedUser:
         for registration in list(portal.registry.registrations.values()):
             if registration.type != "stdio" and registration.auth.mode == "oauth":
                 await portal.factory.account(registration).disconnect(person.user_id)
-        cancelled = await asyncio.to_thread(_stop_work, portal, person.user_id)
+        cancelled = await _stop_work(portal, person.user_id)
         await asyncio.to_thread(portal.workspaces.delete_user, person.user_id)
     return RemovedUser(removed=person, cancelled_jobs=cancelled)
 
@@ -104,8 +104,8 @@ def _only(people: list[Person], wanted: str) -> Person:
     return people[0]
 
 
-def _stop_work(portal: PortalServices, user_id: str) -> int:
+async def _stop_work(portal: PortalServices, user_id: str) -> int:
     try:
-        return portal.workspaces.stop_work(portal.workspaces.sessions_of(user_id))
+        return await portal.workspaces.stop_work(portal.workspaces.sessions_of(user_id))
     except Conflict as refusal:
         raise Conflict(f"The user is logged out. {refusal.message}", refusal.next_step) from None

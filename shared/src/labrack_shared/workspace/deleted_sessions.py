@@ -8,10 +8,10 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from labrack_shared.errors import LabrackError
+from labrack_shared.errors import LabrackError, NotFound
 from labrack_shared.formatting import to_json_value
 from labrack_shared.identity import MAX_NAME_LENGTH
-from labrack_shared.storage.confine import remove_tree, unlink_file
+from labrack_shared.storage.confine import remove_tree, unlink_file, unlock_tree
 from labrack_shared.storage.full_disk import unless_full
 from labrack_shared.storage.quota import disk_usage
 from labrack_shared.storage.records import FORMAT, append_lines, read_lines
@@ -48,9 +48,14 @@ class DeletedSession:
         return [record["path"] for record in read_lines(f"{self.folder}/{DROPPED}")[0]]
 
     def drop(self, paths: Iterable[str]) -> None:
+        root = self.session.files.root
         for path in paths:
-            with suppress(LabrackError):
-                unlink_file(self.session.files.root, path.split("/"))
+            try:
+                unlink_file(root, path.split("/"))
+            except LabrackError:
+                unlock_tree(root)  # Code may have made a folder read-only.
+                with suppress(NotFound):
+                    unlink_file(root, path.split("/"))
             with unless_full():
                 line = json.dumps({"format": FORMAT, "path": to_json_value(path)})
                 append_lines(f"{self.folder}/{DROPPED}", line.encode() + b"\n")

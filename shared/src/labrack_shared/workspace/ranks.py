@@ -38,14 +38,22 @@ class Ranks:
         present = [file for file in latest.values() if _exists(session, file)]
         for file in history.behind(present)[1]:
             self._raise(file, Rank.INPUT)
+        for file in (f for step in history.steps if step.tool == RESTORE for f in step.written):
+            self._raise(file, self.of(file.content))
 
     def of(self, *names: str | None) -> Rank:
         """By a content's hash, or by the `version` of a file that holds it."""
-        return max((self._ranks[n] for n in names if n in self._ranks), default=Rank.UPLOAD)
+        ranks = (self._ranks.get(_key(name)) for name in names if name)
+        return max((rank for rank in ranks if rank is not None), default=Rank.UPLOAD)
 
     def _raise(self, file: FileState, rank: Rank) -> None:
-        for name in {file.content, file.version}:
-            self._ranks[name] = max(rank, self._ranks.get(name, rank))
+        for key in map(_key, (file.content, file.version)):
+            self._ranks[key] = max(rank, self._ranks.get(key, rank))
+
+
+def _key(name: str) -> str:
+    """A hash as it is, and a version without its inode, which a backup does not keep."""
+    return name.split("_", 1)[-1]
 
 
 def _exists(session: Session, file: FileState) -> bool:

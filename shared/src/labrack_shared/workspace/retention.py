@@ -4,7 +4,7 @@ import math
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import partial
 
 from labrack_shared.errors import QuotaExceeded
@@ -18,7 +18,6 @@ from labrack_shared.workspace.sessions import Session
 from labrack_shared.workspace.steps import version_of_status
 from labrack_shared.workspace.stored_files import files_at, status_of_each
 from labrack_shared.workspace.version_store import VersionStore
-from labrack_shared.workspace.versions import Versions
 
 SPARE = 0.01
 """The share of the allowance that making room also frees, so that the next change need not."""
@@ -74,9 +73,10 @@ class Retention:
     def require_room(self, session: Session) -> None:
         """Refuse a session's deletion if its uploads could not be brought back."""
         if not self.fits(disk_usage(session.stored_in)):
-            _, files = _parts_of(session, time.time())
-            # Its records are left out, since ending its work makes them smaller.
-            self._staying([*self._stored(), *(replace(file, needs=None) for file in files)])
+            records, files = _parts_of(session, time.time())
+            temporary = [session.folder("tmp"), *(job.work_folder for job in session.jobs.all())]
+            records.size = max(records.size - disk_usage(temporary), 1)
+            self._staying([*self._stored(), records, *files])
 
     def admit(self, session: Session) -> list[str] | None:
         """Make room for a session. Gives its files that do not fit, or None if nothing does."""
@@ -175,7 +175,8 @@ def _parts_of(session: Session, at: float) -> tuple[Item, dict[Item, list[str]]]
     paths: dict[tuple[str, int], list[str]] = defaultdict(list)
     for path, status in status_of_each(root, files_at(root, "")[0]):
         paths[version_of_status(status), 512 * status.st_blocks].append(path)
-    earlier = [content.sha256 for content in Versions(session).earlier("")]
+    held = (change.was for changes in session.changes.by_path().values() for change in changes)
+    earlier = [was.sha256 for was in held if was and session.store.status(was.sha256)]
     rank = max([Rank.TYPED, *map(ranks.of, [*earlier, *(version for version, _ in paths)])])
     rest = disk_usage(session.stored_in) - sum(size for _, size in paths)
     records = Item(max(rest, 1), rank, "The session", at)

@@ -1,5 +1,6 @@
 """Ending all work in sessions that are about to be deleted."""
 
+import asyncio
 import time
 from collections.abc import Sequence
 
@@ -9,36 +10,46 @@ from labrack_shared.workspace.jobs import Job
 from labrack_shared.workspace.sessions import Session
 
 GRACE_SECONDS = 4
-"""What a server may take to notice the end of a killed job."""
+"""What a server may take to notice the end of a killed job, or that a call must stop."""
 POLL_SECONDS = 0.02
 
 
-def stop_work(active: ActiveJobs, sessions: Sequence[Session], stop_seconds: float) -> int:
-    """Cancel their jobs, end their calls and interpreters, and give the number of jobs. It blocks.
+async def stop_work(active: ActiveJobs, sessions: Sequence[Session], stop_seconds: float) -> int:
+    """Cancel their jobs, end their calls and interpreters, and give the number of jobs.
 
-    It waits, since work that outlived its folder would act on the next session of that name.
+    It waits, since work that outlived its folder would act on the next session of that name. A
+    call that hangs is left behind: `Session.was_deleted` refuses its changes.
     """
-    cancelled, deadline = set[str](), time.monotonic() + stop_seconds + GRACE_SECONDS
-    for session in sessions:
-        session.running.leave()
-    while True:
+    cancelled: set[str] = set()
+
+    def signal() -> list[Job]:
         jobs = [job for session in sessions for job in active.unfinished(session=session.id)]
         for job in jobs:
             if job.id not in cancelled:
                 cancelled.add(job.id)
                 job.request_cancel()
-        if not jobs:  # Their code has had its time to clean up.
-            for session in sessions:
-                session.running.stop_code()
-            if all(s.running.is_quiet and s.interpreters.is_quiet for s in sessions):
+        for session in () if jobs else sessions:  # Jobs first, whose code has time to clean up.
+            session.running.stop_code()
+        return jobs
+
+    for session in sessions:
+        session.running.leave()
+    began = jobs_ended = time.monotonic()
+    while True:
+        jobs, now = await asyncio.to_thread(signal), time.monotonic()
+        if jobs:
+            jobs_ended = now
+        elif all(session.interpreters.is_quiet for session in sessions):
+            is_late = now > min(jobs_ended, began + stop_seconds) + GRACE_SECONDS
+            if is_late or all(session.running.is_quiet for session in sessions):
                 return len(cancelled)
-        if time.monotonic() > deadline:
+        if now > began + stop_seconds + GRACE_SECONDS:
             raise _still_running(jobs)
-        time.sleep(POLL_SECONDS)
+        await asyncio.sleep(POLL_SECONDS)
 
 
 def _still_running(jobs: Sequence[Job]) -> Conflict:
     if not jobs:
-        return Conflict("Nothing was deleted: a call has not stopped yet.", "Try again.")
+        return Conflict("Nothing was deleted: an interpreter has not stopped yet.", "Try again.")
     advice = f"Check that the server {jobs[0].spec.server} is running, and try again."
     return Conflict(f"Nothing was deleted: {jobs[0].id} has not stopped yet.", advice)

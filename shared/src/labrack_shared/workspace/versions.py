@@ -111,7 +111,7 @@ class Versions:
         return list(filter(self.is_kept, last))
 
     def earlier(self, folder: str) -> list[Content]:
-        """The kept contents that a file, or those in a folder, once held. It reads none of them."""
+        """The kept contents that a file, or those in a folder, once held."""
         changes = (change for path in self._paths(folder) for change in self._changes[path])
         kept = {(c.path, c.was.sha256): c.was for c in changes if c.was and self.can_restore(c)}
         return list(kept.values())

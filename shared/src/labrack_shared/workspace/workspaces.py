@@ -135,29 +135,34 @@ class Workspaces:
                 with unless_full(), retention.store.locked():
                     retention.sweep()
 
-    def stop_work(self, sessions: Sequence[Session]) -> int:
-        """Before sessions are removed. It blocks, and gives the number of cancelled jobs."""
-        return stop_work(self.active_jobs, sessions, self.settings.jobs.stop_seconds)
+    def require_room_for(self, user_id: str, session: Session) -> None:
+        """Refuse as `delete` would, before the session's work is stopped for nothing."""
+        if self.settings.versions.allowance and not session.is_empty:
+            retention = self._retention(user_id)
+            with retention.store.locked():
+                retention.require_room(session)
+
+    async def stop_work(self, sessions: Sequence[Session]) -> int:
+        """Before sessions are deleted or purged. Gives the number of cancelled jobs."""
+        return await stop_work(self.active_jobs, sessions, self.settings.jobs.stop_seconds)
 
     def delete(self, user_id: str, session: Session) -> DeletedSession | None:
-        """End a session's work and take it away. Gives what can be brought back, if anything."""
+        """Take a session away, with its files. Gives what can be brought back, if anything can."""
         retention, deleted = self._retention(user_id), None
-        if self.settings.versions.allowance and not session.is_empty:
-            with retention.store.locked():
-                retention.require_room(session)  # Before its work is stopped for nothing.
-        self.stop_work([session])
         if self.settings.versions.allowance and not session.is_empty:
             self.unaudited_jobs.keep_outcomes(session.id)
             session.close()
             for job in session.jobs.all():
                 remove_tree(job.work_folder)
             with retention.store.locked():
+                _require_not_deleted(session)
                 if (left_out := retention.admit(session)) is not None:
                     deleted = self._deleted(user_id, DeletedSession.new_name(session))
                     deleted.take(session)
                     deleted.drop(left_out)
                     (self._data.users / user_id / session.id).unlink(missing_ok=True)
         if deleted is None:
+            _require_not_deleted(session)
             self.purge_session(user_id, session)
         return deleted
 
@@ -266,6 +271,12 @@ class Workspaces:
             )
         index.mkdir(exist_ok=True)
         (index / session.id).touch()
+
+
+def _require_not_deleted(session: Session) -> None:
+    if session.was_deleted:
+        advice = "session_list shows whether it can be brought back."
+        raise NotFound("Another call has just deleted the session.", advice)
 
 
 def _names(folder: Path) -> list[str]:

@@ -25,12 +25,14 @@ class CellRunner:
         code, seconds = code.removeprefix("\ufeff"), seconds or limits.timeout_seconds
         call_tool = ToolBridge(self._gateway, call, language).handle
         async with self.pool.lease(call, language) as lease:
-            log = _job_logger(call)
-            run = await lease.interpreter.run(code, seconds, call.step, log, call_tool)
-            if over_quota := await self.pool.enforce_quota(call):
-                run.stop(over_quota)
-            variables_kept = lease.interpreter.end_reason is None
-            written, notes = await report_files(call, lease.interpreter, run)
+            log, run = _job_logger(call), CodeRun()
+            try:
+                run = await lease.interpreter.run(code, seconds, call.step, log, call_tool)
+                if over_quota := await self.pool.enforce_quota(call):
+                    run.stop(over_quota)
+            finally:  # A cancel can come just as the code ends, and its files must be recorded.
+                variables_kept = lease.interpreter.end_reason is None
+                written, notes = await report_files(call, lease.interpreter, run)
         if lease.previous_end:
             why = lease.previous_end.message
             notes.append(f"The last interpreter has ended, and its variables are gone. {why}")

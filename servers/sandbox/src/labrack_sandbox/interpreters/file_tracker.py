@@ -74,7 +74,13 @@ class FileTracker:
         complete = complete and self._noted <= MAX_NOTED_FILES
         finish = partial(step.code_ended, complete=complete, versions=versions)
         is_idle = self._last is None or self._last.done()
-        return finish() if is_idle and step.ends_quickly() else await self._do(finish)
+        if is_idle and step.ends_quickly():
+            return finish()
+        finishing = asyncio.wrap_future(self._start(finish))
+        try:
+            return await asyncio.shield(finishing)
+        finally:
+            await finishing  # After a cancel too, or the step would be stored without its files.
 
     async def hand_out(self, arguments: dict[str, Any]) -> None:
         """Before the code's call of a tool."""

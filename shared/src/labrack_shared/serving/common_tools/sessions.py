@@ -62,9 +62,16 @@ async def session_close(
         running = workspaces.active_jobs.unfinished(session=call.session.id)
         await asyncio.to_thread(_close, call.session, bool(running))
         return reply | {"unfinished_jobs": [job.id for job in running]}
-    was_empty = call.session.is_empty
-    deleted = await asyncio.to_thread(workspaces.delete, call.caller.user_id, call.session)
-    return reply | {"undo": session_undo_note(deleted)} if deleted or not was_empty else reply
+    # Shielded: if the session's own code asks for this, stopping that code cancels the call.
+    return reply | await asyncio.shield(_delete(workspaces, call.caller.user_id, call.session))
+
+
+async def _delete(workspaces: Workspaces, user_id: str, session: Session) -> dict[str, str]:
+    await asyncio.to_thread(workspaces.require_room_for, user_id, session)
+    await workspaces.stop_work([session])
+    was_empty = session.is_empty
+    deleted = await asyncio.to_thread(workspaces.delete, user_id, session)
+    return {"undo": session_undo_note(deleted)} if deleted or not was_empty else {}
 
 
 def _close(session: Session, in_use: bool) -> None:
