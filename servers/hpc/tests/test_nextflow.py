@@ -126,6 +126,19 @@ def test_a_queued_run_has_its_sheet_folder_and_pattern_as_they_were_submitted(se
     eventually(lambda: not list(alice.harness.settings.data_dir.glob("sessions/*/jobs/**/inputs")))
 
 
+def test_publishing_over_a_file_can_be_undone(serve):
+    alice = serve(server, pipelines={"registered": [REGISTERED]}).user()
+    save_samples(alice, one="1\n2\n3\n")
+    alice.files.save("out/counts/one.txt", "the only copy")
+    result = alice.result(
+        "pipeline_run", pipeline="toy", params={"input": "samples.csv", "outdir": "out"}
+    )
+    assert result["undo"].startswith("Replaced 'out/counts/one.txt'.")
+    assert text_of(alice, "out/counts/one.txt").split()[-2] == "3"
+    alice.call("file_restore", path="out")
+    assert text_of(alice, "out/counts/one.txt") == "the only copy"
+
+
 def test_a_run_that_was_killed_with_its_server_resumes_by_itself(serve):
     alice = serve(server, pipelines={"registered": [REGISTERED], "max_cpus": 1}).user()
     save_samples(alice, good="1\n", slow="hang\n")

@@ -27,6 +27,14 @@ def text_of(user, path):
         return file.read()
 
 
+def test_saving_over_a_table_can_be_undone(alice):
+    reply = alice.result("table_query", sql="SELECT 4 AS n", save_as="counts.csv")
+    assert reply["undo"].startswith("Replaced 'counts.csv'.")
+    assert text_of(alice, "counts.csv").split() == ["n", "4"]
+    alice.call("file_restore", path="counts.csv")
+    assert text_of(alice, "counts.csv") == COUNTS
+
+
 def test_a_query_outlasts_the_closing_of_its_session(alice):
     query = {"sql": "SELECT sum(reads) FROM counts", "paths": ["counts.csv"], "save_as": "sum.csv"}
     with ThreadPoolExecutor() as threads:

@@ -191,6 +191,17 @@ def test_a_spreadsheets_export_is_saved_and_shown(plotter):
         assert Image.open(file).size == (1760, 1100)
 
 
+def test_a_figure_drawn_over_a_file_can_be_undone(plotter):
+    plotter.files.save("gel.png", b"the only copy")
+    reply = plotter.result(
+        "plot", path="growth.csv", kind="box", x="strain", y="od", output="gel.png"
+    )
+    assert reply["undo"].startswith("Replaced 'gel.png'.")
+    plotter.call("file_restore", path="gel.png")
+    with plotter.files.open("gel.png") as file:
+        assert file.read() == b"the only copy"
+
+
 def test_figures_drawn_at_once_get_a_name_each(plotter, monkeypatch):
     all_have_a_name, copy_in = threading.Barrier(3, timeout=120), SessionFiles.copy_in
 
