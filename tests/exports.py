@@ -9,27 +9,10 @@ import sys
 import zipfile
 from pathlib import Path
 
+from labrack_testkit.notebook_runner import RUN_CELLS
+
 JUDGES = Path(__file__).parents[1] / ".cache/crate-validator/bin"
 VERDICT = re.compile(r"(?m)^(?:same|differs|not written|not made): .*")
-# A plain stand-in for Jupyter, which only the heavy tests have.
-RUN_CELLS = """
-import ast, json, types
-_shell = types.SimpleNamespace(ast_transformers=[])
-def get_ipython():
-    return _shell
-def _run():
-    for cell in json.load(open("notebook.ipynb"))["cells"]:
-        try:
-            if cell["cell_type"] == "code":
-                tree = ast.parse(cell["source"])
-                for transformer in _shell.ast_transformers:
-                    tree = transformer.visit(tree)
-                exec(compile(tree, "cell", "exec"), globals())
-        except Exception:
-            if "raises-exception" not in cell["metadata"].get("tags", []):
-                raise
-_run()
-"""
 
 
 class Stopped(Exception):

@@ -1,5 +1,6 @@
 import pytest
 from gateway_rig import Rig
+from page_reader import Reader
 
 
 @pytest.fixture
@@ -12,3 +13,17 @@ def rig(tmp_path):
 def module_rig(tmp_path_factory):
     with Rig(tmp_path_factory.mktemp("rig")) as running:
         yield running
+
+
+@pytest.fixture
+def visit(gateway):
+    """Logs users in to the page of the test module's `gateway`."""
+    readers = []
+
+    def visit(name, groups=("scientists",)):
+        readers.append(Reader(gateway, name, groups))
+        return readers[-1]
+
+    yield visit
+    for reader in readers:
+        reader.http.close()

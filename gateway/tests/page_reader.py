@@ -3,6 +3,8 @@
 import httpx2
 from lxml import html
 
+from labrack_shared.identity import LOCAL_ISSUER, Caller
+
 
 class Reader:
     def __init__(self, site, name, groups=("scientists",)):
@@ -59,3 +61,7 @@ class Reader:
         self.response, self.status = response, response.status_code
         self.page = html.fromstring(response.text)
         return self
+
+
+def folder_of(gateway, name):
+    return gateway.data_dir / "uploaded_files" / Caller(LOCAL_ISSUER, name).mcp_session_id

@@ -9,7 +9,7 @@ import zipfile
 import pytest
 from denying_rules import RULES
 from gateway_rig import as_drawn
-from page_reader import Reader
+from page_reader import folder_of
 
 from labrack_portal.page import MODULES
 from labrack_shared.identity import LOCAL_ISSUER, Caller
@@ -22,23 +22,6 @@ MARKUP = '<i id="theirs">&amp; µ #?%'
 @pytest.fixture(scope="module")
 def gateway(module_rig):
     return module_rig.gateway(servers=module_rig.built_in(), acl=RULES)
-
-
-@pytest.fixture
-def visit(gateway):
-    readers = []
-
-    def visit(name, groups=("scientists",)):
-        readers.append(Reader(gateway, name, groups))
-        return readers[-1]
-
-    yield visit
-    for reader in readers:
-        reader.http.close()
-
-
-def folder_of(gateway, name):
-    return gateway.data_dir / "uploaded_files" / Caller(LOCAL_ISSUER, name).mcp_session_id
 
 
 def test_every_route_needs_a_login_and_every_form_our_origin(gateway):

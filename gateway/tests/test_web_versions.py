@@ -2,9 +2,7 @@
 
 import pytest
 from denying_rules import RULES
-from page_reader import Reader
-
-from labrack_shared.identity import LOCAL_ISSUER, Caller
+from page_reader import folder_of
 
 pytestmark = pytest.mark.xdist_group("web-versions")
 MARKUP = '<i id="theirs">&amp; µ #?%'
@@ -16,23 +14,6 @@ TOO_LARGE = b"a" * 6 * 10**6
 def gateway(module_rig):
     servers = module_rig.built_in(versions=VERSIONS)
     return module_rig.gateway(servers=servers, acl=RULES, versions=VERSIONS)
-
-
-@pytest.fixture
-def visit(gateway):
-    readers = []
-
-    def visit(name, groups=("scientists",)):
-        readers.append(Reader(gateway, name, groups))
-        return readers[-1]
-
-    yield visit
-    for reader in readers:
-        reader.http.close()
-
-
-def folder_of(gateway, name):
-    return gateway.data_dir / "uploaded_files" / Caller(LOCAL_ISSUER, name).mcp_session_id
 
 
 def names(reader, table=1):

@@ -14,27 +14,9 @@ from markdown_it import MarkdownIt
 from labrack_shared import ToolCallLog
 from labrack_shared.serving import ToolServer
 from labrack_shared.workspace.workspaces import Workspaces
+from labrack_testkit.notebook_runner import RUN_CELLS
 
 PATHLIB = "from pathlib import Path\n"
-# A plain stand-in for Jupyter, which the heavy tests use.
-RUN_CELLS = """
-import ast, json, types
-_shell = types.SimpleNamespace(ast_transformers=[])
-def get_ipython():
-    return _shell
-def _run():
-    for cell in json.load(open("notebook.ipynb"))["cells"]:
-        try:
-            if cell["cell_type"] == "code":
-                tree = ast.parse(cell["source"])
-                for transformer in _shell.ast_transformers:
-                    tree = transformer.visit(tree)
-                exec(compile(tree, "cell", "exec"), globals())
-        except Exception:
-            if "raises-exception" not in cell["metadata"].get("tags", []):
-                raise
-_run()
-"""
 
 
 @pytest.fixture
