@@ -35,8 +35,8 @@ CASES = {
     "rewrites those 5,000": (SMALL_FILES, 5, None),
 }
 SWITCH = """
-from labrack_sandbox.interpreters import launch
-from labrack_sandbox.interpreters.interpreter import Interpreter
+from labrack_shared.boxes import launch
+from labrack_shared.boxes.interpreter import Interpreter
 from labrack_shared.monitoring.logs import current_caller
 
 FILTER = "labrack_supervisor/system_calls.py"

@@ -4,9 +4,9 @@ import asyncio
 import os
 from pathlib import Path
 
-from labrack_sandbox.backends import backend_for
-from labrack_sandbox.backends.contract import BoxSpec, Mount
-from labrack_sandbox.settings import Sandbox
+from labrack_shared.boxes.backends import backend_for
+from labrack_shared.boxes.backends.contract import BoxSpec, Mount
+from labrack_shared.settings import Sandbox
 
 UID = os.geteuid() or 12345
 SCRIPT = """

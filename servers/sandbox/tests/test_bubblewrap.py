@@ -8,9 +8,9 @@ import sys
 import pytest
 from sandbox_backends import python
 
-from labrack_sandbox.backends.bubblewrap import Bubblewrap
 from labrack_sandbox.server import server
 from labrack_sandbox.settings import SandboxSettings
+from labrack_shared.boxes.backends.bubblewrap import Bubblewrap
 
 BUBBLEWRAP = {"backend": "bubblewrap"}
 

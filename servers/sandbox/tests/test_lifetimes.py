@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from sandbox_backends import BackgroundProcess, harness, new_user, python, r
 
-from labrack_sandbox.interpreters.pool import InterpreterPool
+from labrack_sandbox.cells.pool import InterpreterPool
 from labrack_shared.testing import eventually
 
 WAIT_FOR_GO = """

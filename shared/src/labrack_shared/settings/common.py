@@ -2,7 +2,7 @@
 
 import time
 from pathlib import Path
-from typing import Annotated, TypeVar
+from typing import Annotated, Literal, TypeVar
 
 from pydantic import AfterValidator, BaseModel, ByteSize, ConfigDict, Field
 
@@ -97,6 +97,58 @@ class Tables(Section):
     """The most cores that one query uses."""
 
 
+class Sandbox(Section):
+    backend: Literal["auto", "bubblewrap", "docker"] = "auto"
+    """What confines users' code. `auto` is bubblewrap on Linux and Docker elsewhere."""
+    python: str | None = None
+    """The Python that runs users' code. Unset: labrack's own, or `python3` in the Docker image."""
+    rscript: str = "Rscript"
+    """The Rscript that runs users' code: a name on the PATH, or a path."""
+    read_only_paths: list[AbsolutePath] = Field(default_factory=list)
+    """Further folders that every user's code may read, such as reference data."""
+    docker_image: str = "labrack-runtime"
+    """The image for the Docker backend. It is never pulled."""
+    docker_url: str | None = None
+    """The Docker engine's socket, as unix:///path. Unset: where the docker SDK looks."""
+    docker_runtime: str | None = None
+    """The containers' runtime; `runsc` is gVisor."""
+    timeout_seconds: float = Field(default=600, gt=0)
+    """How long code may run when the call does not say."""
+    max_timeout_seconds: float = Field(default=6 * 3600, gt=0)
+    """The longest time that a call may ask for."""
+    interrupt_seconds: float = Field(default=5, gt=0)
+    """How long interrupted code has to stop before its interpreter is killed."""
+    idle_seconds: float = Field(default=2 * 3600, gt=0)
+    """An interpreter unused for this long is ended, and its variables go."""
+    max_interpreters: int = Field(default=64, gt=0)
+    """How many interpreters live at once. The longest idle one makes room for a new one."""
+    max_interpreters_per_user: int = Field(default=24, gt=0)
+    """How many of them one user may have."""
+    max_memory: ByteSize = Field(default=ByteSize(4 * 10**9), ge=10**8)
+    """Memory for one interpreter and the processes that it starts."""
+    max_processes: int = Field(default=128, ge=16)
+    """Processes and threads for one interpreter."""
+    cpus: int = Field(default=2, gt=0)
+    """Threads that numerical libraries use; with Docker, also a container's CPU limit."""
+    max_file_size: ByteSize = Field(default=ByteSize(10 * 10**9), ge=10**5)
+    """The largest file that code can write."""
+    max_tmp: ByteSize = Field(default=ByteSize(10**9), ge=10**6)
+    """The size of an interpreter's /tmp, which is held in memory."""
+    max_output: ByteSize = Field(default=ByteSize(10**6), gt=0)
+    """Code that prints more than this in one call is interrupted."""
+
+
+class Packages(Section):
+    enabled: bool = True
+    """Whether `package_install` works. What sessions have installed stays usable."""
+    indexes: list[str] = Field(default_factory=list, repr=False)
+    """The URLs of Python package indexes; the first that has a name provides it. Unset: PyPI."""
+    channels: list[str] = Field(default=["conda-forge", "bioconda"], repr=False)
+    """conda channels, as names or URLs; the first that has a name provides it."""
+    timeout_seconds: float = Field(default=1800, gt=0)
+    """How long one install may take."""
+
+
 class Settings(Section):
     """What every process reads. The gateway and each server add their own in a subclass.
 
@@ -117,6 +169,8 @@ class Settings(Section):
     tracing: Tracing = Tracing()
     limits: Limits = Limits()
     tables: Tables = Tables()
+    sandbox: Sandbox = Sandbox()
+    packages: Packages = Packages()
 
     def __getitem__(self, kind: type[S]) -> S:
         """A server's own block, with its type: `call.settings[Blast].threads`."""

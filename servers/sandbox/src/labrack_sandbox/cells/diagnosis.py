@@ -2,9 +2,9 @@
 
 import re
 
-from labrack_sandbox.interpreters.messages import CodeError
-from labrack_sandbox.settings import Sandbox
 from labrack_shared import ExecutionFailed, LabrackError, LimitExceeded, format_bytes
+from labrack_shared.boxes.messages import CodeError
+from labrack_shared.settings import Sandbox
 
 OUT_OF_MEMORY = r"^MemoryError|cannot allocate|Cannot allocate memory|memory exhausted|bad_alloc"
 OUT_OF_PROCESSES = r"Resource temporarily unavailable|can't start new thread|unable to fork"

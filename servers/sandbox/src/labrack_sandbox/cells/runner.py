@@ -4,14 +4,13 @@ from collections.abc import Callable
 from contextlib import aclosing
 
 from labrack_sandbox.cells.diagnosis import diagnose
-from labrack_sandbox.cells.files import report_files
+from labrack_sandbox.cells.pool import InterpreterPool
 from labrack_sandbox.cells.table_reads import ReadSlots, TableReads
 from labrack_sandbox.cells.tool_bridge import GatewayHttp, ToolBridge
-from labrack_sandbox.interpreters.interpreter import CodeRun
-from labrack_sandbox.interpreters.launch import Language
-from labrack_sandbox.interpreters.pool import InterpreterPool
-from labrack_sandbox.settings import Sandbox
 from labrack_shared import Call, InvalidInput, LimitExceeded
+from labrack_shared.boxes.interpreter import CodeRun
+from labrack_shared.boxes.launch import Language
+from labrack_shared.boxes.written_files import report_files
 from labrack_shared.protocol.jobs import Json
 
 MAX_CODE_CHARACTERS = 1_000_000
@@ -23,7 +22,7 @@ class CellRunner:
         self._read_slots = ReadSlots()
 
     async def run(self, call: Call, language: Language, code: str, seconds: float | None) -> Json:
-        limits = call.settings[Sandbox]
+        limits = call.settings.sandbox
         _check_arguments(code, seconds, limits.max_timeout_seconds)
         code, seconds = code.removeprefix("\ufeff"), seconds or limits.timeout_seconds
         tables = TableReads(call, self._read_slots)

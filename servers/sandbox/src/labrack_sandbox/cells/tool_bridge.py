@@ -12,8 +12,6 @@ from typing import Any
 import httpx2
 
 from labrack_sandbox.cells.table_reads import TableReads
-from labrack_sandbox.interpreters.launch import Language
-from labrack_sandbox.interpreters.messages import ToolRequest
 from labrack_shared import (
     Call,
     Cancelled,
@@ -24,6 +22,8 @@ from labrack_shared import (
     ToolCallLog,
     Unavailable,
 )
+from labrack_shared.boxes.launch import Language
+from labrack_shared.boxes.messages import ToolRequest
 from labrack_shared.errors import explain
 from labrack_shared.protocol.code_runs import NEXT_LINE, READ_TABLE
 from labrack_shared.protocol.jobs import Json, follow, is_job_reference, result_of

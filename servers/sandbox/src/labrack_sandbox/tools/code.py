@@ -5,12 +5,12 @@ from contextlib import aclosing
 from functools import partial
 from typing import Any
 
+from labrack_sandbox.cells.pool import InterpreterPool
 from labrack_sandbox.cells.runner import CellRunner
 from labrack_sandbox.cells.tool_bridge import GatewayHttp
-from labrack_sandbox.interpreters.launch import Language
-from labrack_sandbox.interpreters.pool import InterpreterPool
-from labrack_sandbox.interpreters.selftest import problem_with
 from labrack_shared import Call, Need, Settings, Toolset
+from labrack_shared.boxes.launch import Language
+from labrack_shared.boxes.selftest import problem_with
 
 mcp = Toolset()
 

@@ -3,9 +3,10 @@
 import asyncio
 from contextlib import suppress
 
-from labrack_sandbox.cells.previews import preview
-from labrack_sandbox.interpreters.interpreter import CodeRun, Interpreter
-from labrack_shared import Call, LabrackError
+from labrack_shared.boxes.interpreter import CodeRun, Interpreter
+from labrack_shared.boxes.previews import preview
+from labrack_shared.call import Call
+from labrack_shared.errors import LabrackError
 
 MAX_PREVIEWS = 6
 MAX_REFUSALS = 3

@@ -7,12 +7,11 @@ from collections.abc import AsyncIterator, Hashable
 from contextlib import ExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass, field
 
-from labrack_sandbox.interpreters.interpreter import Interpreter
-from labrack_sandbox.interpreters.launch import Language
-from labrack_sandbox.interpreters.quota_monitor import QuotaMonitor
-from labrack_sandbox.interpreters.selftest import verify_isolation
-from labrack_sandbox.settings import Sandbox
 from labrack_shared import Call, Session, Settings
+from labrack_shared.boxes.interpreter import Interpreter
+from labrack_shared.boxes.launch import Language
+from labrack_shared.boxes.quota_monitor import QuotaMonitor
+from labrack_shared.boxes.selftest import verify_isolation
 from labrack_shared.errors import (
     SESSION_STOPPED,
     Cancelled,
@@ -67,7 +66,7 @@ class Lease:
 class InterpreterPool:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
-        self._limits = settings[Sandbox]
+        self._limits = settings.sandbox
         self._slots: dict[Hashable, InterpreterSlot] = {}
         self._monitors: dict[str, tuple[QuotaMonitor, asyncio.Task[None]]] = {}
         self._self_test_run: asyncio.Task[None]

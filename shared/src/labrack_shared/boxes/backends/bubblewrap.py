@@ -9,9 +9,9 @@ from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
-from labrack_sandbox.backends import contract
-from labrack_sandbox.backends.contract import Box, BoxSpec, Mount
-from labrack_shared import Program
+from labrack_shared.boxes.backends import contract
+from labrack_shared.boxes.backends.contract import Box, BoxSpec, Mount
+from labrack_shared.programs import Program
 
 BWRAP = Program("bwrap", "apt install bubblewrap")
 SETPRIV = Program("setpriv", "apt install util-linux")

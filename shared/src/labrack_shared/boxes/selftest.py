@@ -9,11 +9,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from labrack_sandbox.backends import backend_for
-from labrack_sandbox.interpreters.interpreter import Interpreter
-from labrack_sandbox.interpreters.launch import Language
-from labrack_sandbox.settings import Sandbox
-from labrack_shared import Cancelled, DataFolder, LabrackError, Settings, Unavailable, remove_tree
+from labrack_shared.boxes.backends import backend_for
+from labrack_shared.boxes.interpreter import Interpreter
+from labrack_shared.boxes.launch import Language
+from labrack_shared.errors import Cancelled, LabrackError, Unavailable
+from labrack_shared.settings import Settings
+from labrack_shared.storage.confine import remove_tree
+from labrack_shared.workspace.layout import DataFolder
 
 MARKER_VARIABLE = "SANDBOX_SELF_TEST"
 PROBE = """
@@ -53,7 +55,7 @@ print(*(name for name in ("numpy", "pandas", "scipy", "matplotlib", "Bio") if no
 
 async def verify_isolation(settings: Settings) -> None:
     """Try from inside a sandbox what must not work. Raises `Unavailable` with the remedy."""
-    backend = backend_for(settings[Sandbox])
+    backend = backend_for(settings.sandbox)
     try:
         if faults := await _faults(settings):
             raise Unavailable(f"Code in it {' and '.join(faults)}.")

@@ -9,8 +9,9 @@ from contextlib import ExitStack
 from functools import partial
 from typing import Any, TypeVar
 
-from labrack_sandbox.interpreters import messages
-from labrack_shared import LabrackError, QuotaExceeded, Recorder
+from labrack_shared.boxes import messages
+from labrack_shared.errors import LabrackError, QuotaExceeded
+from labrack_shared.workspace.recorder import Recorder
 
 log = logging.getLogger(__name__)
 

@@ -16,6 +16,7 @@ import traceback
 import types
 import warnings
 from contextlib import suppress
+from typing import Any
 
 MAX_VALUE_CHARACTERS = 20_000
 MAX_TRACEBACK_CHARACTERS = 4000
@@ -105,15 +106,18 @@ class Evaluator:
         if self.running:
             raise KeyboardInterrupt
 
-    def run(self, code: str) -> dict[str, object]:
+    def run(self, request: dict[str, Any]) -> dict[str, object]:
         self.calls += 1
-        cell = f"<call {self.calls}>"
+        cell, code = f"<call {self.calls}>", request["code"]
         signal.signal(signal.SIGINT, self.interrupt)
         with suppress(MemoryError):
             self.spare_memory = self.spare_memory or bytes(SPARE_BYTES)
         try:
             try:
                 self.running = True
+                if request["language"] == "bash":
+                    shell = importlib.import_module("labrack_shell")
+                    return {"exit_code": shell.run(code, request["stop_seconds"])}
                 return {"value": self.evaluate(code, cell)}
             finally:
                 self.running = False
@@ -179,7 +183,7 @@ def main() -> None:
         request = channel.next_run(reply)
         if request["reap"]:
             reap_children()
-        reply = {"type": "done", **evaluator.run(request["code"])}
+        reply = {"type": "done", **evaluator.run(request)}
         with suppress(AttributeError, OSError, ValueError):
             sys.stdout.flush()
             sys.stderr.flush()

@@ -19,7 +19,17 @@ local(envir = new.env(parent = baseenv()), {
   receive <- function() {
     connection <- file(channel[1], "rb", raw = TRUE)
     on.exit(close(connection))
-    jsonlite::parse_json(readLines(connection, n = 1, encoding = "UTF-8"))
+    message <- jsonlite::parse_json(readLines(connection, n = 1, encoding = "UTF-8"))
+    if (!is.null(message[["variables"]])) activate(message[["variables"]])
+    message
+  }
+
+  # The session's packages have changed.
+  first_path <- Sys.getenv("PATH")
+  activate <- function(variables) {
+    variables$PATH <- paste(variables$PATH, first_path, sep = ":")
+    do.call(Sys.setenv, variables)
+    .libPaths(c(variables[["R_LIBS"]], .libPaths()))
   }
 
   join_lines <- function(lines, limit) {

@@ -12,11 +12,12 @@ from functools import cache
 from pathlib import Path
 from typing import Literal
 
-from labrack_sandbox.backends.contract import Backend, BoxSpec, Mount, installation_mounts
-from labrack_sandbox.settings import Sandbox
-from labrack_shared import Program, Settings, Unavailable, find_program
+from labrack_shared.boxes.backends.contract import Backend, BoxSpec, Mount, installation_mounts
+from labrack_shared.errors import Unavailable
 from labrack_shared.paths import SANDBOX_MOUNT
+from labrack_shared.programs import Program, find_program
 from labrack_shared.protocol import code_clients
+from labrack_shared.settings import Settings
 
 Language = Literal["python", "r"]
 
@@ -31,6 +32,10 @@ os.makedirs("{INSIDE}/labrack_supervisor")
 for name, text in json.loads(sys.stdin.buffer.readline()).items():
     with open("{INSIDE}/" + name, "w", encoding="utf-8") as file:
         file.write(text)
+os.mkdir("{INSIDE}/bin")
+for name in ("python", "python3"):
+    with open(os.open("{INSIDE}/bin/" + name, os.O_WRONLY | os.O_CREAT, 0o755), "w") as file:
+        file.write("#!/bin/sh\\nexec '" + sys.executable + "' \\"$@\\"\\n")
 sys.path.append("{INSIDE}")
 from labrack_supervisor.main import main
 sys.path.pop()
@@ -44,6 +49,8 @@ ENVIRONMENT = {
     "NO_COLOR": "1",
     "MPLBACKEND": "module://labrack_figures",
     "MATPLOTLIBRC": INSIDE,
+    "PYTHONPATH": INSIDE,
+    "PYTHONDONTWRITEBYTECODE": "1",
     "SESSION_DIR": SANDBOX_MOUNT,
 }
 THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
@@ -55,7 +62,7 @@ def plan_launch(
     backend: Backend, language: Language, folder: Path, settings: Settings
 ) -> tuple[BoxSpec, list[object]]:
     """The spec and the first lines for an interpreter that works in `folder`. This may block."""
-    sandbox = settings[Sandbox]
+    sandbox = settings.sandbox
     python, rscript = sandbox.python or "python3", sandbox.rscript
     environment = ENVIRONMENT | dict.fromkeys(THREAD_VARIABLES, str(sandbox.cpus))
     mounts = [Mount(folder, Path(SANDBOX_MOUNT), writable=True)]
@@ -116,7 +123,7 @@ def _python_paths(configured: str | None) -> list[str]:
 
 @cache
 def _inside_files() -> dict[str, str]:
-    inside = Path(__file__).parent.with_name("inside")
+    inside = Path(__file__).with_name("inside")
     sources = [*inside.rglob("*.py"), *inside.glob("*.R"), inside / "matplotlibrc"]
     own = {str(path.relative_to(inside)): path.read_text("utf-8") for path in sources}
     return own | {name: code_clients.source_of(name) for name in code_clients.NAMES}

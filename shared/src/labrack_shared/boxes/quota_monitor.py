@@ -5,7 +5,9 @@ import shutil
 import time
 from pathlib import Path
 
-from labrack_shared import Quota, QuotaExceeded, format_bytes
+from labrack_shared.errors import QuotaExceeded
+from labrack_shared.formatting import format_bytes
+from labrack_shared.storage.quota import Quota
 
 MAX_WRITE_RATE = 4 * 10**9
 """Bytes a second that code is assumed not to exceed."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib
 import json
 import os
 import signal
@@ -11,6 +12,9 @@ from typing import Any
 
 
 class Channel:
+    _pid = 0
+    """Stays so in a process that code has started."""
+
     def connect(self, requests: int, replies: int) -> None:
         self._requests, self._replies = open(requests, "rb"), open(replies, "wb")  # noqa: SIM115
         os.set_inheritable(requests, False)
@@ -19,6 +23,7 @@ class Channel:
         self._lock = threading.Lock()
         self._is_running = False
         self._tool_calls = 0
+        self._first_path = os.environ["PATH"]
 
     def next_run(self, reply: dict[str, object]) -> dict[str, Any]:
         """Report on the last run, once no thread waits for a tool, and wait for the next."""
@@ -54,9 +59,16 @@ class Channel:
         while line := self._requests.readline():
             with suppress(ValueError, TypeError, KeyError):
                 message: dict[str, Any] = json.loads(line)
+                if "variables" in message:
+                    self._activate(message["variables"])
                 if message["type"] == wanted_type and message.get("number") == number:
                     return message
         raise EOFError("The sandbox's channel is closed.")
+
+    def _activate(self, variables: dict[str, str]) -> None:
+        """The session's packages have changed."""
+        os.environ.update(variables, PATH=f"{variables['PATH']}:{self._first_path}")
+        importlib.import_module("sitecustomize").activate()
 
 
 channel = Channel()

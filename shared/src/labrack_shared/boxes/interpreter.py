@@ -11,13 +11,15 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
 
-from labrack_sandbox.backends import backend_for
-from labrack_sandbox.backends.contract import Box
-from labrack_sandbox.interpreters import messages
-from labrack_sandbox.interpreters.file_tracker import FileTracker
-from labrack_sandbox.interpreters.launch import Language, plan_launch
-from labrack_sandbox.settings import Sandbox
-from labrack_shared import Recorder, Settings, errors, format_bytes
+from labrack_shared import errors
+from labrack_shared.boxes import messages
+from labrack_shared.boxes.backends import backend_for
+from labrack_shared.boxes.backends.contract import Box
+from labrack_shared.boxes.file_tracker import FileTracker
+from labrack_shared.boxes.launch import Language, plan_launch
+from labrack_shared.formatting import format_bytes
+from labrack_shared.settings import Sandbox, Settings
+from labrack_shared.workspace.recorder import Recorder
 
 START_SECONDS = 60
 TICK_SECONDS = 1.0
@@ -69,9 +71,9 @@ class Interpreter:
 
     @classmethod
     async def start(cls, language: Language, folder: Path, settings: Settings) -> Self:
-        backend = backend_for(settings[Sandbox])
+        backend = backend_for(settings.sandbox)
         spec, lines = await asyncio.to_thread(plan_launch, backend, language, folder, settings)
-        self = cls(await backend.start(spec), language, settings[Sandbox])
+        self = cls(await backend.start(spec), language, settings.sandbox)
         try:
             for line in lines:
                 self._send(line)
@@ -105,7 +107,9 @@ class Interpreter:
             await self.files.begin(step)
         run = self._run = CodeRun(call_tool=call_tool)
         deadline, final = time.monotonic() + seconds, None
-        self._send({"type": "run", "code": code, "step": step.id if step else ""})
+        self._send(
+            {"type": "run", "language": "python", "code": code, "step": step.id if step else ""}
+        )
         try:
             while not (run.done or run.stop_reason or self.end_reason):
                 if (left := deadline - time.monotonic()) <= 0:

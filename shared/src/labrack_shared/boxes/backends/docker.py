@@ -10,8 +10,8 @@ import docker
 from docker.errors import DockerException, ImageNotFound
 from docker.types import LogConfig, Mount
 
-from labrack_sandbox.backends.contract import MAX_LINE_BYTES, Box, BoxSpec
-from labrack_shared import Unavailable
+from labrack_shared.boxes.backends.contract import MAX_LINE_BYTES, Box, BoxSpec
+from labrack_shared.errors import Unavailable
 
 LABEL = "io.labrack.sandbox"
 FRAME_HEADER = struct.Struct(">4xI")

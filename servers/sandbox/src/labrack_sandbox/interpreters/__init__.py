@@ -1,1 +1,0 @@
-"""Python and R interpreters that keep their state, each in a box of its own."""

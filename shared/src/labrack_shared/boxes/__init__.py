@@ -1,0 +1,1 @@
+"""Running users' code in a box, for the sandbox server's cells and the HPC server's jobs."""
