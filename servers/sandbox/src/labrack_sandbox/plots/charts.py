@@ -1,6 +1,6 @@
 """Scatter, line, bar, histogram and box plots. Each returns the fields that the reply gives."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -11,14 +11,16 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
 
-from labrack_sandbox.plots import style
+from labrack_sandbox.plots import labels, style
 from labrack_sandbox.plots.columns import (
     MAX_GROUPS,
     PlotTable,
+    Points,
     as_numbers,
     is_duration,
     is_numeric,
     is_time,
+    rounded,
 )
 from labrack_sandbox.plots.measurements import is_identifier
 from labrack_sandbox.plots.spec import PlotSpec
@@ -29,6 +31,8 @@ MAX_SUMMARY_ROWS = 40
 MAX_DOTS = 50
 """A bar or a box of more values than this does not show each."""
 MAX_LABELS = 40
+MAX_CAPTIONS = 10
+"""The legend has room for the fits of this many groups."""
 CLUSTER_WIDTH = 0.78
 QUARTILES = {"q1": 0.25, "median": 0.5, "q3": 0.75}
 
@@ -37,15 +41,19 @@ ReplyFields = dict[str, Any]
 
 def scatter(axes: Axes, table: PlotTable, spec: PlotSpec) -> ReplyFields:
     shade = table.column(spec.group, "group") if spec.group else None
-    if shade is not None and not _is_scale(shade):
+    if shade is not None and not _is_scale(shade, spec):
         shade = None
-    rows = _point_rows(axes, table, spec if shade is None else replace(spec, group=None))
+    if shade is not None and spec.fit:
+        table.notes.append(f"{shade.name!r} is a colour scale, so all points share one fit.")
+    grouped = spec if shade is None else replace(spec, group=None)
+    fitted = _fitted_points(axes, table, grouped)
+    rows = fitted.rows
     size, alpha = (42, 0.85) if len(rows) <= 200 else (14, 0.6) if len(rows) <= 5000 else (5, 0.4)
     dots = style.marker_style(len(rows), size, alpha)
     if shade is None:
-        for _, colour, part in _groups(rows):
+        for _, colour, part in style.coloured_groups(rows):
             axes.scatter(part.x, part.y, color=colour, **dots)
-        _legend(axes, rows, spec, lambda colour: Line2D([], [], color=colour, marker="o", lw=0))
+        _legend(axes, rows, spec, _dot, fitted.captions)
     else:
         shades = table.numbers(spec.group, "group").loc[rows.index]
         drawn = axes.scatter(rows.x, rows.y, c=shades, plotnonfinite=True, **dots)
@@ -56,25 +64,29 @@ def scatter(axes: Axes, table: PlotTable, spec: PlotSpec) -> ReplyFields:
         named = named.dropna(subset="name").nlargest(MAX_LABELS, "y")
         axes.margins(0.1)
         style.label_axes(axes, spec)
-        places = axes.xaxis.convert_units(named.x.to_numpy())  # type: ignore[no-untyped-call]
-        count = style.label_points(axes, list(zip(places, named.y, named["name"], strict=True)))
+        count = labels.label_points(axes, named, rows)
         if count < len(rows):
             table.notes.append(f"There is room for {count} of the {len(rows)} points' labels.")
-    return {"points": len(rows)}
+    return fitted.fields
 
 
 def line(axes: Axes, table: PlotTable, spec: PlotSpec) -> ReplyFields:
-    rows = _point_rows(axes, table, spec)
+    fitted = _fitted_points(axes, table, spec)
+    rows = fitted.rows
     replicated = _note_replicates(axes, table, rows)
-    for _, colour, part in _groups(rows):
+    for _, colour, part in style.coloured_groups(rows):
         series = part.groupby("x").y.agg(["mean", "std"])
+        if spec.fit:  # The fit takes the place of the line through the means.
+            spread = series["std"] if replicated else None
+            axes.errorbar(series.index, series["mean"], spread, fmt="o", color=colour, capsize=3)
+            continue
         marker = "o" if len(series) <= 40 else ""
         axes.plot(series.index, series["mean"], color=colour, marker=marker, lw=2.2, ms=5.5)
         if replicated:
             low, high = series["mean"] - series["std"], series["mean"] + series["std"]
             axes.fill_between(series.index, low, high, color=colour, alpha=0.18, lw=0)
-    _legend(axes, rows, spec, lambda colour: Line2D([], [], color=colour, lw=2.5))
-    return {"points": len(rows)}
+    _legend(axes, rows, spec, lambda colour: Line2D([], [], color=colour, lw=2.5), fitted.captions)
+    return fitted.fields
 
 
 def bar(axes: Axes, table: PlotTable, spec: PlotSpec) -> ReplyFields:
@@ -84,7 +96,7 @@ def bar(axes: Axes, table: PlotTable, spec: PlotSpec) -> ReplyFields:
     for place, width, colour, fields, values in _clusters(axes, rows, spec):
         height = values.mean() if spec.y else len(values)
         axes.bar(place, height, width * 0.92, color=colour, alpha=0.8)
-        statistics = {"mean": _rounded(height), "sd": _rounded(values.std())} if spec.y else {}
+        statistics = {"mean": rounded(height), "sd": rounded(values.std())} if spec.y else {}
         summary.append(fields | statistics)
         if spec.y and len(values) > 1:
             axes.errorbar(place, height, values.std(), color=style.DARK, capsize=4, lw=1.3)
@@ -118,7 +130,7 @@ def box(axes: Axes, table: PlotTable, spec: PlotSpec) -> ReplyFields:
             flierprops={"marker": ".", "mfc": style.DARK, "mew": 0, "rasterized": True},
         )
         _draw_values(axes, place, width, values)
-        summary.append(fields | {key: _rounded(values.quantile(q)) for key, q in QUARTILES.items()})
+        summary.append(fields | {key: rounded(values.quantile(q)) for key, q in QUARTILES.items()})
     return _reply_fields(rows, summary)
 
 
@@ -137,7 +149,7 @@ def histogram(axes: Axes, table: PlotTable, spec: PlotSpec) -> ReplyFields:
         edges = np.arange(rows.y.min() - 0.5, rows.y.max() + step, step)
     shown = 10**edges if spec.log_x else edges
     starts, widths = shown[:-1], np.diff(shown)
-    for _, colour, part in _groups(rows):
+    for _, colour, part in style.coloured_groups(rows):
         counts, _ = np.histogram(np.log10(part.y) if spec.log_x else part.y, edges)
         if rows.group.nunique() > 1:
             axes.stairs(counts, shown, fill=True, fc=(colour, 0.18), ec=colour, lw=2)
@@ -150,9 +162,9 @@ def histogram(axes: Axes, table: PlotTable, spec: PlotSpec) -> ReplyFields:
     return {"points": len(rows), "bins": len(edges) - 1}
 
 
-def _is_scale(group: pd.Series) -> bool:
+def _is_scale(group: pd.Series, spec: PlotSpec) -> bool:
     """Whether it is shown as a colour scale. Patients' numbers get a colour each while they can."""
-    most = MAX_GROUPS if is_identifier(group) else len(style.PALETTE)
+    most = MAX_GROUPS if spec.fit or is_identifier(group) else len(style.PALETTE)
     return bool((is_numeric(group) or is_duration(group)) and group.nunique() > most)
 
 
@@ -184,18 +196,37 @@ def _drawn_rows(axes: Axes, table: PlotTable, spec: PlotSpec, x: pd.Series | Non
     logs = tuple(name for name, is_log in (("x", spec.log_x), ("y", spec.log_y)) if is_log)
     _set_scales(axes, spec)
     axes.set(xlabel="" if x is None else x.name, ylabel=_value_label(table, spec))
-    if spec.kind == "scatter" or not spec.log_y:
+    counts_zeros = spec.fit == "4pl" if spec.fit else spec.kind != "scatter"
+    if not (spec.log_y and counts_zeros):
         return table.drawable(_long_form(table, spec, x), logs)
-    # Without its zeros, a mean or a median would be too high.
+    # Without its zeros, a mean, a median or a plateau would be too high.
     rows = table.drawable(_long_form(table, spec, x), logs[:-1])
     if (hidden := (rows.y <= 0).sum()) == len(rows):
         raise InvalidInput("No value is above 0, so a log axis can show none.", "Omit log_y.")
     if hidden:
+        uses = "the fit" if spec.fit else "means and quartiles"
         table.notes.append(
-            f"{hidden} of {len(rows)} values are 0 or less. They count in means and quartiles, "
+            f"{hidden} of {len(rows)} values are 0 or less. They count in {uses}, "
             "but lie below the log axis."
         )
     return rows
+
+
+def _fitted_points(axes: Axes, table: PlotTable, spec: PlotSpec) -> Points:
+    """The points of a scatter or line plot. Also draws their fits, if those are asked for."""
+    if not spec.fit:
+        return Points(_point_rows(axes, table, spec))
+    from labrack_sandbox.plots import curves  # scipy takes most of a second to import.
+
+    if is_time(column := table.column(spec.x, "x")):
+        raise InvalidInput(
+            f"A fit needs numbers for x, but {column.name!r} holds dates.",
+            "Compute the days since the start with table_query first.",
+        )
+    x = table.numbers(spec.x, "x").rename(table.axis_label(str(column.name)))
+    # A dose-response curve makes its own log axis, which keeps the doses of 0.
+    scaled = replace(spec, log_x=False) if spec.fit == "4pl" else spec
+    return curves.draw(axes, table, spec, _drawn_rows(axes, table, scaled, x))
 
 
 def _point_rows(axes: Axes, table: PlotTable, spec: PlotSpec) -> pd.DataFrame:
@@ -215,18 +246,12 @@ def _point_rows(axes: Axes, table: PlotTable, spec: PlotSpec) -> pd.DataFrame:
     return rows.assign(x=rows.x.cat.codes)
 
 
-def _groups(rows: pd.DataFrame) -> Iterator[tuple[str, Any, pd.DataFrame]]:
-    parts = list(rows.groupby("group", observed=True))
-    for (name, part), colour in zip(parts, style.colours(len(parts)), strict=False):
-        yield str(name), colour, part
-
-
 def _clusters(
     axes: Axes, rows: pd.DataFrame, spec: PlotSpec
 ) -> Iterator[tuple[float, float, Any, ReplyFields, pd.Series]]:
     """The place, width, colour, first fields of the summary, and values of each bar or box."""
     names = list(rows.x.cat.categories)
-    groups = list(_groups(rows))
+    groups = list(style.coloured_groups(rows))
     side_by_side = rows.groupby("x", observed=True).group.nunique().max() > 1
     width = CLUSTER_WIDTH / len(groups) if side_by_side else CLUSTER_WIDTH
     for index, (group, colour, part) in enumerate(groups):
@@ -240,10 +265,27 @@ def _clusters(
         _legend(axes, rows, spec, lambda colour: Patch(color=colour, alpha=0.7))
 
 
-def _legend(axes: Axes, rows: pd.DataFrame, spec: PlotSpec, swatch: Callable[[Any], Any]) -> None:
-    if spec.group or len(spec.y) > 1:
-        names, colours, _ = zip(*_groups(rows), strict=True)
-        style.legend(axes, [swatch(colour) for colour in colours], names, spec.group)
+def _legend(
+    axes: Axes,
+    rows: pd.DataFrame,
+    spec: PlotSpec,
+    swatch: Callable[[Any], Any],
+    captions: Mapping[str, str] | None = None,
+) -> None:
+    is_grouped = spec.group or len(spec.y) > 1
+    if not (is_grouped or captions):
+        return
+    names, colours, _ = zip(*style.coloured_groups(rows), strict=True)
+    entries = [style.one_line(name, 28) for name in names]
+    if captions and not is_grouped:
+        entries = [captions[names[0]].replace(", ", "\n")]
+    elif captions and len(names) <= MAX_CAPTIONS:
+        entries = [f"{entry}\n{captions[name]}" for entry, name in zip(entries, names, strict=True)]
+    style.legend(axes, [swatch(colour) for colour in colours], entries, spec.group)
+
+
+def _dot(colour: Any) -> Line2D:
+    return Line2D([], [], color=colour, marker="o", lw=0)
 
 
 def _draw_values(axes: Axes, place: float, width: float, values: pd.Series) -> None:
@@ -275,10 +317,6 @@ def _reply_fields(rows: pd.DataFrame, summary: list[ReplyFields]) -> ReplyFields
 def _set_scales(axes: Axes, spec: PlotSpec) -> None:
     axes.set(xscale="log" if spec.log_x else "linear", yscale="log" if spec.log_y else "linear")
     axes.grid(axis="y")
-
-
-def _rounded(number: float) -> float | None:
-    return None if np.isnan(number) else float(f"{number:.6g}")
 
 
 KINDS = {"scatter": scatter, "line": line, "bar": bar, "histogram": histogram, "box": box}

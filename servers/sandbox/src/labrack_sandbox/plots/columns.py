@@ -2,6 +2,7 @@
 
 import difflib
 import unicodedata
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -10,17 +11,32 @@ import pandas as pd
 
 from labrack_shared import InvalidInput, LimitExceeded
 from labrack_shared.formatting import first_few
+from labrack_shared.tables.values import SHAPES
 
 MAX_GROUPS = 20
 MAX_LISTED = 60
 MISSING = "(missing)"
-NO_VALUE = ("", ".", "-", "na", "n/a", "#n/a", "nan", "null", "none")
 SCIENTIFIC = r"^([0-9]*\.?[0-9]+)[eE](-[0-9]+)$"
 SECONDS = {"days": 86400, "h": 3600, "min": 60}
 
 is_numeric = pd.api.types.is_any_real_numeric_dtype  # Booleans do not count.
 is_time = pd.api.types.is_datetime64_any_dtype
 is_duration = pd.api.types.is_timedelta64_dtype
+
+
+@dataclass
+class Points:
+    """Those of a scatter or line plot, with any fits to them."""
+
+    rows: pd.DataFrame
+    """Each has the x at which it is drawn."""
+    fits: list[dict[str, Any]] = field(default_factory=list)
+    captions: dict[str, str] = field(default_factory=dict)
+    """What the legend says of each group's fit."""
+
+    @property
+    def fields(self) -> dict[str, Any]:
+        return {"points": len(self.rows), **({"fits": self.fits} if self.fits else {})}
 
 
 class PlotTable:
@@ -142,7 +158,7 @@ def as_numbers(column: pd.Series) -> pd.Series:
 def _as_written(column: pd.Series) -> pd.Series:
     """The cells of a column of text that have a value."""
     values = column.dropna().astype(str).str.strip()
-    values = values[~values.str.casefold().isin(NO_VALUE)]
+    values = values[(values != "") & ~values.str.fullmatch(SHAPES["missing"])]
     has_decimal_commas = values.str.fullmatch(r"[0-9]+,[0-9]+[eE]-[0-9]+|0,[0-9]+").any()
     return values.str.replace(",", ".") if has_decimal_commas else values
 
@@ -165,6 +181,10 @@ def as_text(value: Any) -> str:
         sign, fraction = "-" * (value < pd.Timedelta(0)), f"{seconds:09.6f}".rstrip("0").rstrip(".")
         return f"{sign}{minutes // 60:.0f}:{minutes % 60:02.0f}:{fraction}"
     return f"{value:.15g}" if isinstance(value, float) else str(value)
+
+
+def rounded(number: float) -> float | None:
+    return None if np.isnan(number) else float(f"{number:.6g}")
 
 
 def _look_alikes(names: list[str]) -> str | None:

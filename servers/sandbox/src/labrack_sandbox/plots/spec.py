@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 PlotKind = Literal["scatter", "line", "bar", "histogram", "box", "heatmap", "volcano"]
+FitModel = Literal["linear", "4pl"]
 FORMATS = ("png", "svg", "pdf")
 
 
@@ -23,3 +24,4 @@ class PlotSpec:
     bins: int | None
     p_cutoff: float
     log2_cutoff: float
+    fit: FitModel | None = None

@@ -2,17 +2,17 @@
 
 import re
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import matplotlib
+import pandas as pd
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
-from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
-from matplotlib.transforms import Bbox
+from matplotlib.ticker import FixedLocator, FuncFormatter, LogLocator, NullFormatter
 
 from labrack_sandbox.plots.spec import PlotSpec
 
@@ -54,8 +54,12 @@ def new_axes() -> Axes:
     return figure.add_subplot()
 
 
-def colours(count: int) -> Sequence[Any]:
-    return PALETTE if count <= len(PALETTE) else matplotlib.color_sequences["tab20"]
+def coloured_groups(rows: pd.DataFrame) -> Iterator[tuple[str, Any, pd.DataFrame]]:
+    """The name, colour and rows of each `group`."""
+    parts = list(rows.groupby("group", observed=True))
+    colours = PALETTE if len(parts) <= len(PALETTE) else matplotlib.color_sequences["tab20"]
+    for (name, part), colour in zip(parts, colours, strict=False):
+        yield str(name), colour, part
 
 
 def marker_style(count: int, size: float, alpha: float) -> dict[str, Any]:
@@ -84,36 +88,14 @@ def legend(axes: Axes, handles: Sequence[Artist], names: Sequence[str], title: s
     # Labels are passed in, since matplotlib skips those starting with "_" if it collects them.
     axes.legend(
         handles,
-        [one_line(name, 28) for name in names],
+        names,
         title=one_line(title, 24) if title else None,
         loc="upper left",
         bbox_to_anchor=(1.01, 1),
         borderaxespad=0,
         alignment="left",
-        fontsize=12 if len(names) <= 12 else 8,
+        fontsize=12 if sum(name.count("\n") + 1 for name in names) <= 12 else 8,
     )
-
-
-def label_points(axes: Axes, points: Sequence[tuple[float, float, str]]) -> int:
-    """Name points, the first ones first, where there is room. Returns how many were named."""
-    axes.figure.canvas.draw()
-    frame = axes.get_window_extent()
-    taken: list[Bbox] = []
-    spots = [axes.transData.transform((x, y)) for x, y, _ in points]
-    for x, y, name in points:
-        for dx, dy in ((5, 3), (-5, 3), (5, -11), (-5, -11)):
-            side = "left" if dx > 0 else "right"
-            text = axes.annotate(
-                one_line(name, 20), (x, y), (dx, dy), textcoords="offset points", ha=side, size=10
-            )
-            text.set_in_layout(False)
-            box = text.get_window_extent().padded(1)
-            fits = frame.contains(*box.min) and frame.contains(*box.max)
-            if fits and not box.count_overlaps(taken) and not box.count_contains(spots):
-                taken.append(box)
-                break
-            text.remove()
-    return len(taken)
 
 
 def log_ticks(axis: Axis) -> None:
@@ -136,7 +118,7 @@ def label_axes(axes: Axes, spec: PlotSpec) -> None:
     axes.set_xlabel(_wrapped(spec.x_label or axes.get_xlabel(), 60))
     axes.set_ylabel(_wrapped(spec.y_label or axes.get_ylabel(), 38))
     for axis, scale in ((axes.xaxis, axes.get_xscale()), (axes.yaxis, axes.get_yscale())):
-        if scale == "log":
+        if scale == "log" and not isinstance(axis.get_major_locator(), FixedLocator):
             log_ticks(axis)
 
 

@@ -7,8 +7,8 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
-from labrack_sandbox.plots import style
-from labrack_sandbox.plots.columns import PlotTable, as_text
+from labrack_sandbox.plots import labels, style
+from labrack_sandbox.plots.columns import PlotTable
 from labrack_sandbox.plots.measurements import is_identifier, text_names
 from labrack_sandbox.plots.spec import PlotSpec
 from labrack_shared import InvalidInput
@@ -68,9 +68,10 @@ def volcano(axes: Axes, table: PlotTable, spec: PlotSpec) -> dict[str, Any]:
     if spec.label or names:
         top = rows.assign(name=table.column(spec.label or names[0], "label"), is_zero=is_zero)
         top = top[significant].dropna().nlargest(MAX_LABELS, ["height", "is_zero"])
-        top["name"] = top["name"].map(as_text)
         style.label_axes(axes, spec)
-        style.label_points(axes, list(zip(top.x, top.height, top["name"], strict=True)))
+        count = labels.label_points(axes, top.assign(y=top.height), rows.assign(y=rows.height))
+        if count < len(top):
+            table.notes.append(f"There is room for {count} of the top {len(top)} hits' labels.")
     criterion = f"{p.name} < {spec.p_cutoff:g} and |{fold.name}| >= {spec.log2_cutoff:g}"
     return {"points": len(rows), "up": int(up.sum()), "down": int(down.sum()), "where": criterion}
 

@@ -9,15 +9,20 @@ from typing import Annotated, Any, Literal
 from pydantic import Field
 
 from labrack_sandbox.plots.drawing import PREVIEW, draw
-from labrack_sandbox.plots.spec import FORMATS, PlotKind, PlotSpec
-from labrack_shared import Call, Conflict, InvalidInput, Toolset, normal_path
+from labrack_sandbox.plots.spec import FORMATS, FitModel, PlotKind, PlotSpec
+from labrack_shared import Call, Conflict, InvalidInput, Rows, Toolset, normal_path, save_table
 from labrack_shared.tables import TableSelection
 from labrack_shared.tables.reading import run_on_tables
 from labrack_shared.tables.selection import ColumnType, DateOrder
 
 mcp = Toolset()
 
-KINDS_BY_OPTION = {"label": ("scatter", "volcano"), "value": ("heatmap",), "bins": ("histogram",)}
+KINDS_BY_OPTION = {
+    "label": ("scatter", "volcano"),
+    "value": ("heatmap",),
+    "bins": ("histogram",),
+    "fit": ("scatter", "line"),
+}
 
 
 @mcp.tool(destructive=True)
@@ -48,6 +53,7 @@ def plot(
     encoding: str | None = None,
     dates: DateOrder | None = None,
     types: dict[str, ColumnType] | None = None,
+    fit: FitModel | None = None,
 ) -> dict[str, Any]:
     """Draw a slide-ready figure from a table. x and y name columns; several y are series.
     Replicates become mean ± SD. volcano: x is log2 fold change, y the p-value. heatmap: x names
@@ -56,12 +62,14 @@ def plot(
     Args:
         group: Column to colour by.
         label: Column that names points.
+        fit: For scatter or line: fits each group, and gives parameters with errors. 4pl is
+            dose-response (EC50/IC50). linear fits log10 of a log axis.
         output: Where to save: .png, .svg or .pdf.
     """
     suffix = PurePosixPath(output or "figure.png").suffix.lower().lstrip(".")
     if suffix not in FORMATS:
         raise InvalidInput(f"output must end in .png, .svg or .pdf, which {output!r} does not.")
-    for name, given in (("label", label), ("value", value), ("bins", bins)):
+    for name, given in (("label", label), ("value", value), ("bins", bins), ("fit", fit)):
         if given is not None and kind not in KINDS_BY_OPTION[name]:
             raise InvalidInput(
                 f"{name} is for {' and '.join(KINDS_BY_OPTION[name])}, not for {kind}.",
@@ -70,7 +78,7 @@ def plot(
     output = output and normal_path(output)
     columns = [y] if isinstance(y, str) else list(dict.fromkeys(y or []))
     names, options = (x, columns, group, label, value), (log_x, log_y, bins, p_cutoff, log2_cutoff)
-    spec = PlotSpec(kind, *names, title, x_label, y_label, *options)
+    spec = PlotSpec(kind, *names, title, x_label, y_label, *options, fit)
     figure = call.scratch / f"figure.{suffix}"
     reading = (sheet, block, header_row, decimal, data_rows, delimiter, encoding, dates, types)
     tables = {"plotted": TableSelection(path, *reading)}
@@ -79,7 +87,25 @@ def plot(
     call.step.used("matplotlib", version("matplotlib"))
     saved = call.files.copy_in(figure, output) if output else _save_new(call, figure, path, kind)
     call.show((call.scratch / PREVIEW).read_bytes())
+    if fit:
+        fields |= {"fits": Rows(fields["fits"]), "table_file": _save_fits(call, fields["fits"])}
     return {"path": saved, "files": [saved], **fields}
+
+
+def _save_fits(call: Call, fits: list[dict[str, Any]]) -> str:
+    """A row for each group, with four columns for each parameter."""
+    rows: list[dict[str, Any]] = [{} for _ in fits]
+    for fit, row in zip(fits, rows, strict=True):
+        for key, value in fit.items():
+            if isinstance(value, dict):
+                names = (key, f"{key}_se", f"{key}_ci95_low", f"{key}_ci95_high")
+                row.update(
+                    zip(names, (value["estimate"], value["se"], *value["ci95"]), strict=True)
+                )
+            else:
+                row[key] = value
+    columns = dict.fromkeys(key for row in sorted(rows, key=len, reverse=True) for key in row)
+    return save_table(call, "fits.tsv", list(columns), rows)
 
 
 def _save_new(call: Call, figure: Path, table: str, kind: PlotKind) -> str:
