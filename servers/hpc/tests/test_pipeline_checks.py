@@ -69,19 +69,6 @@ def test_the_list_shows_what_users_may_set(serve, tmp_path):
     assert "no main.nf" in empty["problem"]
 
 
-def test_a_long_list_shows_only_the_required_parameters(serve, tmp_path):
-    declared = {f"option{n}": {"type": "string", "description": "A" * 80} for n in range(100)}
-    schema = {"properties": declared, "required": ["option7"]}
-    (tmp_path / "nextflow_schema.json").write_text(json.dumps(schema))
-    (tmp_path / "main.nf").touch()
-    alice = serve(server, pipelines={"registered": [{"name": "long", "path": tmp_path}]}).user()
-    reply = alice.call("pipeline_list")
-    assert [p["name"] for p in reply["pipelines"][2]["parameters"]] == ["option7"]
-    assert "Name one pipeline" in reply["note"]
-    named = alice.call("pipeline_list", pipeline="long")
-    assert named["pipelines"][0]["parameters"][0]["name"] == "option0"
-
-
 def test_only_registered_pipelines_run_and_a_refusal_starts_no_job(serve):
     alice = serve(server).user()
     alice.files.save("mine/main.nf", "workflow {}")

@@ -1,11 +1,48 @@
 """Settings of the HPC server."""
 
-from typing import Literal, Self
+import re
+from typing import Annotated, Literal, Self
 
-from pydantic import ByteSize, Field, model_validator
+from pydantic import ByteSize, ConfigDict, Field, model_validator
 
 from labrack_shared import Section, Settings
 from labrack_shared.settings import AbsolutePath
+
+
+class ValueRule(Section):
+    """What the administrator says of a parameter or a column, where the schema says too little."""
+
+    model_config = ConfigDict(coerce_numbers_to_str=True)
+
+    kind: Literal["text", "file", "folder", "path", "glob", "sheet", "list"] | None = None
+    """`path` is a file or a folder. A `sheet` starts with column names, and a `list` does not."""
+    values: list[str] = []
+    """The texts that users may give. They reach the pipeline as they are."""
+    pattern: re.Pattern[str] | None = None
+    """A regular expression for such texts. It must match the whole."""
+    columns: dict[str, "ValueRule"] = {}
+    """Rules for a sheet's columns by name, or for a list's by number from 1."""
+
+    @model_validator(mode="after")
+    def _fits_its_kind(self) -> Self:
+        if self.allowed and (self.kind not in (None, "text") or self.columns):
+            raise ValueError("`values` and `pattern` are only for text")
+        if self.columns and not self.is_table:
+            raise ValueError("`columns` is only for a sheet or a list")
+        if any(column.is_table for column in self.columns.values()):
+            raise ValueError("a column cannot be a sheet or a list")
+        if not (self.kind or self.allowed or self.columns):
+            raise ValueError("give `kind`, `values`, `pattern` or `columns`")
+        return self
+
+    @property
+    def allowed(self) -> dict[str, object]:
+        given = {"values": self.values, "pattern": self.pattern and self.pattern.pattern}
+        return {key: value for key, value in given.items() if value}
+
+    @property
+    def is_table(self) -> bool:
+        return self.kind in ("sheet", "list") if self.kind else bool(self.columns)
 
 
 class PipelineSource(Section):
@@ -21,19 +58,23 @@ class PipelineSource(Section):
     """Nextflow profiles to use, such as `singularity`."""
     params: dict[str, str | bool | int | float] = {}
     """Parameters that the administrator fixes. Users cannot set them."""
+    rules: dict[str, ValueRule] = {}
+    """A parameter's kind and allowed values, in the place of its schema's. Users can set it."""
 
     @model_validator(mode="after")
     def _has_one_source(self) -> Self:
         if bool(self.path) == bool(self.url) or bool(self.url) != bool(self.revision):
             raise ValueError("give either `path`, or `url` and `revision`")
+        if both := self.params.keys() & self.rules.keys():
+            raise ValueError(f"{min(both)} is in both `params` and `rules`")
         return self
 
 
 class Pipelines(Section):
     registered: list[PipelineSource] = []
     """Pipelines beside the shipped ones: `name`, and `path` or `url` and `revision`."""
-    executor: Literal["local", "slurm"] = "local"
-    """Where tasks run. For another executor, set `process.executor` in `config`."""
+    executor: Literal["local", "slurm"] | None = None
+    """Where tasks run. Unset: where the pipeline's profile or `config` says, else locally."""
     config: AbsolutePath | None = None
     """The administrator's own Nextflow configuration. It is read last, so it decides."""
     max_cpus: int | None = Field(default=None, gt=0)
@@ -42,13 +83,15 @@ class Pipelines(Section):
     """The most memory that a task asks for. With the local executor, also all of a run's tasks."""
     max_hours: float | None = Field(default=None, gt=0)
     """The most time that a task asks for."""
-    max_tasks: int = Field(default=100, gt=0)
-    """How many tasks of one run may be queued or running at once."""
+    max_tasks: int | None = Field(default=None, gt=0)
+    """How many tasks of one run may be queued or running. Unset: the profile's, or Nextflow's."""
+    variables: list[Annotated[str, Field(pattern=r"^[A-Za-z_][\w%]*\*?$")]] = []
+    """Further environment variables for Nextflow and its tasks. A name may end in `*`."""
 
 
 class Slurm(Section):
     queue: str | None = Field(default=None, pattern=r"^\w[\w.,-]*$")
-    """The partition for pipelines' tasks and other jobs; the cluster's default if unset."""
+    """The partition for jobs, and for tasks if `pipelines.executor` is `slurm`."""
     account: str | None = Field(default=None, pattern=r"^\w[\w.-]*$")
     """The account that they are charged to."""
     job_options: list[str] = ["--cpus-per-task=2", "--mem=4G", "--time=12:00:00"]

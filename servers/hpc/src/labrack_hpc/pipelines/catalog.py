@@ -5,13 +5,13 @@ import sys
 import tempfile
 import threading
 from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from labrack_hpc.budget import RepositoryBudget
 from labrack_hpc.git import Git
-from labrack_hpc.settings import Pipelines, PipelineSource, Repositories
+from labrack_hpc.settings import Pipelines, PipelineSource, Repositories, ValueRule
 from labrack_shared import DataFolder, Settings, read_record, write_record
 from labrack_shared.errors import LabrackError, NotFound, Unavailable
 
@@ -26,6 +26,7 @@ class Pipeline:
     """The parameters that the administrator has set."""
     profile: str | None = None
     commit: str | None = None
+    rules: dict[str, ValueRule] = field(default_factory=dict)
 
 
 class PipelineCatalog:
@@ -55,7 +56,7 @@ class PipelineCatalog:
             )
         source = self._sources[name]
         if source.path:
-            return Pipeline(name, source.path, source.params, source.profile)
+            return Pipeline(name, source.path, source.params, source.profile, rules=source.rules)
         try:
             fetched = self._start_fetch(source).result(max(0, wait_seconds))
         except TimeoutError:
@@ -63,7 +64,7 @@ class PipelineCatalog:
         except LabrackError as error:
             raise Unavailable(f"The pipeline {name} was not fetched. {error.message}") from None
         commit = (read_record(fetched / "source.json") or {})["commit"]
-        return Pipeline(name, fetched / "tree", source.params, source.profile, commit)
+        return Pipeline(name, fetched / "tree", source.params, source.profile, commit, source.rules)
 
     def close(self) -> None:
         self._closing.set()

@@ -1,18 +1,15 @@
-"""How Nextflow is started: its command, its configuration and its environment."""
+"""How Nextflow is started: its files and its command."""
 
 import json
-import os
 from pathlib import Path
 from typing import Any
 
-import psutil
-
+from labrack_hpc.pipelines import configuration
 from labrack_hpc.pipelines.catalog import Pipeline
-from labrack_hpc.settings import Pipelines, Slurm
-from labrack_shared import Program, Settings, child_environment
+from labrack_hpc.settings import Pipelines
+from labrack_shared import Program, Settings
 
 NEXTFLOW = Program("nextflow", "scripts/install-nextflow, or Nextflow's own installer")
-TRACE_FIELDS = "task_id,hash,native_id,status,exit,process,submit,realtime,%cpu,peak_rss,name"
 
 
 class Launch:
@@ -27,16 +24,21 @@ class Launch:
         self.trace = attempt / "trace.tsv"
         self.report = attempt / "report.html"
         self.console = attempt / "console.txt"
+        self.fitted: configuration.Limits = {}
+        """The limits that this machine has turned out to need."""
 
     def prepare(self, params: dict[str, Any], settings: Settings) -> list[str]:
         """Write the files that Nextflow reads, and return the command to run in `run`."""
-        params_file, config = self.attempt / "params.json", self.attempt / "labrack.config"
-        for stale in (self.trace, self.report):  # Of a start that labrack's restart cut short.
+        params_file = self.attempt / "params.json"
+        defaults, overrides = self.attempt / "defaults.config", self.attempt / "labrack.config"
+        for stale in (self.trace, self.report):  # Of this job's earlier start.
             stale.unlink(missing_ok=True)
         params_file.write_text(json.dumps({**params, "outdir": str(self.outputs)}))
-        config.write_text(self._configuration(settings), "utf-8")
-        bundled = self.pipeline.folder / "nextflow.config"
-        configs = [bundled if bundled.exists() else None, config, settings[Pipelines].config]
+        defaults.write_text(configuration.defaults(), "utf-8")
+        text = configuration.overrides(settings, self.fitted, self.trace, self.report)
+        overrides.write_text(text, "utf-8")
+        own = self.pipeline.folder / "nextflow.config"
+        configs = [defaults, own if own.exists() else None, overrides, settings[Pipelines].config]
         return [
             NEXTFLOW.path(),
             *("-log", str(self.attempt / "nextflow.log")),
@@ -59,47 +61,3 @@ class Launch:
         for folder in (self.inputs, self.run, self.attempt, self.pipeline.folder.resolve()):
             text = text.replace(f"{folder}/", "")
         return text
-
-    def _configuration(self, settings: Settings) -> str:
-        caps, slurm = settings[Pipelines], settings[Slurm]
-        cpus, memory = caps.max_cpus, caps.max_memory and int(caps.max_memory)
-        options: dict[str, object] = {"process.executor": caps.executor}
-        if caps.executor == "slurm":
-            options |= {"process.queue": slurm.queue, "executor.account": slurm.account}
-        else:
-            options |= {"executor.cpus": cpus, "executor.memory": _megabytes(memory)}
-            if not caps.config:
-                # A task that asks for more than there is would otherwise never start.
-                cpus, memory = cpus or _usable_cpus(), memory or psutil.virtual_memory().total
-        time = caps.max_hours and f"{round(caps.max_hours * 3600)}s"
-        limits = {"cpus": cpus, "memory": _megabytes(memory), "time": time}
-        options |= {
-            "process.resourceLimits": {key: cap for key, cap in limits.items() if cap} or None,
-            "executor.queueSize": caps.max_tasks,
-            "trace.enabled": True,
-            "trace.file": str(self.trace),
-            "trace.fields": TRACE_FIELDS,
-            "trace.sep": "\t",
-            "report.enabled": True,
-            "report.file": str(self.report),
-        }
-        return "".join(f"{key} = {_groovy(v)}\n" for key, v in options.items() if v is not None)
-
-
-def environment() -> dict[str, str]:
-    # Java reads file names in the locale's encoding.
-    return child_environment() | {"LC_ALL": "C.UTF-8"}
-
-
-def _usable_cpus() -> int | None:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-
-
-def _megabytes(size: int | None) -> str | None:
-    return f"{size // 2**20} MB" if size else None
-
-
-def _groovy(value: object) -> str:
-    if isinstance(value, dict):
-        return "[" + ", ".join(f"{key}: {_groovy(item)}" for key, item in value.items()) + "]"
-    return json.dumps(value, ensure_ascii=False).replace("$", "\\$")

@@ -1,15 +1,25 @@
 """From the parameters that a user gave to those that Nextflow gets."""
 
-import difflib
+import re
 from typing import Any
 
 from labrack_hpc.pipelines.catalog import Pipeline
 from labrack_hpc.pipelines.inputs import RunInputs
 from labrack_hpc.pipelines.schema import OUTDIR, PipelineSchema, row_schema, validate
 from labrack_hpc.pipelines.sheets import add_sheet, error_location, is_sheet
-from labrack_hpc.pipelines.values import Json, coerce, path_format, require_shell_safe, types_of
+from labrack_hpc.pipelines.values import (
+    KIND,
+    Json,
+    coerce,
+    is_offered,
+    path_format,
+    require_shell_safe,
+    types_of,
+)
 from labrack_shared import InvalidInput, normal_path
 from labrack_shared.paths import SANDBOX_MOUNT
+
+DESCRIBED_AS_PATH = re.compile(r"(?i)\W*(\w+\W+){0,4}(path|file|folder|directory)\b")
 
 
 def check(pipeline: Pipeline, given: Json, inputs: RunInputs) -> Json:
@@ -18,7 +28,7 @@ def check(pipeline: Pipeline, given: Json, inputs: RunInputs) -> Json:
     params = {}
     for name, value in given.items():
         if name not in schema.settable:
-            raise _not_settable(name, schema)
+            raise schema.not_settable(name)
         with error_location(name):
             if name == OUTDIR:
                 _check_outdir(value, inputs)
@@ -38,13 +48,28 @@ def _value(name: str, value: Any, spec: Json, schema: PipelineSchema, inputs: Ru
     value = coerce(value, spec)
     path_kind = path_format(spec) or ("file-path" if spec.get("schema") else None)
     if not (path_kind and isinstance(value, str)):
+        _refuse_undeclared_path(value, spec, inputs)
         require_shell_safe(value, spec)
         return value
     if path_kind != "directory-path" and is_sheet(name, spec, value, schema):
         sheet_schema = schema.read(spec["schema"]) if spec.get("schema") else {}
         if inputs.files.stat(value).kind != "folder" or sheet_schema:
-            return add_sheet(inputs, normal_path(value), row_schema(sheet_schema))
+            rule = schema.pipeline.rules.get(name)
+            return add_sheet(inputs, normal_path(value), row_schema(sheet_schema), rule)
     return inputs.add(value, path_kind)
+
+
+def _refuse_undeclared_path(value: Any, spec: Json, inputs: RunInputs) -> None:
+    """As text it would name nothing in the run. It is not staged on a guess: it may be a script."""
+    if KIND in spec or not isinstance(value, str) or is_offered(value, spec):
+        return
+    if DESCRIBED_AS_PATH.match(spec.get("description", "")) and (
+        "/" in value or inputs.files.exists(value)
+    ):
+        raise InvalidInput(
+            f"the pipeline does not declare it as a path, so the run would not get {value[:80]!r}.",
+            "Ask the administrator to give its `kind` in the pipeline's `rules`.",
+        )
 
 
 def _with_session_paths(value: Any, inputs: RunInputs) -> Any:
@@ -58,14 +83,3 @@ def _check_outdir(value: Any, inputs: RunInputs) -> None:
         raise InvalidInput("it must be a folder's path.")
     if inputs.files.exists(value) and inputs.files.stat(value).kind != "folder":
         raise InvalidInput(f"{value!r} is not a folder.")
-
-
-def _not_settable(name: str, schema: PipelineSchema) -> InvalidInput:
-    if name in schema.declared:
-        return InvalidInput(f"Only the administrator can set {name}.", "Leave it out.")
-    near = difflib.get_close_matches(name[:80], schema.settable, 1)
-    hint = f" Did you mean {near[0]}?" if near else ""
-    return InvalidInput(
-        f"{schema.pipeline.name} has no parameter {name[:80]!r}.{hint}",
-        "pipeline_list shows what the pipeline takes.",
-    )

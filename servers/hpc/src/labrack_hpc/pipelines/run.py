@@ -1,20 +1,19 @@
 """The job that runs a pipeline."""
 
-import os
 import posixpath
-from collections.abc import Iterator
 from contextlib import ExitStack, suppress
-from pathlib import Path
 from typing import Any
 
 from labrack_hpc import slurm
-from labrack_hpc.pipelines import parameters
+from labrack_hpc.pipelines import configuration, parameters
 from labrack_hpc.pipelines.catalog import Pipeline
+from labrack_hpc.pipelines.environment import environment
 from labrack_hpc.pipelines.inputs import RunInputs
-from labrack_hpc.pipelines.nextflow import Launch, environment
+from labrack_hpc.pipelines.nextflow import Launch
+from labrack_hpc.pipelines.outputs import publish
 from labrack_hpc.pipelines.schema import OUTDIR
 from labrack_hpc.pipelines.tasks import TaskTracker
-from labrack_shared import Call, Rows, SessionFiles, locked, normal_path, remove_tree, run_watched
+from labrack_shared import Call, Rows, locked, normal_path, remove_tree, run_watched
 from labrack_shared.errors import Conflict, ExecutionFailed, Unavailable
 
 POLL_SECONDS = 0.5
@@ -44,13 +43,10 @@ def run_pipeline(
         inputs = RunInputs(call.files, launch.inputs)
         checked = parameters.check(pipeline, params, inputs)
         inputs.stage()
-        remove_tree(launch.outputs)
-        tasks = TaskTracker(launch)
-        command = launch.prepare(checked, call.settings)
-        succeeded = _run_nextflow(call, command, launch, tasks)
+        succeeded, tasks = _run_until_tasks_fit(call, launch, checked)
 
         result["tasks"] = tasks.counts()
-        outputs = list(_publish_outputs(launch, call.files, outdir)) if succeeded else []
+        outputs = list(publish(launch, call.files, outdir)) if succeeded else []
         for key, path in (("report", launch.report), ("trace", launch.trace)):
             if path.exists():
                 target = posixpath.join(outdir, INFO_FOLDER, path.name)
@@ -61,6 +57,21 @@ def run_pipeline(
         result["ignored_failures"] = Rows(tasks.failed, max_bytes=800, when_cut=lambda _: {})
     first_outputs = Rows(outputs, max_bytes=2500, when_cut=lambda _: {})
     return result | {"outdir": outdir, "output_count": len(outputs), "outputs": first_outputs}
+
+
+def _run_until_tasks_fit(
+    call: Call, launch: Launch, params: dict[str, Any]
+) -> tuple[bool, TaskTracker]:
+    """Only Nextflow knows which tasks a profile runs locally, so it is left to refuse one first."""
+    while True:
+        remove_tree(launch.outputs)
+        tasks = TaskTracker(launch)
+        succeeded = _run_nextflow(call, launch.prepare(params, call.settings), launch, tasks)
+        limit = {} if succeeded else configuration.limit_that_fits(tasks.error())
+        if limit.keys() <= launch.fitted.keys():
+            return succeeded, tasks
+        launch.fitted |= limit
+        call.log(f"A task does not fit this machine. Resuming with the limit {limit}.\n")
 
 
 def _run_nextflow(call: Call, command: list[str], launch: Launch, tasks: TaskTracker) -> bool:
@@ -76,10 +87,10 @@ def _run_nextflow(call: Call, command: list[str], launch: Launch, tasks: TaskTra
         report()
         call.files.quota.require()
 
-    status = None
+    status, env = None, environment(call.settings)
     try:
         with launch.console.open("wb") as log:
-            options = {"cwd": launch.run, "env": environment(), "stdout": log, "stderr": log}
+            options = {"cwd": launch.run, "env": env, "stdout": log, "stderr": log}
             # On SIGTERM, Nextflow ends its tasks and saves its cache.
             grace = call.settings.jobs.stop_seconds / 2
             status = run_watched(command, check, every=POLL_SECONDS, stop_seconds=grace, **options)
@@ -96,19 +107,6 @@ def _cancel_cluster_jobs(launch: Launch) -> None:
     if any(b"#SBATCH" in script.read_bytes()[:4096] for script in scripts):
         with suppress(Unavailable):
             slurm.cancel_jobs_below(launch.work)
-
-
-def _publish_outputs(launch: Launch, files: SessionFiles, outdir: str) -> Iterator[str]:
-    """Move or copy what the pipeline published into the session, and yield the paths."""
-    for folder, folders, names in os.walk(launch.outputs, followlinks=True):
-        # publishDir makes links by default. One that leads out of the run is not the user's.
-        folders[:] = sorted(n for n in folders if launch.holds(Path(folder, n)))
-        for path in (Path(folder, name) for name in sorted(names)):
-            if path.is_file() and launch.holds(path):
-                target = posixpath.join(outdir, path.relative_to(launch.outputs))
-                # Copy a file that the work folder also holds, or the user could alter the cache.
-                shared = path.resolve() != path or path.stat().st_nlink > 1
-                yield (files.copy_in if shared else files.move_in)(path, target)
 
 
 def _failure(

@@ -1,4 +1,4 @@
-"""Sample sheets. A run gets a copy with every cell checked and every path staged."""
+"""Sample sheets and lists. A run gets a copy with every cell checked and every path staged."""
 
 import csv
 import io
@@ -11,14 +11,27 @@ from typing import Any
 
 from labrack_hpc.pipelines.inputs import RunInputs
 from labrack_hpc.pipelines.schema import PipelineSchema, validate
-from labrack_hpc.pipelines.values import Json, coerce, path_format, require_shell_safe, types_of
+from labrack_hpc.pipelines.values import (
+    KIND,
+    Json,
+    coerce,
+    path_format,
+    require_shell_safe,
+    types_of,
+    with_rule,
+)
+from labrack_hpc.settings import ValueRule
 from labrack_shared import InvalidInput, LabrackError, LimitExceeded, NotFound, SessionFiles
 from labrack_shared.tables.delimiters import EXCEL_HINT, guess_delimiter
+
+Row = tuple[int, list[str]]
+"""A line's number and its cells."""
 
 MAX_CHARACTERS = 10_000_000
 DELIMITERS = {".csv": ",", ".tsv": "\t"}
 DESCRIBED_AS_SHEET = re.compile(
     r"(?i)(path to )?(an? |the )?(input )?(sample.?sheet|comma.separated file)"
+    r"|.*\b(paths|files)\b.*\bper line"
 )
 
 
@@ -36,35 +49,60 @@ def is_sheet(name: str, spec: Json, path: str, schema: PipelineSchema) -> bool:
 
     The file's suffix is only one more sign, since the user chooses it.
     """
+    if KIND in spec:
+        return spec[KIND] in ("sheet", "list")
     if "schema" in spec:
         return bool(spec["schema"])
     hints = f"{name} {spec.get('mimetype', '')} {posixpath.splitext(path)[1]}"
     return bool(
-        re.search("sheet|samples|manifest|csv|tsv|tab-separated", hints.lower())
+        re.search("sheet|samples|manifest|fofn|csv|tsv|tab-separated", hints.lower())
         or DESCRIBED_AS_SHEET.match(spec.get("description", ""))
         or schema.is_split_into_rows(name)
     )
 
 
-def add_sheet(inputs: RunInputs, path: str, row_schema: Json) -> str:
+def add_sheet(inputs: RunInputs, path: str, row_schema: Json, rule: ValueRule | None) -> str:
     suffix = posixpath.splitext(path)[1].lower()
     if suffix in (".json", ".yaml", ".yml", ".xlsx", ".xls", ".gz"):
         raise InvalidInput(f"{path} is not a plain CSV or TSV file.", "Save the sheet as CSV.")
     delimiter, rows = _read(inputs.files, path)
-    if len(rows) < 2:
-        raise InvalidInput(f"{path} needs a line of column names and at least one sample.")
-    line, header = rows.pop(0)
-    declared = {column.lower(): column for column in row_schema["properties"]}
-    header = [c if c in row_schema["properties"] else declared.get(c.lower(), c) for c in header]
-    specs = {column: row_schema["properties"].get(column, {}) for column in header}
-    with error_location(f"{path}, line {line} (the column names)"):
-        _check_header(header, row_schema)
-
+    if not rows:
+        raise InvalidInput(f"{path} is empty.")
     copy = io.StringIO()
     delimiter = DELIMITERS.get(suffix, delimiter.replace(";", ","))
-    writer = csv.DictWriter(copy, header, delimiter=delimiter, lineterminator="\n")
-    writer.writeheader()
-    for line, cells in rows:
+    check = _sheet_rows if _has_header(inputs.files, path, rows, row_schema, rule) else _list_rows
+    checked = check(inputs, path, rows, row_schema, rule.columns if rule else {})
+    csv.writer(copy, delimiter=delimiter, lineterminator="\n").writerows(checked)
+    return inputs.add_rewritten(path, copy.getvalue())
+
+
+def _has_header(
+    files: SessionFiles, path: str, rows: list[Row], row_schema: Json, rule: ValueRule | None
+) -> bool:
+    if rule and rule.kind:
+        return rule.kind == "sheet"
+    if row_schema["properties"] or (rule and not all(map(str.isdigit, rule.columns))):
+        return True
+    # A lone column's name passes the checks of a cell, so it need not be told from one.
+    if rule or types_of(row_schema) - {"object"} or all(len(cells) == 1 for _, cells in rows):
+        return False
+    return not any("/" in cell or ("." in cell and _find(files, cell, path)) for cell in rows[0][1])
+
+
+def _sheet_rows(
+    inputs: RunInputs, path: str, rows: list[Row], row_schema: Json, rules: dict[str, ValueRule]
+) -> Iterator[list[str]]:
+    (line, header), *samples = rows
+    if not samples:
+        raise InvalidInput(f"{path} needs a line of column names and at least one sample.")
+    known = [*rules, *row_schema["properties"]]
+    spelled = {column.lower(): column for column in known}
+    header = [c if c in known else spelled.get(c.lower(), c) for c in header]
+    specs = {c: with_rule(row_schema["properties"].get(c, {}), rules.get(c)) for c in header}
+    with error_location(f"{path}, line {line} (the column names)"):
+        _check_header(header, row_schema)
+    yield header
+    for line, cells in samples:
         with error_location(f"{path}, line {line}"):
             if len(cells) > len(header):
                 raise InvalidInput(f"it has {len(cells)} cells under {len(header)} column names.")
@@ -74,12 +112,33 @@ def add_sheet(inputs: RunInputs, path: str, row_schema: Json) -> str:
                     with error_location(column):
                         written[column], values[column] = _cell(inputs, cell, specs[column], path)
             validate(values, row_schema)
-        writer.writerow(written)
-    return inputs.add_rewritten(path, copy.getvalue())
+        yield [written.get(column, "") for column in header]
 
 
-def _read(files: SessionFiles, path: str) -> tuple[str, list[tuple[int, list[str]]]]:
-    """The delimiter, and the rows that hold anything, each with its line's number."""
+def _list_rows(
+    inputs: RunInputs, path: str, rows: list[Row], row_schema: Json, rules: dict[str, ValueRule]
+) -> Iterator[list[str]]:
+    """A list's schema, if it has one, is that of a row's only value or of an array of them."""
+    is_array = "array" in types_of(row_schema)
+    own = row_schema.get("items", {}) if is_array else row_schema
+    spec = {key: value for key, value in own.items() if key != "properties"}
+    width = max(len(cells) for _, cells in rows)
+    for line, cells in rows:
+        written, values = [""] * width, []
+        with error_location(f"{path}, line {line}"):
+            for index, cell in enumerate(cells):
+                if cell:
+                    ruled = with_rule(spec, rules.get(str(index + 1)))
+                    with error_location(f"column {index + 1}"):
+                        written[index], value = _cell(inputs, cell, ruled, path)
+                    values.append(value)
+            if types_of(row_schema) - {"object"}:
+                validate(values if is_array or len(values) > 1 else values[0], row_schema)
+        yield written
+
+
+def _read(files: SessionFiles, path: str) -> tuple[str, list[Row]]:
+    """The delimiter, and the rows that hold anything."""
     with files.open_text(path) as file:
         text = file.read(MAX_CHARACTERS + 1)
     if len(text) > MAX_CHARACTERS:
@@ -114,8 +173,10 @@ def _check_header(header: list[str], row_schema: Json) -> None:
 def _cell(inputs: RunInputs, cell: str, spec: Json, sheet: str) -> tuple[str, Any]:
     """The cell's text for the copy, and its value for validation."""
     path_kind = path_format(spec)
-    may_be_path = not (path_kind or "enum" in spec or types_of(spec) - {"string"})
-    if may_be_path and ("/" in cell or (not spec and "." in cell)):
+    may_be_path = not (path_kind or KIND in spec or "enum" in spec or types_of(spec) - {"string"})
+    # A column with no `format` may still ask for a file name's ending, as in `\.vcf$`.
+    takes_names = not spec or r"\." in spec.get("pattern", "")
+    if may_be_path and ("/" in cell or (takes_names and "." in cell)):
         path_kind = "path" if _find(inputs.files, cell, sheet) else None
         if not path_kind and "/" in cell:
             raise NotFound(f"{cell[:80]!r} holds a slash, but is no file of this session.")

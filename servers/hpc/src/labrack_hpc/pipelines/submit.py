@@ -8,6 +8,7 @@ from typing import Any
 
 from labrack_hpc.pipelines import parameters
 from labrack_hpc.pipelines.catalog import Pipeline
+from labrack_hpc.pipelines.environment import BACKEND
 from labrack_hpc.pipelines.inputs import RunInputs
 from labrack_hpc.pipelines.nextflow import NEXTFLOW
 from labrack_hpc.pipelines.run import run_pipeline
@@ -43,7 +44,13 @@ def submit(
     arguments = {"pipeline": pipeline, "params": params, "first_job": first_job}
     # A folder, a pattern or a sheet must mean to the job the very files that it means now.
     return as_job(
-        run_pipeline, arguments, wait=False, key=key, files="only_submitted", restartable=True
+        run_pipeline,
+        arguments,
+        backend=BACKEND,
+        wait=False,
+        key=key,
+        files="only_submitted",
+        restartable=True,
     )
 
 

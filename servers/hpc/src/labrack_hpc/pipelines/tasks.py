@@ -15,6 +15,12 @@ SUBMITTED = re.compile(r"\[\w\w/\w+\] (Re-s|S)ubmitted process > ")
 BANNER = re.compile(r"\s*N E X T F L O W\s+~\s+version (\S+)")
 TASK_HASH = re.compile(r"[0-9a-f]{2}/[0-9a-f]+")
 STDERR_BYTES = 1500
+COLOUR = re.compile(r"\x1b\[[0-9;]*m")
+# These end what a pipeline prints as it starts: nf-core's draw a line under their parameters.
+END_OF_INTRODUCTION = re.compile(r"Launching `|-{10}")
+ROUTINE = re.compile(r"\[\w\w/\w+\] .* process > | -- Check '|\s*$")
+LOG_ADVICE = re.compile(r" or see '.*' file for more details")
+ERROR_LINES = 100
 
 
 class LogTail:
@@ -53,7 +59,7 @@ class TaskTracker:
         self._submitted = 0
         self._by_process: dict[str, Counter[str]] = defaultdict(Counter)
         self._error: list[str] = []
-        self._last_lines: deque[str] = deque(maxlen=20)
+        self._before_error: deque[str] = deque(maxlen=20)
         self.nextflow_version = "unknown"
         self.failed: dict[str, FailedTask] = {}
         """By name. A task that succeeded when retried is not among them."""
@@ -66,14 +72,12 @@ class TaskTracker:
                 self._count(dict(zip(self._columns, cells, strict=False)))
             else:
                 self._columns = cells
-        printed = list(self._console.new_lines())
+        printed = [COLOUR.sub("", line) for line in self._console.new_lines()]
         for line in printed:
             if banner := BANNER.match(line):
                 self.nextflow_version = banner[1]
             self._submitted += bool(SUBMITTED.match(line))
-            if (self._error or line.startswith("ERROR ~")) and len(self._error) < 30:
-                self._error.append(line)
-        self._last_lines += printed
+            self._note_if_reason(line)
         return "".join(printed)
 
     def counts(self) -> dict[str, int]:
@@ -85,9 +89,14 @@ class TaskTracker:
         return items_within(({"process": name, **n} for name, n in self._by_process.items()), 1200)
 
     def error(self) -> str:
-        """What Nextflow gave as its reason to stop."""
-        text = "".join(self._error or self._last_lines)
-        return re.split(r"Command executed:| -- Check '", text)[0].strip()[-1500:]
+        """What Nextflow gave as its reason to stop.
+
+        The line marked ERROR often says only that the run failed. nf-schema prints its reasons
+        after it, and the strict parser and a pipeline's own `error()` print theirs before.
+        """
+        before, error = "".join(self._before_error), "".join(self._error)
+        error = LOG_ADVICE.sub("", error.partition("Command executed:")[0])
+        return f"{before[-800 if error else -1500 :]}{error[:2000]}".strip()
 
     def fatal_task(self) -> FailedTask | None:
         """The task that ended the run. Others may have failed and been ignored."""
@@ -103,6 +112,17 @@ class TaskTracker:
                     if text := file.read(STDERR_BYTES).decode(errors="replace").strip():
                         return text
         return ""
+
+    def _note_if_reason(self, line: str) -> None:
+        if ROUTINE.match(line):
+            return
+        if self._error or line.startswith("ERROR ~"):
+            if len(self._error) < ERROR_LINES:
+                self._error.append(line)
+        elif END_OF_INTRODUCTION.match(line):
+            self._before_error.clear()
+        else:
+            self._before_error.append(line)
 
     def _count(self, row: dict[str, str]) -> None:
         # Nextflow writes a very quick task's row a second time, when the run ends.

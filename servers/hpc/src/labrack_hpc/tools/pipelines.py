@@ -6,15 +6,18 @@ from collections.abc import AsyncIterator
 from typing import Any
 
 from labrack_hpc import slurm
+from labrack_hpc.pipelines import listing
 from labrack_hpc.pipelines.catalog import PipelineCatalog
+from labrack_hpc.pipelines.environment import BACKEND, NextflowBackend
 from labrack_hpc.pipelines.nextflow import NEXTFLOW
 from labrack_hpc.pipelines.schema import PipelineSchema
 from labrack_hpc.pipelines.submit import submit
-from labrack_shared import Brief, Call, JobRequest, Settings, Toolset, Unavailable
+from labrack_shared import Brief, Call, InvalidInput, JobRequest, Settings, Toolset, Unavailable
 
 FETCH_WAIT_SECONDS = 5
 
 mcp = Toolset()
+mcp.job_backends[BACKEND] = NextflowBackend
 
 
 @mcp.provide
@@ -27,26 +30,29 @@ async def catalog(settings: Settings) -> AsyncIterator[PipelineCatalog]:
 
 
 @mcp.tool(read_only=True)
-def pipeline_list(catalog: PipelineCatalog, pipeline: str | None = None) -> Brief:
+def pipeline_list(
+    catalog: PipelineCatalog, pipeline: str | None = None, parameters: list[str] | None = None
+) -> Brief:
     """List the Nextflow pipelines that pipeline_run can run, with their parameters.
 
     Args:
         pipeline: Show only this one.
+        parameters: Its names or groups to explain.
     """
+    if parameters:
+        if not pipeline:
+            raise InvalidInput("`parameters` needs `pipeline`.", "Name the pipeline too.")
+        schema = PipelineSchema(catalog.get(pipeline, FETCH_WAIT_SECONDS))
+        return listing.details(listing.describe(schema, parameters))
     deadline = time.monotonic() + FETCH_WAIT_SECONDS
     listed: list[dict[str, Any]] = []
     for name in [pipeline] if pipeline else catalog.names:
         try:
-            listed.append(PipelineSchema(catalog.get(name, deadline - time.monotonic())).describe())
+            schema = PipelineSchema(catalog.get(name, deadline - time.monotonic()))
+            listed.append(listing.describe(schema))
         except Unavailable as error:
             listed.append({"name": name, "problem": error.message})
-    whole = {"pipelines": listed}
-    required_only = [
-        entry | {"parameters": [p for p in entry.get("parameters", []) if p["required"]]}
-        for entry in listed
-    ]
-    note = "Name one pipeline to see its optional parameters too."
-    return Brief(whole, whole, whole if pipeline else {"pipelines": required_only, "note": note})
+    return listing.overview(listed)
 
 
 @mcp.tool(destructive=True, needs=[NEXTFLOW, slurm.needed_by("pipelines.executor")])

@@ -1,0 +1,75 @@
+"""The two configuration files that labrack gives Nextflow.
+
+Nextflow merges its files in order, key by key: `defaults`, the pipeline's own with its profiles,
+`overrides`, and the administrator's.
+"""
+
+import json
+import os
+import re
+from pathlib import Path
+
+import psutil
+
+from labrack_hpc.settings import Pipelines, Slurm
+from labrack_shared import Settings
+
+TRACE_FIELDS = "task_id,hash,native_id,status,exit,process,submit,realtime,%cpu,peak_rss,name"
+TOO_LARGE = re.compile(r"requirement exceeds available \w+ -- req: .*; avail: ([\d.]+)( \w?B)?")
+
+Limits = dict[str, int | str]
+
+
+def defaults() -> str:
+    """Fit local tasks to the machine, since one that asks for more than there is never starts.
+
+    Any other `resourceLimits` replaces this closure whole. `limit_that_fits` is for that case.
+    """
+    machine = {"cpus": _usable_cpus(), "memory": _megabytes(psutil.virtual_memory().total)}
+    return f"process.resourceLimits = {{ task.executor == 'local' ? {_groovy(machine)} : [:] }}\n"
+
+
+def limit_that_fits(error: str) -> Limits:
+    """If the local executor has refused a task as too large, the limit under which it starts."""
+    match = TOO_LARGE.search(error)
+    if match and match[2]:  # Nextflow rounds the size to one decimal, perhaps upwards.
+        return {"memory": f"{float(match[1]) - 0.05:.2f}{match[2]}"}
+    return {"cpus": int(float(match[1]))} if match else {}
+
+
+def overrides(settings: Settings, fitted: Limits, trace: Path, report: Path) -> str:
+    """What the administrator has set, and the files by which labrack follows the run."""
+    caps, slurm = settings[Pipelines], settings[Slurm]
+    cpus, memory = caps.max_cpus, _megabytes(caps.max_memory)
+    options: dict[str, object] = {"process.executor": caps.executor}
+    if caps.executor == "slurm":
+        options |= {"process.queue": slurm.queue, "executor.account": slurm.account}
+    else:  # Only the local executor reads these.
+        options |= {"executor.cpus": cpus, "executor.memory": memory}
+    time = caps.max_hours and f"{round(caps.max_hours * 3600)}s"
+    limits = {"cpus": cpus, "memory": memory, "time": time, **fitted}
+    options |= {
+        "process.resourceLimits": {key: cap for key, cap in limits.items() if cap} or None,
+        "executor.queueSize": caps.max_tasks,
+        "trace.enabled": True,
+        "trace.file": str(trace),
+        "trace.fields": TRACE_FIELDS,
+        "trace.sep": "\t",
+        "report.enabled": True,
+        "report.file": str(report),
+    }
+    return "".join(f"{key} = {_groovy(v)}\n" for key, v in options.items() if v is not None)
+
+
+def _usable_cpus() -> int | None:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+
+
+def _megabytes(size: int | None) -> str | None:
+    return f"{size // 2**20} MB" if size else None
+
+
+def _groovy(value: object) -> str:
+    if isinstance(value, dict):
+        return "[" + ", ".join(f"{key}: {_groovy(item)}" for key, item in value.items()) + "]"
+    return json.dumps(value, ensure_ascii=False).replace("$", "\\$")
