@@ -126,4 +126,4 @@ def _note_doubts(table: PlotTable, fits: list[dict[str, Any]]) -> None:
     for key, text in (("error", "No fit"), ("warning", "An uncertain fit, drawn dashed,")):
         groups = [style.one_line(fit["group"] or "the points", 28) for fit in fits if key in fit]
         if groups:
-            table.notes.append(f"{text} for {first_few(groups, 20)}: see {key} in fits.")
+            table.notes.append(f"{text} for {first_few(groups, 6)}: see {key} in fits.")

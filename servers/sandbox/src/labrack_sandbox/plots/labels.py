@@ -24,7 +24,7 @@ DISTANCES = (BESIDE, 12, 18, 26, 36, 48, 62, 78, 96, 120, 150)
 DIRECTIONS = 32
 CLUSTER_RADIUS = 40
 # What a place costs, in addition to its distance.
-COVERING_COST, CROSSING_COST, PASSING_COST, BLOCKING_COST = 40, 60, 6, 70
+COVERING_COST, CROSSING_COST, PASSING_COST, BLOCKING_COST = 40, 60, 6, 45
 LINE = {"arrowstyle": "-", "lw": 0.6, "color": "#555555", "shrinkA": 0, "shrinkB": 2}
 
 

@@ -162,7 +162,7 @@ def _jacobian(parameters: Numbers, x: Numbers) -> Numbers:
     return np.column_stack([1 - progress, progress, -rate, rate * distance])
 
 
-def _solve(start: Numbers, x: Numbers, y: Numbers) -> Any:
+def _solve(start: Numbers, x: Numbers, y: Numbers, steps: int = 300) -> Any:
     return optimize.least_squares(
         lambda parameters: _curve(parameters, x) - y,
         start,
@@ -171,7 +171,7 @@ def _solve(start: Numbers, x: Numbers, y: Numbers) -> Any:
         x_scale=1.0,
         ftol=1e-13,
         xtol=1e-13,
-        max_nfev=300,
+        max_nfev=steps,
     )
 
 
@@ -180,7 +180,8 @@ def _optimum(x: Numbers, y: Numbers) -> Any:
     some = np.argsort(x)[:: -(-len(x) // SEARCH_POINTS)]
     starts = (_start(x[some], y[some], np.log(slope)) for slope in START_SLOPES)
     best = min((_solve(start, x[some], y[some]) for start in starts), key=lambda found: found.cost)
-    return best if len(some) == len(x) else _solve(best.x, x, y)
+    # From so good a start few steps are needed, and with millions of points each is slow.
+    return best if len(some) == len(x) else _solve(best.x, x, y, steps=25)
 
 
 def _start(x: Numbers, y: Numbers, log_slope: float) -> Numbers:
