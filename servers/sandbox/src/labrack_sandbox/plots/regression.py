@@ -127,9 +127,6 @@ def logistic(doses: Numbers, y: Numbers) -> Fit:
         f"The doses do not reach the {ends[0]} plateau.": progress[0] > PLATEAU,
         f"The doses do not reach the {ends[1]} plateau.": progress[-1] < 1 - PLATEAU,
         "The EC50's interval spans over 100-fold.": ln_ec50.high - ln_ec50.low > WIDE_INTERVAL,
-        "A plateau's interval is wider than the curve is high.": (
-            max(top.high - top.low, bottom.high - bottom.low) > top.estimate - bottom.estimate
-        ),
         "The Hill slope is poorly determined.": hill.low < 0 < hill.high,
         "With 4 doses, nothing tests the curve's shape.": len(levels) == 4,
     }
