@@ -76,10 +76,7 @@ def test_a_traceback_is_in_the_users_lines(alice):
     ("code", "message", "next_step"),
     [
         ("a = 1\nb = (", "Line 2: SyntaxError", "Correct it"),
-        ("import scanpy_absent", "No module named 'scanpy_absent'", "sandbox.docker_image"),
-        ("!pip install x", "SyntaxError", "subprocess"),
-        ("%%time\n1", "SyntaxError", "plain Python"),
-        ("found = !ls", "SyntaxError", "plain Python"),
+        ("import scanpy_absent", "No module named 'scanpy_absent'", "package_install"),
         ("input()", "EOFError", "put the value in the code"),
         ("raise SystemExit(3)", "SystemExit: 3", "Correct it"),
         ("raise ValueError('\\udcff')", "ValueError", "Correct it"),

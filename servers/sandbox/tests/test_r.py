@@ -44,10 +44,10 @@ def test_a_traceback_is_in_the_users_lines(alice):
     assert ":2:4: unexpected" in alice.fails("run_r", code="1\n1 +* 2").message
 
 
-def test_a_missing_package_says_who_can_add_it(alice):
+def test_a_missing_package_says_how_to_add_it(alice):
     failure = alice.fails("run_r", code="library(absent)")
     assert "absent" in failure.message
-    assert "sandbox.rscript" in failure.next_step
+    assert "conda:r-absent" in failure.next_step
 
 
 def test_no_output_can_pass_for_a_message(alice):

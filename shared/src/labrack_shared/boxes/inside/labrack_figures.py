@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import functools
-import itertools
+import importlib
 import os
 import warnings
 import weakref
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from typing import Any
 
 from matplotlib._pylab_helpers import Gcf
@@ -56,18 +56,13 @@ def savefig(figure: Figure, fname: Any, **options: Any) -> None:
 
 
 Figure.savefig = savefig  # type: ignore[method-assign, assignment]
+importlib.import_module("labrack_fonts").use_fallback_fonts()
 
 
 def save(figure: Figure) -> None:
     if figure in SAVED and not figure.stale:
         return
-    with suppress(FileExistsError):
-        os.mkdir(f"{SESSION}/figures")
-    for number in itertools.count(1):
-        path = f"{SESSION}/figures/figure-{number}.png"
-        # Claimed first, since another team's interpreter may want the same number.
-        with suppress(FileExistsError), open(path, "x"):
-            break
+    path = importlib.import_module("labrack_display").claim_figure()
     try:
         figure.savefig(path, dpi=DPI, bbox_inches="tight")
     except BaseException:

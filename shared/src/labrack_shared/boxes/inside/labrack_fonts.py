@@ -7,6 +7,7 @@ to the fonts that matplotlib has chosen. No font is opened for text that is all 
 from __future__ import annotations
 
 import functools
+import logging
 from contextlib import suppress
 from typing import Any
 
@@ -19,6 +20,7 @@ FIRST_CHOICES = ("DejaVu Sans", "STIXGeneral")
 """The rest of matplotlib's own fonts hold TeX's encodings, or a box for every character."""
 _font_of: dict[str, str | None] = {}
 _fallbacks: list[str] = []
+_logged: set[str] = set()
 
 
 @functools.cache
@@ -27,6 +29,14 @@ def use_fallback_fonts() -> None:
     _wrap(Text, "get_text", _get_text)
     _wrap(font_manager.FontManager, "_find_fonts_by_props", _find_fonts)
     _wrap(_mathtext.UnicodeFonts, "_get_glyph", _get_math_glyph)
+    # Code often names a font that is not installed, such as SimHei, and each label would say so.
+    logging.getLogger(font_manager.__name__).addFilter(_is_new)
+
+
+def _is_new(record: logging.LogRecord) -> bool:
+    is_new = record.getMessage() not in _logged
+    _logged.add(record.getMessage())
+    return is_new
 
 
 def _wrap(owner: type, name: str, wrapper: Any) -> None:

@@ -9,13 +9,16 @@ import importlib
 import io
 import linecache
 import os
+import re
 import signal
 import sys
 import time
 import traceback
 import types
 import warnings
-from contextlib import suppress
+from collections.abc import Callable
+from contextlib import nullcontext, suppress
+from importlib.machinery import ModuleSpec, PathFinder
 from typing import Any
 
 MAX_VALUE_CHARACTERS = 20_000
@@ -24,6 +27,13 @@ SPARE_BYTES = 8 << 20
 TOP_LEVEL_AWAIT = ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
 OWN_FOLDER = os.path.dirname(__file__)
 CO_COROUTINE = 0x80
+IPYTHON_SYNTAX = r"(?m)^[ \t]*[!%?]|=[ \t]*(?:!(?!=)|%)|^[ \t]*[\w.*]+\?\??[ \t]*$"
+RUNS_A_LOOP = r"\basyncio\.run\(|\.run_until_complete\(|\.run_forever\("
+NO_IPYTHON = (
+    "`!command`, `%magic` and get_ipython() need IPython, which this Python lacks. "
+    'Use run_shell or subprocess, or call package_install(packages=["pypi:ipython"]).'
+)
+load = importlib.import_module
 
 
 def shorten(text: str, limit: int) -> str:
@@ -33,28 +43,18 @@ def shorten(text: str, limit: int) -> str:
     return text[: limit // 2] + cut + text[-limit // 2 :]
 
 
-def describe(value: object) -> str:
-    """A value as a notebook shows it. Libraries are looked for, never imported."""
-    if (figure := sys.modules.get("matplotlib.figure")) and isinstance(value, figure.Figure):
-        importlib.import_module("labrack_figures").save(value)
-    if (pandas := sys.modules.get("pandas")) and isinstance(value, pandas.DataFrame):
-        short = {"max_rows": 20, "min_rows": 10, "max_cols": 20, "max_colwidth": 60}
-        return str(value.to_string(show_dimensions=True, **short))
-    if (numpy := sys.modules.get("numpy")) and isinstance(value, numpy.number):
-        return str(value)
-    return repr(value)
-
-
-def display(*values: object) -> None:
-    for value in values:
-        print(describe(value))
+def is_plumbing(file: str) -> bool:
+    return file.startswith(OWN_FOLDER) or "/IPython/" in file or "/asyncio/base_events" in file
 
 
 def error_report(error: BaseException, cell: str) -> dict[str, object]:
     report = traceback.TracebackException.from_exception(error)
     chained: traceback.TracebackException | None = report
     while chained:
-        chained.stack[:] = [f for f in chained.stack if not f.filename.startswith(OWN_FOLDER)]
+        chained.stack[:] = [f for f in chained.stack if not is_plumbing(f.filename)]
+        for frame in chained.stack:
+            if re.search(IPYTHON_SYNTAX, frame.line or "") and hasattr(frame, "colno"):
+                frame.colno = None  # The columns are those of the line's translation.
         chained = chained.__cause__ or chained.__context__
     lines = [frame.lineno for frame in report.stack if frame.filename == cell]
     # The frames inside a library are many, and say little about the user's mistake.
@@ -76,8 +76,8 @@ def show_figures() -> None:
         figures.show()
 
 
-def parse(lines: list[str], cell: str) -> ast.Module:
-    """Skips `%matplotlib` lines, which notebooks need and which would change nothing here."""
+def parse_plain(lines: list[str], cell: str) -> ast.Module:
+    """Skips `%matplotlib` lines, which change nothing here and so are no reason to load IPython."""
     while True:
         try:
             return ast.parse("".join(lines), cell)
@@ -88,10 +88,33 @@ def parse(lines: list[str], cell: str) -> ast.Module:
             lines[at] = "\n"
 
 
+def lines_of(code: str) -> list[str]:
+    return io.StringIO(code, newline=None).readlines()
+
+
 def is_hidden(last: ast.stmt, lines: list[str]) -> bool:
     """As in a notebook, a semicolon after the last expression hides its value."""
     rest = lines[(last.end_lineno or 1) - 1].encode()[last.end_col_offset :]
     return rest.lstrip().startswith(b";")
+
+
+class AfterImport:
+    """Adapts modules to the sandbox as code imports them, so that other code does not pay."""
+
+    def __init__(self, adapters: dict[str, Callable[[Any], object]]) -> None:
+        self._adapters = adapters
+
+    def find_spec(self, name: str, path: Any, target: object = None) -> ModuleSpec | None:
+        spec: Any = PathFinder.find_spec(name, path) if name in self._adapters else None
+        if spec:
+            execute = spec.loader.exec_module
+
+            def execute_and_adapt(module: types.ModuleType) -> None:
+                execute(module)
+                self._adapters[name](module)
+
+            spec.loader.exec_module = execute_and_adapt
+        return spec  # type: ignore[no-any-return]
 
 
 class Evaluator:
@@ -101,6 +124,17 @@ class Evaluator:
         self.calls = 0
         self.running = False
         self.spare_memory = b""
+        self.code = ""
+        self.stop_seconds = 0.0
+        self.shell: Any = None
+
+    def get_ipython(self) -> Any:
+        """Loaded for the first cell that needs it, as it takes 0.1 s and 10 MB."""
+        if self.shell is None:
+            if not PathFinder.find_spec("IPython"):
+                raise NameError(NO_IPYTHON)  # What code that tests for a notebook expects.
+            self.shell = load("labrack_magics").start(self)
+        return self.shell
 
     def interrupt(self, *_: object) -> None:
         if self.running:
@@ -109,6 +143,7 @@ class Evaluator:
     def run(self, request: dict[str, Any]) -> dict[str, object]:
         self.calls += 1
         cell, code = f"<call {self.calls}>", request["code"]
+        self.code, self.stop_seconds = code, request["stop_seconds"]
         signal.signal(signal.SIGINT, self.interrupt)
         with suppress(MemoryError):
             self.spare_memory = self.spare_memory or bytes(SPARE_BYTES)
@@ -116,7 +151,7 @@ class Evaluator:
             try:
                 self.running = True
                 if request["language"] == "bash":
-                    shell = importlib.import_module("labrack_shell")
+                    shell = load("labrack_shell")
                     return {"exit_code": shell.run(code, request["stop_seconds"])}
                 return {"value": self.evaluate(code, cell)}
             finally:
@@ -128,31 +163,74 @@ class Evaluator:
             return {"error": error_report(error, cell)}
 
     def evaluate(self, code: str, cell: str) -> str | None:
-        lines = io.StringIO(code, newline=None).readlines()
-        linecache.cache[cell] = (len(code), None, lines, cell)
+        linecache.cache[cell] = (len(code), None, lines_of(code), cell)
         importlib.invalidate_caches()  # A module may have been uploaded since the last call.
-        tree = parse(lines, cell)
-        last = tree.body[-1] if tree.body and not is_hidden(tree.body[-1], lines) else None
-        steps = []
-        if isinstance(last, ast.Expr):
-            tree.body.pop()
-            steps = [compile(ast.Expression(last.value), cell, "eval", TOP_LEVEL_AWAIT, True)]
-        value = None
+        if loop := sys.modules.get("labrack_loop"):
+            loop.make_current()
         try:
-            for step in [compile(tree, cell, "exec", TOP_LEVEL_AWAIT, True), *steps]:
-                value = eval(step, vars(self.module))
-                if step.co_flags & CO_COROUTINE:
-                    value = importlib.import_module("asyncio").run(value)
+            with self.shell.cell_events(code) if self.shell else nullcontext():
+                value = self.value_of(code, cell)
             if value is None:
                 return None
             vars(builtins)["_"] = value
-            return shorten(describe(value), MAX_VALUE_CHARACTERS)
+            return shorten(load("labrack_display").describe(value), MAX_VALUE_CHARACTERS)
         except BaseException:
             with suppress(Exception):  # A half-made figure's error would hide the code's own.
                 show_figures()
             raise
         finally:
             show_figures()
+
+    def value_of(self, code: str, cell: str) -> Any:
+        tree, lines = self.parse(code, cell)
+        last = tree.body[-1] if tree.body and not is_hidden(tree.body[-1], lines) else None
+        steps = []
+        if isinstance(last, ast.Expr):
+            tree.body.pop()
+            steps = [compile(ast.Expression(last.value), cell, "eval", TOP_LEVEL_AWAIT, True)]
+        steps.insert(0, compile(tree, cell, "exec", TOP_LEVEL_AWAIT, True))
+        needs_loop = any(s.co_flags & CO_COROUTINE or "create_task" in s.co_names for s in steps)
+        all_in_loop = needs_loop and not re.search(RUNS_A_LOOP, code)
+        for step in steps:
+            run = load("labrack_loop").run if all_in_loop or step.co_flags & CO_COROUTINE else eval
+            value = run(step, vars(self.module))
+        return value
+
+    def parse(self, code: str, cell: str) -> tuple[ast.Module, list[str]]:
+        lines = lines_of(code)
+        try:
+            return parse_plain(lines, cell), lines
+        except SyntaxError as error:
+            if not re.search(IPYTHON_SYNTAX, "".join(lines)):
+                raise
+            if not self.shell and not PathFinder.find_spec("IPython"):
+                if re.search(IPYTHON_SYNTAX, error.text or ""):
+                    error.msg = NO_IPYTHON
+                raise
+        translator = self.get_ipython().input_transformer_manager
+        lines = lines_of(translator.transform_cell("".join(lines)))
+        return ast.parse("".join(lines), cell), lines
+
+
+def draw_bars_as_text(notebook: types.ModuleType) -> None:
+    """tqdm's bars for notebooks need a browser."""
+    plain = load("tqdm.std")
+    vars(notebook).update(tqdm=plain.tqdm, tqdm_notebook=plain.tqdm, trange=plain.trange)
+
+
+def adapt_libraries(evaluator: Evaluator) -> None:
+    display = load("labrack_display").display
+    vars(builtins).update(display=display, get_ipython=evaluator.get_ipython)
+    adapters: dict[str, Callable[[Any], object]] = {
+        "IPython.core.display_functions": lambda module: setattr(module, "display", display),
+        "matplotlib.figure": lambda _: load("labrack_fonts").use_fallback_fonts(),
+        "multiprocessing.pool": lambda pools: load("labrack_processes").fail_when_workers_do(pools),
+        "multiprocessing.spawn": lambda spawn: load("labrack_processes").send_definitions(
+            spawn, lambda: evaluator.code
+        ),
+        "tqdm.notebook": draw_bars_as_text,
+    }
+    sys.meta_path.insert(0, AfterImport(adapters))
 
 
 def reap_children() -> None:
@@ -165,16 +243,17 @@ def reap_children() -> None:
 
 
 def main() -> None:
-    channel = importlib.import_module("labrack_channel").channel
-    loaded_versions = importlib.import_module("labrack_packages").loaded_versions
+    channel = load("labrack_channel").channel
+    loaded_versions = load("labrack_packages").loaded_versions
     channel.connect(int(sys.argv[1]), int(sys.argv[2]))
     sys.argv[:] = [""]
     sys.path.append(os.getcwd())  # Last, so that a user's random.py does not break the libraries.
-    vars(builtins).update(display=display, exit=sys.exit, quit=sys.exit)
+    vars(builtins).update(exit=sys.exit, quit=sys.exit)
     sys.stdout.reconfigure(line_buffering=True)  # type: ignore[union-attr]
     # pandas says these at every plain read_excel, of defaults that the user did not choose.
     warnings.filterwarnings("ignore", "The (default|xlrd) engine ", DeprecationWarning)
     evaluator, pid, libc = Evaluator(), os.getpid(), ctypes.CDLL(None)
+    adapt_libraries(evaluator)
     reply: dict[str, object] = {"type": "ready"}
     modules = 0
     while True:
