@@ -7,11 +7,12 @@ import hashlib
 import json
 import shutil
 import subprocess
+import sys
 import uuid
 from pathlib import Path
 
 import pytest
-from exports import JUDGES, Export, Stopped
+from exports import JUDGES, VERDICT, Export, Stopped
 
 pytestmark = pytest.mark.xdist_group("lab")
 
@@ -136,6 +137,57 @@ Path(f'/session/out/{{session}}').write_text(repr(seen))
     (work,) = export.folder.glob("replay-*")
     assert (work / "out/sorted").read_text() == "sample,od\nB,0.65\nA,0.35\n"
     assert (work / "out/2").read_text() == repr([3.0, "2/session", NOT_PATHS, b"../out"])
+
+
+IN_IPYTHON = """
+import json
+from IPython import InteractiveShell
+shell = InteractiveShell.instance()
+for cell in json.load(open("notebook.ipynb"))["cells"]:
+    if cell["cell_type"] == "code" and not shell.run_cell(cell["source"]).success:
+        assert "raises-exception" in cell["metadata"].get("tags", []), cell["source"]
+"""
+
+
+def run_ipython(export):
+    """In the shell that Jupyter's kernel is made of, which the light tests have."""
+    env = {"HOME": str(export.folder), "PATH": "/usr/bin:/bin"}
+    command = [sys.executable, "-c", IN_IPYTHON]
+    printed = subprocess.check_output(command, cwd=export.folder, env=env, text=True, timeout=200)
+    return sorted(VERDICT.findall(printed))
+
+
+@pytest.mark.parametrize(
+    "run", [run_ipython, pytest.param(Export.run_jupyter, marks=pytest.mark.heavy)]
+)
+def test_cells_with_magics_and_images_replay(alice, tmp_path, run):
+    alice.put("plate.csv", SAMPLES)
+    svg = '<svg xmlns="http://www.w3.org/2000/svg" width="2" height="2"/>'
+    for code in (
+        "name = 'sorted'\n!mkdir out && sort -r /session/plate.csv > /session/out/{name}",
+        "# Count.\n%%time\nn = !wc -l < /session/plate.csv\nopen('n', 'w').write(n[0])",
+        "%%bash\ncp /session/n /session/copy",
+        "%%writefile m.py\nA = 1",
+        f"from IPython.display import SVG\nSVG({svg!r})",
+    ):
+        assert alice.result("run_python", code=code)["files"]
+    assert run(Export(alice, tmp_path)) == same("out/sorted", "n", "copy", "m.py")
+
+
+@pytest.mark.parametrize("install", ["%pip install ==", "%%capture\n!conda install == && touch b"])
+def test_an_install_is_answered_from_its_recording(alice, tmp_path, install):
+    """`==` is no name, so the tool refuses it before it asks any index."""
+    failure = alice.fails("run_python", code=f"{install}\nopen('after', 'w').close()")
+    assert "package_install failed" in failure.message
+    export = Export(alice, tmp_path)
+    assert run_ipython(export) == []
+    assert not list(tmp_path.glob("replay-*/*"))
+    (recording,) = tmp_path.glob("replay/calls-*.jsonl")
+    synthetic = {"reply": {"result": {"installed": ["pypi:a==1"]}}}
+    recording.write_text(json.dumps(json.loads(recording.read_text()) | synthetic))
+    assert run_ipython(export) == []
+    made = {path.name for path in tmp_path.glob("replay-*/*")}
+    assert made == ({"after", "b"} if "touch" in install else {"after"})
 
 
 def test_the_sessions_path_means_the_replays_folder_in_r(alice, tmp_path):

@@ -7,6 +7,7 @@ from typing import Any
 from labrack_shared.history.export.contents import METHODS, REPLAY, Contents
 from labrack_shared.history.export.markdown import block, bullets, span
 from labrack_shared.history.export.replay import Plan, PlannedStep
+from labrack_shared.history.variables.magics import CELL_MAGIC
 
 KERNEL = {"name": "python3", "display_name": "Python 3", "language": "python"}
 EXITS = re.compile(r"\b(?:exit|quit)\(|SystemExit")
@@ -44,11 +45,15 @@ def _cells(planned: PlannedStep) -> Iterator[dict[str, Any]]:
     if not planned.runs:
         yield _text(f"{heading}\n\n{block(planned.source, 'python')}")
         return
+    source = planned.source.removeprefix("\ufeff")
+    if magic := CELL_MAGIC.match(source):  # Jupyter takes nothing above it.
+        comments, source = source[: magic.start(1) - 2].strip(), source[magic.start(1) - 2 :]
+        heading += f"\n\n{block(comments, 'python')}" if comments else ""
     yield _text(heading)
     yield _code(f"_replay.step({step.number})")
     # What ran before the error may have set variables that later cells use.
     may_raise = step.error or EXITS.search(planned.source)
-    yield _code(planned.source, ["raises-exception"] if may_raise else [])
+    yield _code(source, ["raises-exception"] if may_raise else [])
 
 
 def _text(source: str) -> dict[str, Any]:

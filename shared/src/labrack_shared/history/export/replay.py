@@ -22,8 +22,8 @@ from labrack_shared.paths import SANDBOX_MOUNT
 from labrack_shared.workspace.steps import Code, FileState, Step
 from labrack_shared.workspace.tool_calls import CREDENTIALS
 
-# The sandbox saves these for `plt.show()`, where a notebook shows the figure instead.
-SHOWN_FIGURE = re.compile(r"figures/figure-\d+\.png")
+# The sandbox saves these for `plt.show()` and `display()`, where a notebook shows them instead.
+SHOWN_FIGURE = re.compile(r"figures/figure-\d+\.(?:png|jpeg|svg)")
 # Where a path can start in a text: alone, in a command or a query, after `-o`, or in a file's URL.
 PATH_START = r"""(?:(?<![^\s"'`=:,;<>|&(\[@])|(?<=(?<!\S)-\w)|(?<=file://)|(?<=:///))"""
 MOUNTED_PATH = rf"""{PATH_START}{SANDBOX_MOUNT}(?![^/\s"'`:,;|&)\]])"""
@@ -130,10 +130,12 @@ class Plan:
         recorded = self._contents.recordings.get(step.id, [])
         tables = [self._contents.tables[call.reading] for call in recorded if call.reading]
         others = [call for call in recorded if not call.reading]
+        installs = any(call.tool == "package_install" for call in recorded)
         notes = {
             "It ran in another interpreter than the last, with its own variables.": is_another,
             f"`{SANDBOX_MOUNT}` in its strings means the replay's folder.": names_mount,
             f"Its tool calls are answered from `{recording_name(step)}`.": others,
+            "It installed packages, which the replay does not: install them first.": installs,
             f"`read_table` gives it the copies in `{REPLAY_DATA}/tables/`.": tables,
             "**labrack may have read a table otherwise when this code ran.**": not all(
                 table.is_same for table in tables

@@ -1,8 +1,8 @@
 """Reading the names in Python code."""
 
 import ast
-import re
 
+from labrack_shared.history.variables.magics import without_magics
 from labrack_shared.history.variables.names import ANY, Names
 
 USE_ANY = {"globals", "locals", "vars", "eval", "exec"}
@@ -15,7 +15,11 @@ Comprehension = ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp
 
 
 def names_in(code: str) -> Names:
-    tree, names = ast.parse(re.sub(r"(?m)^%matplotlib.*", "", code.removeprefix("\ufeff"))), Names()
+    code, names = code.removeprefix("\ufeff"), Names()
+    try:
+        tree = ast.parse(code)
+    except SyntaxError:
+        tree = ast.parse(without_magics(code))
     _read(tree, names)
     if tree.body and isinstance(tree.body[-1], ast.Expr):
         names.binds.add("_")

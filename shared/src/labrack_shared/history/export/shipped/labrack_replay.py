@@ -26,6 +26,13 @@ EXPORT = Path(__file__).absolute().parent
 PLAIN_PATH = re.compile(r"[A-Za-z0-9_./:-]+")
 """A path that needs no quotes in a command, a query or a URL."""
 READ_TABLE, NEXT_LINE = "labrack read_table", "labrack next_line"
+PIP = r"(?:\S*/)?(?:pip[\d.]*|uv +pip)|\S+ +-m +(?:uv +)?pip"
+INSTALL = re.compile(
+    rf"\s*(?:(?P<pip>{PIP})|conda|mamba|micromamba)(?: +-[-\w]+)* +install\b"
+    r"""(?P<arguments>(?:"[^"]*"|'[^']*'|(?!\s\d?>)[^;&|\n])*)"""
+    r"(?:(?!&&)[^;\n])*(?:&&|;|\n)?(?P<rest>(?s:.*))"
+)
+"""The commands that the sandbox turns into calls of `package_install`."""
 
 
 class ReplayError(Exception):
@@ -116,6 +123,23 @@ class MountedPaths:
         return re.sub(self._pattern, lambda _: self._root, text)
 
 
+class RecordedInstalls:
+    """Keeps `%pip install` and the like from changing the reader's own environment."""
+
+    def visit(self, tree: ast.AST) -> ast.AST:
+        for node in ast.walk(tree):
+            if not (isinstance(node, ast.Call) and isinstance(node.func, ast.Attribute)):
+                continue
+            method, texts = node.func.attr, [getattr(each, "value", None) for each in node.args]
+            if method in ("system", "getoutput", "run_line_magic"):
+                command = " ".join(map(str, texts))
+                if ast.unparse(node.func.value) == "get_ipython()" and INSTALL.match(command):
+                    node.func.attr = "getoutput" if method == "getoutput" else "system"
+                    rest = ast.parse(f"_replay.install({command!r})", mode="eval").body
+                    node.args = [ast.increment_lineno(rest, node.lineno - 1)]
+        return tree
+
+
 class Calls:
     """One step's recorded tool calls. They are found by their arguments, as threads take turns."""
 
@@ -146,6 +170,16 @@ class Calls:
         if call["tool"] == READ_TABLE and "result" in call["reply"]:
             self._table = _lines(f"replay/tables/{call['reply']['result']['reading']}.jsonl")
         return dict(call["reply"])
+
+    def install(self, command: str) -> None:
+        """Fails as it did in the session, where a refused command left no call."""
+        call = next((each for each in self.left if each["tool"] == "package_install"), None)
+        if call is None:
+            raise RuntimeError(f"The session did not carry out: {command}")
+        reply = self.answer(json.dumps({"tool": call["tool"], "arguments": call["arguments"]}))
+        if "failure" in reply:
+            raise RuntimeError(f"This failed in the session: {command}")
+        print("The session installed:", ", ".join(reply["result"]["installed"]))
 
     def _place_of(self, request: dict[str, Any]) -> int:
         key = self._key(request, ordered=True)
@@ -222,9 +256,10 @@ class Replay:
         self._shell = getattr(sys.modules["__main__"], "get_ipython", lambda: None)()
         if self._shell:
             # The notebook may have run before in this kernel, in another folder.
-            kept = [t for t in self._shell.ast_transformers if not isinstance(t, MountedPaths)]
+            ours = (MountedPaths, RecordedInstalls)
+            kept = [each for each in self._shell.ast_transformers if not isinstance(each, ours)]
             paths = MountedPaths(self._plan["mounted_path"], self._folder.root)
-            self._shell.ast_transformers = [*kept, paths]
+            self._shell.ast_transformers = [*kept, paths, RecordedInstalls()]
         _format_as_in_sandbox(self._plan["programs"])
         os.chdir(self._folder.root)
         os.environ["SESSION_DIR"] = str(self._folder.root)
@@ -250,9 +285,14 @@ class Replay:
         self._running = number, Calls(number, self._plan, self._folder)
 
     def call_tool(self, request: str) -> dict[str, Any]:
-        if self._running is None:
-            raise ReplayError("Only the session's own steps have recorded tool calls.")
-        return self._running[1].answer(request)
+        return self._calls().answer(request)
+
+    def install(self, command: str) -> str:
+        """What is left of a command after the installs that it begins with."""
+        while found := INSTALL.match(command):
+            self._calls().install(command)
+            command = found["rest"]
+        return command or "exit 0"
 
     def compare(self) -> None:
         """Say of each file whether it came out as in the session, byte for byte."""
@@ -262,6 +302,11 @@ class Replay:
             print(f"{verdict}: {path}")
         for number, count in self._calls_not_made.items():
             print(f"not made: {count} of the tool calls of step {number}")
+
+    def _calls(self) -> Calls:
+        if self._running is None:
+            raise ReplayError("Only the session's own steps have recorded tool calls.")
+        return self._running[1]
 
     def _finish(self) -> None:
         if self._running is None:
