@@ -23,6 +23,8 @@ def one_node_slurm(monkeypatch):
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="slurm-")))
         folder.chmod(0o755)
         (folder / "slurm.conf").write_text(_configuration(folder))
+        # A test double of a GPU: Slurm only counts the device, and names it to the job.
+        (folder / "gres.conf").write_text("Name=gpu File=/dev/full\n")
         (folder / "key").touch(0o600)
         (folder / "key").write_bytes(os.urandom(128))
         monkeypatch.setenv("SLURM_CONF", str(folder / "slurm.conf"))
@@ -72,7 +74,8 @@ def _configuration(folder):
         "SchedulerParameters": "batch_sched_delay=0,sched_interval=1",
         # Slurm takes the node at its word, so the tests do not depend on the machine's size.
         "SlurmdParameters": "config_overrides",
-        "NodeName": "node NodeAddr=127.0.0.1 CPUs=4 RealMemory=16000",
+        "NodeName": "node NodeAddr=127.0.0.1 CPUs=4 RealMemory=16000 Gres=gpu:1",
+        "GresTypes": "gpu",
     }
     partitions = {"main": "Default=YES", "long": "", "closed": "State=DOWN"}
     lines = [f"{key}={value}" for key, value in options.items()]

@@ -6,6 +6,7 @@ import signal
 import psutil
 import pytest
 from one_node_slurm import one_node_slurm, slurm
+from submitted_commands import SubmittedCommands, paths_of, steps_of
 from synthetic_speech import WHISPER, recording, speech
 from toy_runs import REGISTERED, fail_then_cancel_then_finish, hanging_task, save_samples, start
 
@@ -56,6 +57,45 @@ class TestSlurmBackend(JobBackendContract):
             assert alice.call("job_status", job_id=job_id, wait_seconds=1)["state"] == "running"
         alice.harness.restart()
         assert alice.call("job_cancel", job_id=job_id)["state"] == "cancelled"
+
+
+class TestSubmittedCommands(SubmittedCommands):
+    backend = "slurm"
+
+    def test_it_gets_what_it_asked_for_and_no_option_of_other_jobs(self, lab_with):
+        slurm_settings = {"queue": "long", "job_options": ["--comment=transcription"]}
+        alice = lab_with(
+            {"max_gpus": 1, "slurm_options": ["--nice=7"]}, slurm=slurm_settings
+        ).user()
+        asked = {"cpus": 3, "memory_gb": 2, "hours": 1.5, "gpus": 1}
+        reply = alice.result(
+            "job_submit", command="echo $CUDA_VISIBLE_DEVICES $OMP_NUM_THREADS", **asked
+        )
+        assert reply["stdout"] == "0 3\n"
+        given = described(alice.call("job_list")["jobs"][0]["job_id"], "%C %m %l %b %P %y %k")
+        assert given == "3 1908M 1:30:00 gres:gpu:1 long 7 (null)"
+
+    def test_slurm_gives_its_reason_for_ending_a_job(self, lab_with):
+        alice = lab_with().user()
+        late, cancelled = (self.waiting_job(alice, name) for name in ("late", "cancelled"))
+        slurm("scancel", described(cancelled, "%i"))
+        slurm("scontrol", "update", f"JobId={described(late, '%i')}", "EndTime=now+1")
+        for job_id, code, reason in (
+            (cancelled, "unavailable", "CANCELLED"),
+            (late, "timed_out", "TIMEOUT (TimeLimit)"),
+        ):
+            status = alice.wait(job_id)
+            assert (status["state"], status["error"]["code"]) == ("failed", code)
+            assert status["error"]["message"].endswith(f"{described(job_id, '%i')}: {reason}.")
+        assert {path for step in steps_of(alice) for path in paths_of(step.outputs)} == {
+            "late",
+            "cancelled",
+        }
+
+
+def described(job_id, columns):
+    name = f"--name=labrack-{job_id}"
+    return slurm("squeue", "--noheader", "--states=all", name, f"--format={columns}")
 
 
 @pytest.fixture

@@ -100,7 +100,11 @@ def test_another_environment_in_a_private_folder_with_the_data_inside(serve, tmp
     )
     assert reply["value"] == "(42, [], False)"
     problems = server.check(SandboxSettings(sandbox=sandbox, data_dir=data))
-    assert problems[0]["problem"].endswith("numpy, pandas, scipy, matplotlib, Bio")
+    assert "lacks numpy, pandas, scipy, matplotlib, seaborn" in problems[0]["problem"]
+    assert "numpy" not in str(alice.call("package_list"))
+    assert (
+        "numpy" not in next(t for t in alice.harness.tools() if t.name == "run_python").description
+    )
 
 
 def test_doctor(tmp_path):

@@ -1,4 +1,4 @@
-"""The packages that a step of code names."""
+"""The packages that a sandbox has, and those that a step of code names."""
 
 from importlib.metadata import version
 
@@ -43,3 +43,26 @@ writeLines(c(getNamespaceVersion("jsonlite"), getNamespaceVersion("gtable")), "v
     with newcomer.files.open_text("versions.txt") as text:
         assert [programs["jsonlite"], programs["gtable"]] == text.read().split()
     assert "R" in programs and not {"splines", "grid", "base"} & programs.keys()
+
+
+def test_the_list_and_the_descriptions_name_what_is_there(alice, backend):
+    listed = {row["name"]: row["version"] for row in alice.call("package_list")["packages"]}
+    libraries = (
+        "statsmodels scikit-learn seaborn pyarrow openpyxl python-docx pydeseq2 rdkit pysam gemmi"
+    )
+    stack = [*libraries.split(), "mafft", "FastTree", "samtools"]
+    assert {*stack, "python", "R", "ggplot2"} <= listed.keys()
+    said = alice.result(
+        "run_shell",
+        command="samtools --version; python -c 'import gemmi as g; print(g.__version__)'",
+    )
+    assert said["stdout"].startswith(f"samtools {listed['samtools']}\n")
+    assert said["stdout"].endswith(f"\n{listed['gemmi']}\n")
+    described = " ".join(tool.description for tool in alice.harness.tools())
+    assert all((name in described) == (backend["backend"] == "bubblewrap") for name in stack)
+    assert alice.call("package_list", query="sklearn")["packages"][0]["name"] == "scikit-learn"
+    assert alice.call("package_list", query="sort")["packages"][0] == {
+        "name": "sort",
+        "kind": "program",
+    }
+    assert alice.call("package_list", query="absent-package") == {"packages": [], "total": 0}

@@ -57,9 +57,13 @@ from .tables.reading import read_table as read_table
 from .text import decode_text as decode_text
 from .tools import Toolset as Toolset
 from .worker import Worker as Worker
+from .workspace.environments import CondaLayer as CondaLayer
+from .workspace.environments import Environment as Environment
+from .workspace.environments import PypiLayer as PypiLayer
 from .workspace.jobs import Job as Job
 from .workspace.jobs import JobRequest as JobRequest
 from .workspace.layout import DataFolder as DataFolder
 from .workspace.recorder import Recorder as Recorder
 from .workspace.sessions import Session as Session
 from .workspace.tool_calls import ToolCallLog as ToolCallLog
+from .workspace.tool_calls import without_credentials as without_credentials

@@ -27,6 +27,7 @@ class ToolDefinition:
     becomes_job: bool
     runs_code: bool = False
     restartable: bool = False
+    describe: Callable[[Settings], str] | None = None
 
     @property
     def name(self) -> str:
@@ -52,6 +53,7 @@ class Toolset:
         becomes_job: bool = True,
         runs_code: bool = False,
         restartable: bool = False,
+        describe: Callable[[Settings], str] | None = None,
     ) -> Callable[[F], F]:
         """Serve a function, plain or async, as a tool.
 
@@ -67,10 +69,14 @@ class Toolset:
             becomes_job: A slow call goes on as a job. Off for tools that watch the time themselves.
             runs_code: It runs users' code, so it gets `call.run_pass`, and code cannot call it.
             restartable: It is safe to run twice, so a slow call's job starts again after a restart.
+            describe: Gives a last sentence of its description, which depends on the installation.
         """
 
         def add(function: F) -> F:
-            hints, running = (read_only, destructive, open_world), (runs_code, restartable)
+            hints, running = (
+                (read_only, destructive, open_world),
+                (runs_code, restartable, describe),
+            )
             self.tools.append(ToolDefinition(function, *hints, needs, becomes_job, *running))
             return function
 

@@ -5,9 +5,10 @@ import json
 import secrets
 import signal
 import time
-from collections.abc import Awaitable, Callable
-from contextlib import suppress
-from dataclasses import dataclass, field
+from collections.abc import Awaitable, Callable, Mapping
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
@@ -16,13 +17,24 @@ from labrack_shared.boxes import messages
 from labrack_shared.boxes.backends import backend_for
 from labrack_shared.boxes.backends.contract import Box
 from labrack_shared.boxes.file_tracker import FileTracker
-from labrack_shared.boxes.launch import Language, plan_launch
+from labrack_shared.boxes.launch import (
+    Additions,
+    CodeLanguage,
+    Language,
+    interpreter_for,
+    plan_launch,
+)
+from labrack_shared.boxes.output import PrintedText
+from labrack_shared.boxes.session_packages import SessionPackages
 from labrack_shared.formatting import format_bytes
 from labrack_shared.settings import Sandbox, Settings
+from labrack_shared.workspace.environments import EnvironmentStore
 from labrack_shared.workspace.recorder import Recorder
 
 START_SECONDS = 60
 TICK_SECONDS = 1.0
+SHELL_STOP_SHARE = 0.6
+"""Of `interrupt_seconds`. Then a command is killed, which spares its interpreter."""
 STOPPING = {"failure": errors.Cancelled("The code is being stopped.").as_json()}
 
 ToolCaller = Callable[[messages.ToolRequest], Awaitable[dict[str, Any]]]
@@ -32,8 +44,9 @@ ToolCaller = Callable[[messages.ToolRequest], Awaitable[dict[str, Any]]]
 class CodeRun:
     """The output and the outcome of one piece of code."""
 
-    output: list[messages.Output] = field(default_factory=list)
-    output_bytes: int = 0
+    printed: PrintedText
+    code: str = ""
+    language: CodeLanguage = "python"
     done: messages.Done | None = None
     """None if the interpreter ended first."""
     stop_reason: errors.LabrackError | None = None
@@ -43,9 +56,6 @@ class CodeRun:
     """Makes the code's tool calls, until the code has to stop."""
     tool_call: tuple[messages.ToolRequest, asyncio.Task[None]] | None = None
 
-    def text(self, stream: str) -> str:
-        return "".join(piece.text for piece in self.output if piece.stream == stream)
-
     def stop(self, why: errors.LabrackError) -> None:
         if self.stop_reason is None:
             self.stop_reason = why
@@ -53,9 +63,11 @@ class CodeRun:
 
 
 class Interpreter:
-    def __init__(self, box: Box, language: Language, limits: Sandbox) -> None:
+    def __init__(
+        self, box: Box, language: Language, limits: Sandbox, packages: SessionPackages | None
+    ) -> None:
         self.id = secrets.token_hex(4)
-        self.language = language
+        self.language, self.limits, self.packages = language, limits, packages
         self.versions: dict[str, str] = {}
         """Of the language, and of the packages that are loaded."""
         self.end_reason: errors.LabrackError | None = None
@@ -64,22 +76,37 @@ class Interpreter:
         """Disk space in deleted files that its processes hold open."""
         self.files = FileTracker(self._send)
         self._box = box
-        self._limits = limits
-        self._run = CodeRun()
+        self._run = CodeRun(PrintedText(limits.max_output))
         self._destroying: asyncio.Future[None] | None = None
         self._listening = asyncio.create_task(self._listen())
 
     @classmethod
-    async def start(cls, language: Language, folder: Path, settings: Settings) -> Self:
-        backend = backend_for(settings.sandbox)
-        spec, lines = await asyncio.to_thread(plan_launch, backend, language, folder, settings)
-        self = cls(await backend.start(spec), language, settings.sandbox)
+    async def start(
+        cls,
+        wanted: CodeLanguage,
+        folder: Path,
+        settings: Settings,
+        store: EnvironmentStore | None = None,
+        additions: Additions = Additions(),  # noqa: B008 - it is frozen
+    ) -> Self:
+        """One that can run this language in `folder`, with the packages of `store`."""
+        backend, language = backend_for(settings.sandbox), interpreter_for(wanted)
+        with ExitStack() as until_started:
+            if packages := SessionPackages(store) if store else None:
+                until_started.callback(packages.release)
+                additions = replace(
+                    additions, layers=packages.store.layers, rscript=packages.rscript
+                )
+            plan = partial(plan_launch, backend, language, folder, settings, additions)
+            spec, lines = await asyncio.to_thread(plan)
+            self = cls(await backend.start(spec), language, settings.sandbox, packages)
+            self.when_over(until_started.pop_all().close)
         try:
             for line in lines:
                 self._send(line)
             await self._wait(START_SECONDS)
             if self._run.done is None:
-                stderr = " ".join(self._run.text("stderr").split())[-600:]
+                stderr = " ".join(self._run.printed.text("stderr").split())[-600:]
                 ended = self.end_reason
                 why = stderr or (ended.message if ended else "It did not answer.")
                 raise errors.Unavailable(f"{language.title()} did not start in the sandbox: {why}")
@@ -93,23 +120,32 @@ class Interpreter:
         code: str,
         seconds: float,
         step: Recorder | None = None,
-        log: Callable[[CodeRun], None] | None = None,
+        log: Callable[[CodeRun], object] | None = None,
         call_tool: ToolCaller | None = None,
+        language: CodeLanguage | None = None,
     ) -> CodeRun:
         """Run code to its end. A cancel interrupts it, and is reported in `stop_reason`.
 
         Args:
             step: What keeps versions, and records the files that the code uses.
             log: Called now and then while it runs.
+            language: That of the code, if it is not the interpreter's.
         """
+        language = language or self.language
         if step:
-            step.code_began(self.language, self.id)
+            step.code_began(language, self.id)
             await self.files.begin(step)
-        run = self._run = CodeRun(call_tool=call_tool)
+        printed = PrintedText(self.limits.max_output)
+        run = self._run = CodeRun(printed, code, language, call_tool=call_tool)
         deadline, final = time.monotonic() + seconds, None
-        self._send(
-            {"type": "run", "language": "python", "code": code, "step": step.id if step else ""}
-        )
+        request = {
+            "type": "run",
+            "language": language,
+            "code": code,
+            "step": step.id if step else "",
+        }
+        stop_seconds = SHELL_STOP_SHARE * self.limits.interrupt_seconds
+        self._send({**request, "stop_seconds": stop_seconds, **self._news()})
         try:
             while not (run.done or run.stop_reason or self.end_reason):
                 if (left := deadline - time.monotonic()) <= 0:
@@ -152,7 +188,7 @@ class Interpreter:
         return self._destroying
 
     async def _interrupt(self, run: CodeRun) -> None:
-        deadline = time.monotonic() + self._limits.interrupt_seconds
+        deadline = time.monotonic() + self.limits.interrupt_seconds
         # More than once: the first may come before the code has begun, or be caught by it.
         while not (run.done or self.end_reason) and (left := deadline - time.monotonic()) > 0:
             self._send({"type": "interrupt"})
@@ -181,7 +217,10 @@ class Interpreter:
             self._reply(run.tool_call[0], STOPPING)
 
     def _reply(self, request: messages.ToolRequest, reply: dict[str, Any]) -> None:
-        self._send({"type": "tool_reply", "number": request.number, **reply})
+        self._send({"type": "tool_reply", "number": request.number, **reply, **self._news()})
+
+    def _news(self) -> Mapping[str, object]:
+        return self.packages.news() if self.packages else {}
 
     async def _wait(self, seconds: float) -> None:
         with suppress(TimeoutError):
@@ -220,17 +259,14 @@ class Interpreter:
             case messages.UnlinkedFiles():
                 self.unlinked_bytes = message.size
             case messages.Ended():
-                self._start_destroying(_error_for(message, self._limits))
+                self._start_destroying(_error_for(message, self.limits))
 
     def _add_output(self, output: messages.Output) -> None:
-        run, limit = self._run, self._limits.max_output
-        room = limit - run.output_bytes
-        run.output_bytes += len(output.text.encode(errors="replace"))
-        if room > 0:
-            output.text = output.text[:room]
-            run.output.append(output)
-        if run.output_bytes > limit:
-            message = f"The code was stopped at the output limit of {format_bytes(limit)}."
+        run = self._run
+        run.printed.add(output.stream, output.text)
+        if run.printed.is_full:
+            limit = format_bytes(self.limits.max_output)
+            message = f"The code was stopped at the output limit of {limit}."
             run.stop(errors.LimitExceeded(message, "Print less, and write long results to a file."))
 
 

@@ -8,6 +8,8 @@ import json
 import os
 import subprocess
 import sys
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
 from typing import Literal
@@ -18,8 +20,11 @@ from labrack_shared.paths import SANDBOX_MOUNT
 from labrack_shared.programs import Program, find_program
 from labrack_shared.protocol import code_clients
 from labrack_shared.settings import Settings
+from labrack_shared.workspace.environments import MOUNT
 
 Language = Literal["python", "r"]
+CodeLanguage = Literal[Language, "bash"]
+"""Python's interpreter also runs the commands of bash."""
 
 INSIDE = "/tmp/.labrack"
 WORKER_ARGUMENTS: dict[Language, tuple[str, ...]] = {
@@ -53,24 +58,43 @@ ENVIRONMENT = {
     "PYTHONDONTWRITEBYTECODE": "1",
     "SESSION_DIR": SANDBOX_MOUNT,
 }
+REDRAW_FACTOR = 20
+"""With the frames of its progress bars, code may print this many times `max_output`."""
 THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
 PRINT_PATHS = "import json,sys; print(json.dumps([sys.executable, sys.prefix, sys.base_prefix]))"
 INSTALL_R = "apt install r-base-core r-cran-jsonlite r-cran-ggplot2, or set sandbox.rscript"
 
 
+def interpreter_for(language: CodeLanguage) -> Language:
+    return "python" if language == "bash" else language
+
+
+@dataclass(frozen=True)
+class Additions:
+    """What one box has beyond that which all have."""
+
+    layers: Path | None = None
+    """The folder of the session's packages."""
+    rscript: str | None = None
+    """The path in the box of an R among those."""
+    devices: Sequence[Path] = ()
+    variables: Mapping[str, str] = field(default_factory=dict)
+
+
 def plan_launch(
-    backend: Backend, language: Language, folder: Path, settings: Settings
+    backend: Backend, language: Language, folder: Path, settings: Settings, additions: Additions
 ) -> tuple[BoxSpec, list[object]]:
     """The spec and the first lines for an interpreter that works in `folder`. This may block."""
     sandbox = settings.sandbox
-    python, rscript = sandbox.python or "python3", sandbox.rscript
+    python, rscript = sandbox.python or "python3", additions.rscript or sandbox.rscript
     environment = ENVIRONMENT | dict.fromkeys(THREAD_VARIABLES, str(sandbox.cpus))
     mounts = [Mount(folder, Path(SANDBOX_MOUNT), writable=True)]
     mounts += [Mount(path, path) for path in sandbox.read_only_paths]
+    mounts += [Mount(additions.layers, Path(MOUNT))] if additions.layers else []
     if backend.runs_host_programs:
         python, *prefixes = _python_paths(sandbox.python)
         search_path = [os.path.dirname(python)]
-        if language == "r":
+        if language == "r" and not additions.rscript:
             rscript = os.path.realpath(Program(rscript, INSTALL_R).path())
             search_path.append(os.path.dirname(rscript))
             prefixes.append(os.path.dirname(search_path[-1]))
@@ -79,7 +103,7 @@ def plan_launch(
     spec = BoxSpec(
         name=folder.name,
         program=[python, "-B", "-I", "-S", "-c", BOOTSTRAP],
-        environment=environment,
+        environment={**environment, **additions.variables},
         mounts=mounts,
         hidden=settings.data_dir,
         uid=settings.files.uid,
@@ -87,6 +111,7 @@ def plan_launch(
         max_memory=sandbox.max_memory,
         max_processes=sandbox.max_processes,
         cpus=sandbox.cpus,
+        devices=additions.devices,
     )
     supervisor_arguments = {
         "folder": SANDBOX_MOUNT,
@@ -101,7 +126,7 @@ def plan_launch(
         },
         "max_memory": sandbox.max_memory,
         "max_processes": sandbox.max_processes,
-        "max_output": sandbox.max_output,
+        "max_output": REDRAW_FACTOR * sandbox.max_output,
     }
     return spec, [_inside_files(), supervisor_arguments]
 

@@ -1,8 +1,8 @@
 """The messages that a box sends. It is untrusted, so each is checked and all are bounded.
 
-The server sends `run` (with `code` and `step`), `interrupt`, `go_on` and `tool_reply`. The
-supervisor forwards types that it does not know, so a new one needs code only in the server and the
-worker.
+The server sends `run` (with `code` and `step`), `interrupt`, `go_on` and `tool_reply`. After an
+install, the next `run` or `tool_reply` has `variables`. The supervisor forwards types that it does
+not know, so a new one needs code only in the server and the worker.
 """
 
 import json
@@ -68,6 +68,7 @@ class OpenFiles(BaseModel):
 class Done(BaseModel):
     type: Literal["ready", "done"]
     value: str | None = None
+    exit_code: int | None = None
     error: CodeError | None = None
     versions: Annotated[dict[ShortText, ShortText], Field(max_length=300)] | None = None
     """Sent when they have changed."""

@@ -5,17 +5,13 @@ import json
 import os
 import secrets
 import socket
-from collections.abc import Iterator
-from contextlib import contextmanager
-from pathlib import Path
 
+from labrack_shared.boxes import inventory, stack
 from labrack_shared.boxes.backends import backend_for
-from labrack_shared.boxes.interpreter import Interpreter
 from labrack_shared.boxes.launch import Language
-from labrack_shared.errors import Cancelled, LabrackError, Unavailable
+from labrack_shared.boxes.probes import probe_folder, run_once
+from labrack_shared.errors import LabrackError, Unavailable
 from labrack_shared.settings import Settings
-from labrack_shared.storage.confine import remove_tree
-from labrack_shared.workspace.layout import DataFolder
 
 MARKER_VARIABLE = "SANDBOX_SELF_TEST"
 PROBE = """
@@ -44,13 +40,7 @@ print(json.dumps({{
     "has no limits": resource.getrlimit(resource.RLIMIT_FSIZE)[1] == resource.RLIM_INFINITY,
 }}))
 """
-MISSING_PACKAGES: dict[Language, str] = {
-    "python": """
-from importlib.util import find_spec
-print(*(name for name in ("numpy", "pandas", "scipy", "matplotlib", "Bio") if not find_spec(name)))
-""",
-    "r": 'if (!nzchar(system.file(package = "ggplot2"))) cat("ggplot2")',
-}
+R_STACK = ("ggplot2",)
 
 
 async def verify_isolation(settings: Settings) -> None:
@@ -74,59 +64,37 @@ def problem_with(language: Language, settings: Settings) -> str | None:
     """For `labrack doctor`: what keeps this language from working in the sandbox."""
     try:
         asyncio.run(verify_isolation(settings))
-        with _test_folder(settings) as folder:
-            names = asyncio.run(_stdout_of(language, folder, settings, MISSING_PACKAGES[language]))
+        missing = asyncio.run(_missing_from_stack(language, settings))
     except LabrackError as error:
         return str(error)
-    missing = ", ".join(names.split())
-    return f"Install in the sandbox's {language.title()}: {missing}" if missing else None
+    if not missing:
+        return None
+    return f"The sandbox lacks {', '.join(missing)}. See docs/hosting/sandbox.md."
+
+
+async def _missing_from_stack(language: Language, settings: Settings) -> list[str]:
+    if language == "r":
+        present = await inventory.r_packages(settings)
+        return [name for name in R_STACK if name not in present]
+    python, programs = await inventory.python(settings), await inventory.programs(settings)
+    wanted = (*stack.LIBRARIES, *stack.PROGRAMS)
+    return [name for name in wanted if name not in python.packages and name not in programs]
 
 
 async def _faults(settings: Settings) -> list[str]:
     token = os.environ.setdefault(MARKER_VARIABLE, secrets.token_hex(8))
-    with _test_folder(settings) as folder, socket.create_server(("127.0.0.1", 0)) as listener:
+    with probe_folder(settings) as folder, socket.create_server(("127.0.0.1", 0)) as listener:
         secret = folder.with_name("secret")
         secret.write_text(token)
         probe = PROBE.format(secret=str(secret), port=listener.getsockname()[1], token=token)
-        found = json.loads(await _stdout_of("python", folder, settings, probe))
+        run = await run_once("python", probe, folder, settings)
+        if run.done and not run.done.files.complete:
+            raise Unavailable(
+                "What code does to files cannot be seen, so no versions could be kept.",
+                "Set the sysctl kernel.yama.ptrace_scope to 0 or 1.",
+            )
+        found = json.loads(run.printed.text("stdout"))
         written = folder / "written"
         found["does not write to the session's folder"] = not written.exists()
         found["writes files as root"] = written.exists() and written.stat().st_uid == 0
     return [fault for fault, present in found.items() if present]
-
-
-async def _stdout_of(language: Language, folder: Path, settings: Settings, code: str) -> str:
-    interpreter = await Interpreter.start(language, folder, settings)
-    try:
-        run = await interpreter.run(code, 60)
-    finally:
-        await interpreter.end(Cancelled("The self-test is over."))
-    if isinstance(run.stop_reason, Cancelled):
-        raise asyncio.CancelledError
-    if run.stop_reason:
-        raise Unavailable(run.stop_reason.message)
-    if run.done and run.done.error:
-        raise Unavailable(run.done.error.message)
-    if run.done and not run.done.files.complete:
-        raise Unavailable(
-            "What code does to files cannot be seen, so no versions could be kept.",
-            "Set the sysctl kernel.yama.ptrace_scope to 0 or 1.",
-        )
-    return run.text("stdout")
-
-
-@contextmanager
-def _test_folder(settings: Settings) -> Iterator[Path]:
-    """A folder like a session's, in the data folder as they are."""
-    data = DataFolder(settings.data_dir.resolve())
-    data.make()
-    parent = data.server_folder(f"self-test-{secrets.token_hex(4)}")
-    try:
-        parent.chmod(0o755)  # So that the test is of the box, and not of file permissions.
-        folder = parent / "session"
-        folder.mkdir()
-        if os.geteuid() == 0:
-            os.chown(folder, settings.files.uid, settings.files.uid)
-        yield folder
-    finally:
-        remove_tree(parent)

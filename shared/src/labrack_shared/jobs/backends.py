@@ -5,10 +5,11 @@ import os
 import signal
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from typing import IO, Any, Protocol
+from typing import IO, Any, Protocol, runtime_checkable
 
 import psutil
 
+from labrack_shared.errors import LabrackError
 from labrack_shared.processes import kill_descendants
 from labrack_shared.workspace.jobs import Job
 
@@ -30,6 +31,14 @@ class JobBackend(Protocol):
 
     def kill(self, job: Job) -> None:
         """End whatever is left of it. Also called once after it has ended by itself."""
+
+
+@runtime_checkable
+class ExplainsEnds(Protocol):
+    """A `JobBackend` that may end a job by itself, as a cluster does at a time limit."""
+
+    def end_reason(self, job: Job) -> LabrackError | None:
+        """Why it ended without an outcome, if that is known."""
 
 
 class LockingBackend:

@@ -17,7 +17,7 @@ from labrack_shared.errors import (
     explain,
 )
 from labrack_shared.formatting import to_json_value
-from labrack_shared.jobs.backends import JobBackend, LocalBackend, ServerBackend
+from labrack_shared.jobs.backends import ExplainsEnds, JobBackend, LocalBackend, ServerBackend
 from labrack_shared.jobs.handover import (
     end_own_part,
     hand_over,
@@ -169,6 +169,8 @@ class Scheduler:
                 return True
             again = f" It had been started again {spec.restarts} times." if spec.restarts else ""
             self._lose(job, RESTARTED + again)
+        elif isinstance(backend, ExplainsEnds) and (why := backend.end_reason(job)):
+            self._fail(job, why)
         elif not is_local:
             self._lose(job, f"{VANISHED}: it was killed, ran out of memory or its host restarted.")
         elif now >= self._lost_at.setdefault(job.id, now + SHUTDOWN_SECONDS):
@@ -198,6 +200,11 @@ class Scheduler:
         job.finish("lost", error)
         self._forget(job)
 
+    def _fail(self, job: Job, why: LabrackError) -> None:
+        self._tidy_up(job, why)
+        job.finish("failed", why)
+        self._forget(job)
+
     def _tidy_up(self, job: Job, why: LabrackError) -> None:
         """Before a job gets an outcome that is not its own. After that its session may go."""
         record_unfinished_step(job, self._workspaces.open(job.spec.caller, "read").session, why)
@@ -221,9 +228,7 @@ class Scheduler:
             if backend is self._in_server:
                 self._run_again(job)
         except (LabrackError, OSError, KeyError) as error:
-            self._tidy_up(job, failure := explain(error))
-            job.finish("failed", failure)
-            self._forget(job)
+            self._fail(job, explain(error))
 
     def _with_same_key(
         self, call: Call, request: JobRequest, inputs: JobInputs | None

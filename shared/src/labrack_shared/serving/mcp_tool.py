@@ -51,9 +51,10 @@ class McpTool(Tool):
     def of(
         cls, definition: ToolDefinition, signature: Signature, runtime: Runtime, identify: Identify
     ) -> "McpTool":
+        more = f" {definition.describe(runtime.settings)}" if definition.describe else ""
         tool = cls(
             name=definition.name,
-            description=signature.description,
+            description=signature.description + more,
             parameters=signature.schema,
             meta={code_runs.RUNS_CODE_META: True} if definition.runs_code else None,
             annotations=ToolAnnotations(

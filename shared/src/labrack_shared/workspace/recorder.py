@@ -107,6 +107,11 @@ class Recorder:
         """Name a library, a model or a program whose version labrack cannot find by itself."""
         self._step.programs[to_json_value(program)] = to_json_value(version)
 
+    def installed(self, versions: Mapping[str, str]) -> None:
+        """The call has changed the session's packages, which makes it a step."""
+        self._step.programs |= versions
+        self.pending = True
+
     def code_began(self, language: str, interpreter: str) -> None:
         """Code is about to run in a sandbox, which tells `changer` what it does to the files.
 
@@ -261,7 +266,12 @@ class Recorder:
         if result.get("release") or result.get("fetched_at"):
             found = {name: result.get(key) for key, name in SOURCE_KEYS.items()}
             step.source = {name: str(value) for name, value in found.items() if value}
-        if isinstance(error := reply.get("error"), dict):
+        if step.code and result.get("exit_code"):
+            step.state, step.error = (
+                "failed",
+                f"The command exited with code {result['exit_code']}.",
+            )
+        elif isinstance(error := reply.get("error"), dict):
             step.state = "cancelled" if error.get("code") == Cancelled.code else "failed"
             step.error = to_json_value(str(error.get("message")))
             if step.code:

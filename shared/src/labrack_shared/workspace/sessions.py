@@ -14,6 +14,7 @@ from labrack_shared.storage.full_disk import unless_full
 from labrack_shared.storage.quota import Quota
 from labrack_shared.storage.records import read_record, write_record
 from labrack_shared.workspace.changes import ChangeLog
+from labrack_shared.workspace.environments import EnvironmentStore
 from labrack_shared.workspace.jobs import SessionJobs
 from labrack_shared.workspace.layout import DataFolder
 from labrack_shared.workspace.running_work import RunningWork
@@ -67,6 +68,10 @@ class Session:
     @cached_property
     def changes(self) -> ChangeLog:
         return ChangeLog(self._state / "history")
+
+    @cached_property
+    def environment(self) -> EnvironmentStore:
+        return EnvironmentStore(self._state / "environment")
 
     def folder(self, name: str) -> Path:
         """Where a tool may keep something, such as an index, for as long as the user's files."""

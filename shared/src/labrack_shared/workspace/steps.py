@@ -48,7 +48,7 @@ class FileState(BaseModel):
 
 
 class Code(BaseModel):
-    """Where a step's `code` argument ran."""
+    """Where a step's code ran."""
 
     language: str
     interpreter: str
@@ -91,6 +91,13 @@ class Step(BaseModel):
     code: Code | None = None
     partial: bool = False
     """This line is not the call's own: it is from a background process, or stands for a crash."""
+
+    @property
+    def code_argument(self) -> str | None:
+        """The name of the argument that holds its code."""
+        if self.code is None:
+            return None
+        return "command" if self.code.language == "bash" else "code"
 
     @property
     def read(self) -> list[FileState]:

@@ -1,1 +1,1 @@
-"""One call of `run_python` or `run_r`, which is run like a cell of a notebook."""
+"""One call of `run_python`, `run_r` or `run_shell`, which is run like a cell of a notebook."""

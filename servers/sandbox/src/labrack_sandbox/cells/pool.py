@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 
 from labrack_shared import Call, Session, Settings
 from labrack_shared.boxes.interpreter import Interpreter
-from labrack_shared.boxes.launch import Language
+from labrack_shared.boxes.launch import CodeLanguage, Language, interpreter_for
 from labrack_shared.boxes.quota_monitor import QuotaMonitor
 from labrack_shared.boxes.selftest import verify_isolation
 from labrack_shared.errors import (
@@ -41,6 +41,7 @@ class InterpreterSlot:
     generation: str | None = None
     permit: Hashable = None
     interpreter: Interpreter | None = None
+    has_run_cell: bool = False
     starting: bool = False
     callers: int = 0
     lock: asyncio.Lock = field(default_factory=asyncio.Lock)
@@ -59,8 +60,14 @@ class InterpreterSlot:
 class Lease:
     interpreter: Interpreter
     is_new: bool
+    """No cell has run in it."""
     previous_end: LabrackError | None
     """What ended the interpreter before this one, if the user has not been told."""
+
+
+def _has_other_r(slot: InterpreterSlot) -> bool:
+    packages = slot.interpreter and slot.interpreter.packages
+    return bool(packages and packages.store.read().r_build != packages.r_build)
 
 
 class InterpreterPool:
@@ -86,8 +93,9 @@ class InterpreterPool:
             await asyncio.gather(self._self_test_run, *tasks, *endings, return_exceptions=True)
 
     @asynccontextmanager
-    async def lease(self, call: Call, language: Language) -> AsyncIterator[Lease]:
+    async def lease(self, call: Call, wanted: CodeLanguage) -> AsyncIterator[Lease]:
         """The caller's interpreter, for this call alone. Calls to one interpreter queue."""
+        language = interpreter_for(wanted)
         # As they are on arrival: a call that was queued before a close still gets its variables.
         generation, permit = call.session.generation(), call.session.running.permit()
         await self._require_isolation()
@@ -103,9 +111,14 @@ class InterpreterPool:
                     slot.interpreter, slot.generation, slot.permit = None, generation, permit
                 if over_quota := await self.enforce_quota(call):
                     raise over_quota
-                is_new, previous = not slot.live, slot.interpreter
-                if is_new:
+                if language == "r" and slot.live and _has_other_r(slot):
+                    await slot.end(Cancelled("package_install gave the session another R."))
+                previous = slot.interpreter
+                if not slot.live:
                     await self._start(slot, language)
+                    slot.has_run_cell = False
+                is_new = not slot.has_run_cell and wanted != "bash"
+                slot.has_run_cell |= is_new
                 assert slot.interpreter
                 try:
                     yield Lease(slot.interpreter, is_new, previous.end_reason if previous else None)
@@ -161,13 +174,13 @@ class InterpreterPool:
 
     async def _start(self, slot: InterpreterSlot, language: Language) -> None:
         evicted, folder = self._slot_to_evict(slot.user), slot.session.files.root
-        slot.starting = True
+        store, slot.starting = slot.session.environment, True
         try:
             if evicted:
                 await evicted.end(Cancelled("It was idle, and made room for another."))
             with ExitStack() as alive:
                 alive.enter_context(slot.session.interpreters.joined())
-                slot.interpreter = await Interpreter.start(language, folder, self._settings)
+                slot.interpreter = await Interpreter.start(language, folder, self._settings, store)
                 slot.interpreter.when_over(alive.pop_all().close)
         finally:
             slot.starting = False

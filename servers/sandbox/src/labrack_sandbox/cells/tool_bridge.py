@@ -22,7 +22,7 @@ from labrack_shared import (
     ToolCallLog,
     Unavailable,
 )
-from labrack_shared.boxes.launch import Language
+from labrack_shared.boxes.launch import CodeLanguage
 from labrack_shared.boxes.messages import ToolRequest
 from labrack_shared.errors import explain
 from labrack_shared.protocol.code_runs import NEXT_LINE, READ_TABLE
@@ -54,7 +54,7 @@ class GatewayHttp:
 
 class ToolBridge:
     def __init__(
-        self, gateway: GatewayHttp, call: Call, language: Language, tables: TableReads
+        self, gateway: GatewayHttp, call: Call, language: CodeLanguage, tables: TableReads
     ) -> None:
         self._gateway, self._call, self._language, self._tables = gateway, call, language, tables
         self._schemas: Json | None = None

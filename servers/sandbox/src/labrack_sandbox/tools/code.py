@@ -9,6 +9,7 @@ from labrack_sandbox.cells.pool import InterpreterPool
 from labrack_sandbox.cells.runner import CellRunner
 from labrack_sandbox.cells.tool_bridge import GatewayHttp
 from labrack_shared import Call, Need, Settings, Toolset
+from labrack_shared.boxes import stack
 from labrack_shared.boxes.launch import Language
 from labrack_shared.boxes.selftest import problem_with
 
@@ -25,15 +26,14 @@ async def cell_runner(settings: Settings) -> AsyncIterator[CellRunner]:
         yield CellRunner(pool, gateway)
 
 
-@mcp.tool(destructive=True, runs_code=True, needs=[PYTHON])
+@mcp.tool(destructive=True, runs_code=True, needs=[PYTHON], describe=stack.libraries_sentence)
 async def run_python(
     runner: CellRunner, call: Call, code: str, timeout_seconds: float | None = None
 ) -> dict[str, Any]:
-    """Run Python like a notebook cell: variables persist between calls. Has numpy, pandas, scipy,
-    matplotlib and biopython; no network. The working folder holds the session's files. Returns
-    output, the last expression's value, files written and figures. After `import labrack`,
-    `labrack.read_table(path)` reads as table_preview does, and `labrack.tools.NAME(arg=...)` gives
-    any tool's whole result.
+    """Run Python like a notebook cell: variables persist between calls. No network. The working
+    folder holds the session's files. Returns output, the last expression's value, files written
+    and figures. After `import labrack`, `labrack.read_table(path)` reads as table_preview does,
+    and `labrack.tools.NAME(arg=...)` gives any tool's whole result.
 
     Args:
         code: Python source.
@@ -56,6 +56,16 @@ async def run_r(
         timeout_seconds: Interrupt after this long; variables are kept.
     """
     return await runner.run(call, "r", code, timeout_seconds)
+
+
+@mcp.tool(destructive=True, runs_code=True, needs=[PYTHON], describe=stack.programs_sentence)
+async def run_shell(
+    runner: CellRunner, call: Call, command: str, timeout_seconds: float | None = None
+) -> dict[str, Any]:
+    """Run bash in run_python's sandbox, starting in the session's folder. No network. Returns
+    output, exit_code and files written. For long work, use job_submit.
+    """
+    return await runner.run(call, "bash", command, timeout_seconds)
 
 
 @mcp.tool(destructive=True)

@@ -78,12 +78,13 @@ def _command(spec: BoxSpec) -> list[str]:
     inner_mounts = [m._replace(source=m.target) for m in mounts] if as_root else mounts
     links = list(_link_arguments(Path(spec.program[0]), mounts))
     masks = [word for at in spec.masks(mounts) for word in ("--tmpfs", at, "--remount-ro", at)]
+    devices = [word for path in map(str, spec.devices) for word in ("--dev-bind", path, path)]
     arguments = [
         *("--unshare-all", "--unshare-user", "--disable-userns", "--as-pid-1"),
         *("--die-with-parent", "--cap-drop", "ALL", "--hostname", "sandbox"),
         *(word for variable in spec.environment.items() for word in ("--setenv", *variable)),
         *("--proc", "/proc", "--dev", "/dev", *tmpfs, "/dev/shm", *tmpfs, "/tmp"),
-        *(*_bind_arguments(inner_mounts), *links, *masks),
+        *(*_bind_arguments(inner_mounts), *links, *masks, *devices),
         *("--remount-ro", "/dev", "--remount-ro", "/", "--", *spec.program),
     ]
     if not as_root:
@@ -93,7 +94,7 @@ def _command(spec: BoxSpec) -> list[str]:
     # just those folders where anyone can reach them, and then changes to the other user.
     return [
         *(bwrap, "--die-with-parent", "--bind", "/proc", "/proc", "--dev", "/dev", "--dir", "/tmp"),
-        *(*_bind_arguments(mounts), *links, *masks),
+        *(*_bind_arguments(mounts), *links, *masks, *devices),
         *("--ro-bind", bwrap, "/bwrap", "--ro-bind", SETPRIV.path(), "/setpriv", "--"),
         *("/setpriv", f"--reuid={spec.uid}", f"--regid={spec.uid}", "--clear-groups"),
         *("/bwrap", *arguments),

@@ -39,6 +39,8 @@ class BoxSpec:
     """Only a backend with cgroups enforces this and the next two, so process 1 must as well."""
     max_processes: int
     cpus: int
+    devices: Sequence[Path] = ()
+    """Of the host's, such as those of GPUs."""
 
     def masks(self, mounts: Sequence[Mount]) -> Iterator[str]:
         """The paths in the box at which these mounts would show `hidden`."""

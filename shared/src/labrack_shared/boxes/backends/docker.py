@@ -82,6 +82,7 @@ class Docker:
         masks = dict.fromkeys(spec.masks(spec.mounts), "ro")
         host = client.api.create_host_config(
             mounts=binds,
+            devices=list(map(str, spec.devices)),
             tmpfs={"/tmp": f"size={spec.max_tmp},mode=1777,exec", **masks},
             shm_size=spec.max_tmp,
             network_mode="none",

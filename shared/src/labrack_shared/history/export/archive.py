@@ -70,6 +70,7 @@ def export_session(call: Call, path: str) -> dict[str, Any]:
             recordings,
             tables,
             left_out,
+            call.session.environment.read(),
             time.time(),
         )
         documents = [

@@ -9,6 +9,7 @@ from typing import Literal, NamedTuple
 
 from labrack_shared.history.staleness import Staleness
 from labrack_shared.identity import Caller
+from labrack_shared.workspace.environments import Environment
 from labrack_shared.workspace.history import History
 from labrack_shared.workspace.steps import EXPORT, FileState, Step
 from labrack_shared.workspace.tool_calls import without_credentials
@@ -79,6 +80,7 @@ class Contents:
     """By the `reading` of a recorded call."""
     left_out: dict[str, str]
     """Paths, each with the reason."""
+    environment: Environment
     created: float
 
     @cached_property

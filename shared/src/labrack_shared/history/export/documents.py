@@ -16,6 +16,7 @@ from labrack_shared.history.export.contents import (
     REPLAY_DATA,
     Contents,
 )
+from labrack_shared.history.export.environment import environment_files
 from labrack_shared.history.export.methods import methods_of
 from labrack_shared.history.export.notebook import notebook_of
 from labrack_shared.history.export.r_script import script_of
@@ -39,6 +40,9 @@ class Document:
 def documents_of(contents: Contents, session: Session) -> Iterator[Document]:
     methods = methods_of(contents)
     yield Document(METHODS, "text/markdown", "What was done, for people to read.", [methods])
+    for name, text in environment_files(contents.environment).items():
+        about = "The exact versions of the session's packages, to install them again."
+        yield Document(name, "application/yaml" if ".yml" in name else "text/plain", about, [text])
     if (plan := Plan(contents, "python")).steps:
         notebook = json.dumps(notebook_of(contents, plan), ensure_ascii=False, indent=1)
         about = "The Python steps, to run again."

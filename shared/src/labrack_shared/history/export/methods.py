@@ -13,6 +13,7 @@ from labrack_shared.history.export.contents import (
     R_SCRIPT,
     Contents,
 )
+from labrack_shared.history.export.environment import environment_files
 from labrack_shared.history.export.markdown import block, bullets, span
 from labrack_shared.workspace.steps import UPLOAD, FileState, Step
 
@@ -51,6 +52,8 @@ def _opening(contents: Contents) -> str:
         text += f" `{NOTEBOOK}` runs the Python steps again."
     if "r" in languages:
         text += f" `{R_SCRIPT}` runs the R steps again."
+    if names := " and ".join(f"`{name}`" for name in environment_files(contents.environment)):
+        text += f" The packages that the session installed can be installed again from {names}."
     return text
 
 
@@ -123,7 +126,7 @@ def _step(contents: Contents, step: Step) -> Iterator[str]:
     }
     yield bullets([f"{label}: {fact}" for label, fact in facts.items() if fact])
     if step.code:
-        yield block(step.arguments.get("code", ""), step.code.language)
+        yield block(step.arguments.get(step.code_argument or "", ""), step.code.language)
 
 
 def _brief(contents: Contents, step: Step) -> str:
@@ -150,7 +153,7 @@ def _arguments(step: Step) -> str:
     return ", ".join(
         span(f"{name}={_value(value)}")
         for name, value in step.arguments.items()
-        if value is not None and not (step.code and name == "code")
+        if value is not None and name != step.code_argument
     )
 
 

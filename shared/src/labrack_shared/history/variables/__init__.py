@@ -57,6 +57,8 @@ class Variables:
 
 
 def _names_in(step: Step, language: str) -> Names:
+    if language not in READERS:
+        return Names()  # A command leaves no variables.
     code = str(step.arguments.get("code", ""))
     try:
         if len(code) <= MAX_CHARACTERS:

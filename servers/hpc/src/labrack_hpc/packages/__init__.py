@@ -1,0 +1,1 @@
+"""Installing packages for a session. It is here because the sandbox server has no network."""

@@ -1,0 +1,40 @@
+"""The default stack: what `make up` and the images give every sandbox."""
+
+import sys
+from importlib.util import find_spec
+
+from labrack_shared.programs import find_program
+from labrack_shared.settings import Settings
+
+LIBRARIES = {
+    **{name: name for name in ("numpy", "pandas", "scipy", "matplotlib", "seaborn", "statsmodels")},
+    "scikit-learn": "sklearn",
+    "biopython": "Bio",
+    "python-docx": "docx",
+    **{name: name for name in ("pydeseq2", "rdkit", "pysam", "gemmi", "pyarrow", "openpyxl")},
+}
+"""Each with the name that imports it."""
+UNNAMED_LIBRARIES = ("ipython", "pillow", "xlrd")
+"""They serve cells and other libraries, so no description names them."""
+PROGRAMS = {"mafft": "--version", "FastTree": "-help", "samtools": "--version"}
+"""Each with the option that prints its version."""
+
+
+def libraries_sentence(settings: Settings) -> str:
+    """For a tool's description, which is written before any box has run."""
+    known = _is_this_machine(settings) and settings.sandbox.python is None
+    return _sentence([name for name, module in LIBRARIES.items() if known and find_spec(module)])
+
+
+def programs_sentence(settings: Settings) -> str:
+    known = _is_this_machine(settings)
+    return _sentence([name for name in PROGRAMS if known and find_program(name)])
+
+
+def _is_this_machine(settings: Settings) -> bool:
+    backend = settings.sandbox.backend
+    return backend == "bubblewrap" or (backend == "auto" and sys.platform == "linux")
+
+
+def _sentence(names: list[str]) -> str:
+    return f"Has {', '.join(names)}; see package_list." if names else "See package_list."
