@@ -43,7 +43,17 @@ def shorten(text: str, limit: int) -> str:
     return text[: limit // 2] + cut + text[-limit // 2 :]
 
 
-def is_plumbing(file: str) -> bool:
+def describe(value: object) -> str:
+    """Python's own types need no module to be loaded."""
+    is_plain = getattr(builtins, type(value).__name__, None) is type(value)
+    return repr(value) if is_plain else str(load("labrack_display").describe(value))
+
+
+def display(*values: object, **options: object) -> object:
+    return load("labrack_display").display(*values, **options)
+
+
+def is_runner_code(file: str) -> bool:
     return file.startswith(OWN_FOLDER) or "/IPython/" in file or "/asyncio/base_events" in file
 
 
@@ -51,7 +61,7 @@ def error_report(error: BaseException, cell: str) -> dict[str, object]:
     report = traceback.TracebackException.from_exception(error)
     chained: traceback.TracebackException | None = report
     while chained:
-        chained.stack[:] = [f for f in chained.stack if not is_plumbing(f.filename)]
+        chained.stack[:] = [f for f in chained.stack if not is_runner_code(f.filename)]
         for frame in chained.stack:
             if re.search(IPYTHON_SYNTAX, frame.line or "") and hasattr(frame, "colno"):
                 frame.colno = None  # The columns are those of the line's translation.
@@ -173,7 +183,7 @@ class Evaluator:
             if value is None:
                 return None
             vars(builtins)["_"] = value
-            return shorten(load("labrack_display").describe(value), MAX_VALUE_CHARACTERS)
+            return shorten(describe(value), MAX_VALUE_CHARACTERS)
         except BaseException:
             with suppress(Exception):  # A half-made figure's error would hide the code's own.
                 show_figures()
@@ -219,7 +229,6 @@ def draw_bars_as_text(notebook: types.ModuleType) -> None:
 
 
 def adapt_libraries(evaluator: Evaluator) -> None:
-    display = load("labrack_display").display
     vars(builtins).update(display=display, get_ipython=evaluator.get_ipython)
     adapters: dict[str, Callable[[Any], object]] = {
         "IPython.core.display_functions": lambda module: setattr(module, "display", display),

@@ -10,7 +10,7 @@ RUN_A_FILE = {"run", "store"}
 CELL_MAGIC = re.compile(r"(?:[ \t]*(?:#.*)?\r?\n)*+[ \t]*%%(\S+)(.*)\n?")
 """The sandbox allows comments above it."""
 MAGIC_LINE = re.compile(
-    r"(?m)^([ \t]*(?:[\w.,()\[\] ]{1,200}= *)?)(?:!(?!=)|%([a-zA-Z]\w*))((?:.*\\\n)*.*)"
+    r"(?m)^([ \t]*+(?:[\w.,()\[\] ]{1,200}= *)?)(?:!(?!=)|%([a-zA-Z]\w*))((?:.*\\\n)*.*)"
 )
 HELP_LINE = re.compile(r"(?m)^([ \t]*)(?:\?+([\w.]+)|([\w.]+)\?+)[ \t]*$")
 OPTIONS = re.compile(r"(?:\s+(?:-[nrpl] *\d+|--?[a-z][-\w]*))*\s*")
