@@ -52,7 +52,8 @@ class Lab:
         self._command = [str(BIN / command[0]), *command[1:]]
         self._stack = ExitStack()
         # No embedding model is downloaded unless the test has a `documents` block of its own.
-        config = {"documents": {"model": "none"}, **(config or {})}
+        no_registry = {"indexes": [NOWHERE], "channels": [NOWHERE]}
+        config = {"documents": {"model": "none"}, "packages": no_registry, **(config or {})}
         (self.folder / "labrack.yaml").write_text(json.dumps(config))
 
     def __enter__(self):

@@ -6,7 +6,7 @@ import time
 import pytest
 from tqdm import tqdm
 
-from labrack_shared.boxes.terminal_text import last_state
+from labrack_shared.terminal_text import last_state
 
 
 @pytest.mark.parametrize(

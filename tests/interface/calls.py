@@ -22,6 +22,7 @@ from synthetic_sequences import KINASE, PROTEINS
 from synthetic_speech import WHISPER, recording, speech
 
 from labrack_shared.testing import eventually
+from labrack_testkit.package_sources import add_to_index, wheel
 from labrack_testkit.workbooks import workbook
 
 JOB_KEYS = {"job_id", "tool", "state", "created_at", "started_at", "finished_at"}
@@ -35,6 +36,8 @@ def scenario_lab(folder, *, heavy=False):
         config = replay.settings() | {"jobs": {"after_seconds": 3, "max_running": 1}}
         if heavy:
             config |= {"documents": {}, "transcription": WHISPER}
+            index = add_to_index(Path(folder, "index"), wheel("synthetic", "1", {}))
+            config |= {"packages": {"indexes": [index], "channels": []}}
         env = {"NXF_OFFLINE": "true", "HF_HUB_OFFLINE": "1"}
         for section, values in replay.settings().items():
             urls = (key for key in values if key.endswith("url"))
@@ -370,7 +373,16 @@ def code(client):
     yield client.fails("run_python, raising", code="1 / 0")
     yield client.call("run_r", code="1 + 1")
     yield client.fails("run_r, raising", code="stop('synthetic')")
+    yield client.call("run_shell", command="echo synthetic")
     yield client.call("sandbox_reset")
+
+
+def packages_and_commands(client):
+    yield client.call("package_install", packages=["pypi:synthetic"])
+    yield client.call("package_list", query="synthetic")
+    job = client.user.call("job_submit", command="echo synthetic")
+    yield "job_submit, as a job", job
+    yield "job_submit", client.user.wait(job["job_id"])["result"]
 
 
 def repositories_and_pipeline_list(client):
@@ -415,4 +427,4 @@ LIGHT = (
     *(uniprot, pubchem, alphafold, pdb),
     *(literature_and_web, documents, tables_and_plots, code, repositories_and_pipeline_list),
 )
-HEAVY = (pipelines, transcription, vectors, further_tables_and_plots)
+HEAVY = (pipelines, transcription, vectors, further_tables_and_plots, packages_and_commands)

@@ -1,7 +1,7 @@
 """What one piece of code has printed."""
 
 from labrack_shared.boxes.launch import REDRAW_FACTOR
-from labrack_shared.boxes.terminal_text import last_state
+from labrack_shared.terminal_text import last_state
 
 
 class PrintedText:

@@ -31,6 +31,7 @@ from labrack_shared.formatting import timestamp, to_json_value
 from labrack_shared.identity import JOB_ID, Caller
 from labrack_shared.storage.full_disk import unless_full
 from labrack_shared.storage.records import read_record, write_record
+from labrack_shared.terminal_text import last_state
 
 JobState = Literal["queued", "running", "succeeded", "failed", "cancelled", "lost"]
 FileView = Literal["submitted", "only_submitted", "current"]
@@ -217,7 +218,7 @@ class Job:
         """The end of the log, and how many bytes come before it."""
         with suppress(FileNotFoundError), self._working_job.log_file.open("rb") as log:
             skipped = log.seek(max(0, os.fstat(log.fileno()).st_size - size))
-            return log.read(size).decode(errors="replace"), skipped
+            return last_state(log.read(size).decode(errors="replace")), skipped
         return "", 0
 
 

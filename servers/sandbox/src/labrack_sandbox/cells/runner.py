@@ -31,7 +31,8 @@ class CellRunner:
     ) -> Json:
         limits = call.settings.sandbox
         code = checked_command(code) if language == "bash" else checked_code(code)
-        if seconds is not None and not 0 < seconds <= (longest := limits.max_timeout_seconds):
+        longest = limits.max_timeout_seconds
+        if seconds is not None and not 0 < seconds <= longest:
             raise InvalidInput(f"timeout_seconds is above 0 and at most {longest:g}.")
         seconds = seconds or limits.timeout_seconds
         tables = TableReads(call, self._read_slots)

@@ -70,7 +70,8 @@ class FileWatch:
             activity.read.append((time.time(), use.path))
             activity.is_recorded = False
         if use.how != "read" and self._must_wait(held.thread, step, use):
-            self._held[number := next(self._numbers)] = held
+            number = next(self._numbers)
+            self._held[number] = held
             how, path, to, _ = Use("create", use.to) if use.how == "link" else use
             self._report(step, number=number, change={"how": how, "path": path, "to": to})
             return
