@@ -24,6 +24,7 @@ from .history.lineage import file_history as file_history
 from .identity import Caller as Caller
 from .jobs import as_job as as_job
 from .jobs.backends import JobBackend as JobBackend
+from .jobs.backends import LocalBackend as LocalBackend
 from .jobs.scheduler import Scheduler as Scheduler
 from .paths import normal_path as normal_path
 from .paths import split_path as split_path

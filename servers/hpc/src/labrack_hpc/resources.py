@@ -3,8 +3,8 @@
 import math
 from dataclasses import dataclass
 
+from labrack_hpc.settings import Commands
 from labrack_shared import LimitExceeded, Settings, format_bytes
-from labrack_shared.settings.common import Commands
 
 PROCESSES_PER_CPU = 64
 

@@ -89,13 +89,32 @@ class Pipelines(Section):
     """Further environment variables for Nextflow and its tasks. A name may end in `*`."""
 
 
+class Commands(Section):
+    backend: Literal["local", "slurm"] = "local"
+    """Where `job_submit` runs commands."""
+    max_cpus: int = Field(default=8, gt=0)
+    """The most CPUs that one may ask for."""
+    max_memory: ByteSize = Field(default=ByteSize(16 * 10**9), ge=10**8)
+    """The most memory that one may ask for. Unless it asks, it gets `sandbox.max_memory`."""
+    hours: float = Field(default=24, gt=0)
+    """How long one may run when it does not say."""
+    max_hours: float = Field(default=168, gt=0)
+    """The longest time that one may ask for."""
+    max_gpus: int = Field(default=0, ge=0)
+    """The most GPUs that one may ask for, on Slurm."""
+    max_output: ByteSize = Field(default=ByteSize(100 * 10**6), gt=0)
+    """A command that prints more than this is stopped."""
+    slurm_options: list[str] = []
+    """Further `sbatch` options for commands, such as `--qos=long`."""
+
+
 class Slurm(Section):
     queue: str | None = Field(default=None, pattern=r"^\w[\w.,-]*$")
     """The partition for jobs, and for tasks if `pipelines.executor` is `slurm`."""
     account: str | None = Field(default=None, pattern=r"^\w[\w.-]*$")
     """The account that they are charged to."""
     job_options: list[str] = ["--cpus-per-task=2", "--mem=4G", "--time=12:00:00"]
-    """`sbatch` options for jobs that are not pipelines, such as `--gpus=1`."""
+    """`sbatch` options for transcriptions, such as `--gpus=1`."""
 
 
 class Transcription(Section):
@@ -128,6 +147,7 @@ class Repositories(Section):
 
 class HpcSettings(Settings):
     pipelines: Pipelines = Pipelines()
+    commands: Commands = Commands()
     slurm: Slurm = Slurm()
     transcription: Transcription = Transcription()
     repositories: Repositories = Repositories()

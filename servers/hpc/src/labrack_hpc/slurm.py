@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from labrack_hpc.resources import Resources
-from labrack_hpc.settings import Slurm
+from labrack_hpc.settings import Commands, Slurm
 from labrack_shared import (
     Job,
     LabrackError,
@@ -23,7 +23,6 @@ from labrack_shared import (
     Unavailable,
     child_environment,
 )
-from labrack_shared.settings.common import Commands
 
 INSTALL = "apt install slurm-client, with the cluster's slurm.conf"
 # Short, since the scheduler starts and follows no other job while it waits for Slurm.

@@ -151,25 +151,6 @@ class Packages(Section):
     """The lab's cache of downloads is emptied when it has passed this. Sessions lose nothing."""
 
 
-class Commands(Section):
-    backend: Literal["local", "slurm"] = "local"
-    """Where `job_submit` runs commands."""
-    max_cpus: int = Field(default=8, gt=0)
-    """The most CPUs that one may ask for."""
-    max_memory: ByteSize = Field(default=ByteSize(16 * 10**9), ge=10**8)
-    """The most memory that one may ask for. Unless it asks, it gets `sandbox.max_memory`."""
-    hours: float = Field(default=24, gt=0)
-    """How long one may run when it does not say."""
-    max_hours: float = Field(default=168, gt=0)
-    """The longest time that one may ask for."""
-    max_gpus: int = Field(default=0, ge=0)
-    """The most GPUs that one may ask for, on Slurm."""
-    max_output: ByteSize = Field(default=ByteSize(100 * 10**6), gt=0)
-    """A command that prints more than this is stopped."""
-    slurm_options: list[str] = []
-    """Further `sbatch` options for commands, such as `--qos=long`."""
-
-
 class Settings(Section):
     """What every process reads. The gateway and each server add their own in a subclass.
 
@@ -192,7 +173,6 @@ class Settings(Section):
     tables: Tables = Tables()
     sandbox: Sandbox = Sandbox()
     packages: Packages = Packages()
-    commands: Commands = Commands()
 
     def __getitem__(self, kind: type[S]) -> S:
         """A server's own block, with its type: `call.settings[Blast].threads`."""

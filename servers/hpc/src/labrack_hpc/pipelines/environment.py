@@ -6,8 +6,7 @@ from fnmatch import fnmatchcase
 from typing import Any
 
 from labrack_hpc.settings import Pipelines
-from labrack_shared import DataFolder, Job, Settings, child_environment
-from labrack_shared.jobs.backends import LocalBackend
+from labrack_shared import DataFolder, Job, LocalBackend, Settings, child_environment
 
 BACKEND = "nextflow"
 SOFTWARE_VARIABLES = (

@@ -9,10 +9,10 @@ from pydantic import Field
 from labrack_hpc import slurm
 from labrack_hpc.command_job import run_command
 from labrack_hpc.resources import Resources
+from labrack_hpc.settings import Commands
 from labrack_shared import Call, InvalidInput, JobRequest, Need, Toolset, as_job
 from labrack_shared.boxes.replies import checked_command
 from labrack_shared.boxes.selftest import problem_with
-from labrack_shared.settings.common import Commands
 
 mcp = Toolset()
 
