@@ -5,7 +5,7 @@ PYTEST := $(BIN)/pytest -n 3 --dist loadgroup
 PACKAGES := shared gateway servers/research servers/hpc servers/sandbox
 BENCH ?= $(basename $(notdir $(wildcard benchmarks/[a-z]*.py)))
 
-.PHONY: up demo setup test test-all test-live test-setup heavy-setup lint bench docs snapshot lock
+.PHONY: up demo setup test test-all test-rest test-live test-setup heavy-setup lint bench docs snapshot lock
 
 up: setup
 	@scripts/install-nextflow || true
@@ -27,6 +27,10 @@ test: test-setup
 
 test-all: heavy-setup
 	$(PYTEST) -m "not live" --durations 15
+
+# What `make test` leaves untested when an ordinary user runs it without the reference data.
+test-rest: heavy-setup
+	$(PYTEST) -m "(heavy or as_root or reference_data) and not live" --durations 15
 
 test-setup: .venv/installed
 	@scripts/install-programs tests

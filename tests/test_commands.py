@@ -39,6 +39,7 @@ def test_put_and_get_carry_any_bytes_under_any_name(lab, tmp_path):
     assert (tmp_path / "5 µM #1?.bin").read_bytes() == content
 
 
+@pytest.mark.heavy
 def test_put_says_what_it_replaced_and_purge_asks_on_a_terminal(lab, tmp_path):
     def purge(answer):
         keyboard, terminal = pty.openpty()
@@ -98,6 +99,7 @@ def test_a_mistake_gets_one_line_and_loses_nothing(lab, tmp_path, arguments, cau
     assert (tmp_path / "kept.txt").read_text() == "kept"
 
 
+@pytest.mark.heavy
 def test_doctor_names_what_is_missing_and_the_tools_that_it_affects(lab, tmp_path):
     (tmp_path / "git").symlink_to(shutil.which("git"))
     report = lab.run("doctor", env=lab.env | {"PATH": str(tmp_path)})

@@ -23,6 +23,7 @@ def demo(folder, *flags):
     return [line.split()[:2] for line in done.stdout.splitlines() if "% identical" in line]
 
 
+@pytest.mark.heavy
 def test_the_demo_finds_the_synthetic_family_in_order(tmp_path):
     assert demo(tmp_path)[:3] == [
         ["family_100", "100.0%"],

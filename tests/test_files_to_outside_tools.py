@@ -2,8 +2,8 @@
 
 import hashlib
 
+import pytest
 from gateway_rig import Served
-from lab import Lab
 from starlette.applications import Starlette
 from starlette.responses import JSONResponse
 from starlette.routing import Route
@@ -35,22 +35,27 @@ async def attach(request):
         return JSONResponse({"got": (await form["file"].read()).decode()})
 
 
-def test_code_sends_a_file_of_its_own_session(tmp_path):
+@pytest.fixture
+def eln(lab):
     app = Starlette(routes=[Route("/", attach, methods=["POST"])])
-    with (
-        Lab(tmp_path, {"outbound": {"allowed_hosts": ["127.0.0.1"]}}) as lab,
-        Served(lab.portal, app, listen("127.0.0.1", 0)) as served,
-    ):
+    admin = lab.user("root", ["admin"]).http
+    with Served(lab.portal, app, listen("127.0.0.1", 0)) as served:
         registration = {"name": "eln", "type": "http", "endpoint": served.url, "openapi": DOCUMENT}
-        lab.user("root", ["admin"]).http.post(
+        admin.post(
             "/v1/admin/tools/register", json=registration | {"allowed_groups": ["scientists"]}
         ).raise_for_status()
-        alice = lab.user()
-        reply = alice.result("run_python", code=CODE, session="growth")
-        assert reply["stdout"].split() == ["od,0.6", "forbidden"]
-        assert alice.result("session_export", session="growth")["path"].endswith(".zip")
+        yield
+        admin.delete("/v1/admin/tools/eln").raise_for_status()
 
-    caller = Caller(LOCAL_ISSUER, "alice", session_id="growth")
+
+@pytest.mark.xdist_group("lab")
+def test_code_sends_a_file_of_its_own_session(lab, eln):
+    sender = lab.user("sender")
+    reply = sender.result("run_python", code=CODE, session="growth")
+    assert reply["stdout"].split() == ["od,0.6", "forbidden"]
+    assert sender.result("session_export", session="growth")["path"].endswith(".zip")
+
+    caller = Caller(LOCAL_ISSUER, "sender", session_id="growth")
     history = Workspaces(Settings(data_dir=lab.data_dir)).open(caller, "read").history
     sending, code, *_ = history.steps()
     assert (sending.tool, sending.called_by) == ("eln_attach", code.id)

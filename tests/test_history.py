@@ -17,7 +17,7 @@ from synthetic_sequences import protein
 
 from labrack_shared.protocol.code_runs import CALLED_BY_META, PASS_META, WHOLE_META
 
-pytestmark = pytest.mark.xdist_group("lab")
+pytestmark = [pytest.mark.as_root, pytest.mark.xdist_group("lab")]
 
 STANDARDS = b"ng,od\n0,0.05\n10,0.25\n20,0.45\n40,0.85\n"
 SAMPLES = b"sample,od\nA,0.35\nB,0.65\n"

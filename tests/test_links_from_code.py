@@ -8,7 +8,7 @@ import pytest
 
 from labrack_gateway.auth.local import LocalTokens
 
-pytestmark = pytest.mark.xdist_group("lab")
+pytestmark = [pytest.mark.as_root, pytest.mark.xdist_group("lab")]
 ASK = """
 from labrack import tools
 print(tools.file_download_link(path="a.txt")["url"])

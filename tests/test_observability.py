@@ -213,6 +213,7 @@ def test_a_failed_call_is_a_failed_trace_of_its_own(seen):
     assert (gateway.parent_span_id, server.parent_span_id) == (b"", gateway.span_id)
 
 
+@pytest.mark.heavy
 def test_without_the_setting_the_tracing_sdk_is_not_loaded(tmp_path):
     script = """
 import sys

@@ -86,6 +86,7 @@ def test_it_needs_table_query(lab, alice):
     assert "(forbidden): read_table needs the tool table_query" in failure.message
 
 
+@pytest.mark.heavy
 def test_an_export_replays_reads_of_a_file_that_the_cell_rewrites(alice, tmp_path):
     alice.put("my plate (2).csv", PLATE)
     code = """

@@ -21,7 +21,7 @@ from service_replay import Replay
 from synthetic_sequences import PROTEINS
 from synthetic_speech import WHISPER
 
-pytestmark = pytest.mark.xdist_group("released")
+pytestmark = [pytest.mark.as_root, pytest.mark.xdist_group("released")]
 
 REPLIES = json.loads((FORMAT_1 / "replies.json").read_text())
 QUEUED = REPLIES["queued_jobs"]
@@ -59,7 +59,7 @@ def gateway_on_redis(folder):
             yield lab
 
 
-@pytest.fixture(scope="module", params=["sqlite", "redis"])
+@pytest.fixture(scope="module", params=["sqlite", pytest.param("redis", marks=pytest.mark.heavy)])
 def store(request, tmp_path_factory, lims):
     """A lab on one of the two stores, and what the release said when it wrote that store."""
     if request.param == "sqlite":
@@ -111,6 +111,7 @@ def test_new_work_goes_on_from_the_old_history(alice):
     assert [origin["path"] for origin in history["origins"]] == ["plate.csv"]
 
 
+@pytest.mark.heavy
 def test_the_old_files_get_versions(tmp_path):
     with restored_lab(tmp_path, {}) as lab:
         alice = lab.user("alice", session="screen")

@@ -5,26 +5,34 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from docker_engine import docker_engine  # noqa: F401 - a fixture
 from lab import Lab
-from sandbox_backends import BACKENDS, BackgroundProcess, python, sandbox_settings
+from sandbox_backends import IN_DOCKER, BackgroundProcess, python, sandbox_settings
 
 from labrack_shared.testing import eventually
 
+BACKENDS = [
+    pytest.param("bubblewrap", marks=(pytest.mark.as_root, pytest.mark.xdist_group("lab"))),
+    pytest.param("docker", marks=IN_DOCKER),
+]
+
 
 @pytest.fixture(scope="module", params=BACKENDS)
-def own_lab(request, tmp_path_factory):
+def backend_lab(request, tmp_path_factory):
+    if request.param == "bubblewrap":
+        yield request.getfixturevalue("lab")
+        return
     backend = sandbox_settings(request, request.param)
     with Lab(tmp_path_factory.mktemp("lab"), {"sandbox": backend}) as running:
         yield running
 
 
-def test_no_route_follows_a_link_to_the_keys(own_lab):
-    keys = [path for path in (own_lab.data_dir / "keys").rglob("*") if path.is_file()]
+def test_no_route_follows_a_link_to_the_keys(backend_lab):
+    keys = [path for path in (backend_lab.data_dir / "keys").rglob("*") if path.is_file()]
     before = {key: key.read_bytes() for key in keys}
-    user, key = own_lab.user(), keys[0]
+    user, key = backend_lab.user("linker"), keys[0]
     reply = python(
         user,
         f"import os\nos.symlink('{key}', 'key')\nos.symlink('{key.parent}', 'keys')\n"
-        f"any(map(os.path.exists, {[*map(str, keys), str(own_lab.folder / 'labrack.yaml')]}))",
+        f"any(map(os.path.exists, {[*map(str, keys), str(backend_lab.folder / 'labrack.yaml')]}))",
     )
     assert reply["value"] == "False"
     for method, path in (
@@ -41,10 +49,11 @@ def test_no_route_follows_a_link_to_the_keys(own_lab):
 
 
 @pytest.mark.parametrize("how", ["revoke", "remove"])
-def test_a_user_who_loses_access_loses_their_interpreters(own_lab, how):
-    user, admin, bystander = own_lab.user(how), own_lab.user("root", ["admin"]), own_lab.user()
+def test_a_user_who_loses_access_loses_their_interpreters(backend_lab, how):
+    user, bystander = backend_lab.user(how), backend_lab.user("bystander")
+    admin = backend_lab.user("root", ["admin"])
     python(bystander, "kept = 5")
-    idle = BackgroundProcess().start(own_lab.user(how, session="other"))
+    idle = BackgroundProcess().start(backend_lab.user(how, session="other"))
     busy = BackgroundProcess()
     with ThreadPoolExecutor() as threads:
         running = threads.submit(user.raw, "run_python", code=f"{busy.code}.wait()")
@@ -57,10 +66,13 @@ def test_a_user_who_loses_access_loses_their_interpreters(own_lab, how):
     idle.wait_for_end()
     busy.wait_for_end()
     assert python(bystander, "kept")["value"] == "5"
-    assert python(own_lab.user(how), "'subprocess' in dir()")["value"] == "False"
+    assert python(backend_lab.user(how), "'subprocess' in dir()")["value"] == "False"
 
 
-def test_no_process_outlives_a_server_that_is_killed(own_lab):
-    background = BackgroundProcess().start(own_lab.user())
-    own_lab.servers()["sandbox"].kill()
+def test_no_process_outlives_a_server_that_is_killed(backend_lab):
+    user = backend_lab.user("killed")
+    background = BackgroundProcess().start(user)
+    backend_lab.servers()["sandbox"].kill()
     background.wait_for_end()
+    # Other tests go on with this lab.
+    assert eventually(lambda: not user.raw("run_python", code="1").is_error, 120)

@@ -36,8 +36,10 @@ def started(folder, program, *arguments, mode="auto", **variables):
 @pytest.mark.parametrize(
     ("server", "tool", "arguments", "expected"),
     [
-        ("research", "file_read", {"path": "code/a.py"}, "x = 1"),
-        ("hpc", "repo_analyze", {"source": "code"}, "Python"),
+        pytest.param(
+            "research", "file_read", {"path": "code/a.py"}, "x = 1", marks=pytest.mark.heavy
+        ),
+        pytest.param("hpc", "repo_analyze", {"source": "code"}, "Python", marks=pytest.mark.heavy),
         ("sandbox", "run_python", {"code": "open('code/a.py').read()"}, "x = 1"),
     ],
 )

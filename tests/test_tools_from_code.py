@@ -237,6 +237,7 @@ echoed, forked
     assert "own process" in forked
 
 
+@pytest.mark.heavy
 def test_the_rate_limit_counts_each_call(alice):
     code = "next(filter(None, (code_of('no_such_tool') == 'rate_limited' for _ in range(2000))))"
     # The job's status is asked by the same user, who has just used up their calls.
@@ -348,6 +349,7 @@ writeLines(jsonlite::toJSON(names(sent$arguments)))
     assert failure.message.startswith("Line 2: Error: file_read failed (not_found): ")
 
 
+@pytest.mark.heavy
 def test_with_two_gateways_each_run_calls_back_to_its_own(rig, name, tmp_path):
     def url_of(process):
         listening = (c for c in process.net_connections() if c.status == psutil.CONN_LISTEN)

@@ -41,6 +41,7 @@ def test_it_prints_settings_that_work(lab):
 
 
 @pytest.mark.xdist_group("lab")
+@pytest.mark.heavy
 def test_a_second_one_is_refused_and_harms_nothing(lab):
     refused = lab.run("up", "--port", "0")
     assert refused.returncode == 1

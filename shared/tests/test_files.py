@@ -15,6 +15,8 @@ from labrack_shared.storage import confine
 from labrack_shared.text import SAMPLE_BYTES, decode_text
 from labrack_shared.workspace.workspaces import Workspaces
 
+pytestmark = pytest.mark.as_root  # Root gives a session's files to the sandbox's user.
+
 ALICE = Caller("test", "alice")
 
 

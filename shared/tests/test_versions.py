@@ -17,6 +17,8 @@ from labrack_shared.workspace import stopping
 from labrack_shared.workspace.steps import UPLOAD
 from labrack_shared.workspace.workspaces import Workspaces
 
+pytestmark = pytest.mark.as_root  # Root gives a session's files to the sandbox's user.
+
 KB = 1024
 
 

@@ -3,7 +3,7 @@ import pytest
 from labrack_shared import Caller, Forbidden, NotFound, Settings, file_history
 from labrack_shared.workspace.workspaces import Workspaces
 
-pytestmark = pytest.mark.anyio
+pytestmark = [pytest.mark.anyio, pytest.mark.as_root]
 
 ALICE = Caller("test", "alice", "Alice")
 

@@ -368,6 +368,7 @@ def test_without_tesseract_pages_are_named_and_read_once_it_is_there(alice, monk
     assert sorted(found(alice, "zebrafish seeded")) == ["font.pdf", "scan.pdf"]
 
 
+@pytest.mark.heavy
 def test_pages_that_tesseract_failed_on_are_read_once_it_works(tmp_path):
     documents = {"model": "none", "ocr_languages": "missing"}
     with Harness(server, data_dir=tmp_path, documents=documents) as running:

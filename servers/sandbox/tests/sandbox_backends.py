@@ -11,7 +11,8 @@ from labrack_shared.testing import Harness, eventually
 
 IN_DOCKER = (pytest.mark.heavy, pytest.mark.xdist_group("docker"))
 BACKENDS = [
-    pytest.param("bubblewrap", marks=pytest.mark.xdist_group("bubblewrap")),
+    # Root starts a box through a second bwrap, as another user, who must own the session's files.
+    pytest.param("bubblewrap", marks=(pytest.mark.as_root, pytest.mark.xdist_group("bubblewrap"))),
     pytest.param("docker", marks=IN_DOCKER),
 ]
 

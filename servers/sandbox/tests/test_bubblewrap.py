@@ -12,6 +12,8 @@ from labrack_sandbox.server import server
 from labrack_sandbox.settings import SandboxSettings
 from labrack_shared.boxes.backends.bubblewrap import Bubblewrap
 
+pytestmark = pytest.mark.as_root
+
 BUBBLEWRAP = {"backend": "bubblewrap"}
 
 

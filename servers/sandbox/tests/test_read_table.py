@@ -114,6 +114,7 @@ def test_times_that_no_double_holds_come_as_text(alice, tmp_path):
     }
 
 
+@pytest.mark.heavy
 def test_a_table_of_many_parts_that_the_cell_has_just_written_in_its_own_folder(newcomer):
     code = """
 import labrack, os
@@ -180,6 +181,7 @@ def test_a_read_ends_with_its_cell_and_leaves_nothing_for_the_next(samples):
     assert python(samples, "labrack.read_table('samples.csv').shape")["value"] == "(3, 9)"
 
 
+@pytest.mark.heavy
 def test_a_table_that_the_quota_has_no_room_for_is_refused_and_the_variables_stay(newcomer):
     newcomer.files.save("full.bin", bytes(48_000_000))
     # What does not fit is the reader's clean copy, its unzipped copy, or the reading.
@@ -194,6 +196,7 @@ def test_a_table_that_the_quota_has_no_room_for_is_refused_and_the_variables_sta
     assert python(newcomer, "int(read_table('fits.csv').b.sum())")["value"] == "2000"
 
 
+@pytest.mark.heavy
 def test_a_table_of_thousands_of_columns(alice):
     names = range(3500)
     cells = ",".join(str(n) if n % 3 else f"t{n}" for n in names)
