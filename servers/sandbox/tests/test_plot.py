@@ -2,6 +2,8 @@
 
 import base64
 import io
+import shutil
+import subprocess
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from xml.etree import ElementTree
@@ -370,7 +372,9 @@ def test_labels_stay_text(plotter):
     with plotter.files.open("out/names.svg") as file:
         written = {text.text for text in ElementTree.parse(file).iterfind(".//{*}text")}
     assert {*names, "$a^$ b", "100"} <= written
-    plotter.result("plot", **chart, output="names.PDF")
+    reply = plotter.result("plot", **chart, output="names.PDF", title="剂量反应曲线")
+    chinese = shutil.which("fc-list") and subprocess.check_output(["fc-list", ":lang=zh"])
+    assert any("No installed font" in note for note in reply["notes"]) == (not chinese)
     with plotter.files.open("names.PDF") as file:
         content = file.read()
     assert content.startswith(b"%PDF")

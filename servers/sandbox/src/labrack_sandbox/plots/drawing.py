@@ -19,6 +19,7 @@ def draw(request: dict[str, Any], spec: dict[str, Any], target: str) -> dict[str
     from labrack_sandbox.plots import charts, heatmap, style, volcano
     from labrack_sandbox.plots.columns import PlotTable
 
+    style.use_installed_fonts()
     engine = Engine(request)
     (name,) = engine.sources
     frame = engine.run(lambda database: database.table(name).limit(MAX_ROWS + 1).df())
@@ -43,5 +44,7 @@ def draw(request: dict[str, Any], spec: dict[str, Any], target: str) -> dict[str
         figure.savefig(PREVIEW, dpi=PREVIEW_DPI)
         figure.savefig(target, dpi=DPI)
     if any("missing from font" in str(warning.message) for warning in caught):
-        table.notes.append("The font lacks some characters of the labels. An SVG keeps them.")
+        table.notes.append(
+            "No installed font has some characters of the labels. An SVG keeps them."
+        )
     return {**fields, "notes": table.notes}

@@ -2,11 +2,14 @@
 
 import re
 import textwrap
+import unicodedata
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from typing import Any
 
 import matplotlib
 import pandas as pd
+from matplotlib import font_manager
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
@@ -15,6 +18,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import FixedLocator, FuncFormatter, LogLocator, NullFormatter
 
 from labrack_sandbox.plots.spec import PlotSpec
+from labrack_shared.boxes.inside.labrack_fonts import use_fallback_fonts
 
 # The palette of Okabe and Ito.
 PALETTE = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#F0E442")
@@ -46,6 +50,15 @@ STYLE: dict[Any, Any] = {
     "legend.fontsize": 12,
     "agg.path.chunksize": 10_000,
 }
+
+
+def use_installed_fonts() -> None:
+    """matplotlib keeps its first list of fonts for good, so it misses those installed since."""
+    known = {font.fname for font in font_manager.fontManager.ttflist}
+    for path in set(font_manager.findSystemFonts()) - known:
+        with suppress(OSError, RuntimeError, ValueError):  # It may be broken, or only bitmaps.
+            font_manager.fontManager.addfont(path)
+    use_fallback_fonts()
 
 
 def new_axes() -> Axes:
@@ -123,4 +136,7 @@ def label_axes(axes: Axes, spec: PlotSpec) -> None:
 
 
 def _wrapped(text: str, width: int) -> str:
+    """`width` is in Latin letters. A Chinese character takes the room of two."""
+    wide = sum(unicodedata.east_asian_width(character) in "WF" for character in text)
+    width = width * len(text) // (len(text) + wide) if wide else width
     return textwrap.fill(one_line(text, 3 * width), width)
