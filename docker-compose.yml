@@ -32,6 +32,16 @@ x-server: &server
     - /data/audit:ro,size=4k
     - /data/gateway:ro,size=4k
 
+# What bubblewrap needs to make namespaces and mount /proc in them. It needs no capability.
+x-starts-boxes: &starts-boxes
+  <<: *server
+  pids_limit: 10000
+  security_opt:
+    - no-new-privileges:true
+    - seccomp=deploy/seccomp.json
+    - systempaths=unconfined
+    - apparmor=unconfined
+
 services:
   gateway:
     <<: *ours
@@ -75,14 +85,15 @@ services:
     volumes: [*settings, "data:/data", "research-home:/home/labrack"]
 
   hpc:
-    <<: *server
+    <<: *starts-boxes
     image: ${IMAGE_PREFIX:-labrack-}hpc
     build: {<<: *build, target: hpc}
     env_file: [{path: deploy/hpc.env, required: false}]
     volumes: [*settings, "data:/data", "hpc-home:/home/labrack"]
+    mem_limit: ${HPC_MEMORY:-32g}
 
   sandbox:
-    <<: *server
+    <<: *starts-boxes
     image: ${IMAGE_PREFIX:-labrack-}sandbox
     build: {<<: *build, target: sandbox}
     volumes: [*settings, "data:/data"]
@@ -90,13 +101,6 @@ services:
     # Or the engine might pass questions about other names to the host's resolver.
     dns: [127.0.0.1]
     mem_limit: ${SANDBOX_MEMORY:-16g}
-    pids_limit: 10000
-    # What bubblewrap needs to make namespaces and mount /proc in them. It needs no capability.
-    security_opt:
-      - no-new-privileges:true
-      - seccomp=deploy/seccomp.json
-      - systempaths=unconfined
-      - apparmor=unconfined
 
   redis:
     <<: *ours

@@ -1,5 +1,5 @@
 # labrack's images, as the targets gateway, research, hpc, sandbox and redis. They are in one file so
-# that the Python packages which several of them need are in layers that they share.
+# that the packages which several of them need are in layers that they share.
 #
 #   docker build --file deploy/Dockerfile --target gateway .
 
@@ -40,10 +40,12 @@ RUN mkdir /pins && for package in gateway servers/*; do \
             --no-emit-package labrack-shared --output-file $list $package/pyproject.toml \
         && sort -o $list $list || exit; \
     done \
+    && uv pip compile --quiet --no-header --no-annotate --constraints constraints.txt \
+        --extra server --output-file /pins/server shared/pyproject.toml \
     && cd /pins \
-    && comm -12 research sandbox >analysis \
-    && comm -12 analysis hpc >server \
-    && comm -12 server gateway >common
+    && comm -12 hpc sandbox >boxes \
+    && comm -12 boxes research >analysis \
+    && sort server | comm -12 - gateway >common
 
 FROM uv AS wheels
 COPY shared shared
@@ -68,14 +70,13 @@ RUN mkdir -p .venv/bin && scripts/install-nextflow
 FROM ${NEXTFLOW} AS nextflow
 
 
-# What all four packages need, then what the three servers do, then what two of them do.
+# What all four packages need; what the three servers need, to start and then for their tools; and
+# what code finds in a box, whether the sandbox or the hpc server started it.
 
 FROM python AS common
-# 0 makes a build quicker, and every start slower.
-ARG COMPILE_BYTECODE=1
-ENV VIRTUAL_ENV=/opt/labrack PATH=/opt/labrack/bin:$PATH LANG=C.UTF-8 \
-    UV_NO_CACHE=1 UV_COMPILE_BYTECODE=$COMPILE_BYTECODE \
-    LABRACK_DATA_DIR=/data LABRACK_HOST=0.0.0.0
+# Not ENV, which would also reach the uv that the hpc server runs.
+ARG VIRTUAL_ENV=/opt/labrack UV_NO_CACHE=1 UV_COMPILE_BYTECODE=1
+ENV PATH=/opt/labrack/bin:$PATH LANG=C.UTF-8 LABRACK_DATA_DIR=/data LABRACK_HOST=0.0.0.0
 RUN --mount=from=uv,source=/uv/bin/uv,target=/usr/local/bin/uv \
     --mount=from=requirements,source=/pins/common,target=/pins \
     python3 -m venv --without-pip /opt/labrack && uv pip install --quiet --no-deps -r /pins
@@ -89,8 +90,18 @@ RUN --mount=from=uv,source=/uv/bin/uv,target=/usr/local/bin/uv \
     uv pip install --quiet --no-deps -r /pins
 
 FROM server AS analysis
+# 0 makes a build quicker, and each first use of a scientific library slower.
+ARG COMPILE_BYTECODE=1
+ARG UV_COMPILE_BYTECODE=$COMPILE_BYTECODE
 RUN --mount=from=uv,source=/uv/bin/uv,target=/usr/local/bin/uv \
     --mount=from=requirements,source=/pins/analysis,target=/pins \
+    uv pip install --quiet --no-deps -r /pins
+
+FROM analysis AS boxes
+RUN install-debs bubblewrap fasttree fonts-wqy-microhei mafft r-base-core r-cran-ggplot2 \
+    r-cran-jsonlite samtools
+RUN --mount=from=uv,source=/uv/bin/uv,target=/usr/local/bin/uv \
+    --mount=from=requirements,source=/pins/boxes,target=/pins \
     uv pip install --quiet --no-deps -r /pins
 
 
@@ -119,7 +130,7 @@ RUN --mount=from=uv,source=/uv/bin/uv,target=/usr/local/bin/uv \
 USER 10001:10001
 CMD ["labrack-research", "--http"]
 
-FROM server AS hpc
+FROM boxes AS hpc
 # BLAST+ is for the shipped `blast` pipeline.
 RUN install-debs git ncbi-blast+ openjdk-17-jre-headless procps
 COPY --from=nextflow /opt/nextflow/.venv /opt/nextflow/.venv
@@ -134,8 +145,7 @@ RUN --mount=from=uv,source=/uv/bin/uv,target=/usr/local/bin/uv \
 USER 10001:10001
 CMD ["labrack-hpc", "--http"]
 
-FROM analysis AS sandbox
-RUN install-debs bubblewrap r-base-core r-cran-ggplot2 r-cran-jsonlite
+FROM boxes AS sandbox
 RUN --mount=from=uv,source=/uv/bin/uv,target=/usr/local/bin/uv \
     --mount=from=requirements,source=/pins/sandbox,target=/pins \
     uv pip install --quiet --no-deps -r /pins

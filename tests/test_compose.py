@@ -11,18 +11,21 @@ import re
 import socket
 import ssl
 import subprocess
+import tomllib
 from contextlib import contextmanager
 from pathlib import Path
 
 import httpx2
 import pytest
-from docker_engine import BASE_IMAGE, docker_engine  # noqa: F401 - a fixture
+from docker_engine import BASE_IMAGE, RUNTIME_IMAGE, docker_engine  # noqa: F401 - a fixture
 from lab import NOWHERE, SERVICES, Lab
+from packaging.requirements import Requirement
 from ruamel.yaml import YAML
 
 from labrack_cli.client import GatewayClient
 from labrack_cli.commands.demo import journey, synthetic_proteins
 from labrack_shared.testing import eventually
+from labrack_testkit.package_sources import add_to_channel, add_to_index, conda_package, wheel
 
 pytestmark = [pytest.mark.heavy, pytest.mark.xdist_group("docker"), pytest.mark.timeout(900)]
 
@@ -32,8 +35,11 @@ PROJECT = "labrack-test"
 PREFIX = f"{PROJECT}/"
 SERVERS = ("research", "hpc", "sandbox")
 OURS = ("gateway", *SERVERS, "redis")
+BOXES = ("fastmcp", "pandas", "scipy", "mafft")
 PUBLIC_URL = "https://localhost"
 CLONE_NEWNET = 0x40000000
+SOURCES = "/home/labrack/sources"
+"""Synthetic packages, in a volume that only the hpc service has."""
 
 
 class Composed(Lab):
@@ -43,6 +49,10 @@ class Composed(Lab):
 
     def __init__(self, folder, engine):
         settings = {"stdio": {"allowed_commands": ["cat"]}}
+        settings["packages"] = {
+            "indexes": [f"file://{SOURCES}/index"],
+            "channels": [f"file://{SOURCES}/channel"],
+        }
         for service in (*SERVICES, "SEARXNG"):
             section, _, key = f"{service.lower()}_url".partition("_")
             settings.setdefault(section, {})[key] = NOWHERE
@@ -91,6 +101,14 @@ class Composed(Lab):
     def inside(self, service, *command):
         status, output = self.container(service).exec_run(list(command))
         return status, output.decode().strip()
+
+    def root_of(self, service):
+        """A container's files as the host's root sees them, so that permissions hide nothing."""
+        return Path(f"/proc/{self.container(service).attrs['State']['Pid']}/root")
+
+    def network_of(self, service):
+        (joined,) = self.container(service).attrs["NetworkSettings"]["Networks"].values()
+        return joined
 
     def token(self, name, groups=("scientists",)):
         if name not in self._tokens:
@@ -167,6 +185,95 @@ def test_code_calls_tools_of_another_container(composed):
     assert alice.result("run_python", code=code)["stdout"] == "note.txt\n"
 
 
+def test_the_default_stack_works_in_a_shell(composed):
+    alice = composed.user("alice", session="stack")
+    alice.put("in.fasta", ">a\nMKVLAAGIWDE\n>b\nMKVLGIWDE\n>c\nMKVLAAGIWDQ\n")
+    alice.put("reads.sam", "@SQ\tSN:ref\tLN:9\nread\t0\tref\t1\t60\t4M\t*\t0\t0\tACGT\t*\n")
+    code = """
+import docx, gemmi, openpyxl, pyarrow, pydeseq2, pysam, seaborn, sklearn, statsmodels
+from matplotlib.font_manager import get_font_names
+from rdkit import Chem
+read = next(pysam.AlignmentFile("reads.bam"))
+print(Chem.MolFromSmiles("CCO").GetNumAtoms(), read.query_sequence)
+print("WenQuanYi Micro Hei" in get_font_names())
+"""
+    alice.put("stack.py", code)
+    command = (
+        "set -e; mafft --quiet in.fasta >aligned.fasta; FastTree -quiet aligned.fasta >tree.nwk; "
+        "fasttree -quiet aligned.fasta | cmp - tree.nwk; samtools view -b -o reads.bam reads.sam; "
+        "python stack.py"
+    )
+    ran = alice.result("run_shell", command=command)
+    assert (ran["exit_code"], ran["stdout"]) == (0, "3 ACGT\nTrue\n"), ran
+    assert b">b\nMKVL--GIWDE\n" in alice.get("aligned.fasta")
+    assert sorted(re.findall(rb"(\w):", alice.get("tree.nwk"))) == [b"a", b"b", b"c"]
+
+
+def test_every_image_that_runs_code_has_the_same_stack(composed):
+    extras = tomllib.loads((ROOT / "shared/pyproject.toml").read_text())["project"]
+    libraries = {Requirement(r).name for r in extras["optional-dependencies"]["boxes"]} - {"docker"}
+    debs = "r-base-core r-cran-ggplot2 r-cran-jsonlite mafft fasttree samtools fonts-wqy-microhei"
+    code = "import sys, importlib.metadata as m; print(*map(m.version, sys.argv[1:]))"
+    script = f"dpkg-query --show {debs} && python3 -c '{code}' {' '.join(libraries)}"
+    sandbox, hpc = (composed.inside(name, "sh", "-c", script) for name in ("sandbox", "hpc"))
+    runtime = composed.engine.client.containers.run(
+        RUNTIME_IMAGE, ["sh", "-c", script], network_mode="none", remove=True
+    )
+    assert sandbox == hpc == (0, runtime.decode().strip())
+
+    def layers(service):
+        history = composed.container(service).image.history()
+        return {(layer["Created"], layer["Size"]) for layer in history}
+
+    assert sum(size for _, size in layers("sandbox") - layers("hpc")) < 200 * 10**6
+
+
+@pytest.fixture(scope="module")
+def installer(composed, tmp_path_factory):
+    """A user whose session has a synthetic Python package and a synthetic program."""
+    sources = tmp_path_factory.mktemp("sources")
+    add_to_index(sources / "index", wheel("plate-maps", "1.0", {"plate_maps.py": "WELLS = 96"}))
+    program = {"bin/count-rows": "#!/bin/sh\necho 8\n"}
+    add_to_channel(sources / "channel", conda_package("count-rows", "1.0", program))
+    run(["cp", "-r", f"{sources}/.", f"{composed.root_of('hpc')}{SOURCES}"], os.environ)
+    run(["chmod", "-R", "a+rX", f"{composed.root_of('hpc')}{SOURCES}"], os.environ)
+    alice = composed.user("alice", session="packages")
+    alice.result("run_python", code="before = 'kept'")
+    alice.result("package_install", packages=["pypi:plate-maps", "conda:count-rows"])
+    return alice
+
+
+def test_the_sandbox_uses_what_the_hpc_service_installed(installer):
+    code = "import plate_maps; print(before, plate_maps.WELLS)"
+    assert installer.result("run_python", code=code)["stdout"] == "kept 96\n"
+    assert installer.result("run_shell", command="count-rows")["stdout"] == "8\n"
+
+
+def test_a_job_has_the_sessions_packages_and_writes_its_files(installer):
+    command = "python -c 'import plate_maps, gemmi; print(plate_maps.WELLS)'; count-rows >rows.txt"
+    ran = installer.result("job_submit", command=command)
+    assert (ran["exit_code"], ran["stdout"], ran["files"]) == (0, "96\n", ["rows.txt"])
+    assert installer.get("rows.txt") == b"8\n"
+
+
+@pytest.mark.parametrize(("service", "tool"), [("sandbox", "run_shell"), ("hpc", "job_submit")])
+def test_a_box_reaches_nothing_that_its_container_does(composed, installer, service, tool):
+    gateway = composed.inside(service, "getent", "ahostsv4", "gateway")[1].split()[0]
+    command = (
+        f"for host in 127.0.0.1 {gateway}; do "
+        'timeout 3 bash -c ": >/dev/tcp/$host/8000" 2>/dev/null && echo open || echo closed; done'
+    )
+    assert composed.inside(service, "bash", "-c", command) == (0, "open\nopen")
+    ran = installer.result(tool, command=f"{command}; grep -o '[a-z0-9]*:' /proc/net/dev")
+    assert ran["stdout"] == "closed\nclosed\nlo:\n"
+
+
+@pytest.mark.parametrize("service", ["hpc", "sandbox"])
+def test_a_service_that_starts_boxes_has_limits(composed, service):
+    given = composed.container(service).attrs["HostConfig"]
+    assert given["Memory"] >= 16 * 2**30 and given["PidsLimit"] == 10000
+
+
 @pytest.mark.parametrize("service", ["gateway", "research", "hpc", "sandbox"])
 def test_an_image_knows_every_parts_settings(composed, service):
     status, said = composed.inside(service, "env", "LABRACK_NO_SUCH=1", f"labrack-{service}")
@@ -178,8 +285,11 @@ def test_an_image_knows_every_parts_settings(composed, service):
     [
         ("gateway", {"labrack_gateway", "redis"}),
         ("research", {"labrack_research", "fastmcp", "chromadb", "pandas", "blastp"}),
-        ("hpc", {"labrack_hpc", "fastmcp", "faster_whisper", "blastp", "java", "nextflow", "git"}),
-        ("sandbox", {"labrack_sandbox", "fastmcp", "pandas", "scipy"}),
+        (
+            "hpc",
+            {"labrack_hpc", "faster_whisper", "blastp", "java", "nextflow", "git", "uv", *BOXES},
+        ),
+        ("sandbox", {"labrack_sandbox", *BOXES}),
     ],
 )
 def test_an_image_has_only_what_its_package_needs(composed, service, expected):
@@ -187,7 +297,7 @@ def test_an_image_has_only_what_its_package_needs(composed, service, expected):
     # Of the other parts it has only the settings.
     names = "labrack_gateway.app labrack_research.server labrack_hpc.server labrack_sandbox.server"
     names += " redis fastmcp chromadb"
-    names += " pandas scipy faster_whisper blastp java nextflow git mvn uv redis-server"
+    names += " pandas scipy mafft faster_whisper blastp java nextflow git mvn uv redis-server"
     look = (
         "import importlib.util, shutil, sys\n"
         "print(*(n for n in sys.argv[1:] if shutil.which(n) or importlib.util.find_spec(n)))"
@@ -223,8 +333,7 @@ def test_a_server_has_none_of_the_gateways_keys_or_state(composed, server):
     composed.user("alice").call("file_list")
 
     def private_files(service):
-        """As the host's root sees them, so that permissions hide nothing."""
-        root = Path(f"/proc/{composed.container(service).attrs['State']['Pid']}/root")
+        root = composed.root_of(service)
         folders = ("data/keys", "data/audit", "data/gateway", "run/redis")
         return {file.name for folder in folders for file in (root / folder).iterdir()}
 
@@ -242,22 +351,18 @@ def test_redis_is_on_no_network(composed):
 
 
 def test_the_sandbox_service_reaches_only_the_gateway(composed):
-    def network_of(service):
-        (joined,) = composed.container(service).attrs["NetworkSettings"]["Networks"].values()
-        return joined
-
     def reaches(service, address, port):
         return composed.inside(
             service, "timeout", "3", "bash", "-c", f": >/dev/tcp/{address}/{port}"
         )
 
-    own = composed.engine.client.networks.get(network_of("sandbox")["NetworkID"])
+    own = composed.engine.client.networks.get(composed.network_of("sandbox")["NetworkID"])
     assert own.attrs["Internal"]
     members = {container.labels["com.docker.compose.service"] for container in own.containers}
     assert members == {"gateway", "sandbox"}
     assert run(["ip", "-4", "address", "show", f"br-{own.id[:12]}"], os.environ) == ""
 
-    research = network_of("research")
+    research = composed.network_of("research")
     with socket.create_server(("0.0.0.0", 0)) as on_the_host:
         port = on_the_host.getsockname()[1]
         for target in ((research["Gateway"], port), (research["IPAddress"], 8000)):
@@ -333,11 +438,17 @@ def assert_intact(composed):
 
 def test_new_containers_find_files_registrations_and_acls(composed, assert_intact):
     before = {composed.container(service).id for service in OURS}
+    alice = composed.user("alice", session="stopped")
+    job = alice.call("job_submit", command="echo started >>starts.txt; sleep 600")["job_id"]
+    assert eventually(lambda: alice.http.get("/v1/files/starts.txt").text == "started\n", 120)
     composed.compose("kill", "redis")  # So that it cannot save on its way out.
     composed.stop()
     composed.start()
     assert before.isdisjoint(composed.container(service).id for service in OURS)
     assert_intact()
+    alice = composed.user("alice", session="stopped")
+    assert alice.wait(job)["state"] == "lost"
+    assert alice.get("starts.txt") == b"started\n"
 
 
 def test_the_manuals_backup_restores_a_lab_whose_volumes_are_gone(

@@ -39,6 +39,19 @@ def test_every_dependency_is_pinned():
     assert {canonicalize_name(Requirement(r).name) for r in PROJECT["dependencies"]} <= pinned
 
 
+def test_the_docker_backends_image_has_the_default_stack_at_the_pinned_versions():
+    shared = tomllib.loads((ROOT / "shared/pyproject.toml").read_text())["project"]
+    stack = {
+        canonicalize_name(Requirement(r).name) for r in shared["optional-dependencies"]["boxes"]
+    }
+    stack.remove("docker")  # It starts a box, and is not for the code in one.
+    pins = (ROOT / "constraints.txt").read_text().splitlines()
+    lines = (ROOT / "deploy/sandbox/requirements.txt").read_text().splitlines()
+    listed = [line for line in lines if not line.startswith("#")]
+    assert {Requirement(line).name for line in listed} == stack
+    assert listed == [pin for pin in pins if pin.partition("==")[0] in stack]
+
+
 @pytest.fixture(scope="module")
 def repository(tmp_path_factory):
     """The checkout as it stands, committed in a repository of its own."""

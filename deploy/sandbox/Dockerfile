@@ -2,24 +2,21 @@
 #
 #   docker build -t labrack-runtime deploy/sandbox
 #
-# With no network: give a BASE that has the Debian packages, put wheels beside this file, and add
-# --build-arg PIP_NO_INDEX=1.
+# With no internet, give a BASE in which apt, pip and uv name your mirrors.
 ARG BASE=debian:bookworm-slim
-FROM ${BASE} AS system
-RUN packages="python3-venv r-base-core r-cran-jsonlite r-cran-ggplot2"; \
-    dpkg -s $packages >/dev/null 2>&1 || { \
-        apt-get update && apt-get install -y --no-install-recommends $packages \
-        && rm -rf /var/lib/apt/lists/*; }
 
-FROM system AS environment
-ARG PIP_NO_INDEX=0
-COPY . /build
-# Libraries' own tests would be most of the time that compiling takes.
+FROM ${BASE} AS runtime
+RUN apt-get update -qq \
+    && DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends \
+        ca-certificates fasttree fonts-wqy-microhei mafft python3-venv r-base-core r-cran-ggplot2 \
+        r-cran-jsonlite samtools \
+    && apt-get clean && rm -rf /var/lib/apt/lists/*
+COPY requirements.txt /opt/python/
+# Libraries' own tests would be a third of the time that compiling takes.
 RUN python3 -m venv /opt/python \
-    && /opt/python/bin/pip install -q --no-compile --find-links /build -r /build/requirements.txt \
-    && /opt/python/bin/python -m compileall -q -j 0 -x /tests/ /opt/python/lib
-
-FROM system
-COPY --from=environment /opt/python /opt/python
+    && /opt/python/bin/pip install --quiet --no-cache-dir --target /tmp/uv uv \
+    && /tmp/uv/bin/uv pip install --quiet --no-cache --python /opt/python -r /opt/python/requirements.txt \
+    && /opt/python/bin/python -m compileall -q -j 0 -x /tests/ /opt/python/lib \
+    && rm -r /tmp/uv
 ENV PATH=/opt/python/bin:/usr/local/bin:/usr/bin:/bin
 CMD ["python3"]

@@ -1,12 +1,13 @@
 #!/usr/bin/env bash
-# Docker Compose, and labrack's images built from deploy/Dockerfile with no image registry. What the
-# builds install is first gathered in .cache/images.
+# Docker Compose, and the images of deploy/Dockerfile and deploy/sandbox, built with no image
+# registry. What the builds install is first gathered in .cache/images.
 set -euo pipefail
 
 mirror=$PWD/.cache/images
 compose=$PWD/.cache/compose/bin/docker-compose
 base=labrack-test/base
-debs="caddy git ncbi-blast+ openjdk-17-jre-headless redis-server tesseract-ocr"
+debs="caddy fasttree fonts-wqy-microhei git mafft ncbi-blast+ openjdk-17-jre-headless redis-server
+    samtools tesseract-ocr"
 packages=(gateway/pyproject.toml servers/*/pyproject.toml)
 
 bash scripts/heavy/docker.sh
@@ -16,6 +17,7 @@ scripts/apt-install apt-utils
 wanted=$({
     echo "$debs"
     cat .cache/docker/base.done constraints.txt shared/pyproject.toml "${packages[@]}"
+    cat deploy/Dockerfile deploy/sandbox/*
 } | sha256sum)
 if [ -x "$compose" ] && [ "$(cat "$mirror/done" 2>/dev/null)" = "$wanted" ]; then
     exit 0

@@ -1,4 +1,4 @@
-"""A real Docker engine in its own network namespace, with the images of scripts/heavy/docker.sh.
+"""A real Docker engine in its own network namespace, with the images of scripts/heavy/images.sh.
 
 In a test, import the `docker_engine` fixture and mark it `heavy` and `xdist_group("docker")`.
 From a shell, as root, `python docker_engine.py COMMAND...` runs a command beside the engine.
@@ -108,7 +108,7 @@ def docker_engine(pytestconfig):
         pytestconfig.stash[RUNNING] = engine = Engine().__enter__()
         pytestconfig.add_cleanup(engine.__exit__)
     engine = pytestconfig.stash[RUNNING]
-    assert engine.client.images.list(RUNTIME_IMAGE), "Run scripts/heavy/docker.sh first."
+    assert engine.client.images.list(RUNTIME_IMAGE), "Run scripts/heavy/images.sh first."
     return engine
 
 
