@@ -4,61 +4,23 @@ UniProt and AlphaFold DB are a replay on loopback. Inputs are synthetic, except 
 take `reference_data`.
 """
 
-import csv
-import io
 import json
-import re
 import uuid
-from pathlib import Path
+from functools import partial
 from types import SimpleNamespace
 
 import pytest
 from document_pdfs import pdf
 from lab import Lab
-from PIL import Image
 from service_replay import Replay, Reply
 from synthetic_services import RELEASE, entry, lab_settings, sequence_of, serve_entries, serve_model
+from worked_examples import calls_in, colours_of, history_of, plate_sheet, rows_of, run
 
 from labrack_testkit.workbooks import workbook
 
 pytestmark = pytest.mark.xdist_group("journeys")
 
-PAGE = (Path(__file__).parent.parent / "docs/using/examples.md").read_text()
-
-
-def calls_of(heading):
-    """The tool and the arguments of each call in one section of the page."""
-    section = PAGE.split(f"\n## {heading}\n")[1].split("\n## ")[0]
-    calls = []
-    for language, text in re.findall(r"```(\w+)\n(.*?)```", section, re.S):
-        if language == "text":
-            for tool, arguments in re.findall(r"(\w+)(\(.*\))\n", text):
-                calls.append((tool, eval(f"dict{arguments}")))
-        else:
-            calls.append((f"run_{language}", {"code": text}))
-    return calls
-
-
-def run(user, call, **changes):
-    tool, arguments = call
-    return user.result(tool, **arguments | changes)
-
-
-def rows_of(user, path, **options):
-    return list(csv.DictReader(user.get(path).decode().splitlines(), **options))
-
-
-def colours_of(user, path):
-    picture = Image.open(io.BytesIO(user.get(path))).convert("RGB")
-    return {"#{:02X}{:02X}{:02X}".format(*colour) for _, colour in picture.getcolors(1 << 24)}
-
-
-def history_of(user, path):
-    steps, offset = [], 0
-    while offset is not None:
-        page = user.call("file_read", path=path, history=True, offset=offset)
-        steps, offset = steps + page["steps"], page.get("next_offset")
-    return steps
+calls_of = partial(calls_in, "examples.md")
 
 
 @pytest.fixture(scope="module")
@@ -204,11 +166,7 @@ def test_from_a_plate_export_to_a_standard_curve(alice):
             for level, well, blank in zip(levels, in_wells, [498, 502, 499, 501], strict=True)
         ],
     }
-    sheet = [["A synthetic plate"]]
-    for title, grid in grids.items():
-        sheet += [[], [title], [None, 1, 2, 3, 4, 5]]
-        sheet += [[letter, *row] for letter, row in zip("ABCD", grid, strict=True)]
-    samples = standard_curve(alice, workbook({"Plate": sheet}))
+    samples = standard_curve(alice, workbook({"Plate": plate_sheet(grids)}))
     found = [float(row["ng_ml"]) for row in samples.values()]
     assert found == pytest.approx([10 * well for well in in_wells])
     assert [row["in_range"] for row in samples.values()] == ["True", "True", "False", "True"]
