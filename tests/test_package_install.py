@@ -19,7 +19,7 @@ from labrack_testkit.package_sources import (
     wheel,
 )
 
-pytestmark = pytest.mark.xdist_group("packages")
+pytestmark = [pytest.mark.as_root, pytest.mark.xdist_group("packages")]
 
 PASSWORD = "synthetic-password"
 

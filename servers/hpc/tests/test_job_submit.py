@@ -8,6 +8,7 @@ from labrack_hpc.slurm import poll_seconds
 TAKE_100_MB = "python -c 'import time; x = bytes([1]) * 10**8; time.sleep(99)'"
 
 
+@pytest.mark.as_root
 class TestOnThisMachine(SubmittedCommands):
     backend = "local"
 
