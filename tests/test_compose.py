@@ -21,6 +21,7 @@ from docker_engine import BASE_IMAGE, RUNTIME_IMAGE, docker_engine  # noqa: F401
 from lab import NOWHERE, SERVICES, Lab
 from packaging.requirements import Requirement
 from ruamel.yaml import YAML
+from synthetic_speech import MODEL, WHISPER, recording, speech
 
 from labrack_cli.client import GatewayClient
 from labrack_cli.commands.demo import journey, synthetic_proteins
@@ -40,6 +41,7 @@ PUBLIC_URL = "https://localhost"
 CLONE_NEWNET = 0x40000000
 SOURCES = "/home/labrack/sources"
 """Synthetic packages, in a volume that only the hpc service has."""
+HPC_MODEL = "/home/labrack/whisper"
 
 
 class Composed(Lab):
@@ -49,6 +51,7 @@ class Composed(Lab):
 
     def __init__(self, folder, engine):
         settings = {"stdio": {"allowed_commands": ["cat"]}}
+        settings["transcription"] = WHISPER | {"model": HPC_MODEL}
         settings["packages"] = {
             "indexes": [f"file://{SOURCES}/index"],
             "channels": [f"file://{SOURCES}/channel"],
@@ -105,6 +108,11 @@ class Composed(Lab):
     def root_of(self, service):
         """A container's files as the host's root sees them, so that permissions hide nothing."""
         return Path(f"/proc/{self.container(service).attrs['State']['Pid']}/root")
+
+    def copy_into(self, service, folder, path):
+        target = f"{self.root_of(service)}{path}"
+        run(["cp", "-rT", folder, target], os.environ)
+        run(["chmod", "-R", "a+rX", target], os.environ)
 
     def network_of(self, service):
         (joined,) = self.container(service).attrs["NetworkSettings"]["Networks"].values()
@@ -178,6 +186,13 @@ def test_nextflow_and_r_run_on_the_same_files(composed):
     assert alice.get(ran["files"][0]).startswith(b"\x89PNG")
 
 
+def test_transcription_needs_no_system_call_that_the_hpc_service_lacks(composed):
+    composed.copy_into("hpc", MODEL, HPC_MODEL)
+    alice = composed.user("alice", session="speech")
+    alice.put("note.wav", recording(speech("Please put the water on the table.")))
+    assert "table" in alice.result("video_transcribe", path="note.wav")["text"]
+
+
 def test_code_calls_tools_of_another_container(composed):
     alice = composed.user("alice", session="code")
     alice.put("note.txt", b"synthetic")
@@ -235,8 +250,7 @@ def installer(composed, tmp_path_factory):
     add_to_index(sources / "index", wheel("plate-maps", "1.0", {"plate_maps.py": "WELLS = 96"}))
     program = {"bin/count-rows": "#!/bin/sh\necho 8\n"}
     add_to_channel(sources / "channel", conda_package("count-rows", "1.0", program))
-    run(["cp", "-r", f"{sources}/.", f"{composed.root_of('hpc')}{SOURCES}"], os.environ)
-    run(["chmod", "-R", "a+rX", f"{composed.root_of('hpc')}{SOURCES}"], os.environ)
+    composed.copy_into("hpc", sources, SOURCES)
     alice = composed.user("alice", session="packages")
     alice.result("run_python", code="before = 'kept'")
     alice.result("package_install", packages=["pypi:plate-maps", "conda:count-rows"])
