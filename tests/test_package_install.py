@@ -7,6 +7,7 @@ import zipfile
 
 import pytest
 from lab import Lab
+from packaging.version import Version
 from ruamel.yaml import YAML
 
 from labrack_shared.testing import eventually
@@ -46,17 +47,25 @@ def registry(tmp_path_factory, marker):
         wheel("old-numpy-user", "1", {}, ["numpy<1"]),
         wheel("large", "1", {"large.py": "#" * 30_000_000}),
         *(wheel(name, "1", {f"{name}.py": ""}) for name in ("plain", "slow")),
-        *(wheel("workflow", "1", {}), wheel("workflow", "9", {}, ["source-only"])),
+        *(wheel("workflow", "1", {}), wheel("workflow", "8", {}, ["source-only<4"])),
+        source_archive("workflow", "9", wheel("workflow", "9", {}, ["source-only<4"])),
+        source_archive("source-only", "4", wheel("source-only", "4", {})),
+        *(wheel("single-cell", "1", {}, ["anndata"]), wheel("anndata", "99", {})),
+        wheel("half", "1", {"half.txt": "#" * 12_000_000}),
         source_archive("source-only", "3", wheel("source-only", "3", {"built.py": ""}), touch),
         source_archive("impostor", "1", wheel("words", "99", {})),
     )
     program = {
         "bin/counter": '#!/bin/sh\necho "$(cat /placeholder/share/count) $COUNTER_HOME"\n',
         "bin/.counter-post-link.sh": f"touch {marker}\n",
-        "etc/conda/activate.d/counter.sh": f"touch {marker}\nexport COUNTER_HOME=activated\n",
+        "etc/conda/activate.d/counter.sh": f"touch {marker}\nexport COUNTER_HOME=activated\n"
+        "export PATH=$CONDA_PREFIX/share:$PATH\n",
+        "share/extra": "#!/bin/sh\necho extra\n",
     }
     counts = (conda_package("count", n, {"share/count": n}) for n in "12")
-    add_to_channel(folder / "first", *counts)
+    needy = conda_package("needy", "1", {"bin/samtools": "#!/bin/sh\n"}, ["numpy <1", "samtools"])
+    others = (conda_package("numpy", "0.9", {}), conda_package("samtools", "1.99", {}))
+    add_to_channel(folder / "first", *counts, needy, *others)
     add_to_channel(folder / "second", conda_package("counter", "1.0", program, ["count"]))
     with served(folder) as server:
         yield server
@@ -105,7 +114,10 @@ def test_cells_commands_and_jobs_get_the_packages_and_none_runs_outside(alice, m
     code = "import greeter, words, os; kept, greeter.VERSION, os.environ['HOOK_RAN']"
     assert value(alice, code) == "(7, '2.0', 'yes')"
     for tool in ("run_shell", "job_submit"):
-        assert stdout(alice, "greet; counter", tool) == "hello 2.0\n2 activated\n"
+        assert (
+            stdout(alice, "PYTHONPATH=. greet; counter; extra", tool)
+            == "hello 2.0\n2 activated\nextra\n"
+        )
     assert alice.result("run_r", code="system('counter')")["stdout"] == "2 activated\n"
     assert not marker.exists()
     assert stdout(alice, f"grep -rl {PASSWORD} /environment") == ""
@@ -142,7 +154,8 @@ def test_versions_stay_until_others_are_asked_for(alice):
     assert value(alice, "import greeter; greeter.VERSION") == "'2.0'"
     install(alice, remove=["pypi:greeter", "conda:counter"])
     command = 'for name in plain words; do python -c "import $name" && echo $name; done'
-    assert stdout(alice, f"greet; counter; {command}") == "plain\n"
+    assert stdout(alice, f"greet; counter; printenv COUNTER_HOME; {command}") == "plain\n"
+    assert "still in use: greeter 2.0" in alice.result("run_python", code="1")["notes"][0]
 
 
 def test_a_failed_install_changes_nothing_and_says_why(alice):
@@ -163,6 +176,27 @@ def test_a_failed_install_changes_nothing_and_says_why(alice):
         assert (failure.code, why in failure.message) == (code, True), failure
         assert PASSWORD not in failure.message
     assert stdout(alice, "ls /environment; greet") == f"{layers}hello 1.0\n"
+
+
+def test_shared_files_count_once_and_removing_works_past_the_quota(lab, alice):
+    for session in ("default", "second"):
+        install(alice, "pypi:half", "pypi:plain", session=session)
+    (folder, *_) = (path for path in lab.data_dir.glob("sessions/*") if any(path.rglob("half.txt")))
+    (folder / "filler").write_bytes(b"1" * 12_000_000)
+    assert install(alice, remove=["pypi:half"])["removed"] == ["pypi:half"]
+
+
+def test_an_anndata_that_cannot_save_is_replaced_for_those_who_need_it(alice):
+    install(alice, "pypi:single-cell")
+    found = alice.result("package_list", query="anndata")["packages"][0]
+    assert Version(found["version"]) >= Version("0.12.7")
+
+
+def test_condas_dependencies_are_named_where_they_matter(alice):
+    assert "needy needs numpy <1" in install(alice, "conda:needy")["notes"][0]
+    stdout(alice, "samtools > out.txt")
+    (step,) = alice.call("file_read", path="out.txt", history=True)["steps"]
+    assert step["programs"]["samtools"] == "1.99"
 
 
 def test_an_interrupted_install_changes_nothing(lab, alice, registry):

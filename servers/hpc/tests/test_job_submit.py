@@ -29,6 +29,7 @@ class TestOnThisMachine(SubmittedCommands):
         [
             ("sleep 100", {"hours": 0.0001}, "time limit of 0.0001 hours"),
             (f"{TAKE_100_MB} & {TAKE_100_MB} & wait", {"memory_gb": 0.2}, "limit of 200.0 MB"),
+            ("python -c 'bytes([1]) * 10**9'", {"memory_gb": 0.2}, "memory limit is 200.0 MB"),
             ("head -c 30M /dev/zero > big; sleep 100", {}, "past your quota"),
         ],
     )

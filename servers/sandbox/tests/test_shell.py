@@ -11,6 +11,12 @@ def shell(user, command, **options):
     return user.result("run_shell", command=command, **options)
 
 
+def step_of(user, path):
+    session = Workspaces(user.harness.settings).open(user.caller, "read").session
+    (step,) = file_history(session, path).steps
+    return step
+
+
 def test_it_runs_in_pythons_box_and_starts_in_the_session(newcomer):
     first = shell(newcomer, "echo 5 µM > /tmp/a; mkdir d; cd d; echo oh >&2; exit 3")
     assert first == {"stdout": "", "stderr": "oh\n", "exit_code": 3, "files": []}
@@ -50,12 +56,21 @@ def test_it_keeps_versions_and_records_its_programs(newcomer):
     newcomer.files.save("aligned.fa", "the only copy")
     assert "aligned.fa" in shell(newcomer, "mafft --quiet a.fa > aligned.fa")["undo"]
     assert "MKVL--GIW" in str(newcomer.call("file_read", path="aligned.fa"))
-    session = Workspaces(newcomer.harness.settings).open(newcomer.caller, "read").session
-    (step,) = file_history(session, "aligned.fa").steps
+    step = step_of(newcomer, "aligned.fa")
     assert [file.path for file in step.inputs] == ["a.fa"]
     assert step.programs["mafft"].startswith("7.")
     newcomer.call("file_restore", path="aligned.fa")
     assert "the only copy" in str(newcomer.call("file_read", path="aligned.fa"))
+
+
+def test_it_records_what_its_python_and_r_loaded(newcomer):
+    script = "import numpy, sys; print(numpy.__version__, sys.version.split()[0])"
+    in_r = "cat(format(getRversion()))"
+    shell(newcomer, f"(PYTHONPATH=. python -c '{script}'; Rscript -e '{in_r}') > v.txt")
+    programs = step_of(newcomer, "v.txt").programs
+    with newcomer.files.open_text("v.txt") as text:
+        assert [programs[name] for name in ("numpy", "python", "R")] == text.read().split()
+    assert "pandas" not in programs
 
 
 @pytest.mark.parametrize(
@@ -81,3 +96,4 @@ def test_what_is_missing_comes_with_the_call_that_installs_it(alice, tool, code,
 def test_a_missing_part_of_a_library_or_a_missing_file_is_no_package(alice):
     for code in ("import scipy.absent", "open('absent')"):
         assert "package_install" not in alice.fails("run_python", code=code).next_step
+    assert "notes" not in shell(alice, "echo 'gene TP53: not found' >&2")

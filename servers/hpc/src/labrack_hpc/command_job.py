@@ -8,9 +8,18 @@ from pathlib import Path
 from typing import Any
 
 from labrack_hpc.resources import Resources
-from labrack_shared import Call, Cancelled, ExecutionFailed, LabrackError, TimedOut, save_text
+from labrack_shared import (
+    Call,
+    Cancelled,
+    ExecutionFailed,
+    LabrackError,
+    LimitExceeded,
+    TimedOut,
+    save_text,
+)
 from labrack_shared.boxes.interpreter import CodeRun, Interpreter
 from labrack_shared.boxes.launch import Additions
+from labrack_shared.boxes.limits import limit_in
 from labrack_shared.boxes.quota_monitor import QuotaMonitor
 from labrack_shared.boxes.replies import copy_to_log, note_programs, reply_of
 from labrack_shared.boxes.selftest import verify_isolation
@@ -91,16 +100,19 @@ def _result(call: Call, run: CodeRun, reply: dict[str, Any], asked: Resources) -
             reply["notes"].append(f"This is the end of {stream}; {where.rstrip('.')}.")
     if not reply["notes"]:
         del reply["notes"]
+    limits = asked.applied_to(call.settings).sandbox
     details, error = {"result": reply}, run.stop_reason
     if isinstance(error, TimedOut):
         message = f"The job was stopped at its time limit of {asked.hours:g} hours."
         raise TimedOut(message, "Submit it again with more hours.", details=details)
-    if error:
+    exited = f"The command exited with code {reply['exit_code']}."
+    limit = limit_in(reply["stderr"], limits) if reply["exit_code"] else None
+    if error := error or (limit and LimitExceeded(f"{exited} {limit.sentence}", limit.next_step)):
         is_memory = "memory limit" in error.message
         next_step = "Submit it again with more memory_gb." if is_memory else error.next_step
         raise type(error)(error.message, next_step, details=details)
     if run.done and run.done.error:
         raise ExecutionFailed(run.done.error.message, details=details)
-    if code := reply["exit_code"]:
-        raise ExecutionFailed(f"The command exited with code {code}.", details=details)
+    if reply["exit_code"]:
+        raise ExecutionFailed(exited, details=details)
     return reply

@@ -31,16 +31,21 @@ WORKER_ARGUMENTS: dict[Language, tuple[str, ...]] = {
     "python": ("-B", "-s", f"{INSIDE}/python_worker.py"),
     "r": ("--vanilla", f"{INSIDE}/r_worker.R"),
 }
+PYTHON_WRAPPER = f"""#!/bin/sh
+PYTHONPATH=${{PYTHONPATH:+$PYTHONPATH:}}{INSIDE} exec '%s' "$@"
+"""
+"""`python` in a box: the sandbox's own, which finds `sitecustomize` whatever PYTHONPATH is."""
 BOOTSTRAP = f"""
 import json, os, sys
 os.makedirs("{INSIDE}/labrack_supervisor")
 for name, text in json.loads(sys.stdin.buffer.readline()).items():
     with open("{INSIDE}/" + name, "w", encoding="utf-8") as file:
         file.write(text)
+os.environ["SANDBOX_PYTHON_FOLDER"] = os.path.dirname(sys.executable)
 os.mkdir("{INSIDE}/bin")
 for name in ("python", "python3"):
     with open(os.open("{INSIDE}/bin/" + name, os.O_WRONLY | os.O_CREAT, 0o755), "w") as file:
-        file.write("#!/bin/sh\\nexec '" + sys.executable + "' \\"$@\\"\\n")
+        file.write({PYTHON_WRAPPER!r} % sys.executable)
 sys.path.append("{INSIDE}")
 from labrack_supervisor.main import main
 sys.path.pop()
@@ -94,7 +99,8 @@ def plan_launch(
     if backend.runs_host_programs:
         python, *prefixes = _python_paths(sandbox.python)
         search_path = [os.path.dirname(python)]
-        if language == "r" and not additions.rscript:
+        # Python's box has R too, if there is one, for the commands that start it.
+        if not additions.rscript and (language == "r" or find_program(rscript)):
             rscript = os.path.realpath(Program(rscript, INSTALL_R).path())
             search_path.append(os.path.dirname(rscript))
             prefixes.append(os.path.dirname(search_path[-1]))

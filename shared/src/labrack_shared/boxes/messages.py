@@ -11,6 +11,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, Field, NonNegativeInt, PlainValidator, TypeAdapter
 
 ShortText = Annotated[str, Field(max_length=100)]
+Versions = Annotated[dict[ShortText, ShortText], Field(max_length=300)]
 
 
 def _in_session(path: object) -> str:
@@ -70,8 +71,10 @@ class Done(BaseModel):
     value: str | None = None
     exit_code: int | None = None
     error: CodeError | None = None
-    versions: Annotated[dict[ShortText, ShortText], Field(max_length=300)] | None = None
+    versions: Versions | None = None
     """Sent when they have changed."""
+    used: Versions = {}
+    """Loaded by the Pythons that the code started."""
     files: OpenFiles
     hit_process_limit: bool
     """The process limit was reached, and all but the interpreter were killed."""

@@ -49,10 +49,10 @@ BY_PROGRAM = {
 }
 NAME = r"([A-Za-z0-9][\w.+-]{0,60})"
 # With a dot, the package is there and lacks that part.
-MODULE = re.compile(r"No module named '?(\w{1,60})(?:'|$)", re.MULTILINE)
+MODULE = re.compile(r"No module named '?([A-Za-z]\w{0,60})(?:'|$)", re.MULTILINE)
 OPTIONAL = re.compile(rf"(?:Missing optional dependency '|`Import ){NAME}")
 R_PACKAGE = re.compile(rf"there is no package called [‘'\"]{NAME}")
-PROGRAM = re.compile(rf"(?<!\S){NAME}: (?:command )?not found$", re.MULTILINE)
+PROGRAM = re.compile(rf"(?:: line \d+|sh: \d+|bash): {NAME}: (?:command )?not found$", re.MULTILINE)
 NOT_STARTED = re.compile(rf"FileNotFoundError: .* directory: '{NAME}'$")
 INSTALLS = re.compile(r"\b(?:pip3?|conda|mamba|apt|apt-get) install\b|\binstall\.packages\(")
 INSTALL_FAILED = re.compile(r"not found|unable to|not available|ERROR: |E: |error: |named pip")
@@ -63,6 +63,8 @@ def install_advice(code: str, problem: str, settings: Settings) -> str | None:
     """For code that failed with this text, if it lacks a package or tried to install one."""
     if package := _missing_in(problem):
         advice = f"Call package_install(packages={json.dumps([package])}), and run this again."
+        if package.startswith("conda:r-"):
+            advice += " One from Bioconductor is conda:bioconductor-NAME."
     elif INSTALLS.search(code) and INSTALL_FAILED.search(problem):
         advice = f"The sandbox has no network. Call {HOW_TO_INSTALL}."
     else:
@@ -74,7 +76,7 @@ def install_advice(code: str, problem: str, settings: Settings) -> str | None:
 
 def _missing_in(text: str) -> str | None:
     if found := MODULE.search(text) or OPTIONAL.search(text):
-        is_standard = found[1] in sys.stdlib_module_names
+        is_standard = found[1] in (*sys.stdlib_module_names, "pip")
         return None if is_standard else BY_MODULE.get(found[1], f"pypi:{found[1]}")
     if found := R_PACKAGE.search(text):
         kind = "bioconductor" if BIOCONDUCTOR.fullmatch(found[1]) else "r"

@@ -6,10 +6,11 @@ from contextlib import suppress
 
 from labrack_shared.boxes import inventory, stack
 from labrack_shared.boxes.interpreter import CodeRun, Interpreter
+from labrack_shared.boxes.limits import limit_in
 from labrack_shared.boxes.missing_packages import install_advice
 from labrack_shared.boxes.previews import preview
 from labrack_shared.call import Call
-from labrack_shared.errors import InvalidInput, LabrackError, LimitExceeded
+from labrack_shared.errors import InvalidInput, LabrackError, LimitExceeded, Unavailable
 from labrack_shared.protocol.jobs import Json
 
 MAX_CODE_CHARACTERS = 1_000_000
@@ -43,11 +44,20 @@ def copy_to_log(call: Call, run: CodeRun) -> None:
 
 
 async def note_programs(call: Call, code: str) -> None:
-    """Give the step the versions of the default stack's programs that its code names."""
-    if named := {name.lower() for name in STACK_PROGRAM.findall(code)}:
-        for name, version in (await inventory.programs(call.settings)).items():
-            if version and name.lower() in named:
-                call.step.used(name.lower(), version)
+    """Give the step the versions of the default stack's programs, and of R, if it names them."""
+    named = {name.lower() for name in STACK_PROGRAM.findall(code)}
+    if not (named or "Rscript" in code):
+        return
+    conda = call.session.environment.read().conda
+    theirs = conda.versions if conda else {}  # They come first on the PATH.
+    for name, version in (await inventory.programs(call.settings)).items() if named else ():
+        if version and name.lower() in named:
+            call.step.used(name.lower(), theirs.get(name.lower(), version))
+    if "Rscript" in code:
+        with suppress(Unavailable):  # This sandbox has no R.
+            call.step.used(
+                "R", theirs.get("r-base") or (await inventory.r_packages(call.settings))["R"]
+            )
 
 
 async def reply_of(call: Call, interpreter: Interpreter, run: CodeRun) -> Json:
@@ -68,6 +78,8 @@ async def reply_of(call: Call, interpreter: Interpreter, run: CodeRun) -> Json:
     ending: Json = {"value": done and done.value}
     if run.language == "bash":
         ending = {"exit_code": done and done.exit_code}
+    if done and done.exit_code and (limit := limit_in(stderr[-ERROR_TAIL:], interpreter.limits)):
+        notes.append(limit.sentence)
     if stderr and not (done and done.error):
         notes += filter(None, [install_advice(run.code, stderr[-ERROR_TAIL:], call.settings)])
     stdout = run.printed.text("stdout")
@@ -75,11 +87,12 @@ async def reply_of(call: Call, interpreter: Interpreter, run: CodeRun) -> Json:
 
 
 def _versions(interpreter: Interpreter, run: CodeRun) -> dict[str, str]:
-    """A cell says what it has loaded. A command may have used any package that was asked for."""
+    """Python says what it has loaded. A command may have used any package that was asked for."""
     asked = interpreter.packages.environment.requested_versions if interpreter.packages else {}
+    used = run.done.used if run.done else {}
     if run.language == "bash":
-        return asked
-    return {name: asked[name] for name in asked if name in run.code} | interpreter.versions
+        return asked | used
+    return {name: asked[name] for name in asked if name in run.code} | used | interpreter.versions
 
 
 async def _show_figures(call: Call, written: list[str]) -> list[str]:

@@ -41,6 +41,11 @@ class Quota:
                 f"you are using {format_bytes(used)}."
             )
 
+    def require_for(self, folders: Sequence[Path]) -> None:
+        """Refuse unless these fit too. A file that the user has another link to adds nothing."""
+        added = disk_usage([*self._folders(), *folders]) - self.used(fresh=True)
+        self.charge(max(added, 0))
+
     def charge(self, size: int) -> None:
         """Count bytes that are about to be written, or refuse them."""
         self.require(size)

@@ -59,7 +59,7 @@ class ToolUser:
             return failure
         raise AssertionError(f"{tool} succeeded: {reply}")
 
-    def wait(self, job_id: str, seconds: float = 240) -> dict[str, Any]:
+    def wait(self, job_id: str, seconds: float = 240, session: str | None = None) -> dict[str, Any]:
         """A job's last status."""
         deadline = time.monotonic() + seconds
 
@@ -69,15 +69,16 @@ class ToolUser:
             return status
 
         reference = {"job_id": job_id, "state": "queued"}
+        where = {"session": session} if session else {}
         with start_blocking_portal() as portal:  # The test's thread may have a loop of its own.
-            return portal.call(follow, reference, status_by_tool(call_tool, {}))
+            return portal.call(follow, reference, status_by_tool(call_tool, where))
 
     def result(self, tool: str, /, **arguments: Any) -> dict[str, Any]:
         """A tool's result, whether it answers at once or with a job."""
         reply = self.call(tool, **arguments)
         if not is_job_reference(reply):
             return reply
-        status = self.wait(reply["job_id"])
+        status = self.wait(reply["job_id"], session=arguments.get("session"))
         if "error" in status:
             raise ToolFailed(status)
         return result_of(status)

@@ -59,6 +59,8 @@ class CondaLayer(Layer):
     channels: list[str] = []
     variables: dict[str, str] = {}
     """What its packages' activation scripts set, such as JAVA_HOME."""
+    path: list[str] = []
+    """The folders that those add to the PATH."""
 
 
 class Environment(BaseModel):

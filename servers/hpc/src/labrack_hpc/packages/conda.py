@@ -8,6 +8,7 @@ from pathlib import Path
 
 from labrack_hpc.packages.work import Work
 from labrack_shared import CondaLayer, Forbidden, InvalidInput, Unavailable, remove_tree, shorten
+from labrack_shared.boxes import stack
 from labrack_shared.boxes.inventory import Python
 from labrack_shared.boxes.probes import stdout_of
 from labrack_shared.boxes.selftest import verify_isolation
@@ -41,6 +42,7 @@ def make_layer(
         "subdir": SUBDIRS[python.machine],
         "system": {"__unix": "0", "__linux": OLDEST_LINUX, "__glibc": python.glibc},
         "python": python.minor_version,
+        "stack": {n: p.version for n, p in python.packages.items() if n in stack.LIBRARIES},
         "cache": str(work.cache / "conda"),
         "folder": str(folder),
         "prefix": layer.prefix,
@@ -57,6 +59,11 @@ def make_layer(
     # Its records hold the channels' addresses, and so any password in those.
     remove_tree(folder / "conda-meta")
     work.notes += _notes(folder, layer, python)
+    if clashes := reply["clashes"]:
+        work.notes.append(
+            f"Cells have other versions than these need: {first_few(clashes, 3)}. To import them "
+            "there, install them from PyPI."
+        )
     return layer
 
 
@@ -69,6 +76,8 @@ def activate(work: Work, layer: CondaLayer) -> None:
         printed = asyncio.run(stdout_of("bash", code, work.call.settings, store))
         pairs = re.findall(r"(?:^|(?<=\0))([A-Za-z_]\w*)=([^\0]*)", printed)
         layer.variables = {name: value for name, value in pairs if not NOT_TAKEN.fullmatch(name)}
+        folders = dict(pairs).get("PATH", "").split(":")
+        layer.path = [folder for folder in folders if folder.startswith(layer.prefix)]
 
 
 def _rattler(work: Work, request: Json) -> Json:

@@ -6,6 +6,7 @@ It reads a request as JSON, and prints the packages of the solution or an `error
 import asyncio
 import json
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +18,7 @@ from rattler import (
     RepoDataRecord,
     Subdir,
     Version,
+    VersionSpec,
     install,
     solve,
 )
@@ -96,7 +98,16 @@ async def make(request: dict[str, Any]) -> dict[str, Any]:
             execute_link_scripts=False,
             show_progress=False,
         )
-    return {"packages": packages, "download": download, "is_same": is_same}
+    clashes = list(_clashes(records, request["stack"]))
+    return {"packages": packages, "download": download, "is_same": is_same, "clashes": clashes}
+
+
+def _clashes(records: list[RepoDataRecord], stack: dict[str, str]) -> Iterator[str]:
+    """In cells, the stack hides conda's copies of its libraries."""
+    for record in records:
+        for name, *rest in (need.split() for need in record.depends):
+            if name in stack and rest and not VersionSpec(rest[0]).matches(Version(stack[name])):
+                yield f"{record.name.normalized} needs {name} {rest[0]}"
 
 
 def main() -> None:

@@ -80,11 +80,10 @@ def _change(
     made = [path for layer in after.layers if (path := work.folder / layer.name).exists()]
     for folder in made:
         _compile(work, folder, python.minor_version)
-    if made:
-        layers = call.session.environment.layers
-        call.files.quota.charge(disk_usage([layers, *made]) - disk_usage([layers]))
-        for folder in made:
-            folder.rename(layers / folder.name)
+    if made and (added or not removed):  # Making room must work past the quota too.
+        call.files.quota.require_for(made)
+    for folder in made:
+        folder.rename(call.session.environment.layers / folder.name)
     if after.conda and work.folder / after.conda.name in made:
         conda.activate(work, after.conda)
     return after

@@ -22,6 +22,11 @@ from labrack_shared.boxes.inventory import Python, PythonPackage
 T = TypeVar("T")
 
 MAX_BUILDS = 10
+UNDECLARED = {
+    "anndata": "anndata>=0.12.7",  # Earlier ones accept pandas 3, but cannot save its text.
+    "numpy<2": "pyarrow<26",
+}
+"""What a request that needs the first must also get, though no package's metadata says so."""
 # uv names labrack's own Python, on one line or, if its path is long, on three.
 SHEBANG = re.compile(rb"#!/bin/sh\n'''exec' .*\n' '''\n|#!\S*/python[\d.]*\n")
 
@@ -59,26 +64,47 @@ def _resolve(
 ) -> dict[str, str]:
     """The stack is resolved along with them, so that an install never breaks it."""
     rest = [name for name in (*stack.LIBRARIES, *stack.UNNAMED_LIBRARIES) if name in present]
-    wanted = [*requested.values(), *rest]
-    with_builds = partial(_with_builds, work, uv, requested)
-    if new := [text for name, text in requested.items() if name not in present]:
+    wanted = list(requested.values())
+    choices = [wanted]
+    if new := {name: text for name, text in requested.items() if name not in present}:
         # Left to itself, uv would go back years to a version whose dependencies all have wheels.
-        latest = [f"{name}=={v}" for name, v in with_builds(partial(uv.latest, new)).items()]
+        choices.insert(0, [*wanted, *_latest(work, uv, new)])
+
+    def resolve(choice: list[str]) -> dict[str, str]:
+        needed = uv.resolve(choice, present)
+        more = [then for need, then in UNDECLARED.items() if _is_among(Requirement(need), needed)]
+        return uv.resolve([*choice, *rest, *more], present)
+
+    for choice in choices[:-1]:
         with suppress(Unresolvable, ExecutionFailed):
-            return with_builds(partial(uv.resolve, [*wanted, *latest], present))
-    return with_builds(partial(uv.resolve, wanted, present))
+            return _with_builds(work, uv, partial(resolve, choice))
+    return _with_builds(work, uv, partial(resolve, wanted))
 
 
-def _with_builds(work: Work, uv: Uv, requested: dict[str, str], resolve: Callable[[], T]) -> T:
-    def build(name: str) -> bool:
-        versions = Requirement(requested[name]).specifier if name in requested else SpecifierSet()
-        return build_wheel(work, uv, name, versions)
+def _is_among(need: Requirement, versions: dict[str, str]) -> bool:
+    return need.name in versions and versions[need.name] in need.specifier
 
+
+def _latest(work: Work, uv: Uv, requested: dict[str, str]) -> list[str]:
+    """Pins of the latest version of each, also where that is published only as source."""
+    latest = partial(uv.latest, requested.values())
+    versions, has_built = _with_builds(work, uv, latest), False
+    for name, version in versions.items():
+        later = Requirement(requested[name]).specifier & f">{version.partition('+')[0]}"
+        try:
+            has_built |= build_wheel(work, uv, name, later, unless=".whl")
+        except ExecutionFailed as failure:
+            work.notes.append(f"An earlier version was taken. {failure.message}")
+    return [f"{name}=={v}" for name, v in (latest() if has_built else versions).items()]
+
+
+def _with_builds(work: Work, uv: Uv, resolve: Callable[[], T]) -> T:
     for _ in range(MAX_BUILDS):
         try:
             return resolve()
         except Unresolvable as failure:
-            if not any(map(build, failure.sources_only)):
+            sources = ((name, SpecifierSet(text)) for name, text in failure.sources_only.items())
+            if not any(build_wheel(work, uv, *each, unless="-any.whl") for each in sources):
                 raise
     return resolve()
 

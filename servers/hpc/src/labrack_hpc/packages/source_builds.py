@@ -11,7 +11,7 @@ from typing import Any
 
 import requests
 from packaging.requirements import Requirement
-from packaging.specifiers import SpecifierSet
+from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.utils import canonicalize_name, parse_wheel_filename
 from packaging.version import InvalidVersion, Version
 from pypi_simple import PYPI_SIMPLE_ENDPOINT, DistributionPackage, NoSuchProjectError, PyPISimple
@@ -32,11 +32,15 @@ WITHOUT_PYPROJECT = {
 }
 
 
-def build_wheel(work: Work, uv: Uv, name: str, versions: SpecifierSet) -> bool:
-    """Build the latest of these versions for the whole lab. False if there is nothing to build."""
+def build_wheel(work: Work, uv: Uv, name: str, versions: SpecifierSet, unless: str) -> bool:
+    """Build the latest of these versions for the whole lab. False if there is nothing to build.
+
+    Args:
+        unless: It is not built if one of its files ends like this.
+    """
     settings = work.call.settings
     with probe_folder(settings) as folder:
-        if not (version := _download(uv, name, versions, folder / "source.tar.gz")):
+        if not (version := _download(uv, name, versions, unless, folder / "source.tar.gz")):
             return False
         asyncio.run(verify_isolation(settings))
         work.call.progress(f"Building {name} {version}")
@@ -57,21 +61,20 @@ def build_wheel(work: Work, uv: Uv, name: str, versions: SpecifierSet) -> bool:
     return True
 
 
-def _download(uv: Uv, name: str, versions: SpecifierSet, target: Path) -> Version | None:
-    """Nothing if that version has been built already, or has a wheel for every platform."""
+def _download(
+    uv: Uv, name: str, versions: SpecifierSet, unless: str, target: Path
+) -> Version | None:
     for index in uv.indexes or [PYPI_SIMPLE_ENDPOINT]:
         if not index.startswith("http"):
             return None
         try:
             with PyPISimple(index) as client:
                 files = client.get_project_page(name, timeout=HTTP_SECONDS).packages
-                sources = {_version(f): f for f in files if f.filename.endswith(".tar.gz")}
-                version = max(versions.filter(filter(None, sources)), default=None)
-                names = [file.filename for file in files if _version(file) == version]
-                built: list[object] = [
-                    parse_wheel_filename(file.name)[:2] for file in uv.built_wheels.glob("*.whl")
-                ]
-                if not version or (name, version) in built or "-any.whl" in " ".join(names):
+                sources = {_version(f): f for f in files if _is_usable_source(f, uv.python.version)}
+                fitting = versions.filter(filter(None, sources), bool(versions.prereleases))
+                if not (version := max(fitting, default=None)) or _is_built(uv, name, version):
+                    return None
+                if any(f.filename.endswith(unless) and _version(f) == version for f in files):
                     return None
                 source = sources[version]
                 client.download_package(source, target, bool(source.digests), timeout=HTTP_SECONDS)
@@ -83,6 +86,19 @@ def _download(uv: Uv, name: str, versions: SpecifierSet, target: Path) -> Versio
             cause = type(error).__name__
             raise Unavailable(f"The source of {name} could not be fetched ({cause}).") from None
     return None
+
+
+def _is_usable_source(file: DistributionPackage, python: str) -> bool:
+    with suppress(InvalidSpecifier):
+        return file.filename.endswith(".tar.gz") and python in SpecifierSet(
+            file.requires_python or ""
+        )
+    return False
+
+
+def _is_built(uv: Uv, name: str, version: Version) -> bool:
+    wheels = (parse_wheel_filename(file.name) for file in uv.built_wheels.glob("*.whl"))
+    return any(wheel[0] == name and wheel[1] == version for wheel in wheels)
 
 
 def _version(file: DistributionPackage) -> Version | None:

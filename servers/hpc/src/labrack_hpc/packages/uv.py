@@ -17,6 +17,7 @@ from labrack_shared.boxes.inventory import Python, PythonPackage
 MANYLINUX = (17, 28, *range(31, 41))
 """The minor versions of glibc that uv has a platform for."""
 NEEDS_WHEEL = re.compile(r"Wheels are required for `([\w.-]+)`")
+VERSIONS_WITHOUT_WHEEL = re.compile(r"([\w.-]+)((?:[<>=!]=?[\w.]+,?)+) ha(?:s|ve) no usable wheels")
 MAX_MESSAGE = 1200
 
 
@@ -24,13 +25,13 @@ class Unresolvable(InvalidInput):
     default_next_step = (
         "Check the name, loosen a version, try the package from conda, or use another session."
     )
-    sources_only: tuple[str, ...] = ()
-    """The packages that would have done if they had a wheel."""
+    sources_only: Mapping[str, str] = {}
+    """The packages that would have done if they had a wheel, with the versions in question."""
 
 
 class Uv:
     def __init__(self, work: Work, python: Python) -> None:
-        self._work, self._python = work, python
+        self._work, self.python = work, python
         self.indexes = work.call.settings.packages.indexes
         key = json.dumps([self.indexes, python.minor_version, python.machine, python.glibc])
         self.built_wheels = work.cache / "wheels" / hashlib.sha256(key.encode()).hexdigest()[:16]
@@ -67,7 +68,7 @@ class Uv:
         self._run("install", requirements, f"--target={folder}", *options, "-r", "-")
 
     def _run(self, verb: str, requirements: Iterable[str], *options: str) -> str:
-        python = self._python
+        python = self.python
         glibc = max(minor for minor in MANYLINUX if minor <= int(python.glibc.split(".")[1]))
         command = [
             *(find_uv_bin(), "pip", verb, "--no-config", "--no-python-downloads", "--color=never"),
@@ -91,5 +92,7 @@ def _failure(stderr: str) -> LabrackError:
     if "No solution found" not in said:
         return Unavailable(f"PyPI packages could not be fetched: {reason}")
     failure = Unresolvable(reason)
-    failure.sources_only = tuple(map(canonicalize_name, NEEDS_WHEEL.findall(said)))
+    failure.sources_only = dict.fromkeys(NEEDS_WHEEL.findall(said), "") | dict(
+        VERSIONS_WITHOUT_WHEEL.findall(" ".join(said.split()))
+    )
     return failure

@@ -68,7 +68,10 @@ class Channel:
     def _activate(self, variables: dict[str, str]) -> None:
         """The session's packages have changed."""
         os.environ.update(variables, PATH=f"{variables['PATH']}:{self._first_path}")
-        importlib.import_module("sitecustomize").activate()
+        for name in (name for name, value in variables.items() if not value):
+            del os.environ[name]
+        with suppress(Exception):  # Code may have changed anything, and must keep its variables.
+            importlib.import_module("sitecustomize").activate()
 
 
 channel = Channel()

@@ -14,6 +14,7 @@ from typing import NamedTuple
 
 MAX_PACKAGES = 300
 MAX_CHARACTERS = 100
+REPORTS = os.path.join(os.path.dirname(__file__), "loaded")
 RECORDS_FOLDER = re.compile(r"([^-]+)-([^-]+)(?:-.+)?\.(?:dist|egg)-info")
 STANDARD_LIBRARY = os.path.dirname(os.__file__)
 NO_PACKAGES = (STANDARD_LIBRARY, f"{STANDARD_LIBRARY}/lib-dynload", os.path.dirname(__file__))
@@ -33,6 +34,23 @@ def loaded_versions() -> dict[str, str]:
         with suppress(Exception):
             if len(found) < MAX_PACKAGES and (package := _package_of(name)):
                 found.setdefault(package[0][:MAX_CHARACTERS], package[1][:MAX_CHARACTERS])
+    return found
+
+
+def report_at_exit() -> None:
+    """In a Python that a command or a cell has started."""
+    with suppress(OSError), open(REPORTS, "a", encoding="utf-8", errors="replace") as reports:
+        reports.write("".join(f"{name} {v}\n" for name, v in loaded_versions().items()))
+
+
+def take_reports() -> dict[str, str]:
+    """What those that have ended since the last call had loaded."""
+    found: dict[str, str] = {}
+    with suppress(OSError), open(REPORTS, encoding="utf-8", errors="replace") as reports:
+        os.unlink(REPORTS)
+        for name, _, version in (line.strip().partition(" ") for line in reports):
+            if len(found) < MAX_PACKAGES:
+                found[name[:MAX_CHARACTERS]] = version[:MAX_CHARACTERS]
     return found
 
 

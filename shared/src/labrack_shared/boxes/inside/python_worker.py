@@ -253,7 +253,7 @@ def reap_children() -> None:
 
 def main() -> None:
     channel = load("labrack_channel").channel
-    loaded_versions = load("labrack_packages").loaded_versions
+    packages = load("labrack_packages")
     channel.connect(int(sys.argv[1]), int(sys.argv[2]))
     sys.argv[:] = [""]
     sys.path.append(os.getcwd())  # Last, so that a user's random.py does not break the libraries.
@@ -267,11 +267,11 @@ def main() -> None:
     modules = 0
     while True:
         if modules != len(sys.modules):
-            modules, reply["versions"] = len(sys.modules), loaded_versions()
+            modules, reply["versions"] = len(sys.modules), packages.loaded_versions()
         request = channel.next_run(reply)
         if request["reap"]:
             reap_children()
-        reply = {"type": "done", **evaluator.run(request)}
+        reply = {"type": "done", **evaluator.run(request), "used": packages.take_reports()}
         with suppress(AttributeError, OSError, ValueError):
             sys.stdout.flush()
             sys.stderr.flush()

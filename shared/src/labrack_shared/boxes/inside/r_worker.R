@@ -29,6 +29,7 @@ local(envir = new.env(parent = baseenv()), {
   activate <- function(variables) {
     variables$PATH <- paste(variables$PATH, first_path, sep = ":")
     do.call(Sys.setenv, variables)
+    Sys.unsetenv(names(variables)[!nzchar(variables)])
     .libPaths(c(variables[["R_LIBS"]], .libPaths()))
   }
 
