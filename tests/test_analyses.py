@@ -201,6 +201,7 @@ def viability_export(ec50s):
     return workbook({"Plate": plate_sheet(grids)})
 
 
+@pytest.mark.heavy
 def test_from_a_plate_export_to_a_report(alice):
     active = {"strong": 25, "middling": 120, "weak": 400}
     alice.put("viability.xlsx", viability_export(active | {"inactive": float("inf")}))
@@ -310,6 +311,7 @@ def test_a_snakemake_workflow_runs_through_a_restart(lab, registry, elsewhere):
     sources = {output["path"] for step in earlier for output in step["outputs"]}
     assert sources == {"Snakefile", "families/HBA.fasta", "families/HBB.fasta"}
 
+    first_summary = alice.get("trees/summary.csv")
     alice.put("families/MYG.fasta", globins(named("MYG")))
     written = {path for path in run(alice, submit)["files"] if not path.startswith(".snakemake/")}
     assert written - {"held"} == {"alignments/MYG.fasta", "trees/MYG.nwk", "trees/summary.csv"}
@@ -329,3 +331,7 @@ def test_a_snakemake_workflow_runs_through_a_restart(lab, registry, elsewhere):
         shutil.rmtree(files / made)
     output_of(*submit[1]["command"].split(), cwd=files, env=env)
     assert (files / "trees/summary.csv").read_bytes() == alice.get("trees/summary.csv")
+
+    # Snakemake deletes an output before it makes it again, and that keeps a version too.
+    alice.result("file_restore", path="trees/summary.csv")
+    assert alice.get("trees/summary.csv") == first_summary
