@@ -255,5 +255,6 @@ def test_the_history_and_the_export_have_the_exact_versions(alice, registry):
         "channels": [f"{registry.url}/first", f"{registry.url}/second"],
         "dependencies": ["count=2=0", "counter=1.0=0"],
     }
-    assert "`words` `1`" in texts["methods.md"] and "```bash\ncounter >" in texts["methods.md"]
+    assert "`counter` `1.0`" in texts["methods.md"] and "```bash\ncounter >" in texts["methods.md"]
+    assert '"words"' in texts["ro-crate-metadata.json"]
     assert PASSWORD not in str(texts)

@@ -54,11 +54,13 @@ def test_a_time_out_ends_the_command_and_keeps_the_variables(alice):
 def test_it_keeps_versions_and_records_its_programs(newcomer):
     newcomer.files.save("a.fa", ">a\nMKVLAAGIW\n>b\nMKVLGIW\n")
     newcomer.files.save("aligned.fa", "the only copy")
-    assert "aligned.fa" in shell(newcomer, "mafft --quiet a.fa > aligned.fa")["undo"]
+    newcomer.files.save("align.sh", "echo > .log; mafft --quiet a.fa > aligned.fa # not samtools")
+    reply = shell(newcomer, "sh align.sh")
+    assert reply["files"] == ["aligned.fa", ".log"] and "aligned.fa" in reply["undo"]
     assert "MKVL--GIW" in str(newcomer.call("file_read", path="aligned.fa"))
     step = step_of(newcomer, "aligned.fa")
-    assert [file.path for file in step.inputs] == ["a.fa"]
-    assert step.programs["mafft"].startswith("7.")
+    assert [file.path for file in step.inputs] == ["align.sh", "a.fa"]
+    assert step.programs["mafft"].startswith("7.") and "samtools" not in step.programs
     newcomer.call("file_restore", path="aligned.fa")
     assert "the only copy" in str(newcomer.call("file_read", path="aligned.fa"))
 

@@ -36,3 +36,8 @@ def split_path(path: str) -> list[str]:
 def normal_path(path: str) -> str:
     """The one spelling of a path that replies use."""
     return "/".join(split_path(path))
+
+
+def is_hidden(path: str) -> bool:
+    """Such files go last in a list, or a workflow's records in .snakemake would fill it."""
+    return "/." in f"/{path}"

@@ -21,7 +21,7 @@ from labrack_shared.boxes.interpreter import CodeRun, Interpreter
 from labrack_shared.boxes.launch import Additions
 from labrack_shared.boxes.limits import limit_in
 from labrack_shared.boxes.quota_monitor import QuotaMonitor
-from labrack_shared.boxes.replies import copy_to_log, note_programs, reply_of
+from labrack_shared.boxes.replies import copy_to_log, reply_of
 from labrack_shared.boxes.selftest import verify_isolation
 
 SLURM_SPARE_SECONDS = 600
@@ -50,7 +50,6 @@ async def _run(
 ) -> dict[str, Any]:
     settings = resources.applied_to(call.settings)
     await verify_isolation(settings)  # Here, since a node may differ from the server's machine.
-    await note_programs(call, command)
     store, gpus = call.session.environment, _gpus() if resources.gpus else Additions()
     interpreter = await Interpreter.start("bash", call.files.root, settings, store, gpus)
     asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, terminated.set)

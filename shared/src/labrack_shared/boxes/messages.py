@@ -64,6 +64,8 @@ class OpenFiles(BaseModel):
     steps: list[str]
     """Those that may still do something."""
     complete: bool
+    programs: Annotated[list[ShortText], Field(max_length=300)]
+    """The paths of those that the step has started."""
 
 
 class Done(BaseModel):

@@ -1,7 +1,6 @@
 """What a cell, a shell command and a submitted job have in common: their checks and replies."""
 
 import asyncio
-import re
 from contextlib import suppress
 
 from labrack_shared.boxes import inventory, stack
@@ -18,7 +17,6 @@ MAX_PREVIEWS = 6
 MAX_REFUSALS = 3
 ERROR_TAIL = 4000
 UNSEEN = "Some of what the code did to files was not seen, so no versions were kept of that."
-STACK_PROGRAM = re.compile(rf"(?i)\b(?:{'|'.join(stack.PROGRAMS)})")
 
 
 def checked_code(code: str) -> str:
@@ -43,30 +41,14 @@ def copy_to_log(call: Call, run: CodeRun) -> None:
         call.log(text)
 
 
-async def note_programs(call: Call, code: str) -> None:
-    """Give the step the versions of the default stack's programs, and of R, if it names them."""
-    named = {name.lower() for name in STACK_PROGRAM.findall(code)}
-    if not (named or "Rscript" in code):
-        return
-    conda = call.session.environment.read().conda
-    theirs = conda.versions if conda else {}  # They come first on the PATH.
-    for name, version in (await inventory.programs(call.settings)).items() if named else ():
-        if version and name.lower() in named:
-            call.step.used(name.lower(), theirs.get(name.lower(), version))
-    if "Rscript" in code:
-        with suppress(Unavailable):  # This sandbox has no R.
-            call.step.used(
-                "R", theirs.get("r-base") or (await inventory.r_packages(call.settings))["R"]
-            )
-
-
 async def reply_of(call: Call, interpreter: Interpreter, run: CodeRun) -> Json:
     """Finish the step of code that has ended, and show its figures. `notes` may be empty."""
     done, stderr = run.done, run.printed.text("stderr")
     complete = bool(done and done.files.complete)
     written = await interpreter.files.written(call.step, complete, _versions(interpreter, run))
-    # A workflow's own records, such as those in .snakemake, must not push results out of a reply.
-    written.sort(key=lambda path: "/." in f"/{path}")
+    if done and done.files.programs:
+        with suppress(Unavailable):  # The result matters more than its record.
+            await _note_programs(call, interpreter, done.files.programs)
     notes = [*list(interpreter.files.refusals)[:MAX_REFUSALS], *await _show_figures(call, written)]
     if done and not complete:
         notes.append(UNSEEN)
@@ -87,12 +69,30 @@ async def reply_of(call: Call, interpreter: Interpreter, run: CodeRun) -> Json:
 
 
 def _versions(interpreter: Interpreter, run: CodeRun) -> dict[str, str]:
-    """Python says what it has loaded. A command may have used any package that was asked for."""
-    asked = interpreter.packages.environment.requested_versions if interpreter.packages else {}
+    """Python and R say what they have loaded. A command may have used any package asked for."""
     used = run.done.used if run.done else {}
-    if run.language == "bash":
-        return asked | used
-    return {name: asked[name] for name in asked if name in run.code} | used | interpreter.versions
+    if run.language != "bash":
+        return used | interpreter.versions
+    asked = interpreter.packages.environment.requested_versions if interpreter.packages else {}
+    return asked | used
+
+
+async def _note_programs(call: Call, interpreter: Interpreter, paths: list[str]) -> None:
+    """Give the step the versions of those that are R, or the stack's, or named as conda's are."""
+    conda = interpreter.packages.environment.conda if interpreter.packages else None
+    of_stack = {name.lower(): name for name in stack.PROGRAMS}
+    for path in paths:
+        name = path.rpartition("/")[2].lower()
+        is_r = name in ("r", "rscript")
+        if conda and path.startswith(conda.prefix):
+            version = conda.versions.get("r-base" if is_r else name)
+        elif is_r:
+            version = (await inventory.r_packages(call.settings))["R"]
+        else:
+            known = await inventory.programs(call.settings) if name in of_stack else {}
+            version = known.get(of_stack.get(name, name))
+        if version:
+            call.step.used("R" if is_r else name, version)
 
 
 async def _show_figures(call: Call, written: list[str]) -> list[str]:

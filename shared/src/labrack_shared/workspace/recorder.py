@@ -16,6 +16,7 @@ from labrack_shared.errors import Cancelled, ExecutionFailed
 from labrack_shared.files import Entry
 from labrack_shared.formatting import to_json_value
 from labrack_shared.identity import Caller
+from labrack_shared.paths import is_hidden
 from labrack_shared.programs import version_of
 from labrack_shared.version import VERSION
 from labrack_shared.workspace.changer import Changer
@@ -148,6 +149,8 @@ class Recorder:
             self._step.code.complete = complete
         self._step.programs |= to_json_value(versions or {})
         effects = self.changer.effects()
+        for files in (effects.inputs, effects.outputs):
+            files.sort(key=lambda file: is_hidden(file.path))
         self._add(effects)
         if self._calls_from is not None:
             steps = self._session.history.steps(self._calls_from)

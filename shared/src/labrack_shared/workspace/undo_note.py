@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from labrack_shared.formatting import shorten, to_json_value
+from labrack_shared.paths import is_hidden
 from labrack_shared.workspace.changes import Content
 from labrack_shared.workspace.deleted_sessions import DeletedSession
 from labrack_shared.workspace.steps import FileState
@@ -74,6 +75,7 @@ def _is_among(path: str, deleted: set[str]) -> bool:
 
 
 def _named(paths: Sequence[str]) -> str:
-    names = ", ".join(repr(shorten(path, NAME_LENGTH)) for path in paths[:NAMED_FILES])
+    first = sorted(paths, key=is_hidden)[:NAMED_FILES]
+    names = ", ".join(repr(shorten(path, NAME_LENGTH)) for path in first)
     more = len(paths) - NAMED_FILES
     return f"{names} and {more:,} more" if more > 0 else names

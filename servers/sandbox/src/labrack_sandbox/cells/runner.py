@@ -15,7 +15,6 @@ from labrack_shared.boxes.replies import (
     checked_code,
     checked_command,
     copy_to_log,
-    note_programs,
     reply_of,
 )
 from labrack_shared.protocol.jobs import Json
@@ -39,7 +38,6 @@ class CellRunner:
         call_tool = ToolBridge(self._gateway, call, language, tables).handle
         async with aclosing(tables), self.pool.lease(call, language) as lease:
             interpreter, log = lease.interpreter, partial(copy_to_log, call)
-            await note_programs(call, code)
             run = CodeRun(PrintedText(0))
             try:
                 run = await interpreter.run(code, seconds, call.step, log, call_tool, language)

@@ -104,7 +104,8 @@ def _data(contents: Contents) -> list[str]:
 
 def _software(contents: Contents) -> list[str]:
     versions: dict[str, dict[str, None]] = {}
-    for step in contents.steps:
+    # Not an install's, which are hundreds and have files of their own.
+    for step in (step for step in contents.steps if step.inputs or step.outputs or step.code):
         for name, version in step.programs.items():
             shown = span(version) if version else "(version unknown)"
             versions.setdefault(name, {})[shown] = None

@@ -17,6 +17,7 @@ from .traps import Held
 AT_FDCWD = 2**32 - 100
 AT_SYMLINK_FOLLOW, RENAME_NOREPLACE, RENAME_EXCHANGE = 0x400, 1, 2
 MAX_LINKS = 40
+MAX_PROGRAMS, MAX_PROGRAM_PATH = 300, 100
 OWN_PROCESS = re.compile(rb"/proc/(?:thread-)?self/|/dev/(?=fd/)")
 
 
@@ -48,12 +49,18 @@ class FileCalls:
         self._may_lead_here = (self._root, b"/tmp/", b"/dev/", b"/proc/", b"//", b"/.")
         self._names = numbers_of(*TRAPPED)
         self.may_have_mapped = False
+        self.programs: set[str] = set()
+        """The paths of those that have been started."""
 
     def use_of(self, held: Held) -> Use | None:
         """Raises `PermissionError` if the process has made itself unreadable."""
         name, given, thread = self._names[held.number], held.arguments, held.thread
         if name == "openat":
             return self._opening(thread, given[0], given[1], given[2])
+        if name == "execve" and len(self.programs) < MAX_PROGRAMS:
+            program = self._memory.text_at(thread, given[0])
+            if len(program) <= MAX_PROGRAM_PATH and os.path.isfile(program):
+                self.programs.add(program.decode(errors="replace"))
         try:
             return self._other_use(name, thread, given)
         finally:

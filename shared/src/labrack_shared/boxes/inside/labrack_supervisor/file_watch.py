@@ -98,6 +98,7 @@ class FileWatch:
     def begin(self, step: str) -> None:
         self._tasks.begin(step)
         self._calls.forget_folders()
+        self._calls.programs.clear()
         self._running, self._complete = step, True
 
     def flush(self) -> None:
@@ -134,6 +135,7 @@ class FileWatch:
             del self._steps[gone]
         self._running = None
         found = {"writing": sorted(writers[step]), "held": sorted(writers[None])}
+        found["programs"] = sorted(self._calls.programs)
         return {**found, "steps": sorted(steps), "complete": self._complete}
 
     def _must_wait(self, thread: int, step: str, use: Use) -> bool:
