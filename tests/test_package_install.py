@@ -1,6 +1,8 @@
 """`package_install` through the gateway, from a synthetic index and channel on loopback."""
 
 import io
+import json
+import os
 import threading
 import uuid
 import zipfile
@@ -197,6 +199,19 @@ def test_condas_dependencies_are_named_where_they_matter(alice):
     stdout(alice, "samtools > out.txt")
     (step,) = alice.call("file_read", path="out.txt", history=True)["steps"]
     assert step["programs"]["samtools"] == "1.99"
+
+
+def test_packages_for_another_python_are_named_and_installed_again(lab, alice):
+    install(alice, "pypi:words")
+    record = max(lab.data_dir.glob("sessions/*/environment/*.json"), key=os.path.getmtime)
+    # As a labrack on an earlier Python would have left them.
+    stored = json.loads(record.read_text())
+    layer = record.with_name("layers") / stored["pypi"]["name"]
+    (layer / f"python{stored['pypi']['python']}").rename(layer / "python3.1")
+    record.write_text(json.dumps(stored | {"pypi": stored["pypi"] | {"python": "3.1"}}))
+    assert "are for Python 3.1," in alice.fails("run_python", code="import words").reply["notes"][0]
+    install(alice)
+    assert "notes" not in alice.result("run_python", code="import words")
 
 
 def test_an_interrupted_install_changes_nothing(lab, alice, registry):

@@ -37,14 +37,14 @@ def test_a_part_gets_its_own_keys_and_no_others(config, part):
     )
     given = load_settings(settings_of(part)).model_dump(exclude_defaults=True)
     del given["data_dir"]
-    assert given.pop("port") == 9
+    assert (given.pop("port"), given.pop("sandbox")) == (9, {"cpus": 3})
     assert (
         given
         == {
             "gateway": {"audit": {"keep_days": 30}},
             "research": {"blast": {"threads": 7, "allow_remote": False}},
             "hpc": {"slurm": {"queue": "long"}},
-            "sandbox": {"sandbox": {"cpus": 3}},
+            "sandbox": {},
         }[part]
     )
 

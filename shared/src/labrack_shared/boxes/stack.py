@@ -14,7 +14,7 @@ LIBRARIES = {
     **{name: name for name in ("pydeseq2", "rdkit", "pysam", "gemmi", "pyarrow", "openpyxl")},
 }
 """Each with the name that imports it."""
-UNNAMED_LIBRARIES = ("cloudpickle", "ipython", "pillow", "resvg-py", "xlrd")
+UNNAMED_LIBRARIES = ("cloudpickle", "ipython", "pillow", "resvg-py", "tqdm", "xlrd")
 """They serve cells and other libraries, so no description names them."""
 PROGRAMS = {"mafft": "--version", "FastTree": "-help", "samtools": "--version"}
 """Each with the option that prints its version."""

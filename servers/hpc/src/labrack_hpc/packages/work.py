@@ -97,6 +97,6 @@ def _tidy_up(root: Path, max_cache: int) -> None:
         remove_tree(root / "work")
         if not measured.exists() or measured.stat().st_mtime < time.time() - MEASURE_SECONDS:
             measured.touch()
-            if disk_usage([root]) > max_cache:
+            if disk_usage([root / "cache"]) > max_cache:
                 (root / "work").mkdir()
                 remove_tree((root / "cache").rename(root / "work" / "cache"))

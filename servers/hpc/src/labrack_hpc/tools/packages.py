@@ -4,7 +4,6 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from labrack_hpc.packages import specs
 from labrack_shared import Call, Forbidden, Toolset
 
 mcp = Toolset()
@@ -27,8 +26,8 @@ def package_install(
         raise Forbidden(
             "Installing packages is turned off here.", "Ask the administrator to add the package."
         )
-    added, removed = ([specs.parse(item) for item in items or ()] for items in (packages, remove))
     # Only now, so that a server on which nobody installs holds none of it in memory.
-    from labrack_hpc.packages.install import install
+    from labrack_hpc.packages import install, specs
 
-    return install(call, added, removed)
+    added, removed = ([specs.parse(item) for item in items or ()] for items in (packages, remove))
+    return install.install(call, added, removed)

@@ -141,8 +141,12 @@ class Evaluator:
     def get_ipython(self) -> Any:
         """Loaded for the first cell that needs it, as it takes 0.1 s and 10 MB."""
         if self.shell is None:
+            # Code that tests for a notebook, as pandas does at its import, expects a NameError.
+            caller = sys._getframe(1).f_code.co_filename
+            if "-packages/" in caller and not caller.startswith(OWN_FOLDER):
+                raise NameError("name 'get_ipython' is not defined")
             if not PathFinder.find_spec("IPython"):
-                raise NameError(NO_IPYTHON)  # What code that tests for a notebook expects.
+                raise NameError(NO_IPYTHON)
             self.shell = load("labrack_magics").start(self)
         return self.shell
 
