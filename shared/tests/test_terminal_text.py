@@ -18,6 +18,8 @@ from labrack_shared.terminal_text import last_state
         ("a,b \r\r\n1,2\r\n1%\r2%", "a,b \n1,2\n2%"),
         ("before\n\r1%\r50%\r100%\nafter\n", "before\n100%\nafter\n"),
         ("1%\r2%\r", "2%"),
+        ("a\t1\r\tb\t2\r\tc\r\n3\r,4\n", "a\t1\tb\t2\tc\n3,4\n"),
+        ("\r\t1%\r\t2%\n\t3%\r\t4%\r", "\t2%\n\t4%"),
         ("loss 0.125\rloss 0.5", "loss 0.5"),
         ("working\r       \rdone\n", "done\n"),
         ("step 10\b\b11\b\b12\n", "step 12\n"),

@@ -26,6 +26,23 @@ await first
     assert python(newcomer, code)["value"] == "5"
 
 
+def test_settings_outlast_a_cell_that_awaits(newcomer):
+    code = """
+import asyncio, decimal
+decimal.getcontext().prec = 3
+task = asyncio.create_task(asyncio.sleep(0))  # No need for asyncio.run(task).
+await task
+"""
+    python(newcomer, code)
+    assert python(newcomer, "str(decimal.Decimal(1) / 3)")["value"] == "'0.333'"
+
+
+def test_a_pool_starts_after_a_reset(newcomer):
+    python(newcomer, "%reset -f")
+    code = "with mp.get_context('spawn').Pool(1) as pool: n = pool.apply(abs, [-2])\nn"
+    assert python(newcomer, POOLS + code)["value"] == "2"
+
+
 @pytest.mark.parametrize("wait", ["await gate.wait()", "while True: pass"])
 def test_an_interrupt_ends_the_cell_but_not_other_tasks(alice, wait):
     code = (

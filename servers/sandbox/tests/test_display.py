@@ -50,6 +50,13 @@ def test_an_image_is_saved_and_shown(alice, code, kinds):
     assert image.getpixel((10, 10)) == pytest.approx((255, 0, 0), abs=3)
 
 
+@pytest.mark.parametrize("gap", ["nan", "inf"])
+def test_a_ratio_image_is_scaled_by_its_finite_levels(alice, gap):
+    code = f"ratio = Image.new('F', (4, 1))\nratio.putdata([float('{gap}'), 1, 2, 6])\nratio"
+    _, (image,) = images(alice, IMPORTS + code)
+    assert [image.getpixel((x, 0))[0] for x in (1, 2, 3)] == [0, 51, 255]
+
+
 def test_the_text_of_an_svg_is_drawn(alice):
     svg = SVG.format('<text y="15" font-family="Absent, sans-serif">A1</text>')
     _, (image,) = images(alice, f"{IMPORTS}shown.SVG({svg!r})")

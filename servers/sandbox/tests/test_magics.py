@@ -10,7 +10,8 @@ from sandbox_backends import harness, new_user, python
 def test_ipython_is_loaded_only_for_its_syntax_and_leaves_the_session_alone(newcomer):
     python(newcomer, "%matplotlib inline\nimport sys\nOut = 'mine'")
     newcomer.fails("run_python", code="a = (")
-    before = python(newcomer, "'IPython' in sys.modules")
+    # pandas asks get_ipython() whether it is in a notebook.
+    before = python(newcomer, "__import__('pandas') and 'IPython' in sys.modules")
     assert before["value"] == "False"
     reply = python(newcomer, "!echo 5 µM\n_, Out, [name for name in dir() if name[0] != '_']")
     assert reply == {
@@ -37,6 +38,10 @@ def test_ipython_is_loaded_only_for_its_syntax_and_leaves_the_session_alone(newc
         ("%%bash -s word\necho $1", "word\n", None),
         ("%env PLATE=A1\n!printenv PLATE", "\nA1\n", None),
         ("!mkdir -p sub\n%cd -q sub\n!pwd\n%cd -q ..", "/session/sub\n", None),
+        ("%%bash\ncat <<E\n>>> a\n\t\t\n... b\nE", ">>> a\n\t\t\n... b\n", None),
+        ("!true\n'''\n>>> a\n\t\n... b'''", "", r"'\n>>> a\n\t\n... b'"),
+        ("%%time\n  n = 6\n  n", "Wall time", "6"),
+        ("!echo n = 1 > /tmp/n.py\n%load /tmp/n.py", "\nn = 1\n", None),
         ("len?", "Return the number of items", None),
         ("get_ipython().system('echo 1')", "1\n", None),
         ("if True:\n    %matplotlib inline\n%config InlineBackend.figure_format = 'svg'", "", None),

@@ -11,6 +11,7 @@ from pytest import approx
 from sandbox_backends import harness
 from test_plot import draw, texts
 
+from labrack_sandbox.plots.doses import logarithm_base
 from labrack_sandbox.plots.regression import logistic
 from labrack_shared import InvalidInput
 
@@ -105,6 +106,27 @@ def test_logarithms_give_the_same_curve_as_the_doses(name, base, unit):
     assert np.log(fit["ec50"]["estimate"]) == approx(plain["ln_ec50"].estimate, rel=1e-5)
     assert base ** fit["log_ec50"]["estimate"] == approx(fit["ec50"]["estimate"], rel=1e-4)
     assert f"/ {base}^x)" in fit["equation"] and "taken as logarithms" in notes
+
+
+@pytest.mark.parametrize(
+    ("name", "base"),
+    [
+        *((name, 0.1) for name in ("Agonist (-log M)", "neg_log10_conc", "negLogM", "log(1/M)")),
+        *((name, 2) for name in ("log₂ dose", "doseLog2")),
+        ("log_e dose", np.e),
+        ("dose-log10", 10),
+        ("analog dose", None),
+        ("ln229 dose", None),
+    ],
+)
+def test_a_name_gives_the_base_and_the_sign(name, base):
+    assert logarithm_base(pd.Series([5, 6, 7, 8, 9]), name, False) == base
+
+
+def test_a_dilution_series_is_doses_under_any_name():
+    fit, _, notes = fit_of(DOSES / 100, RESPONSE, "µM (log scale)")
+    assert fit["ec50"]["estimate"] == approx(0.237023, rel=1e-4)
+    assert "logarithms" not in notes
 
 
 def test_a_curve_that_the_points_do_not_determine_has_a_reason_and_no_numbers():

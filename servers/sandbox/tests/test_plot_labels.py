@@ -38,3 +38,21 @@ def test_labels_without_room_are_left_out_and_counted():
     assert 5 < len(axes.texts) < 40
     assert f"room for {len(axes.texts)} of the 40" in notes
     assert_readable(axes)
+
+
+def test_a_name_without_a_line_cannot_be_taken_for_a_neighbours():
+    """The top hits are placed as those of the LNCaP cells."""
+    folds = [2.7, 3.4, 5, 5.5, 4.7, 2.25, 3.1, 1.65, 2.2, 4.15, 4.2, 1.9, -11]
+    heights = np.array([255, 255, 255, 227, 213, 204, 190, 180, 156, 153, 128, 126, 0])
+    genes = [f"ENSG000001{number:05}" for number in range(13)]
+    frame = pd.DataFrame({"gene": genes, "logFC": folds, "padj": 10.0**-heights})
+    axes, _, notes = draw(frame, "volcano")
+    assert (len(axes.texts), notes) == (12, "")
+    assert_readable(axes)
+
+    def is_near(name, owner):
+        box = Text.get_window_extent(name).padded(9 * axes.figure.dpi / 72)
+        return box.contains(*axes.transData.transform(owner.xy))
+
+    for a, b in combinations(axes.texts, 2):
+        assert (a.arrow_patch and b.arrow_patch) or not (is_near(a, b) or is_near(b, a))

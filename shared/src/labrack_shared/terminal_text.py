@@ -7,6 +7,9 @@ DECORATION = re.compile(
     r"\x1b(?:\[[0-?]*[ -/]*[@CH-IL-~]|\][^\a\x1b\n]*(?:\a|\x1b\\)|[()][0-~]|[78=>])"
 )
 CONTROL = re.compile(r"\r|\n|\x08+|\x1b\[(\d{0,9})([ABDEFGJK])")
+# A Windows file's line end, which `paste` or awk has moved into a row. It draws nothing again.
+END_OF_FIELD = re.compile(r"\r(?=[\t,;])")
+ROW = re.compile(r"(?m)^[^\r\t\n].*")
 
 
 def last_state(text: str) -> str:
@@ -17,6 +20,8 @@ def last_state(text: str) -> str:
     """
     if "\x1b" in text:
         text = DECORATION.sub("", text)
+    if END_OF_FIELD.search(text):
+        text = ROW.sub(lambda row: END_OF_FIELD.sub("", row[0]), text)
     if "\x1b" not in text and "\b" not in text and text.count("\r") == text.count("\r\n"):
         return text.replace("\r\n", "\n")
     screen, start = _Screen(), 0

@@ -2,6 +2,7 @@
 
 import re
 from typing import Any
+from unicodedata import normalize
 
 import numpy as np
 import pandas as pd
@@ -10,17 +11,22 @@ from matplotlib.axes import Axes
 from labrack_sandbox.plots import style
 from labrack_shared import InvalidInput
 
-LOGARITHM = re.compile(r"(^[-−] ?)?(?<![A-Za-z])((?i:log)_?2(?![0-9])|(?i:log)|[Ll]n(?![a-z]))")
+LOGARITHM = re.compile(
+    r"(?P<minus>^[-−–] ?|(?<=[\s(\[_,])[-−–]|(?i:neg(?:ative)?|minus)[ _.]?)?"
+    r"(?(minus)|(?:(?<![A-Za-z])|(?<=[a-z])(?=L)))"
+    r"(?P<function>(?i:log)(?:_?2(?![0-9])|_?e(?![A-Za-z]))?|[Ll]n(?![a-z0-9]))"
+    r"(?P<inverse>(?:10)? ?\(1 ?/)?"
+)
 MAX_DECADES = 20
 
 
 def logarithm_base(x: pd.Series, name: str, log_x: bool) -> float | None:
     """If x holds logarithms of doses, the number whose power x is the dose."""
-    named, is_negative = LOGARITHM.search(name), x.min() < 0
-    if not (named or is_negative):
+    named, is_negative = LOGARITHM.search(normalize("NFKC", name)), x.min() < 0
+    if not is_negative and (not named or _is_dilution_series(x)):
         return None
-    function = named[2].lower() if named else "log"
-    base = 2 if function.endswith("2") else np.e if function == "ln" else 10
+    function = named["function"].lower() if named else "log"
+    base = {"2": 2, "e": np.e, "n": np.e}.get(function[-1], 10)
     is_plausible = x.abs().max() * np.log10(base) <= MAX_DECADES
     if not (is_plausible or is_negative):
         return None
@@ -37,7 +43,15 @@ def logarithm_base(x: pd.Series, name: str, log_x: bool) -> float | None:
                 f"{name!r} holds logarithms, so its 0 is a dose of 1, far from the other doses.",
                 "If 0 marks controls, give the doses themselves: compute them with table_query.",
             )
-    return 1 / base if named and named[1] else base
+    return 1 / base if named and bool(named["minus"]) != bool(named["inverse"]) else base
+
+
+def _is_dilution_series(x: pd.Series) -> bool:
+    """Logarithms are about evenly spaced. These are doses under a name such as `µM (log scale)`."""
+    levels = np.unique(x[x > 0])
+    return bool(
+        len(levels) > 3 and levels[-1] > 15 * levels[0] and (levels[1:] > 1.9 * levels[:-1]).all()
+    )
 
 
 def log_axis(axes: Axes, doses: pd.Series) -> float:

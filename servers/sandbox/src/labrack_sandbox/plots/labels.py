@@ -20,11 +20,14 @@ MARKER_RADIUS = 3
 BESIDE = 4
 """A name this near needs no line, unless another point is near enough to be taken for its own."""
 AMBIGUOUS = 7
+CLEARANCE = 10
+"""Without a line, no other named point is this near the name, and no other name near the point."""
 DISTANCES = (BESIDE, 12, 18, 26, 36, 48, 62, 78, 96, 120, 150)
 DIRECTIONS = 32
 CLUSTER_RADIUS = 40
 # What a place costs, in addition to its distance.
 COVERING_COST, CROSSING_COST, PASSING_COST, BLOCKING_COST = 40, 60, 6, 45
+NEIGHBOUR_COST = 25
 LINE = {"arrowstyle": "-", "lw": 0.6, "color": "#555555", "shrinkA": 0, "shrinkB": 2}
 
 
@@ -90,6 +93,7 @@ class _Page:
         self._size, self._named = size, named
         self._dots, self._strokes = _Density(size, dots), _Density(size, strokes)
         self.boxes, self._lines = np.empty((0, 2, 2)), np.empty((0, 2, 2))
+        self._without_line = np.empty((0, 2))
 
     def take_place(self, index: int, size: Numbers) -> tuple[Numbers, Numbers, bool] | None:
         """The best free box's centre, where on it the line starts, and whether it needs one."""
@@ -102,14 +106,21 @@ class _Page:
         boxes = np.stack([ends - anchors * size, ends + (1 - anchors) * size], axis=1)
         lines = np.stack([np.broadcast_to(point, ends.shape), ends], axis=1)
         others = np.delete(self._named, index, axis=0)
-        markers = np.stack([others - MARKER_RADIUS, others + MARKER_RADIUS], axis=1)
+        markers = _around(others, MARKER_RADIUS)
         has_line = distances > BESIDE
+        is_plain = (
+            (anchors % 1 > 0).any(axis=1)  # A point off a name's corner looks like a stranger's.
+            & (self._dots.within(boxes, AMBIGUOUS) <= 1)
+            & ~_overlap(boxes, _around(others, CLEARANCE)).any(axis=1)
+            & ~_overlap(self.boxes, _around(point[None], CLEARANCE)).any()
+        )
         is_free = (
             ((boxes >= 0) & (boxes <= self._size)).all(axis=(1, 2))
             & ~_overlap(boxes, np.concatenate([self.boxes, markers])).any(axis=1)
             & ~_enter(lines, self.boxes).any(axis=1)
             & ~_enter(self._lines, boxes).any(axis=0)
-            & (has_line | (self._dots.within(boxes, AMBIGUOUS) <= 1))
+            & ~_overlap(boxes, _around(self._without_line, CLEARANCE)).any(axis=1)
+            & (has_line | is_plain)
         )
         if not (is_free.any() and ((point >= 0) & (point <= self._size)).all()):
             return None
@@ -119,6 +130,7 @@ class _Page:
         cost = (
             distances
             + COVERING_COST * np.log2(1 + covered)
+            + NEIGHBOUR_COST * _overlap(boxes, _around(others, AMBIGUOUS)).sum(axis=1)
             + CROSSING_COST * _cross(lines, self._lines).sum(axis=1)
             + PASSING_COST * _enter(lines, markers).sum(axis=1)
             + BLOCKING_COST * _blocking(boxes, waiting)
@@ -126,6 +138,8 @@ class _Page:
         best = np.argmin(np.where(is_free, cost, np.inf))
         self.boxes = np.concatenate([self.boxes, boxes[[best]]])
         self._lines = np.concatenate([self._lines, lines[[best]]])
+        if not has_line[best]:
+            self._without_line = np.concatenate([self._without_line, [point]])
         return boxes[best].mean(axis=0), anchors[best], bool(has_line[best])
 
 
@@ -156,6 +170,10 @@ def _blocking(boxes: Numbers, waiting: Numbers) -> Numbers:
     towards = corners[:, None] - (waiting @ np.array([1, 1j]))[:, None]
     angles = np.angle(towards * towards.mean(axis=2, keepdims=True).conj())
     return np.asarray(np.ptp(angles, axis=2).sum(axis=1) / (2 * np.pi))
+
+
+def _around(points: Numbers, margin: float) -> Numbers:
+    return np.stack([points - margin, points + margin], axis=1)
 
 
 def _other_diagonals(boxes: Numbers) -> Numbers:

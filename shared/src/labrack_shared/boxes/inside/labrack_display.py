@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import array
 import binascii
 import importlib
 import io
 import itertools
 import json
+import math
 import os
 import re
 import sys
@@ -94,7 +96,12 @@ def _drawn(value: Any) -> Any:
         return importlib.import_module("rdkit.Chem.Draw").ReactionToImage(value)
     if _is(value, "PIL.Image", "Image") and value.mode.startswith(("I", "F")):
         measured = value.convert("F")
-        low, high = measured.getextrema()
+        levels = array.array("f", measured.tobytes() if value.mode == "F" else b"")
+        if not math.isfinite(sum(levels)):  # As in a ratio image. Pillow's extrema would be too.
+            low = min(filter(math.isfinite, levels), default=0)
+            high = max(filter(math.isfinite, levels), default=0)
+        else:
+            low, high = measured.getextrema()
         scale = 255 / ((high - low) or 1)
         return measured.point(lambda level: level * scale - low * scale).convert("L")
     return value

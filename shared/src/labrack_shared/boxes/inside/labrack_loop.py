@@ -5,6 +5,7 @@
 from __future__ import annotations
 
 import asyncio
+import contextvars
 import inspect
 import warnings
 from contextlib import suppress
@@ -21,9 +22,14 @@ def make_current() -> None:
 
 
 def run(code: CodeType, variables: dict[str, Any]) -> Any:
+    settings: dict[contextvars.ContextVar[Any], Any] = {}
+
     async def evaluate() -> Any:
-        value = eval(code, variables)
-        return await value if code.co_flags & inspect.CO_COROUTINE else value
+        try:
+            value = eval(code, variables)
+            return await value if code.co_flags & inspect.CO_COROUTINE else value
+        finally:
+            settings.update(contextvars.copy_context())
 
     loop = _open_loop()
     task = loop.create_task(evaluate())
@@ -34,6 +40,9 @@ def run(code: CodeType, variables: dict[str, Any]) -> Any:
         if task.cancel():
             with suppress(Exception, asyncio.CancelledError):
                 loop.run_until_complete(task)
+        # What a task sets ends with it, such as decimal's precision and numpy's print options.
+        for setting, value in settings.items():
+            setting.set(value)
 
 
 def _open_loop() -> asyncio.AbstractEventLoop:

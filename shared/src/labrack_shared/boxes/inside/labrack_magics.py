@@ -47,6 +47,11 @@ class CommandError(Exception):
 class LineKeepingTransformer(TransformerManager):
     """Puts a blank line for each that IPython drops or joins, so that line numbers stay."""
 
+    def __init__(self) -> None:
+        super().__init__()
+        # IPython's own also drop `>>> `, `... ` and lines of tabs, even from a text or a file.
+        self.cleanup_transforms = [_without_indent]
+
     def transform_cell(self, cell: str) -> str:
         code = LEADING_COMMENTS.sub("", cell, count=1)
         return "\n" * (cell.count("\n") - code.count("\n")) + super().transform_cell(code)
@@ -57,6 +62,12 @@ class LineKeepingTransformer(TransformerManager):
             after = next(at for at, line in enumerate(new) if line != lines[at]) + 1
             new[after:after] = ["\n"] * (len(lines) - len(new))
         return changed, new
+
+
+def _without_indent(lines: list[str]) -> list[str]:
+    first = "".join(lines[:1])
+    indent = first[: len(first) - len(first.lstrip(" \t"))]
+    return [line.removeprefix(indent) for line in lines]
 
 
 class CellCompiler(CachingCompiler):
@@ -88,9 +99,14 @@ class Shell(InteractiveShell):
     def init_user_ns(self) -> None:
         """Without `In`, `Out` and IPython's `open` and `exit`, which would replace the user's."""
         self.user_ns_hidden["_dh"] = self.user_ns["_dh"] = [Path.cwd()]
+        self.user_ns.setdefault("__spec__", None)  # %reset removes it, and `spawn` needs it.
 
     def enable_gui(self, gui: object = None) -> None:
         """There is no screen."""
+
+    def set_next_input(self, s: str, replace: bool = False) -> None:
+        """`%load` would put its file into the next cell, and so seem to have done nothing."""
+        print(s)
 
     def showtraceback(self, *_: Any, **__: Any) -> None:
         """An error under `%run` is the cell's error, where IPython would print it and go on."""

@@ -28,7 +28,7 @@ TOP_LEVEL_AWAIT = ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
 OWN_FOLDER = os.path.dirname(__file__)
 CO_COROUTINE = 0x80
 IPYTHON_SYNTAX = r"(?m)^[ \t]*[!%?]|=[ \t]*(?:!(?!=)|%)|^[ \t]*[\w.*]+\?\??[ \t]*$"
-RUNS_A_LOOP = r"\basyncio\.run\(|\.run_until_complete\(|\.run_forever\("
+RUNS_A_LOOP = r"(?m)^[^#\n]*(?:\basyncio\.run|\.run_until_complete|\.run_forever)\("
 NO_IPYTHON = (
     "`!command`, `%magic` and get_ipython() need IPython, which this Python lacks. "
     'Use run_shell or subprocess, or call package_install(packages=["pypi:ipython"]).'
