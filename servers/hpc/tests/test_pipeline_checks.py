@@ -90,7 +90,11 @@ def test_a_run_is_refused_if_a_copy_of_its_inputs_would_pass_the_quota(serve):
     assert alice.call("job_list")["total"] == 0
 
 
-def test_a_git_pipeline_is_fetched_once_and_one_that_fails_is_reported_alone(serve, tmp_path):
+def test_a_git_pipeline_is_fetched_once_and_one_that_fails_is_reported_alone(
+    serve, tmp_path, monkeypatch
+):
+    # On a busy machine, git can take longer than a call waits.
+    monkeypatch.setattr("labrack_hpc.tools.pipelines.FETCH_WAIT_SECONDS", 60)
     revision = commit(shutil.copytree(TOY, tmp_path / "toy"), {})
     with git_server(tmp_path) as (url, _):
         registered = [

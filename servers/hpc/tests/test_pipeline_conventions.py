@@ -30,6 +30,8 @@ PARAMETERS = {
     "opened": FILE,
     "genes": FILE,
     "ids": FILE | {"schema": "ids.json"},
+    "accessions": FILE | {"schema": "accessions.json"},
+    "rows": FILE | {"schema": "rows.json"},
     "databases": FILE | {"schema": "databases.json"},
     "cache": TEXT | {"description": "Path to the cache.", "default": "s3://synthetic/cache/"},
     "extra": TEXT,
@@ -38,6 +40,8 @@ PARAMETERS = {
 SCHEMAS = {
     "nextflow_schema.json": {"properties": PARAMETERS},
     "ids.json": {"type": "array", "items": {"type": "integer", "minimum": 1}},
+    "accessions.json": {"items": {"type": "object", "properties": {"": TEXT | {"pattern": "^S"}}}},
+    "rows.json": {"items": {"type": "object"}},
     "databases.json": {
         "items": {"properties": {"vcf": TEXT | {"pattern": r"\.vcf$"}, "fields": TEXT}}
     },
@@ -143,6 +147,8 @@ def test_a_long_schema_gives_every_name_by_group_and_details_on_request(serve, f
         ("opened", "ref/a.fa\n", "@/ref/a.fa\n"),
         ("genes", "any text; at all\n", "any text; at all\n"),
         ("ids", "7\n8.0\n", "7\n8\n"),
+        ("accessions", "SRR1\n", "SRR1\n"),
+        ("rows", "fasta\nref/a.fa\n", "fasta\n@/ref/a.fa\n"),
         ("databases", "vcf\nknown.vcf\n", "vcf\n@/known.vcf\n"),
     ],
 )
@@ -160,12 +166,18 @@ def test_the_first_row_of_a_list_is_data(copy_of, launch, name, content, expecte
         ("manifest", "/outside.fa\nref/a.fa\n", "line 1: column 1: The path '/outside.fa' leaves"),
         ("manifest", "\n", "is empty"),
         ("manifest", "id,fasta\n", "at least one sample"),
+        ("accessions", "X1\nSRR1\n", "line 1: 'X1' does not match"),
         ("ids", "0\n1\n", "line 1: 0 is less than the minimum"),
     ],
 )
 def test_the_first_row_of_a_list_is_checked(copy_of, name, content, cause):
     with pytest.raises(LabrackError, match=cause):
         copy_of(name, content)
+
+
+def test_a_column_that_is_named_after_a_file_keeps_its_name(copy_of):
+    counts = "gene,top.fa,known.vcf\ng1,5,0.5\n"
+    assert copy_of("genomes", counts) == counts
 
 
 def test_a_path_with_no_format_is_refused_until_it_has_a_rule(staged):
@@ -275,6 +287,29 @@ def test_a_published_sheet_names_the_sessions_files(files, staged, launch, outdi
     assert (task / "next.csv").read_text() == sheet  # Nextflow's cache.
     assert (files.root / outdir / "other.txt").read_bytes() == other
     assert Path(staged(manifest=f"{outdir}/next.csv")["manifest"]).read_text().count("inputs") == 5
+
+
+def test_a_published_sheet_tells_files_of_one_name_and_size_apart(files, launch):
+    for sample in "abc":
+        for folder in (launch.work, launch.outputs)[: 1 if sample == "c" else 2]:
+            (folder / sample).mkdir(parents=True)
+            (folder / sample / "calls.vcf").write_text(sample)
+    a, b, unpublished = (launch.work / sample / "calls.vcf" for sample in "abc")
+    (launch.outputs / "next.csv").write_text(f'{b}\n"{a},{b}"\n{unpublished}\n')
+    list(publish(launch, files, "out"))
+    assert (files.root / "out/next.csv").read_text().splitlines() == [
+        "out/b/calls.vcf",
+        '"out/a/calls.vcf,out/b/calls.vcf"',
+        str(unpublished),
+    ]
+
+
+def test_an_output_may_be_a_link_to_another(files, launch):
+    launch.outputs.mkdir(parents=True)
+    (launch.outputs / "first.bam").write_text("reads")
+    (launch.outputs / "latest.bam").symlink_to("first.bam")
+    published = {path: (files.root / path).read_text() for path in publish(launch, files, "out")}
+    assert published == {"out/first.bam": "reads", "out/latest.bam": "reads"}
 
 
 def test_nothing_is_overridden_that_the_administrator_did_not_set():

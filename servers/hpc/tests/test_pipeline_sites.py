@@ -47,6 +47,9 @@ def test_a_profile_keeps_its_executor_and_the_limits_that_labrack_does_not_set(s
         assert line_under("cluster,limits", max_hours=1) == ["slurm 3 2048 1 long"]
         # This machine's size is no limit for a cluster's tasks.
         assert line_under("cluster,any_size") == ["slurm 12 9216000 9 long"]
+        # The caps are written as `executor.cpus` and the like, under the same key as this name.
+        caps = {"max_cpus": 1, "max_memory": "1GiB", "max_tasks": 5}
+        assert line_under("named_cluster", **caps) == ["slurm 1 1024 9 main"]
 
 
 def test_a_second_step_reads_the_firsts_sheet_and_reuses_its_image(serve, monkeypatch, tmp_path):

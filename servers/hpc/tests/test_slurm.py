@@ -10,9 +10,11 @@ from submitted_commands import SubmittedCommands, paths_of, steps_of
 from synthetic_speech import WHISPER, recording, speech
 from toy_runs import REGISTERED, fail_then_cancel_then_finish, hanging_task, save_samples, start
 
+from labrack_hpc.resources import Resources
 from labrack_hpc.server import server
 from labrack_hpc.slurm import SlurmBackend
 from labrack_shared.testing import eventually
+from labrack_shared.workspace.workspaces import Workspaces
 from labrack_testkit.job_contract import JobBackendContract, gone
 
 pytestmark = [pytest.mark.heavy, pytest.mark.xdist_group("slurm")]
@@ -39,8 +41,22 @@ class TestSlurmBackend(JobBackendContract):
         job_id = alice.call("start", backend="slurm")["job_id"]
         assert "queue" in alice.call("job_status", job_id=job_id)["progress"]["message"]
         assert "PENDING" in queue()
+        why = "Waiting in Slurm's queue: PartitionDown"
+        eventually(lambda: alice.call("job_status", job_id=job_id)["progress"]["message"] == why)
         assert alice.call("job_cancel", job_id=job_id)["state"] == "cancelled"
         assert "PENDING" not in queue()
+
+    def test_a_job_that_another_replica_has_just_submitted_is_alive(self, lab_with, monkeypatch):
+        monkeypatch.setattr("labrack_hpc.slurm.poll_seconds", lambda _: 60)
+        alice = lab_with(slurm={"queue": "closed"}).user()
+        replica = SlurmBackend(alice.harness.settings)
+        for _ in range(2):
+            job_id = alice.call("start", backend="slurm")["job_id"]
+            jobs = Workspaces(alice.harness.settings).open(alice.caller, "read").jobs
+            assert replica.alive(jobs.find(job_id))
+            slurm("scancel", f"--name=labrack-{job_id}")
+            jobs.find(job_id).request_cancel()
+            alice.wait(job_id)
 
     def test_a_refusal_is_passed_on(self, lab_with):
         failure = lab_with(slurm={"queue": "absent"}).user().fails("start", backend="slurm")
@@ -91,6 +107,10 @@ class TestSubmittedCommands(SubmittedCommands):
             "late",
             "cancelled",
         }
+
+
+def test_the_shortest_time_is_not_written_as_no_limit():
+    assert "--time=1" in Resources(1, 10**9, 1e-9, 0).sbatch_options()
 
 
 def described(job_id, columns):

@@ -47,7 +47,7 @@ class Resources:
         return [
             *("--nodes=1", "--ntasks=1", f"--cpus-per-task={self.cpus}"),
             f"--mem={math.ceil(self.memory / 2**20)}M",
-            f"--time={math.ceil(round(self.hours * 60, 6))}",
+            f"--time={max(1, math.ceil(round(self.hours * 60, 6)))}",  # 0 means no limit.
             *([f"--gres=gpu:{self.gpus}"] if self.gpus else []),
         ]
 

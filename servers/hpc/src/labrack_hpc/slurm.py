@@ -32,6 +32,7 @@ SHORTEST_POLL_SECONDS, LONGEST_POLL_SECONDS = 2, 60
 POLL_SHARE = 0.25
 """Of the time since a job was last submitted or cancelled. A job reports its own result at once."""
 RETRY_SECONDS = 15
+WAITING = "Waiting in Slurm's queue"
 STATES = {
     "TIMEOUT": (TimedOut, "Ask for more time."),
     "OUT_OF_MEMORY": (LimitExceeded, "Ask for more memory."),
@@ -69,7 +70,9 @@ class SlurmBackend:
 
     def __init__(self, settings: Settings) -> None:
         self._settings, self._commands = settings[Slurm], settings[Commands]
-        self._listed: set[str] | Unavailable = set()
+        self._listed: dict[str, str] | Unavailable = {}
+        """Why each job waits, by its name."""
+        self._followed: set[str] = set()
         self._expect_change()
 
     def _expect_change(self) -> None:
@@ -77,7 +80,7 @@ class SlurmBackend:
 
     def start(self, job: Job, command: Sequence[str], env: Mapping[str, str]) -> dict[str, Any]:
         slurm = self._settings
-        job.set_progress({"message": "Waiting in Slurm's queue"})
+        job.set_progress({"message": WAITING})
         self._expect_change()
         reply = _run(
             *("sbatch", "--parsable"),
@@ -99,16 +102,26 @@ class SlurmBackend:
 
     def alive(self, job: Job) -> bool:
         """One cached `squeue` answers for all jobs."""
+        name = _name(job)
+        if name not in self._followed:
+            self._followed.add(name)
+            # Another replica of the server may have submitted it since the last answer.
+            if isinstance(self._listed, dict) and name not in self._listed:
+                self._expect_change()
         if time.monotonic() >= self._stale_at:
             try:
-                self._listed = set(_queue("%j"))
+                self._listed = dict(line.partition(" ")[::2] for line in _queue("%j %r"))
                 keep = poll_seconds(time.monotonic() - self._changed_at)
             except Unavailable as error:
                 self._listed, keep = error, RETRY_SECONDS
             self._stale_at = time.monotonic() + keep
         if isinstance(self._listed, Unavailable):
             raise Unavailable(self._listed.message)
-        return _name(job) in self._listed
+        if name not in self._listed:
+            self._followed.remove(name)
+            return False
+        _show_why_it_waits(job, self._listed[name])
+        return True
 
     def terminate(self, job: Job) -> None:
         """Slurm sends SIGTERM, and SIGKILL by itself after the cluster's KillWait."""
@@ -140,6 +153,14 @@ def cancel_jobs_below(folder: Path) -> None:
     jobs = (line.split(" ", 1) for line in _queue("%i %Z"))
     if ids := [job_id for job_id, place in jobs if Path(place).is_relative_to(folder)]:
         _run("scancel", *ids)
+
+
+def _show_why_it_waits(job: Job, reason: str) -> None:
+    """Slurm accepts a job that can never start, such as one past its partition's time limit."""
+    if reason not in ("", "None"):
+        shown, message = (job.progress or {}).get("message", ""), f"{WAITING}: {reason}"
+        if shown.startswith(WAITING) and shown != message:
+            job.set_progress({"message": message})
 
 
 def _name(job: Job) -> str:

@@ -1,15 +1,22 @@
 """How Nextflow is started: its files and its command."""
 
 import json
+import re
+import subprocess
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from labrack_hpc.pipelines import configuration
 from labrack_hpc.pipelines.catalog import Pipeline
+from labrack_hpc.pipelines.environment import environment
 from labrack_hpc.settings import Pipelines
 from labrack_shared import Program, Settings
 
 NEXTFLOW = Program("nextflow", "scripts/install-nextflow, or Nextflow's own installer")
+MAY_NAME_EXECUTOR = re.compile(rb"(?<![.\w])executor\s*=|includeConfig")
+NAMED_EXECUTOR = re.compile(r"^executor = '([\w-]+)'$", re.MULTILINE)
+CONFIG_SECONDS = 120
 
 
 class Launch:
@@ -36,8 +43,12 @@ class Launch:
         params_file.write_text(json.dumps({**params, "outdir": str(self.outputs)}))
         defaults.write_text(configuration.defaults(), "utf-8")
         text = configuration.overrides(settings, self.fitted, self.trace, self.report)
-        overrides.write_text(text, "utf-8")
         own = self.pipeline.folder / "nextflow.config"
+        # Any `executor.` option would erase a plain `executor = 'slurm'`, so say that again.
+        may_erase = not settings[Pipelines].executor and re.search(r"(?m)^executor\.", text)
+        if may_erase and (name := self._named_executor(own, settings)):
+            text += f"executor.name = '{name}'\n"
+        overrides.write_text(text, "utf-8")
         configs = [defaults, own if own.exists() else None, overrides, settings[Pipelines].config]
         return [
             NEXTFLOW.path(),
@@ -49,6 +60,27 @@ class Launch:
             *(("-profile", self.pipeline.profile) if self.pipeline.profile else ()),
             *(("-resume",) if self.is_resumable else ()),
         ]
+
+    def _named_executor(self, config: Path, settings: Settings) -> str | None:
+        """Only Nextflow can read its configuration. If that fails, the run will say why."""
+        if not (config.exists() and MAY_NAME_EXECUTOR.search(config.read_bytes())):
+            return None
+        command = [
+            *(NEXTFLOW.path(), "-log", str(self.attempt / "config.log"), "-C", str(config)),
+            *("config", "-flat", str(self.pipeline.folder)),
+            *(("-profile", self.pipeline.profile) if self.pipeline.profile else ()),
+        ]
+        with suppress(subprocess.TimeoutExpired):
+            printed = subprocess.run(
+                command,
+                cwd=self.attempt,
+                env=environment(settings),
+                capture_output=True,
+                timeout=CONFIG_SECONDS,
+            ).stdout
+            if named := NAMED_EXECUTOR.search(printed.decode(errors="replace")):
+                return named[1]
+        return None
 
     @property
     def is_resumable(self) -> bool:

@@ -1,9 +1,10 @@
 """Bringing what a pipeline published into the session."""
 
+import filecmp
 import os
 import posixpath
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 from urllib.parse import unquote
@@ -19,14 +20,20 @@ def publish(launch: Launch, files: SessionFiles, outdir: str) -> Iterator[str]:
     """Move or copy the outputs into `outdir`, and yield their paths there."""
     outputs = list(_find_outputs(launch))
     paths = SessionPaths(launch, outdir, outputs)
+    sheets = {  # First, while the files that they name are still in place.
+        path: files.save(paths.of_output(path), content)
+        for path in outputs
+        if (content := paths.rewritten_sheet(path))
+    }
+    names = Counter(path.resolve() for path in outputs)
     for path in outputs:
-        target = paths.of_output(path)
-        if content := paths.rewritten_sheet(path):
-            yield files.save(target, content)
+        if path in sheets:
+            yield sheets[path]
         else:
-            # Copy a file that the work folder also holds, or the user could alter the cache.
-            shared = path.resolve() != path or path.stat().st_nlink > 1
-            yield (files.copy_in if shared else files.move_in)(path, target)
+            # Copy a file that the work folder also holds, or the user could alter the cache, and
+            # one that another output links to.
+            shared = path.resolve() != path or path.stat().st_nlink > 1 or names[path] > 1
+            yield (files.copy_in if shared else files.move_in)(path, paths.of_output(path))
 
 
 def _find_outputs(launch: Launch) -> Iterator[Path]:
@@ -42,14 +49,15 @@ class SessionPaths:
 
     def __init__(self, launch: Launch, outdir: str, outputs: list[Path]) -> None:
         self._launch, self._outdir = launch, outdir
-        self._private_path = re.compile(
-            rf'(?<="){re.escape(str(launch.run))}/(?P<quoted>[^"\r\n]*)(?=")'
-            rf"|{re.escape(str(launch.run))}/[^\s,;\"']*"
+        run = re.escape(f"{launch.run}/")
+        self._private_path = re.compile(  # A cell may hold several.
+            rf'(?<="){run}(?P<quoted>(?:(?!{run})[^"\r\n])*)(?=")'
+            rf"|{run}(?:(?!{run})[^\s,;\"'])*"
         )
         self._linked = {path.resolve(): path for path in outputs}
-        self._by_name: dict[str, list[tuple[Path, int]]] = defaultdict(list)
+        self._by_name: dict[str, list[Path]] = defaultdict(list)
         for path in outputs:
-            self._by_name[path.name].append((path, path.stat().st_size))
+            self._by_name[path.name].append(path)
 
     def of_output(self, path: Path) -> str:
         return posixpath.normpath(Path(self._outdir, path.relative_to(self._launch.outputs)))
@@ -83,6 +91,8 @@ class SessionPaths:
             return unquote(str(real.relative_to(self._launch.inputs)))
         if real in self._linked:
             return self.of_output(self._linked[real])
-        size = real.stat().st_size if os.path.isfile(real) else None
-        copies = [copy for copy, its_size in self._by_name[real.name] if its_size == size]
-        return self.of_output(copies[0]) if len(copies) == 1 else None
+        if not (os.path.isfile(real) and self._launch.holds(real)):
+            return None
+        # Two samples' files may share a name and a size.
+        copies = (copy for copy in self._by_name[real.name] if filecmp.cmp(copy, real, False))
+        return next(map(self.of_output, copies), None)

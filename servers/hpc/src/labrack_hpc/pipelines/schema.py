@@ -84,7 +84,11 @@ class PipelineSchema:
 
 
 def row_schema(sheet_schema: Json) -> Json:
-    return {"properties": {}, **sheet_schema.get("items", sheet_schema)}
+    row = sheet_schema.get("items", sheet_schema)
+    # nf-validation declares a list with no header as one column with no name.
+    if list(row.get("properties", {})) == [""]:
+        row = row["properties"][""]
+    return {"properties": {}, **row}
 
 
 def validate(values: Any, schema: Json) -> None:

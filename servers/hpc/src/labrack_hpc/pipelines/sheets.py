@@ -86,7 +86,12 @@ def _has_header(
     # A lone column's name passes the checks of a cell, so it need not be told from one.
     if rule or types_of(row_schema) - {"object"} or all(len(cells) == 1 for _, cells in rows):
         return False
-    return not any("/" in cell or ("." in cell and _find(files, cell, path)) for cell in rows[0][1])
+
+    def holds_path(cells: list[str]) -> bool:
+        return any("/" in cell or ("." in cell and _find(files, cell, path)) for cell in cells)
+
+    # Without a slash row 2 must agree, since a table of counts may name its columns after files.
+    return not ("/" in "".join(rows[0][1]) or all(holds_path(cells) for _, cells in rows[:2]))
 
 
 def _sheet_rows(
@@ -122,6 +127,8 @@ def _list_rows(
     is_array = "array" in types_of(row_schema)
     own = row_schema.get("items", {}) if is_array else row_schema
     spec = {key: value for key, value in own.items() if key != "properties"}
+    if types_of(spec) == {"object"}:  # That describes a row with names, not a cell.
+        spec = {}
     width = max(len(cells) for _, cells in rows)
     for line, cells in rows:
         written, values = [""] * width, []
