@@ -72,14 +72,15 @@ def measure_labrack(lab):
 
 
 def measure_memory(lab):
-    """Bytes resident in the server and its sandboxes, shared pages counted in each."""
+    """Bytes resident in the server and its boxes, with shared pages counted in each, and once."""
     users = [lab.user(f"user{n}") for n in range(LIVE_SESSIONS)]
     for user in users:
         assert user.result("run_python", code=ANALYSIS)["files"]
     for user in users:
         assert user.call("run_python", code="len(table)")["value"] == "10000"
     server = lab.servers()["sandbox"]
-    return sum(process.memory_info().rss for process in (server, *server.children(recursive=True)))
+    sizes = [process.memory_full_info() for process in (server, *server.children(recursive=True))]
+    return sum(size.rss for size in sizes), sum(size.pss for size in sizes)
 
 
 def measure_peer(engine, kind):
@@ -109,7 +110,7 @@ def main():
         ours = {}
         with Lab(f"{folder}/bubblewrap", {"sandbox": {"backend": "bubblewrap"}}) as lab:
             ours["labrack, bubblewrap"] = measure_labrack(lab)
-            memory = measure_memory(lab)
+            memory, unshared = measure_memory(lab)
         docker = {"backend": "docker", "docker_url": engine.url, "docker_image": RUNTIME_IMAGE}
         with Lab(f"{folder}/docker", {"sandbox": docker}) as lab:
             ours["labrack, Docker"] = measure_labrack(lab)
@@ -123,7 +124,8 @@ def main():
             f"a first result {first / best_first:.2f} of its fastest (target below 1)"
         )
     print(
-        f"{LIVE_SESSIONS} live sessions with pandas and a figure: {memory / 1e9:.2f} GB (target 3)"
+        f"{LIVE_SESSIONS} live sessions with pandas and a figure: {memory / 1e9:.2f} GB "
+        f"(target 3); {unshared / 1e9:.2f} GB with shared pages counted once"
     )
 
 

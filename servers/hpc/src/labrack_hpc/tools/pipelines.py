@@ -11,7 +11,6 @@ from labrack_hpc.pipelines.catalog import PipelineCatalog
 from labrack_hpc.pipelines.environment import BACKEND, NextflowBackend
 from labrack_hpc.pipelines.nextflow import NEXTFLOW
 from labrack_hpc.pipelines.schema import PipelineSchema
-from labrack_hpc.pipelines.submit import submit
 from labrack_shared import Brief, Call, InvalidInput, JobRequest, Settings, Toolset, Unavailable
 
 FETCH_WAIT_SECONDS = 5
@@ -71,4 +70,7 @@ def pipeline_run(
         params: Its parameters. Paths are the session's.
         resume: An earlier job_id, whose finished tasks and params are reused.
     """
+    # Only now, so that an idle server does not hold the readers of sheets in memory.
+    from labrack_hpc.pipelines.submit import submit
+
     return submit(call, catalog.get(pipeline.strip(), FETCH_WAIT_SECONDS), params or {}, resume)

@@ -2,7 +2,6 @@
 
 from typing import Any
 
-from labrack_sandbox.calculator import evaluation
 from labrack_shared import Toolset
 
 mcp = Toolset()
@@ -16,4 +15,7 @@ def calculate(expression: str) -> dict[str, Any]:
     Args:
         expression: Such as `2 mL * 5 mM to µmol` or `1 ug / 20 ng/uL`.
     """
+    # Only now, so that an idle server does not hold it in memory.
+    from labrack_sandbox.calculator import evaluation
+
     return evaluation.calculate(expression)

@@ -5,7 +5,6 @@ from typing import Any
 
 from labrack_shared.call import Call
 from labrack_shared.formatting import timestamp
-from labrack_shared.history.export.archive import export_session
 from labrack_shared.identity import Caller
 from labrack_shared.storage.confine import remove_tree
 from labrack_shared.tools import Toolset
@@ -45,6 +44,9 @@ def session_export(call: Call, path: str = "export.zip") -> dict[str, Any]:
     Args:
         path: The zip to write.
     """
+    # Only now, so that an idle server does not hold it in memory.
+    from labrack_shared.history.export.archive import export_session
+
     return export_session(call, path)
 
 
