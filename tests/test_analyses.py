@@ -31,7 +31,7 @@ from labrack_shared.testing import eventually
 from labrack_testkit.package_sources import served
 from labrack_testkit.workbooks import workbook
 
-pytestmark = pytest.mark.xdist_group("analyses")
+pytestmark = [pytest.mark.heavy, pytest.mark.xdist_group("analyses")]
 
 CACHE = Path(__file__).parent.parent / ".cache"
 PACKAGES = CACHE / "packages"
@@ -88,7 +88,6 @@ def tools_behind(user, path):
     return [step["tool"] for step in history_of(user, path)]
 
 
-@pytest.mark.heavy
 def test_from_counts_to_differential_expression(alice):
     """The expected numbers are those of R's DESeq2 1.38.3, with the same filter and design."""
     alice.put("counts.tsv", fetched(CACHE / "lncap/Li_sum.txt", "lncap.sh").read_bytes())
@@ -134,7 +133,6 @@ def clades_of(user, path, outgroup=None):
     return [{leaf.name for leaf in clade.get_terminals()} for clade in tree.find_clades()]
 
 
-@pytest.mark.heavy
 def test_from_a_protein_family_to_a_tree(alice):
     alpha, beta, myoglobins = map(named, ("HBA", "HBB", "MYG"))
     alice.put("globins.fasta", globins({*alpha, *beta, *myoglobins, "LGB2_LUPLU"}))
@@ -201,7 +199,6 @@ def viability_export(ec50s):
     return workbook({"Plate": plate_sheet(grids)})
 
 
-@pytest.mark.heavy
 def test_from_a_plate_export_to_a_report(alice):
     active = {"strong": 25, "middling": 120, "weak": 400}
     alice.put("viability.xlsx", viability_export(active | {"inactive": float("inf")}))
@@ -244,7 +241,6 @@ async def create_environment(description, prefix, cache):
     return {f"{each.name.normalized}={each.version}={each.build}" for each in records}
 
 
-@pytest.mark.heavy
 def test_fitting_with_an_r_package(alice, elsewhere):
     fetched(PACKAGES / "installed-by", "packages.sh")
     install, fit = calls_of("Fitting with an R package")
@@ -278,7 +274,6 @@ def test_fitting_with_an_r_package(alice, elsewhere):
 HOLD_RULES = 'shell.suffix("; touch held; until [ -e go_on ]; do sleep 0.1; done")\n'
 
 
-@pytest.mark.heavy
 def test_a_snakemake_workflow_runs_through_a_restart(lab, registry, elsewhere):
     fetched(PACKAGES / "installed-by", "packages.sh")
     name = uuid.uuid4().hex

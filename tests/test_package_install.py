@@ -53,6 +53,7 @@ def registry(tmp_path_factory, marker):
         source_archive("workflow", "9", wheel("workflow", "9", {}, ["source-only<4"])),
         source_archive("source-only", "4", wheel("source-only", "4", {})),
         *(wheel("single-cell", "1", {}, ["anndata"]), wheel("anndata", "99", {})),
+        *(wheel("picky", "1", {}), wheel("picky", "2", {}, ["numpy<1"])),
         wheel("half", "1", {"half.txt": "#" * 12_000_000}),
         source_archive("source-only", "3", wheel("source-only", "3", {"built.py": ""}), touch),
         source_archive("impostor", "1", wheel("words", "99", {})),
@@ -144,6 +145,7 @@ def test_a_download_serves_the_lab_and_no_user_can_alter_it(lab, alice, registry
     assert not [path for path in registry.requests[before:] if path.endswith(".bz2")]
 
 
+@pytest.mark.heavy
 def test_versions_stay_until_others_are_asked_for(alice):
     install(alice, "pypi:greeter<2", "conda:count=1")
     assert value(alice, "import greeter; greeter.VERSION") == "'1.0'"
@@ -160,6 +162,7 @@ def test_versions_stay_until_others_are_asked_for(alice):
     assert "still in use: greeter 2.0" in alice.result("run_python", code="1")["notes"][0]
 
 
+@pytest.mark.heavy
 def test_a_failed_install_changes_nothing_and_says_why(alice):
     install(alice, "pypi:greeter==1.0")
     layers = stdout(alice, "ls /environment")
@@ -180,6 +183,7 @@ def test_a_failed_install_changes_nothing_and_says_why(alice):
     assert stdout(alice, "ls /environment; greet") == f"{layers}hello 1.0\n"
 
 
+@pytest.mark.heavy
 def test_shared_files_count_once_and_removing_works_past_the_quota(lab, alice):
     for session in ("default", "second"):
         install(alice, "pypi:half", "pypi:plain", session=session)
@@ -188,12 +192,20 @@ def test_shared_files_count_once_and_removing_works_past_the_quota(lab, alice):
     assert install(alice, remove=["pypi:half"])["removed"] == ["pypi:half"]
 
 
+@pytest.mark.heavy
+def test_an_earlier_version_comes_with_its_reason(alice):
+    reply = install(alice, "pypi:picky")
+    assert reply["installed"] == ["pypi:picky==1"] and "numpy<1" in reply["notes"][0]
+
+
+@pytest.mark.heavy
 def test_an_anndata_that_cannot_save_is_replaced_for_those_who_need_it(alice):
     install(alice, "pypi:single-cell")
     found = alice.result("package_list", query="anndata")["packages"][0]
     assert Version(found["version"]) >= Version("0.12.7")
 
 
+@pytest.mark.heavy
 def test_condas_dependencies_are_named_where_they_matter(alice):
     assert "needy needs numpy <1" in install(alice, "conda:needy")["notes"][0]
     stdout(alice, "samtools > out.txt")
@@ -201,6 +213,7 @@ def test_condas_dependencies_are_named_where_they_matter(alice):
     assert step["programs"]["samtools"] == "1.99"
 
 
+@pytest.mark.heavy
 def test_packages_for_another_python_are_named_and_installed_again(lab, alice):
     install(alice, "pypi:words")
     record = max(lab.data_dir.glob("sessions/*/environment/*.json"), key=os.path.getmtime)
@@ -214,6 +227,7 @@ def test_packages_for_another_python_are_named_and_installed_again(lab, alice):
     assert "notes" not in alice.result("run_python", code="import words")
 
 
+@pytest.mark.heavy
 def test_an_interrupted_install_changes_nothing(lab, alice, registry):
     install(alice, "pypi:greeter==1.0")
     packages = ["pypi:greeter==2.0", "pypi:slow"]
@@ -236,12 +250,14 @@ def test_an_interrupted_install_changes_nothing(lab, alice, registry):
     assert stdout(alice, "greet") == "hello 2.0\n"
 
 
+@pytest.mark.heavy
 def test_a_package_without_a_wheel_is_built_in_a_sandbox(alice, marker):
     assert install(alice, "pypi:workflow")["installed"] == ["pypi:workflow==9"]
     assert value(alice, "import built; built.__name__") == "'built'"
     assert not marker.exists()
 
 
+@pytest.mark.heavy
 def test_a_cell_installs_as_a_notebook_does_within_the_access_rules(lab, alice):
     code = "kept = 1\n%pip install -q greeter==1.0\nimport greeter\nkept, greeter.VERSION"
     assert value(alice, code) == "(1, '1.0')"
@@ -250,6 +266,7 @@ def test_a_cell_installs_as_a_notebook_does_within_the_access_rules(lab, alice):
     )
 
 
+@pytest.mark.heavy
 def test_the_history_and_the_export_have_the_exact_versions(alice, registry):
     install(alice, "pypi:greeter", "conda:counter")
     stdout(alice, "counter > count.txt")

@@ -68,6 +68,7 @@ def test_stdio_joins_a_labrack_as_the_tokens_user(lab, tmp_path):
         assert [entry["path"] for entry in user.call("file_list")["entries"]] == ["hers"]
 
 
+@pytest.mark.heavy
 def test_stdio_outlasts_a_restart_of_the_gateway(tmp_path):
     with (
         Lab(tmp_path, command=["labrack-gateway"]) as lab,

@@ -49,6 +49,7 @@ def test_a_second_one_is_refused_and_harms_nothing(lab):
     assert lab.run("call", "session_list").returncode == 0
 
 
+@pytest.mark.heavy
 def test_servers_and_jobs_through_crashes_and_a_stop(tmp_path):
     with Lab(tmp_path, {"jobs": {"after_seconds": 1}}) as lab:
         alice = lab.user()

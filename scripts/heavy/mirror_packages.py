@@ -6,6 +6,7 @@ solution for the specs on that date. Only the files for this machine and this Py
 
 import asyncio
 import hashlib
+import os
 import sys
 import tomllib
 from concurrent.futures import ThreadPoolExecutor
@@ -72,3 +73,4 @@ if __name__ == "__main__":
     mirror_index(Path(home).resolve())
     day = datetime.fromisoformat(date).replace(tzinfo=UTC)
     asyncio.run(mirror_channel(Path(home, "channel"), day, conda_specs))
+    os._exit(0)  # rattler's threads can crash a Python that is shutting down.

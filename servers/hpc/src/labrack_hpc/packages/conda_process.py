@@ -5,6 +5,7 @@ It reads a request as JSON, and prints the packages of the solution or an `error
 
 import asyncio
 import json
+import os
 import sys
 from collections.abc import Iterator
 from pathlib import Path
@@ -115,7 +116,8 @@ def main() -> None:
         reply = asyncio.run(make(json.load(sys.stdin)))
     except Exception as error:  # noqa: BLE001 - rattler's errors have no common class
         reply = {"error": str(error), "has_no_solution": isinstance(error, SolverError)}
-    print(json.dumps(reply))
+    print(json.dumps(reply), flush=True)
+    os._exit(0)  # rattler's threads can crash a Python that is shutting down.
 
 
 if __name__ == "__main__":

@@ -55,7 +55,7 @@ def install(call: Call, added: list[specs.Spec], removed: list[specs.Spec]) -> d
         "changed": [f"{k} {was[k]} -> {v}" for k, v in changed.items() if was.get(k, v) != v],
         "removed": [f"{spec.source}:{spec.name}" for spec in removed],
         "size": format_bytes(disk_usage([store.layers])),
-        "notes": work.notes,
+        "notes": without_credentials(work.notes),
     }
 
 

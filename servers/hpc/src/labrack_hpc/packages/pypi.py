@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Callable
-from contextlib import suppress
 from functools import partial
 from importlib import metadata
 from pathlib import Path
@@ -15,13 +14,14 @@ from packaging.utils import canonicalize_name
 from labrack_hpc.packages.source_builds import build_wheel
 from labrack_hpc.packages.uv import Unresolvable, Uv
 from labrack_hpc.packages.work import Work
-from labrack_shared import ExecutionFailed, PypiLayer
+from labrack_shared import ExecutionFailed, PypiLayer, shorten
 from labrack_shared.boxes import stack
 from labrack_shared.boxes.inventory import Python, PythonPackage
 
 T = TypeVar("T")
 
 MAX_BUILDS = 10
+MAX_REASON = 400
 UNDECLARED = {
     "anndata": "anndata>=0.12.7",  # Earlier ones accept pandas 3, but cannot save its text.
     "numpy<2": "pyarrow<26",
@@ -62,23 +62,24 @@ def make_layer(
 def _resolve(
     work: Work, uv: Uv, requested: dict[str, str], present: dict[str, PythonPackage]
 ) -> dict[str, str]:
-    """The stack is resolved along with them, so that an install never breaks it."""
+    """The stack is resolved along with them, so that its packages still fit together."""
     rest = [name for name in (*stack.LIBRARIES, *stack.UNNAMED_LIBRARIES) if name in present]
-    wanted = list(requested.values())
-    choices = [wanted]
+
+    def resolve(pins: list[str]) -> dict[str, str]:
+        wanted = [*requested.values(), *pins]
+        needed = uv.resolve(wanted, present)
+        more = [then for need, then in UNDECLARED.items() if _is_among(Requirement(need), needed)]
+        return uv.resolve([*wanted, *rest, *more], present)
+
     if new := {name: text for name, text in requested.items() if name not in present}:
         # Left to itself, uv would go back years to a version whose dependencies all have wheels.
-        choices.insert(0, [*wanted, *_latest(work, uv, new)])
-
-    def resolve(choice: list[str]) -> dict[str, str]:
-        needed = uv.resolve(choice, present)
-        more = [then for need, then in UNDECLARED.items() if _is_among(Requirement(need), needed)]
-        return uv.resolve([*choice, *rest, *more], present)
-
-    for choice in choices[:-1]:
-        with suppress(Unresolvable, ExecutionFailed):
-            return _with_builds(work, uv, partial(resolve, choice))
-    return _with_builds(work, uv, partial(resolve, wanted))
+        latest = _latest(work, uv, new)
+        try:
+            return _with_builds(work, uv, partial(resolve, latest))
+        except (Unresolvable, ExecutionFailed) as failure:
+            why = shorten(failure.message, MAX_REASON)
+            work.notes.append(f"The latest versions could not all be taken. {why}")
+    return _with_builds(work, uv, partial(resolve, []))
 
 
 def _is_among(need: Requirement, versions: dict[str, str]) -> bool:

@@ -112,11 +112,10 @@ def _build_system(source: Path) -> dict[str, Any]:
         declared = {}
         with tarfile.open(source) as archive:
             for member in archive:
-                if member.name.partition("/")[2] == "pyproject.toml" and member.isfile():
-                    text = (archive.extractfile(member) or source.open("rb")).read(
-                        MAX_PYPROJECT_BYTES
-                    )
-                    declared = tomllib.loads(text.decode()).get("build-system", {})
+                is_wanted = member.name.partition("/")[2] == "pyproject.toml" and member.isfile()
+                if is_wanted and (file := archive.extractfile(member)):
+                    text = file.read(MAX_PYPROJECT_BYTES).decode()
+                    declared = tomllib.loads(text).get("build-system", {})
         system = WITHOUT_PYPROJECT | declared
         needs = [Requirement(each) for each in system["requires"]]
     except (tarfile.TarError, EOFError, ValueError, TypeError) as error:
