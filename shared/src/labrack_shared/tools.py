@@ -73,11 +73,9 @@ class Toolset:
         """
 
         def add(function: F) -> F:
-            hints, running = (
-                (read_only, destructive, open_world),
-                (runs_code, restartable, describe),
-            )
-            self.tools.append(ToolDefinition(function, *hints, needs, becomes_job, *running))
+            hints, running = (read_only, destructive, open_world), (runs_code, restartable)
+            definition = ToolDefinition(function, *hints, needs, becomes_job, *running, describe)
+            self.tools.append(definition)
             return function
 
         return add

@@ -1,8 +1,8 @@
 """The default stack: what `make up` and the images give every sandbox."""
 
-import sys
 from importlib.util import find_spec
 
+from labrack_shared.boxes.backends import backend_for
 from labrack_shared.programs import find_program
 from labrack_shared.settings import Settings
 
@@ -22,18 +22,13 @@ PROGRAMS = {"mafft": "--version", "FastTree": "-help", "samtools": "--version"}
 
 def libraries_sentence(settings: Settings) -> str:
     """For a tool's description, which is written before any box has run."""
-    known = _is_this_machine(settings) and settings.sandbox.python is None
+    known = backend_for(settings.sandbox).runs_host_programs and settings.sandbox.python is None
     return _sentence([name for name, module in LIBRARIES.items() if known and find_spec(module)])
 
 
 def programs_sentence(settings: Settings) -> str:
-    known = _is_this_machine(settings)
+    known = backend_for(settings.sandbox).runs_host_programs
     return _sentence([name for name in PROGRAMS if known and find_program(name)])
-
-
-def _is_this_machine(settings: Settings) -> bool:
-    backend = settings.sandbox.backend
-    return backend == "bubblewrap" or (backend == "auto" and sys.platform == "linux")
 
 
 def _sentence(names: list[str]) -> str:

@@ -106,10 +106,9 @@ def _check_channel(channel: str) -> None:
 
 
 def main() -> None:
-    from importlib import metadata
+    from importlib import import_module, metadata
 
-    def normal(name: str) -> str:
-        return re.sub(r"[-_.]+", "-", name).lower()
+    normal = import_module("labrack_packages").normal_name
 
     # The first of a name on the path is the one that is imported.
     found = reversed(list(metadata.distributions()))

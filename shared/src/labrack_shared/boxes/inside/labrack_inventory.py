@@ -9,8 +9,9 @@ import re
 import shutil
 import subprocess
 from contextlib import suppress
-from importlib import metadata
+from importlib import import_module, metadata
 
+normal_name = import_module("labrack_packages").normal_name
 VERSION_NUMBER = re.compile(r"\d+\.\d[\w.]*")
 
 
@@ -20,7 +21,7 @@ def python() -> None:
         fields = distribution.metadata
         if "Name" in fields and "Version" in fields:
             about = {"version": fields["Version"], "requires": distribution.requires or []}
-            packages.setdefault(re.sub(r"[-_.]+", "-", fields["Name"]).lower(), about)
+            packages.setdefault(normal_name(fields["Name"]), about)
     system = {"machine": platform.machine(), "glibc": platform.libc_ver()[1]}
     print(json.dumps({"version": platform.python_version(), **system, "packages": packages}))
 

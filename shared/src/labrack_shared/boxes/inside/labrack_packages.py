@@ -78,7 +78,7 @@ def _file_of(name: str) -> str | None:
 @cache
 def _distribution_of(module: str, folder: str, file: str) -> Distribution | None:
     installed = _installed_in(folder)
-    if namesake := installed.get(_normal(module)):
+    if namesake := installed.get(normal_name(module)):
         return namesake
     lists = {"RECORD": f"\n{file},", "top_level.txt": f"\n{module}\n"}
     # The short lists first, which spares reading the long ones for most packages.
@@ -92,9 +92,9 @@ def _distribution_of(module: str, folder: str, file: str) -> Distribution | None
 
 def _installed_in(folder: str) -> dict[str, Distribution]:
     matches = filter(None, map(RECORDS_FOLDER.fullmatch, os.listdir(folder)))
-    found = (Distribution(_normal(m[1]), m[2], f"{folder}/{m[0]}") for m in matches)
+    found = (Distribution(normal_name(m[1]), m[2], f"{folder}/{m[0]}") for m in matches)
     return {each.name: each for each in found}
 
 
-def _normal(name: str) -> str:
+def normal_name(name: str) -> str:
     return re.sub(r"[-_.]+", "-", name).lower()
