@@ -28,7 +28,7 @@ def state_of(lab, name):
     workspaces = Workspaces(Settings(data_dir=lab.data_dir))
     return {
         session.name: (
-            session.generation(),
+            session.marker.generation(),
             session.last_used,
             list(session.history.steps()),
             list(session.files.walk()),

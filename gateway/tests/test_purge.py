@@ -135,7 +135,7 @@ def test_purging_a_session_says_that_deleted_ones_of_its_name_stay(gateway, caps
     gil = gateway.user("gil")
     gil.call("file_write", path="a", content="1", session="s")
     gil.call("session_close", delete_files=True, session="s")
-    gil.call("session_list", session="s")
+    gil.call("file_write", path="b", content="2", session="s")
     run(gateway, "gil", "--whole-session", "--session=s", "--yes")
     assert "Deleted sessions of that name are still kept: 1." in capsys.readouterr().out
 

@@ -76,22 +76,21 @@ def test_users_and_sessions_see_nothing_of_each_other(harness, alice):
     assert (
         bob.call("file_list", session=alice.in_session("assay").caller.mcp_session_id)["total"] == 0
     )
-    assert {s["session_id"] for s in alice.call("session_list")["sessions"]} == {"assay", "default"}
+    assert [s["session_id"] for s in alice.call("session_list")["sessions"]] == ["assay"]
 
 
 def test_closing_keeps_the_files_unless_asked(harness, alice):
     session = Workspaces(harness.settings).open(alice.caller, "write").session
     alice.files.save("a", "x")
-    cache, generation = session.temporary("index"), session.generation()
+    cache, generation = session.temporary("index"), session.marker.generation()
     alice.call("session_close")
-    assert (cache.exists(), session.generation()) == (False, None)
+    assert (cache.exists(), session.marker.generation()) == (False, None)
     assert alice.call("file_read", path="a")["content"] == "x"
-    assert session.generation() not in (None, generation)
+    assert session.marker.generation() not in (None, generation)
 
     alice.call("session_close", delete_files=True)
     assert not any(folder.exists() for folder in session.stored_in)
-    listed = alice.call("session_list", session="other")["sessions"]
-    assert [entry["session_id"] for entry in listed] == ["other"]
+    assert alice.call("session_list")["sessions"] == []
 
 
 def test_an_idle_session_is_closed_and_keeps_its_files(serve, toy_server):
@@ -100,17 +99,18 @@ def test_an_idle_session_is_closed_and_keeps_its_files(serve, toy_server):
     session = Workspaces(harness.settings).open(alice.caller, "write").session
     alice.files.save("a", "x")
     cache = session.temporary("index")
-    session.touch()
-    eventually(lambda: not cache.exists() and session.generation() is None)
+    session.marker.touch()
+    eventually(lambda: not cache.exists() and session.marker.generation() is None)
     assert alice.call("file_read", path="a")["content"] == "x"
 
 
 def test_sessions_are_capped_but_can_still_be_removed(serve, toy_server):
     alice = serve(toy_server, sessions={"max_per_user": 1}).user()
-    alice.call("file_list")
-    assert alice.fails("file_list", session="second").code == "limit_exceeded"
+    alice.call("file_write", path="a", content="x")
+    assert alice.fails("file_write", path="a", content="x", session="b").code == "limit_exceeded"
+    assert alice.call("file_list", session="b")["total"] == 0
     alice.call("session_close", delete_files=True)
-    assert alice.call("file_list", session="second")["total"] == 0
+    assert alice.call("file_write", path="a", content="x", session="b")["size"] == 1
 
 
 def test_a_link_names_one_file_for_one_action_until_it_expires(harness, alice):

@@ -120,17 +120,17 @@ class TestClosing:
             files.save("go", "")
             assert running.result() == {"temporary": "kept"}
         assert not cache.exists()
-        assert session_of(alice).generation() is None
+        assert session_of(alice).marker.generation() is None
 
     def test_a_session_with_a_running_call_is_not_idle(self, start):
         alice = start(sessions={"idle_seconds": 0.2})
         with ThreadPoolExecutor() as threads:
             running = threads.submit(alice.call, "occupy")
             eventually(lambda: session_of(alice).files.exists("started"))
-            generation, other = session_of(alice).generation(), alice.in_session("other")
+            generation, other = session_of(alice).marker.generation(), alice.in_session("other")
             other.call("file_list")
-            eventually(lambda: session_of(other).generation() is None)
-            assert session_of(alice).generation() == generation is not None
+            eventually(lambda: session_of(other).marker.generation() is None)
+            assert session_of(alice).marker.generation() == generation is not None
             alice.files.save("go", "")
             assert running.result() == {"temporary": "kept"}
 

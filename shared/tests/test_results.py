@@ -96,7 +96,7 @@ def test_an_excerpt_is_cut_once_and_only_if_it_does_not_fit():
         return "b" * length
 
     rows = [{"text": Excerpt(text, 250, cut)} for text in ("a" * 1000, "b" * 9000)]
-    call = SimpleNamespace(step=SimpleNamespace(undo_note=dict))  # A test double.
+    call = SimpleNamespace(step=SimpleNamespace(undo_note=dict), waited=None)  # A test double.
     fits, long = (row["text"] for row in make_reply(call, {"hits": Rows(rows)})["hits"])
     assert fits == "a" * 1000 and asked == [len(long)] and len(long) > 5000
 

@@ -326,9 +326,9 @@ def test_a_session_is_not_deleted_if_its_upload_could_not_come_back(serve, toy_s
     else:
         upload(alice, "second", b"v" * 200 * KB)
         alice.call("run_python", code="with open('sparse', 'w') as f: f.truncate(3 * 10**6)")
-    generation = session.generation()
+    generation = session.marker.generation()
     assert "left as it is" in alice.fails("session_close", delete_files=True).message
-    assert session.generation() == generation
+    assert session.marker.generation() == generation
     assert tree(alice)["upload"] == b"u" * 300 * KB
 
 

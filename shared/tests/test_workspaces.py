@@ -49,7 +49,7 @@ async def test_reading_changes_nothing(workspaces, tmp_path):
                 files.delete("a")
         with workspace.files.open("a") as file:
             assert file.read() == b"x"
-    assert (workspace.history.steps(), workspace.session.generation()) == ([], None)
+    assert (workspace.history.steps(), workspace.session.marker.generation()) == ([], None)
 
 
 async def test_reading_makes_no_session(workspaces):

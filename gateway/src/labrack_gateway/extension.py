@@ -27,6 +27,9 @@ class Extension(Protocol):
     async def identify(self, request: HTTPConnection) -> Principal | None:
         """The user of a request that has no bearer token. It is never asked about `/mcp`."""
 
+    async def admit(self, principal: Principal) -> None:
+        """Is told of each request's user, and raises if what their token is bound to has ended."""
+
     def error_page(
         self, request: HTTPConnection, error: LabrackError, headers: Mapping[str, str]
     ) -> Response:

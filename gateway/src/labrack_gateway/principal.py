@@ -36,7 +36,7 @@ class Principal:
         # A provider's access token is renewed every few minutes, so its expiry ends no login.
         is_renewed = self.caller.issuer != LOCAL_ISSUER and not self.is_worker
         ends = None if is_renewed or math.isinf(self.expires) else self.expires
-        return TokenTerms(self.token_id, self.issued, ends)
+        return TokenTerms(self.token_id, self.issued, ends, self.is_worker or self.is_code)
 
     def in_session(
         self,

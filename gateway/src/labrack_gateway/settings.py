@@ -7,20 +7,7 @@ from pydantic import AfterValidator, Field, StringConstraints, model_validator
 
 from labrack_shared.errors import InvalidInput
 from labrack_shared.outbound import host_of
-from labrack_shared.settings import Section, Settings
-
-
-def group_name(group: str) -> str:
-    """Keycloak may give a group's full path: `/admin` is `admin`, and `/lab/admin` is not."""
-    return group.removeprefix("/")
-
-
-def _group(group: str) -> str:
-    # Rules are read back from the store, so a name must come through this twice unchanged.
-    name = group_name(group)
-    if not name or name != name.lstrip("/").strip():
-        raise ValueError("a group is a name such as scientists, or a path such as /lab/imaging")
-    return name
+from labrack_shared.settings import Group, Section, Settings
 
 
 def _command(command: str) -> str:
@@ -41,7 +28,6 @@ Url = Annotated[str, AfterValidator(_url)]
 BaseUrl = Annotated[Url, AfterValidator(lambda url: url.rstrip("/"))]
 ServerName = Annotated[str, StringConstraints(pattern=r"^[A-Za-z][A-Za-z0-9_-]*$", max_length=60)]
 Prefix = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9_-]*$", max_length=60)]
-Group = Annotated[str, StringConstraints(strip_whitespace=True), AfterValidator(_group)]
 Seconds = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 
 

@@ -3,6 +3,8 @@
 from collections.abc import Mapping, Sequence
 from urllib.parse import quote, urlencode
 
+from anyio import to_thread
+from cachetools import TTLCache
 from fastapi import FastAPI
 from starlette.requests import HTTPConnection
 from starlette.responses import RedirectResponse, Response
@@ -13,7 +15,10 @@ from labrack_portal.job_ends import audit_job_ends
 from labrack_portal.rendering import message_page
 from labrack_portal.routes import accounts, audit, files, links, login, purge, sessions, users
 from labrack_portal.services import PortalServices
+from labrack_shared import Caller
 from labrack_shared.errors import LabrackError, Unauthenticated
+
+NOTED_SECONDS = 60
 
 
 class PortalExtension:
@@ -24,6 +29,7 @@ class PortalExtension:
 
     def __init__(self, portal: PortalServices) -> None:
         self._portal = portal
+        self._noted: TTLCache[tuple[Caller, float], bool] = TTLCache(4096, NOTED_SECONDS)
 
     def add_routes(self, api: FastAPI) -> None:
         for module in (audit, files, links, purge, sessions, accounts, login, users):
@@ -36,6 +42,15 @@ class PortalExtension:
 
     async def identify(self, request: HTTPConnection) -> Principal | None:
         return await self._portal.logins.identify(request)
+
+    async def admit(self, principal: Principal) -> None:
+        workspaces, caller = self._portal.workspaces, principal.caller
+        if caller.membership and not workspaces.sharing.holds(caller.membership):
+            message = f"This worker token was for {caller.session_id!r}, whose share has ended."
+            raise Unauthenticated(message, "Ask the session's owner.")
+        if not principal.is_worker and (key := (caller, principal.issued)) not in self._noted:
+            await to_thread.run_sync(workspaces.people.note, *key)
+            self._noted[key] = True
 
     def error_page(
         self, request: HTTPConnection, error: LabrackError, headers: Mapping[str, str]

@@ -23,7 +23,6 @@ from labrack_shared.errors import (
     InvalidInput,
     LabrackError,
     LimitExceeded,
-    NotFound,
     Unavailable,
 )
 from labrack_shared.files import CHUNK_BYTES
@@ -73,7 +72,7 @@ async def open_parts(
     assert request.principal
     user, sent = request.principal, list[FilePayload]()
     workspace = workspaces.open(
-        user.caller, "write", tool=request.tool, arguments=request.params["arguments"], create=False
+        user.caller, "work", tool=request.tool, arguments=request.params["arguments"], create=False
     )
     workspace.step.called_by = request.called_by
 
@@ -81,8 +80,6 @@ async def open_parts(
         require(gateway, user, "download files")
         if len(sent) == MAX_FILES:
             raise LimitExceeded(f"A call sends at most {MAX_FILES} files.")
-        if not workspace.files.root.is_dir():
-            raise NotFound(f"There is no {path[:200]!r}: the session has no files yet.")
         file = opened.enter_context(workspace.files.open(path))
         sent.append(FilePayload(file, normal_path(path), media_types))
         return sent[-1]

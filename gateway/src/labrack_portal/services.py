@@ -24,11 +24,7 @@ class PortalServices(GatewayServices):
         self.logins = BrowserLogins(self)
 
     async def _stop_code(self, user_id: str) -> None:
-        def stop() -> None:
-            for session in self.workspaces.sessions_of(user_id):
-                session.running.stop_code()
-
-        await asyncio.to_thread(stop)
+        await asyncio.to_thread(self.workspaces.people.stop_code, user_id)
 
 
 Portal = Annotated[PortalServices, Depends(services_of)]

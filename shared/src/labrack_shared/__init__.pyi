@@ -26,6 +26,7 @@ from .jobs import as_job as as_job
 from .jobs.backends import JobBackend as JobBackend
 from .jobs.backends import LocalBackend as LocalBackend
 from .jobs.scheduler import Scheduler as Scheduler
+from .paths import is_outside as is_outside
 from .paths import normal_path as normal_path
 from .paths import split_path as split_path
 from .processes import run_watched as run_watched
@@ -63,8 +64,10 @@ from .workspace.environments import Environment as Environment
 from .workspace.environments import PypiLayer as PypiLayer
 from .workspace.jobs import Job as Job
 from .workspace.jobs import JobRequest as JobRequest
+from .workspace.lab_folders import LabFolders as LabFolders
 from .workspace.layout import DataFolder as DataFolder
 from .workspace.recorder import Recorder as Recorder
 from .workspace.sessions import Session as Session
 from .workspace.tool_calls import ToolCallLog as ToolCallLog
 from .workspace.tool_calls import without_credentials as without_credentials
+from .workspace.workspace import Workspace as Workspace

@@ -3,7 +3,9 @@
 import base64
 import tempfile
 import threading
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -20,10 +22,11 @@ from labrack_shared.storage.confine import remove_tree
 from labrack_shared.workspace.jobs import Job
 from labrack_shared.workspace.recorder import Recorder
 from labrack_shared.workspace.sessions import Session
-from labrack_shared.workspace.workspaces import Workspace
+from labrack_shared.workspace.workspace import Workspace
 
 # As base64 these stay under the 1 MiB that clients allow one event.
 MAX_IMAGE_BYTES = 600_000
+NOTED_WAIT_SECONDS = 0.2
 
 
 @dataclass
@@ -45,6 +48,7 @@ class Call:
     """For a tool that runs code, behind a gateway."""
     token: TokenTerms = field(default_factory=TokenTerms)
     """What a link needs to end with the caller's token."""
+    waited: str | None = None
 
     @property
     def files(self) -> SessionFiles:
@@ -52,6 +56,7 @@ class Call:
 
     @property
     def session(self) -> Session:
+        """Where the call keeps things. A reader of a shared session has their own for that."""
         return self.workspace.session
 
     @property
@@ -67,7 +72,7 @@ class Call:
     @cached_property
     def scratch(self) -> Path:
         """A private folder that goes when the call ends."""
-        return Path(tempfile.mkdtemp(dir=self.session.temporary("calls")))
+        return Path(tempfile.mkdtemp(dir=self.session.scratch()))
 
     def progress(
         self, message: str, done: float | None = None, total: float | None = None, **details: Any
@@ -79,6 +84,16 @@ class Call:
             self.job.set_progress(progress)
         elif self.on_progress:
             self.on_progress(progress)
+
+    @contextmanager
+    def waiting(self, behind: str) -> Iterator[None]:
+        """For a block that waits its turn. The progress says for what, and so does the reply."""
+        began = time.monotonic()
+        self.progress(f"Waiting for {behind}")
+        yield
+        self.progress("Running")
+        if (seconds := time.monotonic() - began) >= NOTED_WAIT_SECONDS:
+            self.waited = f"{seconds:.1f} s, for {behind}."
 
     def log(self, text: str) -> None:
         """Add to the log that `job_status` shows. A call that is no job has none."""

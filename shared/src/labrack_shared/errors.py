@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 
 log = logging.getLogger(__name__)
 
-SESSION_STOPPED = "The session was deleted, or its user's access was revoked."
+SESSION_STOPPED = "The session was deleted, or the user's access was revoked."
 
 
 class LabrackError(Exception):

@@ -4,13 +4,14 @@ import hashlib
 import io
 import itertools
 import os
+import posixpath
 import secrets
 import shutil
 import stat
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO, Literal, Protocol, TextIO
 
@@ -18,10 +19,11 @@ from labrack_shared.errors import (
     Conflict,
     Forbidden,
     InvalidInput,
+    LimitExceeded,
     NotFound,
     OutsideSession,
 )
-from labrack_shared.paths import normal_path, split_path
+from labrack_shared.paths import LAB, leaves_session, normal_path, split_mount, split_path
 from labrack_shared.storage import confine
 from labrack_shared.storage.quota import Quota
 from labrack_shared.text import read_text
@@ -32,6 +34,7 @@ if TYPE_CHECKING:
 EntryKind = Literal["file", "folder", "link", "special"]
 KINDS: dict[int, EntryKind] = {stat.S_IFREG: "file", stat.S_IFDIR: "folder", stat.S_IFLNK: "link"}
 CHUNK_BYTES = 1 << 20
+MAX_LISTED = 1_000_000
 
 
 @dataclass(frozen=True)
@@ -59,15 +62,37 @@ class Watcher(Protocol):
     def examined(self, entry: Entry) -> None: ...
     def wrote(self, entry: Entry, sha256: str | None) -> None: ...
     def deleted(self, path: str) -> None: ...
+    def prepare(self) -> None:
+        """Before a file is written: makes the session if it is new."""
+
     def changing(
         self, path: str, how: Literal["create", "replace", "delete"]
     ) -> AbstractContextManager[None]:
         """Keeps what is at the path, and lets no other change of it begin within the block."""
 
 
+class Mount(Protocol):
+    """Read-only files from outside the session. Paths are whole, and in their normal spelling."""
+
+    def open(self, path: str) -> tuple[BinaryIO, Entry]: ...
+
+    def pin(self, path: str, target: Path) -> Entry: ...
+
+    def stat(self, path: str) -> Entry: ...
+
+    def names(self, path: str, limit: int | None = None) -> list[str]:
+        """What a folder holds, in any order."""
+
+    def below(self, path: str) -> Iterator[str]:
+        """The paths of all below a folder, by name, each folder before its content."""
+
+    def stat_each(self, paths: Iterable[str]) -> Iterator[Entry]:
+        """Those of the paths that exist."""
+
+
 @dataclass(frozen=True)
 class SessionFiles:
-    """Paths are the user's own, relative to the session. No link is ever followed.
+    """Paths are the user's own. In the session no link is ever followed.
 
     They can be changed only where there is a `watcher`, which `Workspaces.open` provides.
     """
@@ -80,12 +105,24 @@ class SessionFiles:
     """The uid that must own what is made here, where that is not labrack's own."""
     watcher: Watcher | None = None
     watches_reads: bool = True
+    mounts: Mapping[str, Mount] = field(default_factory=dict)
+    """What the caller may read beside the session, by `paths.LAB` and the like."""
+    scratch: Callable[[], Path] | None = None
+    """Gives a folder for private names. By default that is `staging`."""
 
     def unwatched(self) -> "SessionFiles":
         """The same files, for reads that are no input of the call."""
         return replace(self, watches_reads=False)
 
     def open(self, path: str) -> BinaryIO:
+        if mount := self._mount_of(path):
+            file, entry = mount.open(normal_path(path))
+            try:
+                self._note_read(entry)
+            except BaseException:
+                file.close()
+                raise
+            return file
         with self._parent_of(path) as (parent, name, path):
             # Without O_NONBLOCK, opening a planted pipe would wait for ever.
             descriptor = os.open(name, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=parent)
@@ -93,8 +130,7 @@ class SessionFiles:
         if not stat.S_ISREG(status.st_mode):
             os.close(descriptor)
             confine.require_file(path, status.st_mode)
-        if self.watcher and self.watches_reads:
-            self.watcher.read(Entry.of(path, status))
+        self._note_read(Entry.of(path, status))
         return open(descriptor, "rb")
 
     @contextmanager
@@ -106,11 +142,19 @@ class SessionFiles:
     @contextmanager
     def pinned(self, path: str) -> Iterator[Path]:
         """A private name for a file, to hand to a program or a library that opens paths itself."""
-        with tempfile.TemporaryDirectory(dir=self.staging) as folder:
-            yield self.pin(path, Path(folder) / _file_parts(path)[-1])
+        with tempfile.TemporaryDirectory(
+            dir=self.scratch() if self.scratch else self.staging
+        ) as at:
+            yield self.pin(path, Path(at, posixpath.basename(normal_path(path)) or "file"))
 
     def pin(self, path: str, target: Path) -> Path:
-        """Hard-link a file to `target` in labrack's own folders. Only read it: it is no copy."""
+        """Link a file to `target` in labrack's own folders. Only read it: it is no copy.
+
+        The link is a hard one, but symbolic for a lab folder's file.
+        """
+        if mount := self._mount_of(path):
+            self._note_read(mount.pin(normal_path(path), target))
+            return target
         with self._parent_of(path) as (parent, name, path):
             confine.require_file(path, os.lstat(name, dir_fd=parent).st_mode)
             os.link(name, target, src_dir_fd=parent, follow_symlinks=False)
@@ -118,15 +162,20 @@ class SessionFiles:
         if not stat.S_ISREG(status.st_mode):
             target.unlink()
             confine.require_file(path, status.st_mode)
-        if self.watcher and self.watches_reads:
-            self.watcher.read(Entry.of(path, status))
+        self._note_read(Entry.of(path, status))
         return target
 
     def stat(self, path: str) -> Entry:
-        if not split_path(path):
-            return Entry.of("", self.root.stat())
-        with self._parent_of(path) as (parent, name, path):
-            entry = Entry.of(path, os.lstat(name, dir_fd=parent))
+        if mount := self._mount_of(path):
+            entry = mount.stat(normal_path(path))
+        elif not split_path(path):
+            try:
+                return Entry.of("", self.root.stat())
+            except FileNotFoundError:  # A session that does not exist yet has no files.
+                return Entry("", "folder", 0, 0, (0, 0, 0))
+        else:
+            with self._parent_of(path) as (parent, name, path):
+                entry = Entry.of(path, os.lstat(name, dir_fd=parent))
         if self.watcher and self.watches_reads and entry.kind == "file":
             self.watcher.examined(entry)
         return entry
@@ -140,7 +189,12 @@ class SessionFiles:
 
     def entries(self, path: str = "", limit: int | None = None) -> list[Entry]:
         """What one folder holds, by name. Past `limit`, which of them are given is arbitrary."""
+        if mount := self._mount_of(path):
+            path = normal_path(path)
+            return list(mount.stat_each(f"{path}/{n}" for n in sorted(mount.names(path, limit))))
         parts, found = split_path(path), []
+        if not parts and not self.root.exists():
+            return []
         with confine.open_folder(self.root, parts) as folder, os.scandir(folder) as listing:
             for name in sorted(entry.name for entry in itertools.islice(listing, limit)):
                 with suppress(FileNotFoundError, PermissionError):
@@ -149,6 +203,9 @@ class SessionFiles:
 
     def walk(self, path: str = "") -> Iterator[Entry]:
         """Everything below a folder, each folder before its content."""
+        if mount := self._mount_of(path):
+            yield from mount.stat_each(mount.below(normal_path(path)))
+            return
         for entry in self.entries(path):
             yield entry
             if entry.kind == "folder":
@@ -157,10 +214,43 @@ class SessionFiles:
                 except (NotFound, InvalidInput, OutsideSession):
                     continue  # Gone, swapped, or beyond what a path can name.
 
+    def page(self, path: str, offset: int, recursive: bool = False) -> tuple[Iterator[Entry], int]:
+        """`entries` or `walk` from an offset on, and their number. A lab folder may be huge, so
+        there only the entries that are taken are examined."""
+        if (mount := self._mount_of(path)) is None:
+            entries = list(self.walk(path)) if recursive else self.entries(path)
+            return iter(entries[offset:]), len(entries)
+        path = normal_path(path)
+        if not recursive:
+            names = sorted(mount.names(path))
+            return mount.stat_each(f"{path}/{name}" for name in names[offset:]), len(names)
+        paths = list(itertools.islice(mount.below(path), MAX_LISTED + 1))
+        if len(paths) > MAX_LISTED:
+            message = f"{path!r} holds more than {MAX_LISTED:,} files and folders."
+            raise LimitExceeded(message, "List one folder in it at a time.")
+        return mount.stat_each(paths[offset:]), len(paths)
+
+    def output_path(self, path: str) -> str:
+        """Where a file written under this name is found. Only for a reader is that elsewhere."""
+        return normal_path(path)
+
+    def recorded_path(self, path: str) -> str:
+        """What the call's step names the caller's path. Only for a reader do the two differ."""
+        return path
+
+    def callers_path(self, recorded: str) -> str:
+        """The inverse of `recorded_path`."""
+        return recorded
+
     def draft(self, path: str) -> "Draft":
         """A file in the making, for callers that cannot use `write`."""
-        self._before_change(path)
+        self.prepare(path)
         return Draft(self, path)
+
+    def prepare(self, path: str) -> Watcher:
+        """Refuse a path that cannot be written. Otherwise make the session, if it is new."""
+        (watcher := self._before_change(path)).prepare()
+        return watcher
 
     @contextmanager
     def write(self, path: str) -> Iterator[BinaryIO]:
@@ -176,7 +266,7 @@ class SessionFiles:
         """Write a whole file, and return its path as replies spell it."""
         with self.write(path) as file:
             file.write(content.encode() if isinstance(content, str) else content)
-        return normal_path(path)
+        return self.output_path(path)
 
     def copy_in(self, source: Path, path: str, *, replace: bool = True) -> str:
         """Copy a file that labrack made elsewhere into the session.
@@ -197,7 +287,7 @@ class SessionFiles:
         executable: bool = False,
     ) -> str:
         """Move a file here from the session's own state, where the quota has counted it."""
-        watcher = self._before_change(path)
+        watcher = self.prepare(path)
         source.chmod(0o755 if executable else 0o644)
         if self.owner is not None:
             os.chown(source, self.owner, self.owner)
@@ -232,10 +322,22 @@ class SessionFiles:
 
     def _before_change(self, path: str) -> Watcher:
         """Every write and deletion passes here first."""
+        require_in_session(path)
         _file_parts(path)
         if self.watcher is None:
             raise Forbidden("The session is open for reading only.")
         return self.watcher
+
+    def _mount_of(self, path: str) -> Mount | None:
+        if not path.startswith("/") or not (name := split_mount(path)[0]):
+            return None
+        if name not in self.mounts:
+            raise leaves_session(path)
+        return self.mounts[name]
+
+    def _note_read(self, entry: Entry) -> None:
+        if self.watcher and self.watches_reads:
+            self.watcher.read(entry)
 
     @contextmanager
     def _parent_of(self, path: str, create: bool = False) -> Iterator[tuple[int, str, str]]:
@@ -243,7 +345,9 @@ class SessionFiles:
         *folders, name = parts = _file_parts(path)
         path = "/".join(parts)
         with (
-            confine.open_folder(self.root, folders, create=create, owner=self.owner) as parent,
+            confine.open_folder(
+                self.root, folders, create=create, owner=self.owner, wanted=path
+            ) as parent,
             confine.translating_errors(path, parent),
         ):
             yield parent, name, path
@@ -292,6 +396,13 @@ class Draft(io.RawIOBase):
         self.close()
         os.close(self._descriptor)
         self._temporary.unlink(missing_ok=True)
+
+
+def require_in_session(path: str) -> None:
+    """For a path that is to be changed."""
+    if split_mount(path)[0] == LAB:
+        raise Forbidden("Lab folders are read-only.", "Use a relative path, in the session.")
+    split_path(path)
 
 
 def name_taken(path: str) -> Conflict:

@@ -139,9 +139,10 @@ def has_markers(result: object) -> bool:
 
 def make_reply(call: Call, result: Any) -> dict[str, Any]:
     """A tool's result as JSON values, with what its markers ask for saved and cut."""
+    notes = call.step.undo_note() | ({"waited": call.waited} if call.waited else {})
     if not has_markers(result):
-        return dict(to_json_value(result)) | call.step.undo_note()
-    reply: dict[str, Any] = dict(call.step.undo_note())
+        return dict(to_json_value(result)) | notes
+    reply: dict[str, Any] = dict(notes)
     long = {}
     for key, given in _chosen(result).items():
         value = _chosen(given)

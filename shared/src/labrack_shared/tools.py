@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from types import ModuleType
 from typing import Any, TypeVar, get_args, get_type_hints
 
+from labrack_shared.identity import Role
 from labrack_shared.jobs.backends import JobBackend
 from labrack_shared.programs import Need, Program
 from labrack_shared.settings import Settings
@@ -28,6 +29,7 @@ class ToolDefinition:
     runs_code: bool = False
     restartable: bool = False
     describe: Callable[[Settings], str] | None = None
+    role: Role = "writer"
 
     @property
     def name(self) -> str:
@@ -54,6 +56,7 @@ class Toolset:
         runs_code: bool = False,
         restartable: bool = False,
         describe: Callable[[Settings], str] | None = None,
+        role: Role | None = None,
     ) -> Callable[[F], F]:
         """Serve a function, plain or async, as a tool.
 
@@ -70,11 +73,16 @@ class Toolset:
             runs_code: It runs users' code, so it gets `call.run_pass`, and code cannot call it.
             restartable: It is safe to run twice, so a slow call's job starts again after a restart.
             describe: Gives a last sentence of its description, which depends on the installation.
+            role: The least that a member of a shared session needs: by default `reader` if it is
+                `read_only`, or else `writer`. What it writes for a reader goes to their `/own`.
         """
 
         def add(function: F) -> F:
             hints, running = (read_only, destructive, open_world), (runs_code, restartable)
-            definition = ToolDefinition(function, *hints, needs, becomes_job, *running, describe)
+            least = role or ("reader" if read_only else "writer")
+            definition = ToolDefinition(
+                function, *hints, needs, becomes_job, *running, describe, least
+            )
             self.tools.append(definition)
             return function
 

@@ -9,6 +9,8 @@ from labrack_cli.local_lab import DAY, TOKEN_DAYS
 from labrack_cli.options import DEFAULT_INSTALLATION, Installation
 from labrack_gateway.auth.local import LocalTokens
 from labrack_shared.errors import InvalidInput
+from labrack_shared.workspace.layout import DataFolder
+from labrack_shared.workspace.people import People
 
 
 def token(
@@ -33,4 +35,8 @@ def token(
             "Add the user there, or set oidc.local_tokens.",
         )
     groups = [name.strip() for given in group for name in given.split(",") if name.strip()]
-    print(LocalTokens(settings.data_dir).issue(user.strip(), groups, days * DAY))
+    tokens = LocalTokens(settings.data_dir)
+    issued = tokens.issue(user.strip(), groups, days * DAY)
+    principal = tokens.verify(issued)  # Known from now on, so sessions can be shared with them.
+    People(DataFolder(settings.data_dir)).note(principal.caller, principal.issued)
+    print(issued)

@@ -9,9 +9,8 @@ from pathlib import Path
 import jwt
 
 from labrack_gateway.principal import Principal
-from labrack_gateway.settings import group_name
 from labrack_shared.errors import InvalidInput, Unauthenticated
-from labrack_shared.identity import LOCAL_ISSUER, Caller
+from labrack_shared.identity import LOCAL_ISSUER, Caller, group_name
 from labrack_shared.storage.records import key_bytes
 from labrack_shared.workspace.layout import DataFolder
 

@@ -13,10 +13,10 @@ from mcp.client.auth.utils import build_oauth_authorization_server_metadata_disc
 from labrack_gateway.auth.local import REQUIRED_CLAIMS, refusing_bad_tokens
 from labrack_gateway.background import Background
 from labrack_gateway.principal import Principal
-from labrack_gateway.settings import Oidc, group_name
+from labrack_gateway.settings import Oidc
 from labrack_gateway.upstreams.network import HttpPool
 from labrack_shared.errors import Unauthenticated, Unavailable
-from labrack_shared.identity import Caller
+from labrack_shared.identity import Caller, group_name
 
 log = logging.getLogger(__name__)
 

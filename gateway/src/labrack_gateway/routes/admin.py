@@ -9,11 +9,11 @@ from labrack_gateway.principal import Principal
 from labrack_gateway.routes.dependencies import Admin, Services
 from labrack_gateway.routes.models import Status
 from labrack_gateway.services import GatewayServices
-from labrack_gateway.settings import AclRule, Group
+from labrack_gateway.settings import AclRule
 from labrack_gateway.upstreams.registration import Registration
 from labrack_gateway.upstreams.source import Origin, ToolSource
 from labrack_shared.identity import LOCAL_ISSUER, Caller
-from labrack_shared.settings import Section
+from labrack_shared.settings import Group, Section
 
 router = APIRouter(prefix="/v1/admin", tags=["admin"])
 

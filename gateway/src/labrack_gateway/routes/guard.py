@@ -44,6 +44,7 @@ class RequestGuard:
             self._check(request, path)
             if not (path in self._open_paths or path.startswith(self._open_prefixes)):
                 request.state.principal = await self._identify(request, path)
+                await self._extension.admit(request.state.principal)
         except Exception as error:  # noqa: BLE001 - this is the edge
             response = error_response(request, error, self._public_url, self._extension)
             await response(scope, receive, send)

@@ -6,9 +6,9 @@ from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, Field, StringConstraints, model_validator
 
-from labrack_gateway.settings import Group, Prefix, Seconds, ServerName, UpstreamAuth, Url
+from labrack_gateway.settings import Prefix, Seconds, ServerName, UpstreamAuth, Url
 from labrack_gateway.upstreams.arguments import checked_schema
-from labrack_shared.settings import Section
+from labrack_shared.settings import Group, Section
 
 Variable = Annotated[str, StringConstraints(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")]
 HeaderName = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9_-]+$")]

@@ -78,7 +78,7 @@ async def figure(visitor: LoggedIn, path: str) -> Response:
     with audited(visitor.portal, visitor.user, "read files", "files/get"):
         if _suffix(path) not in FIGURES:
             raise InvalidInput(f"{path!r} is not a figure.")
-        response = Download.of(visitor.portal, visitor.user.caller, path)
+        response = await Download.of(visitor.portal, visitor.user.caller, path)
     response.headers["content-type"] = f"image/{FIGURES[_suffix(path)]}"
     response.headers["content-security-policy"] = FIGURE_POLICY
     response.headers["cross-origin-resource-policy"] = "same-origin"

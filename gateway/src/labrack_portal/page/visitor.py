@@ -21,7 +21,7 @@ from labrack_portal.services import Portal, PortalServices
 from labrack_shared import LabrackError, Session
 from labrack_shared.identity import SESSION_META
 from labrack_shared.protocol.code_runs import LOOK_ONLY_META, WHOLE_META
-from labrack_shared.workspace.workspaces import Workspace
+from labrack_shared.workspace.workspace import Workspace
 
 IRREVERSIBLE = "cannot be undone"
 """What a reply's `undo` says if no version could be kept."""

@@ -45,7 +45,7 @@ async def put_file(path: str, request: Request, user: InSession, portal: Portal)
 async def get_file(path: str, user: InSession, portal: Portal) -> Response:
     """Download a file, or a range of it."""
     with audited(portal, user, "download files", "files/get"):
-        return Download.of(portal, user.caller, path)
+        return await Download.of(portal, user.caller, path)
 
 
 @router.delete("/v1/files/{path:path}")

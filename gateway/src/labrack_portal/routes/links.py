@@ -15,6 +15,7 @@ from labrack_portal.routes.transfers import BYTES, Download, Stored, receive_upl
 from labrack_portal.services import Portal, PortalServices
 from labrack_shared import Entry
 from labrack_shared.errors import Conflict, Forbidden, NotFound, Unauthenticated
+from labrack_shared.paths import is_outside
 from labrack_shared.workspace.links import ASK_AGAIN, ROUTE, Link, verify_link
 
 router = APIRouter(prefix=ROUTE, tags=["files"])
@@ -28,7 +29,7 @@ async def put_by_link(
     token: str, request: Request, response: Response, portal: Portal, replaces: Replaces = None
 ) -> Stored:
     """Store the file that an upload link names."""
-    link = verify_link(portal.settings.data_dir, token, portal.catalog.acl.named_groups)
+    link = _verified(portal, token)
 
     def check() -> None:
         require(portal, _maker(portal, link, "upload"), "upload files")
@@ -52,14 +53,20 @@ async def put_by_link(
 )
 async def get_by_link(token: str, request: Request, portal: Portal) -> Response:
     """Download the file that a download link names. In a browser, an upload link is a drop box."""
-    link = verify_link(portal.settings.data_dir, token, portal.catalog.acl.named_groups)
+    link = _verified(portal, token)
     if link.action == "upload" and "text/html" in request.headers.get("accept", ""):
         require(portal, _maker(portal, link, "upload"), "upload files")
         present, limit = _present(portal, link), portal.settings.files.max_upload
         values = {"link": link, "max_upload": limit, "present": present, "tag": _tag(present)}
         return render("drop_box.html", values)
     with audited(portal, _maker(portal, link, "download"), "download files", "links/get"):
-        return Download.of(portal, link.caller, link.path)
+        return await Download.of(portal, link.caller, link.path)
+
+
+def _verified(portal: PortalServices, token: str) -> Link:
+    of_folders = (folder.allowed_groups for folder in portal.settings.files.folders)
+    groups = portal.catalog.acl.named_groups.union(*of_folders)
+    return verify_link(portal.settings.data_dir, token, groups)
 
 
 def _maker(portal: PortalServices, link: Link, action: str) -> Principal:
@@ -72,7 +79,12 @@ def _maker(portal: PortalServices, link: Link, action: str) -> Principal:
         portal.authenticator.refuse_if_revoked(maker)
     except Unauthenticated:
         raise Forbidden("The token that made this link has been revoked.", ASK_AGAIN) from None
-    if portal.workspaces.open(link.caller, "read").session.instance != link.instance:
+    try:
+        workspace = portal.workspaces.open(link.caller, "read")
+    except NotFound:
+        raise Forbidden("This link ended with its maker's share.", ASK_AGAIN) from None
+    session, path = workspace.holder_of(link.path)
+    if not is_outside(path) and session.instance != link.instance:
         raise Forbidden("This link's session has been deleted.", ASK_AGAIN)
     return maker
 

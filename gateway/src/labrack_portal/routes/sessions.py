@@ -12,9 +12,10 @@ from pydantic import BaseModel
 from labrack_gateway.routes.dependencies import User
 from labrack_gateway.routes.paths import MCP
 from labrack_gateway.settings import Seconds
-from labrack_portal.services import Portal
-from labrack_shared import Forbidden, InvalidInput, NotFound, Section, timestamp
+from labrack_portal.services import Portal, PortalServices
+from labrack_shared import Caller, Forbidden, InvalidInput, NotFound, Section, timestamp
 from labrack_shared.identity import SESSION_META, TEAM_META
+from labrack_shared.workspace.workspace import Workspace
 
 router = APIRouter(tags=["sessions"])
 
@@ -66,12 +67,12 @@ async def open_session(
         chosen = frozenset(tools if wanted.tools is None else wanted.tools)
         if unknown := sorted(chosen - tools.keys()):
             raise NotFound(f"Unknown tool {unknown[0][:100]!r}.", "Use tools from tools/list.")
-        await to_thread.run_sync(portal.workspaces.open, caller, "write")
-        worker = replace(user, caller=caller, tools=chosen)
+        workspace = await to_thread.run_sync(_opened, portal, caller)
+        worker = replace(user, caller=workspace.caller, tools=chosen)
         token = await portal.authenticator.workers.issue(worker, seconds)
     return Opened(
-        session_id=caller.session_id,
-        mcp_session_id=caller.mcp_session_id,
+        session_id=workspace.caller.session_id,
+        mcp_session_id=workspace.viewed.id,
         multi_agent_session_id=team,
         built_in_tools=[t.definition for t in tools.values() if t.source.origin == "built_in"],
         external_tools=[t.definition for t in tools.values() if t.source.origin != "built_in"],
@@ -80,3 +81,10 @@ async def open_session(
         worker_tools=sorted(chosen),
         expires_at=timestamp(time.time() + seconds),
     )
+
+
+def _opened(portal: PortalServices, caller: Caller) -> Workspace:
+    """With the caller's membership, to which the token is bound, if the session is another's."""
+    workspace = portal.workspaces.open(caller, "work")
+    workspace.viewed.prepare()
+    return workspace

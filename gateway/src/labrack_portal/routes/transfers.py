@@ -12,7 +12,7 @@ from starlette.responses import FileResponse
 from starlette.types import Receive, Scope, Send
 
 from labrack_portal.services import PortalServices
-from labrack_shared import Caller, format_bytes, normal_path, split_path
+from labrack_shared import Caller, format_bytes, normal_path
 from labrack_shared.errors import Conflict, InvalidInput, LimitExceeded
 from labrack_shared.files import CHUNK_BYTES
 from labrack_shared.workspace.steps import UPLOAD
@@ -59,8 +59,9 @@ class Download(FileResponse):
         )
 
     @classmethod
-    def of(cls, portal: PortalServices, caller: Caller, path: str) -> Self:
-        file = portal.workspaces.open(caller, "read").files.open(path)
+    async def of(cls, portal: PortalServices, caller: Caller, path: str) -> Self:
+        files = portal.workspaces.open(caller, "read").files
+        file = await to_thread.run_sync(files.open, path)  # A lab folder's disk may hang.
         return cls(file, posixpath.basename(normal_path(path)))
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -77,7 +78,7 @@ async def receive_upload(
     declared = int(headers.get("content-length", 0))
     if declared > limit:
         raise too_large
-    if not split_path(path) or path.endswith("/"):
+    if not normal_path(path) or path.endswith("/"):
         raise InvalidInput(f"The path {path!r} names a folder.", "Give the file's name too.")
     is_form = headers.get("content-type", "").lower().startswith("multipart/form-data")
     if is_form or "content-encoding" in headers or "content-range" in headers:
@@ -85,12 +86,14 @@ async def receive_upload(
             "The body must be the whole file itself: not a form, a range or an encoding of it.",
             "Send it as `curl -T FILE URL` does.",
         )
-    await to_thread.run_sync(portal.workspaces.quota(caller.user_id).require, declared)
+    looking = await to_thread.run_sync(portal.workspaces.open, caller, "read")
+    looking.require("writer")
+    await to_thread.run_sync(looking.files.quota.require, declared)
     opening = partial(portal.workspaces.open, tool=UPLOAD, arguments={"path": path}, create=create)
     async with await to_thread.run_sync(opening, caller, "write") as workspace:
         if not workspace.session.exists:
             raise Conflict("The session has been deleted.")
-        workspace.session.touch()
+        workspace.session.marker.touch()
         with workspace.files.draft(path) as draft:
             pending = bytearray()
             async for chunk in request.stream():

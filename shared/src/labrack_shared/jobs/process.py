@@ -24,6 +24,8 @@ from labrack_shared.storage.records import read_record
 from labrack_shared.workspace.job_files import JobFiles
 from labrack_shared.workspace.job_inputs import JobInputs
 from labrack_shared.workspace.jobs import Job, JobState
+from labrack_shared.workspace.reader_files import ReaderFiles
+from labrack_shared.workspace.workspace import Workspace
 from labrack_shared.workspace.workspaces import Workspaces
 
 
@@ -32,10 +34,9 @@ def run(job: Job) -> None:
     # The release that queued the job may have had other settings.
     stored = job.settings_file.read_bytes()
     settings = settings_of(spec.server).model_validate_json(stored, extra="ignore")
-    workspace = Workspaces(settings).open(spec.caller, "write", tool=spec.tool, create=False)
+    workspace = Workspaces(settings).open(spec.caller, "work", tool=spec.tool, create=False)
     if spec.request.files != "current":
-        inputs, only = JobInputs(job.inputs_folder), spec.request.files == "only_submitted"
-        workspace = replace(workspace, files=JobFiles.over(workspace.files, inputs, only))
+        workspace = _with_inputs(workspace, job)
     call = Call(spec.tool, spec.caller, workspace, settings, job=job)
     current_caller.set(spec.caller)
     call.step.take_over(read_record(job.step_file))
@@ -50,11 +51,21 @@ def run(job: Job) -> None:
 
     signal.signal(signal.SIGTERM, stop)
     try:
-        with call.session.running.joined():
+        with workspace.at_work():
             _run_and_record(call, job)
-            call.session.note_use()
+            call.session.marker.note_use()
     finally:
         call.session.remove_temporary()  # If it was closed meanwhile.
+
+
+def _with_inputs(workspace: Workspace, job: Job) -> Workspace:
+    """As they were when the job was submitted."""
+    inputs, only = JobInputs(job.inputs_folder), job.spec.request.files == "only_submitted"
+    workspace.step.expected = inputs.in_place
+    if isinstance(files := workspace.files, ReaderFiles):
+        own = JobFiles.over(files.own, inputs, only)
+        return replace(workspace, files=ReaderFiles.over(own, files.shared))
+    return replace(workspace, files=JobFiles.over(files, inputs, only))
 
 
 def _run_and_record(call: Call, job: Job) -> None:

@@ -30,7 +30,7 @@ from labrack_shared.monitoring.logs import current_caller
 from labrack_shared.programs import child_environment
 from labrack_shared.storage.records import write_record
 from labrack_shared.workspace.job_inputs import JobInputs
-from labrack_shared.workspace.jobs import Job, JobRequest, JobSpec
+from labrack_shared.workspace.jobs import Job, JobRequest, JobSpec, SessionJobs
 from labrack_shared.workspace.workspaces import Workspaces
 
 log = logging.getLogger(__name__)
@@ -137,8 +137,12 @@ class Scheduler:
     def _watch(self, job: Job) -> bool:
         """Act on one job's state; True if it is waiting for a place."""
         spec = job.spec
+        membership = spec.caller.membership
+        if membership and not (job.cancel_requested or self._workspaces.sharing.holds(membership)):
+            job.append_log("Its user's share of the session has ended, so the job is cancelled.\n")
+            job.request_cancel()
         if spec.same_as:
-            self._stand_for(job, self._workspaces.open(spec.caller, "read").jobs.find(spec.same_as))
+            self._stand_for(job, SessionJobs(job.folder.parent).find(spec.same_as))
             return False
         if not (job.started or job.cancel_requested or job.finished):
             return True
@@ -207,7 +211,8 @@ class Scheduler:
 
     def _tidy_up(self, job: Job, why: LabrackError) -> None:
         """Before a job gets an outcome that is not its own. After that its session may go."""
-        record_unfinished_step(job, self._workspaces.open(job.spec.caller, "read").session, why)
+        if session := self._workspaces.by_id(job.mcp_session_id):
+            record_unfinished_step(job, session, why)
         JobInputs(job.inputs_folder).release()
 
     def _claim_place(self, job: Job) -> bool:
@@ -233,7 +238,9 @@ class Scheduler:
     def _with_same_key(
         self, call: Call, request: JobRequest, inputs: JobInputs | None
     ) -> Job | None:
-        for job in self._active.unfinished(session=call.session.id) if request.key else ():
+        # Not another member's, which runs with their lab folders and ends with their share.
+        mine = {"user": call.caller.user_id, "session": call.session.id}
+        for job in self._active.unfinished(**mine) if request.key else ():
             is_same = (job.spec.tool, job.spec.request.key) == (call.tool, request.key)
             if not is_same or job.cancel_requested or job.spec.same_as or job.id in self._lost_at:
                 continue
@@ -251,6 +258,7 @@ class Scheduler:
                 f"You have {limit} unfinished jobs, the limit.",
                 "Wait for some to end, or cancel them with job_cancel.",
             )
+        call.session.prepare()
         spec = JobSpec(call.tool, self._server, call.caller, request, time.time())
         job = call.workspace.jobs.create(spec)
         hand_over(call, job, inputs)

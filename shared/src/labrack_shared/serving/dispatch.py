@@ -4,7 +4,7 @@ import asyncio
 import inspect
 import time
 from collections import defaultdict
-from collections.abc import Coroutine
+from collections.abc import Coroutine, Hashable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
@@ -60,7 +60,7 @@ class Dispatch:
     ) -> None:
         self._runtime, self._tool, self._call, self._arguments = runtime, tool, call, arguments
         self._is_async = inspect.iscoroutinefunction(tool.function)
-        self._permit: object = None
+        self._permit: tuple[Hashable, ...] | None = None
         self._inputs: JobInputs | None = None
         self._work = runtime.start(self._run_in_session())
 
@@ -99,21 +99,21 @@ class Dispatch:
         """Deleting a session cancels its jobs. A call that is no job yet must notice by itself."""
         while not self._work.done() and (left := deadline - time.monotonic()) > 0:
             done, _ = await asyncio.wait([self._work], timeout=min(left, CHECK_SECONDS))
-            if not done and self._permit and self._call.session.running.permit() != self._permit:
+            if not done and self._permit and self._call.workspace.must_stop(self._permit):
                 raise Cancelled(SESSION_STOPPED)
 
     async def _run_in_session(self) -> Ending:
         """While it runs the session is not idle, and a close leaves its temporary files."""
-        session = self._call.session
+        workspace, session = self._call.workspace, self._call.session
         try:
-            with session.running.joined():
-                self._permit = session.running.permit()
+            with workspace.at_work():
+                self._permit = workspace.permit()
                 ending = await self._run_and_record()
                 if self._call.files.watcher:  # A call that only looks does not count as use.
-                    session.note_use()
+                    session.marker.note_use()
                 return ending
         finally:
-            if session.generation() is None:
+            if not (session.make or session.marker.exists):
                 await asyncio.to_thread(session.remove_temporary)
 
     async def _run_and_record(self) -> Ending:

@@ -78,9 +78,13 @@ class McpTool(Tool):
             assertion = self._identify(context, arguments)
             current_caller.set(caller := assertion.caller)
             given = self._signature.parse(arguments)
-            need: OpenMode = "read" if code_runs.LOOK_ONLY_META in meta else "write"
+            need: OpenMode = "write" if self._definition.role == "writer" else "work"
+            need = "read" if code_runs.LOOK_ONLY_META in meta else need
             workspace = runtime.workspaces.open(caller, need, tool=self.name, arguments=given)
-            call = Call(self.name, caller, workspace, runtime.settings, assertion.public_url)
+            workspace.require(self._definition.role)
+            call = Call(
+                self.name, workspace.caller, workspace, runtime.settings, assertion.public_url
+            )
             call.token = assertion.token
             call.step.called_by = meta.get(code_runs.CALLED_BY_META)
             if run_pass := meta.get(code_runs.PASS_META):

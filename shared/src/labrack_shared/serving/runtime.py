@@ -103,7 +103,7 @@ class Runtime:
             tool = {tool.name: tool for tool in self._toolset.tools}[spec.tool]
             signature = Signature(tool.function, self.injectable(self._toolset))
             given = signature.parse(spec.request.arguments)
-            workspace = self.workspaces.open(spec.caller, "write", tool=spec.tool, create=False)
+            workspace = self.workspaces.open(spec.caller, "work", tool=spec.tool, create=False)
             call = Call(spec.tool, spec.caller, workspace, self.settings, job=job)
             # It reads its files anew, and what it wrote last time belongs to that attempt.
             step = read_record(job.step_file)

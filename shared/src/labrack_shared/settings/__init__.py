@@ -2,6 +2,8 @@
 
 from labrack_shared.settings.common import (
     AbsolutePath,
+    Group,
+    LabFolder,
     Packages,
     Sandbox,
     Section,
@@ -10,4 +12,14 @@ from labrack_shared.settings.common import (
 )
 from labrack_shared.settings.loading import load_settings
 
-__all__ = ["AbsolutePath", "Packages", "Sandbox", "Section", "Settings", "Tables", "load_settings"]
+__all__ = [
+    "AbsolutePath",
+    "Group",
+    "LabFolder",
+    "Packages",
+    "Sandbox",
+    "Section",
+    "Settings",
+    "Tables",
+    "load_settings",
+]

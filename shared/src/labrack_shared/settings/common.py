@@ -4,9 +4,30 @@ import time
 from pathlib import Path
 from typing import Annotated, Literal, TypeVar
 
-from pydantic import AfterValidator, BaseModel, ByteSize, ConfigDict, Field
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ByteSize,
+    ConfigDict,
+    Field,
+    StringConstraints,
+    field_validator,
+)
+
+from labrack_shared.identity import group_name
 
 AbsolutePath = Annotated[Path, AfterValidator(lambda path: path.expanduser().absolute())]
+
+
+def _group(group: str) -> str:
+    # Rules are read back from the store, so a name must come through this twice unchanged.
+    name = group_name(group)
+    if not name or name != name.lstrip("/").strip():
+        raise ValueError("a group is a name such as scientists, or a path such as /lab/imaging")
+    return name
+
+
+Group = Annotated[str, StringConstraints(strip_whitespace=True), AfterValidator(_group)]
 
 
 class Section(BaseModel):
@@ -27,6 +48,15 @@ class Section(BaseModel):
 S = TypeVar("S", bound=Section)
 
 
+class LabFolder(Section):
+    name: str = Field(pattern=r"^\w[\w.-]{0,63}$")
+    """Users see the folder as `/lab/NAME`."""
+    path: AbsolutePath
+    """Where it is on the disk, for the gateway, every server and every node alike."""
+    allowed_groups: list[Group] = Field(min_length=1)
+    """Who may read it."""
+
+
 class Files(Section):
     quota: ByteSize = Field(default=ByteSize(50 * 10**9), gt=0)
     """What one user may store, over all sessions, with their jobs and indexes."""
@@ -36,6 +66,16 @@ class Files(Section):
     """How long an upload or download link is valid."""
     uid: int = Field(default=61234, gt=0)
     """When labrack runs as root: the uid and gid that own users' files and run their code."""
+    folders: list[LabFolder] = []
+    """Folders on the lab's disks that groups may read in place."""
+
+    @field_validator("folders")
+    @classmethod
+    def _names_differ(cls, folders: list[LabFolder]) -> list[LabFolder]:
+        names = [folder.name for folder in folders]
+        if twice := [name for name in names if names.count(name) > 1]:
+            raise ValueError(f"two folders are named {twice[0]}")
+        return folders
 
 
 class Versions(Section):

@@ -20,10 +20,17 @@ FOLDER_FLAGS = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
 
 @contextmanager
 def open_folder(
-    root: Path, parts: Sequence[str], *, create: bool = False, owner: int | None = None
+    root: Path,
+    parts: Sequence[str],
+    *,
+    create: bool = False,
+    owner: int | None = None,
+    wanted: str = "",
 ) -> Iterator[int]:
-    """A descriptor of the folder `parts` below `root`."""
-    with translating_errors("/".join(parts) or "."):
+    """A descriptor of the folder `parts` below `root`, which is opened for the path `wanted`."""
+    if any(part in ("", "..") or "/" in part for part in parts):
+        raise OutsideSession(f"The path {'/'.join(parts)!r} leaves the session.")
+    with translating_errors(wanted or "/".join(parts) or "."):
         folder = os.open(root, FOLDER_FLAGS)
     try:
         for depth, part in enumerate(parts, 1):

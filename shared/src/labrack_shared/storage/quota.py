@@ -1,8 +1,10 @@
 """How much each user stores."""
 
+import copy
 import threading
 import time
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 from labrack_shared.errors import QuotaExceeded
@@ -14,6 +16,12 @@ from labrack_shared.storage.confine import run_system, unlock_tree
 REUSE_FACTOR = 10
 
 
+@dataclass
+class Measurement:
+    used: int = 0
+    stale_at: float = 0
+
+
 class Quota:
     """One user's quota. Use is measured on disk, since sandboxes and jobs write there too."""
 
@@ -21,24 +29,31 @@ class Quota:
         self.limit = limit
         self._folders = folders
         self._lock = threading.Lock()
-        self._used = 0
-        self._stale_at = 0.0
+        self._last = Measurement()
+        self.whose = "your"
+        """As messages say it."""
+
+    def of_owner(self) -> "Quota":
+        """The same quota, as it is spoken of to a writer in its user's session."""
+        same = copy.copy(self)
+        same.whose = "the session owner's"
+        return same
 
     def used(self, *, fresh: bool = False) -> int:
         with self._lock:
-            if fresh or time.monotonic() >= self._stale_at:
+            if fresh or time.monotonic() >= self._last.stale_at:
                 began = time.monotonic()
-                self._used = disk_usage(self._folders())
+                self._last.used = disk_usage(self._folders())
                 ended = time.monotonic()
-                self._stale_at = ended + REUSE_FACTOR * (ended - began)
-            return self._used
+                self._last.stale_at = ended + REUSE_FACTOR * (ended - began)
+            return self._last.used
 
     def require(self, size: int = 0) -> None:
         """Refuse unless `size` more bytes fit."""
         if self.used() + size > self.limit and (used := self.used(fresh=True)) + size > self.limit:
             raise QuotaExceeded(
-                f"That would pass your quota of {format_bytes(self.limit)}; "
-                f"you are using {format_bytes(used)}."
+                f"That would pass {self.whose} quota of {format_bytes(self.limit)}; "
+                f"{format_bytes(used)} are in use."
             )
 
     def require_for(self, folders: Sequence[Path]) -> None:
@@ -50,7 +65,7 @@ class Quota:
         """Count bytes that are about to be written, or refuse them."""
         self.require(size)
         with self._lock:
-            self._used += size
+            self._last.used += size
 
 
 def disk_usage(folders: Sequence[Path]) -> int:

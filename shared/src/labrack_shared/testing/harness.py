@@ -1,7 +1,8 @@
 """A server in the test's process. It has the common tools, and believes who the test says it is."""
 
+import json
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from functools import partial
@@ -17,9 +18,12 @@ from labrack_shared.identity import LOCAL_ISSUER, SESSION_META, TEAM_META, Calle
 from labrack_shared.protocol.assertions import Assertion
 from labrack_shared.protocol.jobs import follow, is_job_reference, result_of, status_by_tool
 from labrack_shared.serving import ToolServer
+from labrack_shared.workspace.layout import DataFolder
+from labrack_shared.workspace.people import People
 from labrack_shared.workspace.workspaces import Workspaces
 
 USER_META = "io.labrack/test_user"
+GROUPS_META = "io.labrack/test_groups"
 PUBLIC_URL = "http://127.0.0.1:1"
 
 T = TypeVar("T")
@@ -110,9 +114,15 @@ class Harness:
         return tools
 
     def user(
-        self, name: str = "alice", session: str = "default", team: str | None = None
+        self,
+        name: str = "alice",
+        session: str = "default",
+        team: str | None = None,
+        groups: Sequence[str] = (),
     ) -> "User":
-        return User(self, Caller(LOCAL_ISSUER, name, name, (), session, team))
+        caller = Caller(LOCAL_ISSUER, name, name, tuple(groups), session, team)
+        People(DataFolder(self.settings.data_dir)).note(caller)
+        return User(self, caller)
 
 
 @dataclass(frozen=True)
@@ -131,6 +141,7 @@ class User(ToolUser):
     def raw(self, tool: str, /, **arguments: Any) -> CallToolResult:
         meta = {USER_META: self.caller.subject, SESSION_META: self.caller.session_id}
         meta[TEAM_META] = self.caller.multi_agent_session_id or ""
+        meta[GROUPS_META] = json.dumps(self.caller.groups)
         client = self.harness.client
         call = partial(client.call_tool_mcp, tool, arguments, meta=meta)
         result: CallToolResult = self.harness.portal.call(call)
@@ -149,5 +160,6 @@ def eventually(condition: Callable[[], T], seconds: float = 30) -> T:
 def _named_user(context: Context, arguments: dict[str, Any]) -> Assertion:
     assert context.request_context and context.request_context.meta
     meta = context.request_context.meta
-    user = Caller(LOCAL_ISSUER, meta[USER_META], meta[USER_META])
+    groups = tuple(json.loads(meta.get(GROUPS_META, "[]")))
+    user = Caller(LOCAL_ISSUER, meta[USER_META], meta[USER_META], groups)
     return Assertion(user.in_session(arguments, meta), PUBLIC_URL)

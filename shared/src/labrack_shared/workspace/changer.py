@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
 from contextlib import contextmanager, nullcontext
 from functools import cached_property
 
-from labrack_shared.errors import SESSION_STOPPED, Cancelled
 from labrack_shared.files import name_taken
 from labrack_shared.storage.full_disk import unless_full
 from labrack_shared.storage.open_files import is_being_written
@@ -182,8 +181,7 @@ class Changer:
         # Hashing is the slow part, so it comes before the lock, and again only if it must.
         found = self._keeper.inspect(others := self._of_others(paths))
         with self._session.store.locked():
-            if self._session.was_deleted:
-                raise Cancelled(SESSION_STOPPED)
+            self._session.require_writable()
             if self._changes.catch_up():
                 found = self._keeper.inspect(others := self._of_others(paths))
             new = [path for path, how in paths.items() if how == "create"]
@@ -215,8 +213,7 @@ class Changer:
         self.unkept += [path for path, content in found.items() if content.size]
 
     def _log_new(self, files: Timed) -> None:
-        if self._session.was_deleted:
-            raise Cancelled(SESSION_STOPPED)
+        self._session.require_writable()
         with unless_full():
             self._mark_running()
             self._session.changes.append(Change(at, self.step_id, p, "create") for at, p in files)

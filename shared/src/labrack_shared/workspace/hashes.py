@@ -9,14 +9,19 @@ from pathlib import Path
 
 from labrack_shared.errors import LabrackError
 from labrack_shared.files import CHUNK_BYTES
+from labrack_shared.paths import SESSIONS, StoredPath, is_outside
 from labrack_shared.storage.full_disk import unless_full
 from labrack_shared.storage.records import locked
+from labrack_shared.workspace.reader_files import SessionMount
 from labrack_shared.workspace.sessions import Session
-from labrack_shared.workspace.steps import FileState, version_of_status
+from labrack_shared.workspace.steps import FileState, version_of_status, version_text
+from labrack_shared.workspace.version_store import room_of
 
 LARGE_BYTES = 1 << 20
 QUICK_FILES, QUICK_BYTES = 8, 256_000
 DIGEST_LENGTH = 64
+OUTSIDE_BYTES = 32 << 20
+"""How much of lab folders one call hashes. Its other inputs there are known by size and time."""
 
 
 class Hashes:
@@ -27,9 +32,13 @@ class Hashes:
         self._cancelled = cancelled or threading.Event()
         # Sparse files can claim any size while they take none of the quota.
         self._sparse_bytes_left = session.files.quota.limit
+        self._outside_bytes_left = OUTSIDE_BYTES
 
     def fill(self, file: FileState) -> FileState:
         """`file` with its hash, if that is known or the file is still as it was."""
+        if is_outside(file.path):
+            file.sha256 = file.sha256 or self._of_outside(file)
+            return file
 
         def compute() -> str | None:
             with suppress(LabrackError), self._files.open(file.path) as content:
@@ -72,6 +81,20 @@ class Hashes:
 
     def forget(self, version: str) -> None:
         Path(self._history.hashes, version).unlink(missing_ok=True)
+
+    def _of_outside(self, file: FileState) -> str | None:
+        shared, path = self._files.mounts.get(SESSIONS), StoredPath(file.path)
+        holder = shared.session if isinstance(shared, SessionMount) else None
+        if holder and (sha256 := Hashes(holder).recall(file.version)):
+            return sha256
+        if (cost := room_of(file.size)) > self._outside_bytes_left:
+            return None
+        self._outside_bytes_left -= cost
+        with suppress(LabrackError, OSError), self._files.open(path) as content:
+            sha256 = self.of_start(content.fileno(), file.size)
+            is_same = version_text(self._files.stat(path)) == file.version
+            return sha256 if is_same and not self._cancelled.is_set() else None
+        return None
 
     def _once(self, size: int, version: str, compute: Callable[[], str | None]) -> str | None:
         if size < LARGE_BYTES:

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, BinaryIO, Self
 
 from labrack_shared.files import Entry, SessionFiles
-from labrack_shared.paths import normal_path
+from labrack_shared.paths import is_outside, normal_path
 from labrack_shared.workspace.job_inputs import NO_FILE, JobInputs
 
 
@@ -80,7 +80,7 @@ class JobFiles(SessionFiles):
         return self._kept
 
     def _is_kept(self, path: str) -> bool:
-        if not self.changed.isdisjoint([path, *_folders_above(path)]):
+        if is_outside(path) or not self.changed.isdisjoint([path, *_folders_above(path)]):
             return False
         if path in self.inputs.states or path in self.input_folders:
             return True

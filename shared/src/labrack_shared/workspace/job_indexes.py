@@ -2,11 +2,11 @@
 
 import logging
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from labrack_shared.errors import Cancelled
+from labrack_shared.errors import Cancelled, NotFound
 from labrack_shared.identity import Caller
 from labrack_shared.storage.full_disk import unless_full
 from labrack_shared.storage.records import locked, read_record, write_record
@@ -27,8 +27,7 @@ class ActiveJobs:
         return locked(self._folder / f".{name}")
 
     def add(self, job: Job) -> None:
-        caller = job.spec.caller
-        name = f"{job.spec.server}.{caller.user_id}.{caller.mcp_session_id}.{job.id}"
+        name = f"{job.spec.server}.{job.spec.caller.user_id}.{job.mcp_session_id}.{job.id}"
         write_record(self._folder / name, b"")
 
     def remove(self, job: Job) -> None:
@@ -43,6 +42,15 @@ class ActiveJobs:
         """Over all servers, by `user_id` or `mcp_session_id`."""
         jobs = (_job_of(self._data, entry) for entry in self._folder.glob(f"*.{user}.{session}.*"))
         return [job for job in jobs if job.exists and not job.finished]
+
+    def of_members(self, mcp_session_id: str) -> list[Job]:
+        """Their unfinished jobs on a shared session. A reader's are kept in their own."""
+        found = []
+        for job in self.unfinished():
+            with suppress(NotFound):
+                if (held := job.spec.caller.membership) and held.session == mcp_session_id:
+                    found.append(job)
+        return found
 
 
 @dataclass(frozen=True)
@@ -72,7 +80,7 @@ class UnauditedJobs:
         with unless_full():  # The caller must still learn of the job.
             if job.mark_handed_out():
                 end = JobEnd(job.id, spec.tool, spec.server, spec.caller)
-                write_record(self._folder / f"{spec.caller.mcp_session_id}.{job.id}", asdict(end))
+                write_record(self._folder / f"{job.mcp_session_id}.{job.id}", asdict(end))
 
     def report(self, write: Callable[[JobEnd], object]) -> None:
         """Pass on each end that has come, once, however many processes ask. It blocks."""

@@ -4,6 +4,7 @@
     files.json  each input's state, as the history names it
 
 A hard link keeps a file's content, since labrack gives a path a new inode before it changes it.
+An input from outside the session is read in place, and the job fails if it has changed.
 """
 
 import hashlib
@@ -18,12 +19,13 @@ from typing import Any, BinaryIO, Self
 
 from labrack_shared.errors import Cancelled, Conflict, InvalidInput, NotFound, OutsideSession
 from labrack_shared.files import CHUNK_BYTES, Entry, SessionFiles
+from labrack_shared.paths import is_outside
 from labrack_shared.storage.confine import remove_tree
 from labrack_shared.storage.open_files import is_being_written, shows_writers
 from labrack_shared.storage.records import read_record, write_record
 from labrack_shared.workspace.hashes import LARGE_BYTES, Hashes
 from labrack_shared.workspace.sessions import Session
-from labrack_shared.workspace.steps import FileState, version_of_status
+from labrack_shared.workspace.steps import FileState, version_of_status, version_text
 
 NO_FILE = (NotFound, InvalidInput, OutsideSession)
 
@@ -37,15 +39,19 @@ class JobInputs:
     @classmethod
     def keep(cls, session: Session, paths: Iterable[str], cancelled: threading.Event) -> Self:
         """Keep these files as they are now, until `move_to` or `release`. It may take long."""
+        session.prepare()
         self = cls(Path(tempfile.mkdtemp(dir=session.files.staging)))
         try:
             self.root.mkdir()
-            hashes, states = Hashes(session, cancelled), []
+            hashes, states, in_place = Hashes(session, cancelled), [], {}
             for path in paths:
                 with suppress(*NO_FILE, PermissionError):  # The job then finds the same.
-                    states.append(self._keep(session, path, hashes, cancelled))
+                    if is_outside(path):
+                        in_place[path] = version_text(session.files.stat(path))
+                    else:
+                        states.append(self._keep(session, path, hashes, cancelled))
             self._copy_folder_times(session.files, states)
-            record = {"files": [state.model_dump() for state in states]}
+            record = {"files": [state.model_dump() for state in states], "in_place": in_place}
             write_record(self.folder / "files.json", record)
         except BaseException:
             self.release()
@@ -61,9 +67,14 @@ class JobInputs:
         listed = (read_record(self.folder / "files.json") or {}).get("files", ())
         return {state["path"]: FileState.model_validate(state) for state in listed}
 
+    @cached_property
+    def in_place(self) -> dict[str, str]:
+        """The version of each input from outside the session."""
+        return dict((read_record(self.folder / "files.json") or {}).get("in_place", {}))
+
     def same_as(self, other: "JobInputs") -> bool:
         mine, theirs = self.states, other.states
-        return mine.keys() == theirs.keys() and all(
+        return (mine.keys(), self.in_place) == (theirs.keys(), other.in_place) and all(
             state.content == theirs[path].content for path, state in mine.items()
         )
 

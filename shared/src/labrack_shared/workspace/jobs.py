@@ -73,6 +73,7 @@ class Job:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.id = folder.name
+        self.mcp_session_id = folder.parent.parent.name
         self.log_file = folder / "log"
         self.settings_file = folder / "settings.json"
         self.step_file = folder / "step.json"

@@ -1,5 +1,6 @@
 """What the data folder holds. Stored data depends on these names: see `storage.records.FORMAT`."""
 
+import os
 from pathlib import Path
 
 
@@ -18,6 +19,14 @@ class DataFolder:
         """`{user_id}/{nanoseconds}.{mcp_session_id}/`: sessions that can be brought back."""
         self.users = root / "users"
         """`{user_id}/{mcp_session_id}`: which sessions a user has."""
+        self.people = root / "people"
+        """`{user_id}.json`: the name and groups of each user who has been seen."""
+        self.handles = root / "handles"
+        """`{handle}`: whom the `@alice` in a shared session's address stands for."""
+        self.shares = root / "shares"
+        """`{member}/{mcp_session_id}`: which sessions are shared with a user or a group."""
+        self.scratch = root / "scratch"
+        """The private folders of calls whose session does not exist."""
         self.open_sessions = root / "open_sessions"
         """`{mcp_session_id}`: which sessions are open, and when each was last used."""
         self.active_jobs = root / "active_jobs"
@@ -45,3 +54,11 @@ class DataFolder:
         folder = self.root / name
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         return folder
+
+
+def names_in(folder: Path) -> list[str]:
+    """The entries of one of the indexes."""
+    try:
+        return [name for name in os.listdir(folder) if not name.startswith(".")]
+    except FileNotFoundError:
+        return []

@@ -14,7 +14,7 @@ from typing import Literal
 import jwt
 
 from labrack_shared.errors import Forbidden
-from labrack_shared.identity import Caller
+from labrack_shared.identity import Caller, Membership
 from labrack_shared.storage.records import key_bytes
 from labrack_shared.workspace.layout import DataFolder
 
@@ -41,10 +41,12 @@ class Link:
     token_id: str = ""
     instance: str = ""
     """Its session's, so that it opens no later session of the same name."""
+    membership: Membership | None = None
 
     @property
     def caller(self) -> Caller:
-        return Caller(self.issuer, self.subject, self.name, tuple(self.groups), self.session_id)
+        who = (self.issuer, self.subject, self.name, tuple(self.groups))
+        return Caller(*who, self.session_id, membership=self.membership)
 
 
 def new_link(
@@ -59,7 +61,7 @@ def new_link(
 ) -> Link:
     who = (caller.issuer, caller.subject, caller.session_id)
     maker = (caller.name, caller.groups, token_id)
-    return Link(action, path, *who, issued, int(expires), *maker, instance)
+    return Link(action, path, *who, issued, int(expires), *maker, instance, caller.membership)
 
 
 def sign_link(data_dir: Path, link: Link) -> str:
@@ -80,7 +82,8 @@ def verify_link(data_dir: Path, token: str, known_groups: Iterable[str] = ()) ->
         raise Forbidden("This link is not valid; it may have been cut short.", ASK_AGAIN) from None
     named = claims.pop("groups", None)
     groups = [group for group in known_groups if named is None or _digest(key, group) in named]
-    return Link(**claims, groups=groups)
+    membership = Membership.from_json(claims.pop("membership", None))
+    return Link(**claims, groups=groups, membership=membership)
 
 
 def _digest(key: bytes, group: str) -> str:

@@ -12,11 +12,11 @@ from contextlib import AbstractContextManager
 from functools import partial
 from typing import Any
 
-from labrack_shared.errors import Cancelled, ExecutionFailed
+from labrack_shared.errors import Cancelled, Conflict, ExecutionFailed
 from labrack_shared.files import Entry
 from labrack_shared.formatting import to_json_value
 from labrack_shared.identity import Caller
-from labrack_shared.paths import is_hidden
+from labrack_shared.paths import is_hidden, is_outside
 from labrack_shared.programs import version_of
 from labrack_shared.version import VERSION
 from labrack_shared.workspace.changer import Changer
@@ -54,11 +54,13 @@ class Recorder:
         self.cancelled = threading.Event()
         """Stops the work, and the hashing of its large files."""
         self._hashes = Hashes(session, self.cancelled)
-        who = to_json_value(caller.ids | {"user_id": caller.user_id})
+        who = to_json_value(caller.ids | {"user_id": caller.user_id, "mcp_session_id": session.id})
         self._step = Step(id=secrets.token_hex(6), tool=tool, started=time.time(), **who)
         self._inputs: dict[tuple[str, str], FileState] = {}
         self._examined: dict[str, FileState] = {}
         self._outputs: dict[str, FileState] = {}
+        self.expected: Mapping[str, str] = {}
+        """For a job: the version that each input from outside had when it was submitted."""
         self.pending = False
         """Whether there is anything for `finish` to store."""
         self._is_stored = False
@@ -73,6 +75,7 @@ class Recorder:
 
     def read(self, entry: Entry) -> None:
         file = FileState.of(entry)
+        self._require_expected(file)
         if file.path not in self._outputs:
             self._add_input(file)
 
@@ -88,9 +91,20 @@ class Recorder:
 
     def examined(self, entry: Entry) -> None:
         """A tool that keeps an index of a file only checks its version, yet depends on it."""
-        self._examined[entry.path] = FileState.of(entry)
+        self._require_expected(file := FileState.of(entry))
+        self._examined[entry.path] = file
         self.changer.follow()
         self.pending = True
+
+    def _require_expected(self, file: FileState) -> None:
+        if self.expected.get(file.path, file.version) != file.version:
+            raise Conflict(
+                f"{file.path!r} was changed after the job was submitted.",
+                "Start the job again once nothing writes to the file.",
+            )
+
+    def prepare(self) -> None:
+        self._session.prepare()
 
     def changing(self, path: str, how: How) -> AbstractContextManager[None]:
         return self.changer.changing(path, how)
@@ -192,6 +206,8 @@ class Recorder:
         deleted = [path for step in (self._step, *self._calls) for path in step.deleted]
         before = self.changer.replaced({self.id, *(step.id for step in self._calls)})
         note = undo_note(before, outputs, deleted, self.changer.unkept, self._session.store)
+        if note and self._caller.role == "reader":
+            note = f"In your session {self._session.name!r}: {note}"
         return {"undo": note} if note else {}
 
     def hand_over(self, job_id: str) -> dict[str, Any]:
@@ -219,7 +235,7 @@ class Recorder:
     def _is_quick(self) -> bool:
         """Whether `finish` has so little to do that handing it to a thread would cost more."""
         files = [*self._inputs.values(), *self._examined.values(), *self._outputs.values()]
-        if self.programs_run or len(files) > QUICK_FILES:
+        if self.programs_run or len(files) > QUICK_FILES or any(is_outside(f.path) for f in files):
             return False
         return self._hashes.is_quick((file.size, file.version) for file in files)
 
@@ -227,7 +243,8 @@ class Recorder:
         """Store the step, with what its result or error says. It blocks, and it never raises."""
         was_pending, self.pending = self.pending, False
         try:
-            if was_pending and not self._session.was_deleted:
+            is_there = self._session.opened_instance is not None and not self._session.was_deleted
+            if was_pending and is_there:
                 self._session.history.append(self._whole(reply or {}))
                 self._forget_stored()
             self.changer.end()

@@ -5,12 +5,12 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 
 from labrack_shared.errors import Cancelled, InvalidInput, LabrackError, NotFound, Unavailable
-from labrack_shared.files import CHUNK_BYTES
+from labrack_shared.files import CHUNK_BYTES, require_in_session
 from labrack_shared.formatting import to_json_value
 from labrack_shared.paths import StoredPath, normal_path
 from labrack_shared.workspace.changes import Change
 from labrack_shared.workspace.versions import Version, Versions
-from labrack_shared.workspace.workspaces import Workspace
+from labrack_shared.workspace.workspace import Workspace
 
 SEE_VERSIONS = "file_versions shows what can be restored."
 
@@ -28,6 +28,7 @@ def restore(
     workspace: Workspace, path: str, version: int | None = None, before_step: int | None = None
 ) -> Restored:
     """A file or a folder; by default as it was before its last change or deletion. It blocks."""
+    require_in_session(path)
     path, versions = normal_path(path), Versions(workspace.session, workspace.step.cancelled)
     done = Restored(path)
     if version is not None and before_step is not None:

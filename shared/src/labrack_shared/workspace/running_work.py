@@ -15,15 +15,25 @@ class RunningWork:
     def __init__(self, file: Path) -> None:
         self._file = file
         self._joined = ExitStack()
+        self._is_pending = False
 
     @contextmanager
     def joined(self) -> Iterator[None]:
         with ExitStack() as stack:
-            self._joined = stack
-            # A session that does not exist has nothing to protect, and a full disk stops no call.
-            with suppress(FileNotFoundError), unless_full():
-                fcntl.flock(stack.enter_context(self._opened(os.O_CREAT)), fcntl.LOCK_SH)
-            yield
+            self._joined, self._is_pending = stack, True
+            self.catch_up()
+            try:
+                yield
+            finally:
+                self._is_pending = False
+
+    def catch_up(self) -> None:
+        """Within `joined`, once the session has been made."""
+        # A session that does not exist has nothing to protect, and a full disk stops no call.
+        with suppress(FileNotFoundError), unless_full():
+            if self._is_pending:
+                fcntl.flock(self._joined.enter_context(self._opened(os.O_CREAT)), fcntl.LOCK_SH)
+                self._is_pending = False
 
     def leave(self) -> None:
         """Within `joined`, for a call that waits until the others have ended."""

@@ -3,20 +3,23 @@
 import os
 import secrets
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
+from labrack_shared.errors import SESSION_STOPPED, Cancelled
 from labrack_shared.files import SessionFiles
-from labrack_shared.identity import Caller
+from labrack_shared.identity import Caller, Membership
 from labrack_shared.storage.confine import remove_tree
-from labrack_shared.storage.full_disk import unless_full
 from labrack_shared.storage.quota import Quota
 from labrack_shared.storage.records import read_record, write_record
 from labrack_shared.workspace.changes import ChangeLog
 from labrack_shared.workspace.environments import EnvironmentStore
 from labrack_shared.workspace.jobs import SessionJobs
 from labrack_shared.workspace.layout import DataFolder
+from labrack_shared.workspace.members import Members
+from labrack_shared.workspace.open_marker import OpenMarker
 from labrack_shared.workspace.running_work import RunningWork
 from labrack_shared.workspace.steps import StepLog
 from labrack_shared.workspace.version_store import VersionStore
@@ -30,22 +33,34 @@ class Session:
     def __init__(
         self,
         data: DataFolder,
+        user_id: str,
         mcp_session_id: str,
         quota: Quota,
         store: VersionStore,
         uid: int | None,
     ) -> None:
         self.id = mcp_session_id
+        self.user_id = user_id
+        """Its owner's."""
         self.store = store
         """The content of its user's earlier versions."""
         self._state = data.sessions / mcp_session_id
         self._record = self._state / "session.json"
-        self._marker = data.open_sessions / mcp_session_id
+        self.marker = OpenMarker(data.open_sessions / mcp_session_id)
+        self._spare_scratch = data.scratch
         root = data.uploaded_files / mcp_session_id
-        self.files = SessionFiles(root, self._state / "staging", quota, uid)
+        self.files = SessionFiles(root, self._state / "staging", quota, uid, scratch=self.scratch)
         """For reading. Those of a `Workspace` can also be changed."""
         self.opened_instance: str | None = None
         """Its `instance` when it was opened for writing."""
+        self.opened_as: Membership | None = None
+        """Set where a writer has opened it."""
+        self.make: Callable[[], None] | None = None
+        """Set where it was opened without being made, until something has to be stored."""
+
+    @cached_property
+    def members(self) -> Members:
+        return Members(self._state)
 
     @cached_property
     def running(self) -> RunningWork:
@@ -75,13 +90,24 @@ class Session:
 
     def folder(self, name: str) -> Path:
         """Where a tool may keep something, such as an index, for as long as the user's files."""
+        self.prepare()
         return self._state / name
 
     def temporary(self, name: str) -> Path:
         """A private folder for what can be made again. It goes when the session closes."""
-        folder = self._state / "tmp" / name
+        folder = self.folder("tmp") / name
         folder.mkdir(parents=True, exist_ok=True)
         return folder
+
+    def scratch(self) -> Path:
+        """Where a call can make a private folder, which it removes. It makes no session."""
+        return self.temporary("calls") if self.exists else self._spare_scratch
+
+    def prepare(self) -> None:
+        """Before anything is stored in it."""
+        if make := self.make:
+            make()
+            self.make = None
 
     @property
     def exists(self) -> bool:
@@ -89,12 +115,21 @@ class Session:
 
     @property
     def is_empty(self) -> bool:
-        """It has no files, no jobs and no history, if it exists at all."""
+        """It has no files, jobs, history, description or members, if it exists at all."""
         try:
             has_files = bool(os.listdir(self.files.root))
         except OSError as error:
             has_files = not isinstance(error, FileNotFoundError)
-        return not (has_files or self.folder("history").exists() or self.jobs.all())
+        has_history = (self._state / "history").exists()
+        is_described = self.description or self.members.all()
+        return not (has_files or has_history or self.jobs.all() or is_described)
+
+    @property
+    def description(self) -> str:
+        return str((read_record(self._state / "description.json") or {}).get("text", ""))
+
+    def describe(self, text: str) -> None:
+        write_record(self.folder("description.json"), {"text": text})
 
     @property
     def owner(self) -> Caller | None:
@@ -115,6 +150,11 @@ class Session:
         """Since it was opened for writing. Its folders may be another session's by now."""
         return self.opened_instance is not None and self.instance != self.opened_instance
 
+    def require_writable(self) -> None:
+        """Before each change: the call may have outlived the session, or its caller's share."""
+        if self.was_deleted or (self.opened_as and not self.members.holds(self.opened_as)):
+            raise Cancelled(SESSION_STOPPED)
+
     @property
     def name(self) -> str | None:
         return owner.session_id if (owner := self.owner) else None
@@ -126,22 +166,12 @@ class Session:
 
     @property
     def last_used(self) -> float:
-        if self._marker.exists() and not self.running.is_quiet:
+        if self.marker.exists and not self.running.is_quiet:
             return time.time()
-        for path in (self._marker, self._record):
+        for path in (self.marker.file, self._record):
             with suppress(FileNotFoundError):
                 return path.stat().st_mtime
         return 0.0
-
-    def generation(self) -> str | None:
-        """A value that holds from one opening to the next close; None while closed.
-
-        Any process may close a session. One that keeps something alive for it compares this.
-        """
-        try:
-            return self._marker.read_text()
-        except FileNotFoundError:
-            return None
 
     def create(self, owner: Caller, *, renew: bool = False) -> None:
         """Of several processes that do this at once, the first gives it its `instance`."""
@@ -153,31 +183,18 @@ class Session:
         names = {"session_id": owner.session_id, "instance": secrets.token_hex(8)}
         write_record(self._record, identity | names, replace=renew)
 
-    def touch(self) -> None:
-        """Note that the session is in use, opening it if it was closed."""
-        try:
-            os.utime(self._marker)
-        except FileNotFoundError:
-            with unless_full():  # Its files must stay within reach, to be read and deleted.
-                write_record(self._marker, secrets.token_hex(8).encode(), replace=False, sync=False)
-
-    def note_use(self) -> None:
-        """Like `touch`, but a closed session stays closed."""
-        with suppress(FileNotFoundError):
-            os.utime(self._marker)
-
     def close(self) -> None:
         """End what lives for the session, each thing once its work is done. The files stay."""
         with suppress(FileNotFoundError):
             os.utime(self._record, (self.last_used, self.last_used))
-        self._marker.unlink(missing_ok=True)
+        self.marker.remove()
         self.remove_temporary()
 
     def remove_temporary(self, *, even_if_open: bool = False) -> None:
         """If the session is closed and nothing runs in it. So the last work to end does it."""
         trash = self.files.staging / f"deleted-{secrets.token_hex(8)}"
         with self.running.unless_any() as is_quiet:
-            if not is_quiet or (self._marker.exists() and not even_if_open):
+            if not is_quiet or (self.marker.exists and not even_if_open):
                 return
             with suppress(FileNotFoundError):
                 (self._state / "tmp").rename(trash)
@@ -188,6 +205,6 @@ class Session:
 
     def remove(self) -> None:
         self._record.unlink(missing_ok=True)
-        self._marker.unlink(missing_ok=True)
+        self.marker.remove()
         for folder in self.stored_in:
             remove_tree(folder)

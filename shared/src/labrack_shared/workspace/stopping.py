@@ -1,4 +1,4 @@
-"""Ending all work in sessions that are about to be deleted."""
+"""Ending work: all in sessions that are about to be deleted, or that of former members."""
 
 import asyncio
 import time
@@ -24,6 +24,8 @@ async def stop_work(active: ActiveJobs, sessions: Sequence[Session], stop_second
 
     def signal() -> list[Job]:
         jobs = [job for session in sessions for job in active.unfinished(session=session.id)]
+        shared = (session.id for session in sessions if session.members.all())
+        jobs += [job for id_ in shared for job in active.of_members(id_)]
         for job in jobs:
             if job.id not in cancelled:
                 cancelled.add(job.id)
@@ -46,6 +48,22 @@ async def stop_work(active: ActiveJobs, sessions: Sequence[Session], stop_second
         if now > began + stop_seconds + GRACE_SECONDS:
             raise _still_running(jobs)
         await asyncio.sleep(POLL_SECONDS)
+
+
+async def wait_for_former_members(active: ActiveJobs, session: Session, seconds: float) -> bool:
+    """Their calls, interpreters and jobs notice by themselves. False if one is still running."""
+    deadline = time.monotonic() + seconds
+
+    def has_work() -> bool:
+        held = (job.spec.caller.membership for job in active.of_members(session.id))
+        jobs_are_entitled = all(map(session.members.holds, filter(None, held)))
+        return session.members.has_unentitled_work() or not jobs_are_entitled
+
+    while await asyncio.to_thread(has_work):
+        if time.monotonic() > deadline:
+            return False
+        await asyncio.sleep(POLL_SECONDS)
+    return True
 
 
 def _still_running(jobs: Sequence[Job]) -> Conflict:

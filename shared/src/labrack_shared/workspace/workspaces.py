@@ -1,62 +1,46 @@
 """The one way into a session, for tools, jobs, the page, routes and links."""
 
+import hashlib
 import os
 import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Any, Literal
 
-from labrack_shared.errors import LabrackError, LimitExceeded, NotFound
-from labrack_shared.files import SessionFiles
-from labrack_shared.identity import Caller
-from labrack_shared.paths import normal_path
+from labrack_shared.errors import LimitExceeded, NotFound
+from labrack_shared.files import require_in_session
+from labrack_shared.identity import ADDRESS, MAX_NAME_LENGTH, Caller
+from labrack_shared.paths import LAB, SESSIONS, normal_path, other_session
 from labrack_shared.settings import Settings
 from labrack_shared.storage.confine import remove_tree
 from labrack_shared.storage.full_disk import unless_full
 from labrack_shared.storage.quota import Quota
+from labrack_shared.storage.records import read_record
 from labrack_shared.workspace.deleted_sessions import DeletedSession, names_for
 from labrack_shared.workspace.hashes import Hashes
 from labrack_shared.workspace.job_indexes import ActiveJobs, UnauditedJobs
-from labrack_shared.workspace.jobs import SessionJobs
-from labrack_shared.workspace.layout import DataFolder
+from labrack_shared.workspace.jobs import Job
+from labrack_shared.workspace.lab_folders import LabFolders
+from labrack_shared.workspace.layout import DataFolder, names_in
+from labrack_shared.workspace.open_marker import OpenMarker
+from labrack_shared.workspace.people import People
+from labrack_shared.workspace.reader_files import ReaderFiles, SessionMount
 from labrack_shared.workspace.recorder import Recorder
 from labrack_shared.workspace.retention import Retention
 from labrack_shared.workspace.sessions import Session
-from labrack_shared.workspace.steps import StepLog
+from labrack_shared.workspace.sharing import Sharing, Visible
 from labrack_shared.workspace.stopping import stop_work
 from labrack_shared.workspace.stored_files import files_at, open_each
 from labrack_shared.workspace.version_store import VersionStore
+from labrack_shared.workspace.workspace import Workspace, require_role
 
-OpenMode = Literal["read", "write"]
+OpenMode = Literal["read", "work", "write"]
 
 SWEEP_SECONDS = 3600
-
-
-@dataclass(frozen=True)
-class Workspace:
-    """A session as one caller has opened it. Leaving its `async with` block records the step."""
-
-    session: Session
-    files: SessionFiles
-    step: Recorder
-    """What is being done through `files`, for the history."""
-
-    @property
-    def jobs(self) -> SessionJobs:
-        return self.session.jobs
-
-    @property
-    def history(self) -> StepLog:
-        return self.session.history
-
-    async def __aenter__(self) -> Self:
-        return self
-
-    async def __aexit__(self, _kind: object, error: BaseException | None, _trace: object) -> None:
-        await self.step.finish_async(error.as_json() if isinstance(error, LabrackError) else None)
+ABANDONED_SCRATCH_SECONDS = 7 * 24 * 3600
 
 
 class Workspaces:
@@ -69,10 +53,12 @@ class Workspaces:
         self._quotas: dict[str, Quota] = {}
         data.make()
         stores = (data.uploaded_files, data.sessions, data.versions, data.deleted_sessions)
-        for folder in (*stores, data.users, data.open_sessions):
+        for folder in (*stores, data.users, data.open_sessions, data.scratch):
             folder.mkdir(mode=0o700, exist_ok=True)
         self.active_jobs = ActiveJobs(data)
         self.unaudited_jobs = UnauditedJobs(data)
+        self.people = People(data)
+        self.sharing = Sharing(settings, self.people, self.by_id)
 
     def open(
         self,
@@ -83,30 +69,77 @@ class Workspaces:
         arguments: Mapping[str, Any] | None = None,
         create: bool = True,
     ) -> Workspace:
-        """The session that the caller names. Its id derives from who they are, so it is theirs.
+        """The session that the caller names: their own, or one that is shared with them.
 
         Args:
-            need: Reading changes nothing: it makes no session, opens none and records no step.
+            need: `read` changes nothing: it makes no session, opens none and records no step.
+                `work` may save results, which for a reader go to a session of their own, and makes
+                a session only once it does. `write` is refused to a reader.
             tool: What the history calls the step, which has these `arguments`.
-            create: To write, make the session if it is new, and open it if it is closed.
+            create: Unless reading, make the session if it is new, and open it if it is closed.
         """
-        session = self._session(caller.user_id, caller.mcp_session_id)
-        step = Recorder(session, self._retention(caller.user_id), caller, tool, arguments or {})
-        if need == "read":
-            return Workspace(session, session.files, step)
-        if create:
-            if not session.exists:
-                self._register(caller, session)
-                session.create(caller)
-            session.touch()
-        session.opened_instance = session.instance
-        return Workspace(session, replace(session.files, watcher=step), step)
+        caller = self.locate(caller)
+        require_role(caller, "writer" if need == "write" else "reader")
+        lab = LabFolders(self.settings, caller.groups)
+        viewed, session, owner = self._sessions_for(caller, lab)
+        step = Recorder(session, self._retention(session.user_id), caller, tool, arguments or {})
+        marker = OpenMarker(self._data.open_sessions / caller.mcp_session_id)
+        files = session.files
+        if need != "read":
+            files = replace(files, watcher=step)
+            session.opened_instance = session.instance
+            if create and session.opened_instance is None:
+                session.make = partial(self._make, owner, session)
+                if need == "write":
+                    session.prepare()
+            elif create:
+                session.marker.touch()
+            if create and caller.membership:
+                marker.touch()
+        if isinstance(shared := files.mounts.get(SESSIONS), SessionMount):
+            files = ReaderFiles.over(files, shared)
+        return Workspace(caller, viewed, session, files, lab, step, marker, self.people)
+
+    def locate(self, caller: Caller) -> Caller:
+        """The caller with their membership, if they name another's session.
+
+        One that they may not see looks like one that does not exist.
+        """
+        if caller.membership:
+            found = caller if self.sharing.holds(caller.membership) else None
+        elif not ADDRESS.fullmatch(caller.session_id) or self.by_id(caller.mcp_session_id):
+            found = caller
+        elif (found := self.sharing.locate(caller)) is None:
+            deleted = (each.session.id for each in self._all_deleted(caller.user_id))
+            found = caller if caller.mcp_session_id in deleted else None
+        if found is None:
+            message = f"No session {caller.session_id!r} is shared with you."
+            raise NotFound(message, "session_list shows those that are.")
+        return found
+
+    def by_id(self, mcp_session_id: str) -> Session | None:
+        """A session that exists, with no check of who is asking."""
+        record = read_record(self._data.sessions / mcp_session_id / "session.json")
+        return self._session(record["user_id"], mcp_session_id) if record else None
+
+    def visible_to(self, caller: Caller) -> list[Visible]:
+        """The caller's sessions, and those that are shared with them."""
+        named = ((session, session.name) for session in self.sessions_of(caller.user_id))
+        own = [Visible(session, name, "owner") for session, name in named if name is not None]
+        return own + self.sharing.shared_with(caller)
+
+    def find_job(self, caller: Caller, job_id: str) -> tuple[Job, Visible] | None:
+        """A job by its id alone, in any session that the caller may see."""
+        for visible in self.visible_to(caller):
+            with suppress(NotFound):
+                return visible.session.jobs.find(job_id), visible
+        return None
 
     def user_ids(self) -> list[str]:
-        return _names(self._data.users)
+        return names_in(self._data.users)
 
     def sessions_of(self, user_id: str) -> list[Session]:
-        return [self._session(user_id, name) for name in _names(self._data.users / user_id)]
+        return [self._session(user_id, name) for name in names_in(self._data.users / user_id)]
 
     def quota(self, user_id: str) -> Quota:
         def folders() -> list[Path]:
@@ -117,14 +150,18 @@ class Workspaces:
     def close_idle(self) -> None:
         """Close the sessions that have had no call and no job for `sessions.idle_seconds`."""
         cutoff = time.time() - self.settings.sessions.idle_seconds
-        for name in _names(self._data.open_sessions):
+        for name in names_in(self._data.open_sessions):
             session = self._session("", name)  # Closing needs nobody's quota.
             if session.last_used >= cutoff:
                 continue
             if self.active_jobs.unfinished(session=name):
-                session.touch()
+                session.marker.touch()
             else:
                 session.close()
+        for folder in self._data.scratch.iterdir():  # What a crash has left.
+            with suppress(FileNotFoundError):
+                if folder.lstat().st_mtime < time.time() - ABANDONED_SCRATCH_SECONDS:
+                    remove_tree(folder)
 
     def sweep_versions(self) -> None:
         """Remove the versions and deleted sessions that are too old, unless that was just done."""
@@ -181,12 +218,13 @@ class Workspaces:
                 raise NotFound("That session is no longer among the deleted ones.")
             self.quota(caller.user_id).require(deleted.size)
             for free in names_for(name):
-                owner = replace(caller, session_id=free)
+                owner = replace(caller, session_id=free, membership=None)
                 if (session := self._session(owner.user_id, owner.mcp_session_id)).is_empty:
                     break
             if not session.exists:
                 self._register(owner, session)
             session.remove()
+            deleted.session.members.clear()  # Who had it then may be somebody else by now.
             deleted.give_back(session)
             session.create(owner, renew=True)
             retention.sweep()
@@ -198,11 +236,13 @@ class Workspaces:
         Args:
             delete: Also delete the file or folder itself, if it is there.
         """
+        require_in_session(path)
         path, retention = normal_path(path), self._retention(caller.user_id)
         arguments = {"path": path}
         workspace = self.open(
             caller, "write", tool="file_delete", arguments=arguments, create=False
         )
+        workspace.require("owner")
         session = workspace.session
         root, hashes = session.files.root, Hashes(session)
         going = open_each(root, files_at(root, path)[0] if delete else ())
@@ -230,6 +270,8 @@ class Workspaces:
         """Remove all that is stored for a user, for good."""
         for session in self.sessions_of(user_id):
             self._remove(user_id, session)
+        self.sharing.remove_member(user_id)
+        self.people.forget(user_id)
         for folder in (self._data.deleted_sessions, self._data.versions):
             remove_tree(folder / user_id)
         with suppress(OSError):  # A call that was under way may have begun a session.
@@ -237,6 +279,35 @@ class Workspaces:
 
     def versions_of(self, user_id: str) -> VersionStore:
         return VersionStore(self._data.versions / user_id, self.settings.versions)
+
+    def _sessions_for(self, caller: Caller, lab: LabFolders) -> tuple[Session, Session, Caller]:
+        """`Workspace.viewed`, `Workspace.session`, and the caller as they would make the latter."""
+        membership = caller.membership
+        viewed = self.by_id(membership.session) if membership else None
+        if viewed is None and membership:
+            raise NotFound("The session has just been deleted.")
+        viewed = viewed or self._session(caller.user_id, caller.mcp_session_id)
+        viewed.files = replace(viewed.files, mounts={LAB: lab})
+        if caller.role == "writer":
+            viewed.opened_as = membership
+            viewed.files = replace(viewed.files, quota=viewed.files.quota.of_owner())
+        if caller.role != "reader":
+            return viewed, viewed, caller
+        owner = replace(caller, session_id=results_name(caller.session_id), membership=None)
+        own = self._session(owner.user_id, owner.mcp_session_id)
+        shared = SessionMount(viewed, other_session(caller.session_id))
+        own.files = replace(own.files, mounts={LAB: lab, SESSIONS: shared})
+        return viewed, own, owner
+
+    def _make(self, owner: Caller, session: Session) -> None:
+        if not session.exists:
+            if owner.membership:
+                raise NotFound("The session has just been deleted.")
+            self._register(owner, session)
+            session.create(owner)
+        session.opened_instance = session.instance
+        session.marker.touch()
+        session.running.catch_up()
 
     def _remove(self, user_id: str, session: Session | DeletedSession) -> None:
         if isinstance(session, Session):
@@ -246,7 +317,7 @@ class Workspaces:
 
     def _session(self, user_id: str, id_: str, data: DataFolder | None = None) -> Session:
         quota, store = self.quota(user_id), self.versions_of(user_id)
-        return Session(data or self._data, id_, quota, store, self._uid)
+        return Session(data or self._data, user_id, id_, quota, store, self._uid)
 
     def _deleted(self, user_id: str, name: str) -> DeletedSession:
         folder = self._data.deleted_sessions / user_id / name
@@ -254,7 +325,7 @@ class Workspaces:
         return DeletedSession(folder, session)
 
     def _all_deleted(self, user_id: str) -> list[DeletedSession]:
-        names = sorted(_names(self._data.deleted_sessions / user_id), reverse=True)
+        names = sorted(names_in(self._data.deleted_sessions / user_id), reverse=True)
         return [self._deleted(user_id, name) for name in names]
 
     def _retention(self, user_id: str) -> Retention:
@@ -264,7 +335,7 @@ class Workspaces:
     def _register(self, caller: Caller, session: Session) -> None:
         index = self._data.users / caller.user_id
         limit = self.settings.sessions.max_per_user
-        if len(_names(index)) >= limit:
+        if len(names_in(index)) >= limit:
             raise LimitExceeded(
                 f"You have {limit} sessions, which is the limit.",
                 "Remove one with session_close(delete_files=true).",
@@ -279,8 +350,9 @@ def _require_not_deleted(session: Session) -> None:
         raise NotFound("Another call has just deleted the session.", advice)
 
 
-def _names(folder: Path) -> list[str]:
-    try:
-        return [name for name in os.listdir(folder) if not name.startswith(".")]
-    except FileNotFoundError:
-        return []
+def results_name(address: str) -> str:
+    """Of the session that takes what a reader makes from the one at this address."""
+    name = f"results of {address}"
+    if len(name) <= MAX_NAME_LENGTH:
+        return name
+    return f"{name[: MAX_NAME_LENGTH - 9]}-{hashlib.sha256(name.encode()).hexdigest()[:8]}"

@@ -96,8 +96,9 @@ class InterpreterPool:
     async def lease(self, call: Call, wanted: CodeLanguage) -> AsyncIterator[Lease]:
         """The caller's interpreter, for this call alone. Calls to one interpreter queue."""
         language = interpreter_for(wanted)
+        call.session.prepare()
         # As they are on arrival: a call that was queued before a close still gets its variables.
-        generation, permit = call.session.generation(), call.session.running.permit()
+        generation, permit = call.session.marker.generation(), call.session.running.permit()
         await self._require_isolation()
         empty = InterpreterSlot(call.caller.user_id, call.session)
         slot = self._slots.setdefault(_key(call, language), empty)
@@ -216,7 +217,7 @@ class InterpreterPool:
         idle = 0 if slot.callers else time.monotonic() - slot.last_used
         if slot.live and slot.session.running.permit() != slot.permit:
             await slot.end(Cancelled(SESSION_STOPPED))
-        elif slot.live and not slot.callers and slot.session.generation() != slot.generation:
+        elif slot.live and not slot.callers and slot.session.marker.generation() != slot.generation:
             await slot.end(Cancelled(CLOSED))
         elif slot.live and idle > self._limits.idle_seconds:
             await slot.end(Cancelled(f"It was idle for {self._limits.idle_seconds:g} s."))

@@ -7,9 +7,9 @@ from pydantic import Field
 from labrack_shared.call import MAX_IMAGE_BYTES, Call
 from labrack_shared.errors import InvalidInput
 from labrack_shared.files import CHUNK_BYTES, Entry, SessionFiles
-from labrack_shared.formatting import timestamp, to_json_value
+from labrack_shared.formatting import timestamp, to_json_value, without_empty
 from labrack_shared.history.lineage import file_history
-from labrack_shared.paths import normal_path
+from labrack_shared.paths import OWN, normal_path
 from labrack_shared.replies import room_for
 from labrack_shared.results import Rows, Text
 from labrack_shared.serving.common_tools.history_page import page_of
@@ -29,7 +29,8 @@ TEXT_DOCUMENTS = (".html", ".htm", ".xhtml", ".ipynb")
 def file_list(
     call: Call, path: str = "", recursive: bool = False, offset: Offset = 0, deleted: bool = False
 ) -> dict[str, Any]:
-    """List a folder of the session. Every tool sees these files by the same relative paths.
+    """List a folder of the session. Every tool sees these files by the same relative paths, and
+    the read-only `lab_folders` as /lab/NAME/...
 
     Args:
         path: The folder; the top one if omitted.
@@ -37,15 +38,19 @@ def file_list(
         deleted: Instead, list the deleted files in and below it that can be restored.
     """
     if deleted:
-        return deleted_files(call, normal_path(path), offset)
-    files = call.files
-    found = files.stat(path)
+        return deleted_files(call, path, offset)
+    found = call.files.stat(path)
     if found.kind == "file":
-        entries = [found]
+        entries, total = iter([found][offset:]), 1
     else:
-        entries = list(files.walk(path)) if recursive else files.entries(path)
-    page = Rows(map(_describe, entries[offset:]), offset=offset, total=len(entries))
-    return {"path": found.path, "entries": page, "total": len(entries)}
+        entries, total = call.files.page(path, offset, recursive)
+    page = Rows(map(_describe, entries), offset=offset, total=total)
+    reply = {"path": found.path, "entries": page, "total": total}
+    if found.path:
+        return reply
+    has_own = call.workspace.role == "reader" and call.session.exists
+    places = {"lab_folders": call.workspace.lab.paths, "own_results": OWN if has_own else None}
+    return reply | without_empty(places)
 
 
 @mcp.tool(read_only=True)
@@ -57,7 +62,7 @@ def file_read(call: Call, path: str, offset: Offset = 0, history: bool = False) 
         history: Instead, give the steps that made the file, back to the uploads.
     """
     if history:
-        return page_of(file_history(call.session, path, call.cancelled), offset)
+        return page_of(file_history(*call.workspace.holder_of(path), call.cancelled), offset)
     with call.files.open(path) as file:
         start = file.read(MAX_IMAGE_BYTES + 1)
     entry = call.files.stat(path)

@@ -7,7 +7,7 @@ from typing import Any
 from labrack_shared.call import Call
 from labrack_shared.errors import Conflict, Forbidden, InvalidInput, Unavailable
 from labrack_shared.formatting import timestamp
-from labrack_shared.paths import normal_path
+from labrack_shared.paths import is_outside, normal_path
 from labrack_shared.tools import Toolset
 from labrack_shared.workspace import links
 
@@ -17,6 +17,7 @@ mcp = Toolset()
 @mcp.tool()
 def file_upload_link(call: Call, path: str) -> dict[str, Any]:
     """Get an expiring link that stores a file of any kind at `path`: `curl -T FILE URL`."""
+    call.files.prepare(path)
     if call.files.exists(path) and call.files.stat(path).kind == "folder":
         raise InvalidInput(f"{path!r} is a folder.", "Give the file's name too.")
     return _link(call, "upload", path) | {"method": "PUT"}
@@ -35,7 +36,8 @@ def _link(call: Call, action: links.Action, path: str) -> dict[str, Any]:
             "Links need the gateway, and this server runs alone.",
             f"The session's files are in {call.files.root}.",
         )
-    if (instance := call.session.instance) is None:
+    session, held = call.workspace.holder_of(path)
+    if (instance := "" if is_outside(held) else session.instance) is None:
         raise Conflict("The session was deleted while the link was being made.")
     terms, path = call.token, normal_path(path)
     expires = min(time.time() + call.settings.files.link_seconds, terms.ends or math.inf)
@@ -48,9 +50,8 @@ def _link(call: Call, action: links.Action, path: str) -> dict[str, Any]:
         issued=terms.issued,
         token_id=terms.id,
     )
-    if (
-        terms.ends and terms.ends <= time.time()
-    ):  # Code may run for longer than the token that started it.
+    # Code may run for longer than the token that started it.
+    if terms.ends and terms.ends <= time.time():
         raise Forbidden(
             "A link ends with the token that asks for it, and this one has expired.",
             "Ask for the link with a current token.",

@@ -50,7 +50,7 @@ def session_export(call: Call, path: str = "export.zip") -> dict[str, Any]:
     return export_session(call, path)
 
 
-@mcp.tool(destructive=True, becomes_job=False)
+@mcp.tool(destructive=True, becomes_job=False, role="reader")
 async def session_close(
     call: Call, workspaces: Workspaces, delete_files: bool = False
 ) -> dict[str, Any]:
@@ -60,7 +60,13 @@ async def session_close(
         delete_files: Also cancel its jobs, and delete it. session_restore brings it back.
     """
     reply = {"session_id": call.caller.session_id, "closed": True, "files_deleted": delete_files}
-    if not delete_files:
+    if delete_files:
+        call.workspace.require("owner")
+    elif call.caller.membership:  # The others' interpreters go on.
+        call.workspace.marker.remove()
+        jobs = workspaces.active_jobs.unfinished(user=call.caller.user_id, session=call.session.id)
+        return reply | {"unfinished_jobs": [job.id for job in jobs]}
+    else:
         running = workspaces.active_jobs.unfinished(session=call.session.id)
         await asyncio.to_thread(_close, call.session, bool(running))
         return reply | {"unfinished_jobs": [job.id for job in running]}
@@ -85,5 +91,8 @@ def _close(session: Session, in_use: bool) -> None:
 
 
 def _describe(session: Session) -> dict[str, Any]:
-    use = {"open": session.generation() is not None, "last_used": timestamp(session.last_used)}
+    use = {
+        "open": session.marker.generation() is not None,
+        "last_used": timestamp(session.last_used),
+    }
     return {"session_id": session.name, "mcp_session_id": session.id, **use}

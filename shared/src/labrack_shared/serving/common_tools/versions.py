@@ -5,10 +5,10 @@ from typing import Annotated, Any
 from pydantic import Field
 
 from labrack_shared.call import Call
-from labrack_shared.errors import NotFound
-from labrack_shared.formatting import timestamp, to_json_value
+from labrack_shared.errors import InvalidInput, NotFound
+from labrack_shared.formatting import first_few, timestamp, to_json_value
 from labrack_shared.identity import Caller
-from labrack_shared.paths import normal_path
+from labrack_shared.paths import is_outside, normal_path
 from labrack_shared.results import Rows
 from labrack_shared.tools import Toolset
 from labrack_shared.workspace.restoring import restore
@@ -25,13 +25,13 @@ LIST_BYTES = 1500
 def file_versions(call: Call, path: str, offset: Annotated[int, Field(ge=0)] = 0) -> dict[str, Any]:
     """List the kept versions of a file, deleted or not, or of a folder's changed files, newest
     first. `step` wrote a version, and `ended_by_step` replaced or deleted it."""
-    path, versions = normal_path(path), Versions(call.session, call.cancelled)
+    asked, (versions, path) = normal_path(path), _versions_at(call, path)
     found = versions.of_file(path)[::-1] or versions.below(path)
     if not found:
-        call.session.files.stat(path)  # A folder may have none, but a mistyped name is an error.
+        call.files.unwatched().stat(asked)  # A folder may have none, but a typo is an error.
     kept = list(filter(versions.is_kept, found))
     rows = (_describe(versions, version, path) for version in kept[offset:])
-    reply = {"path": path, "versions": Rows(rows, offset=offset, total=len(kept))}
+    reply = {"path": asked, "versions": Rows(rows, offset=offset, total=len(kept))}
     gone = {"no_longer_kept": len(found) - len(kept)} if kept != found else {}
     return reply | {"total": len(kept)} | gone
 
@@ -60,7 +60,7 @@ def file_restore(
     return reply
 
 
-@mcp.tool()
+@mcp.tool(role="owner")
 def session_restore(caller: Caller, workspaces: Workspaces) -> dict[str, Any]:
     """Bring back the deleted session that `session` names; session_list shows them. If the name is
     in use again, it gets a new one."""
@@ -69,18 +69,29 @@ def session_restore(caller: Caller, workspaces: Workspaces) -> dict[str, Any]:
     if deleted is None:
         advice = "session_list shows those that can be brought back."
         raise NotFound(f"There is no deleted session {caller.session_id!r}.", advice)
-    dropped = deleted.dropped
+    dropped, members = deleted.dropped, deleted.session.members.all()
     reply: dict[str, Any] = {"session_id": workspaces.restore_session(caller, deleted)}
+    if members:
+        names = first_few(list(map(workspaces.sharing.label, members)), 10)
+        reply["note"] = f"It is private now. It was shared with {names}."
     return reply | ({"not_kept": _first_of("not_kept", dropped)} if dropped else {})
 
 
 def deleted_files(call: Call, folder: str, offset: int) -> dict[str, Any]:
     """What `file_list` answers for `deleted`."""
-    versions = Versions(call.session, call.cancelled)
-    deleted = versions.deleted(folder)
+    versions, held = _versions_at(call, folder)
+    deleted = versions.deleted(held)
     rows = ({"type": "file", **_describe(versions, version)} for version in deleted[offset:])
     entries = Rows(rows, offset=offset, total=len(deleted))
-    return {"path": folder, "entries": entries, "total": len(deleted)}
+    return {"path": normal_path(folder), "entries": entries, "total": len(deleted)}
+
+
+def _versions_at(call: Call, path: str) -> tuple[Versions, str]:
+    session, held = call.workspace.holder_of(path)
+    if is_outside(held):
+        call.files.unwatched().stat(held)
+        raise InvalidInput("labrack keeps no versions of a lab folder's files.")
+    return Versions(session, call.cancelled), held
 
 
 def _first_of(key: str, items: list[Any]) -> Rows:

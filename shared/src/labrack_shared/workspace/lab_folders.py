@@ -1,0 +1,218 @@
+"""The lab's own folders, as one caller may read them at `/lab/NAME`.
+
+A path is resolved first, and must end up within a folder of the caller's. It is then opened part by
+part with no link followed, so a link that is swapped in between leads nowhere.
+"""
+
+import hashlib
+import itertools
+import os
+import stat
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+from typing import BinaryIO
+
+from labrack_shared.errors import (
+    Forbidden,
+    InvalidInput,
+    LabrackError,
+    NotFound,
+    OutsideSession,
+    Unavailable,
+)
+from labrack_shared.files import Entry
+from labrack_shared.paths import LAB, MAX_DEPTH
+from labrack_shared.settings import Settings
+from labrack_shared.storage import confine
+
+# Passing through a folder needs no right to list it, where the system can tell the two apart.
+THROUGH_FLAGS = getattr(os, "O_PATH", os.O_RDONLY) | os.O_DIRECTORY | os.O_NOFOLLOW
+READ_FLAGS = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
+
+
+class LabFolders:
+    """A `Mount`. Its methods block, for as long as a network disk does."""
+
+    def __init__(self, settings: Settings, groups: Collection[str]) -> None:
+        self._settings = settings
+        self._allowed = {
+            folder.name: folder.path
+            for folder in settings.files.folders
+            if not set(folder.allowed_groups).isdisjoint(groups)
+        }
+
+    @property
+    def paths(self) -> list[str]:
+        """The caller's folders, as `/lab/NAME`."""
+        return [f"{LAB}/{name}" for name in sorted(self._allowed)]
+
+    @property
+    def configured(self) -> dict[str, Path]:
+        """Where the settings say that each of them is, by its name. That may be through a link."""
+        return dict(self._allowed)
+
+    @cached_property
+    def roots(self) -> dict[str, Path]:
+        """Where each of them really is, by its name."""
+        return {name: Path(os.path.realpath(path)) for name, path in self._allowed.items()}
+
+    @cached_property
+    def hidden(self) -> list[Path]:
+        """What stays closed even within those: labrack's data, and others' lab folders."""
+        others = (f.path for f in self._settings.files.folders if f.name not in self._allowed)
+        closed = {Path(os.path.realpath(path)) for path in (self._settings.data_dir, *others)}
+        return sorted(closed - set(self.roots.values()))
+
+    def on_disk(self, path: str) -> Path:
+        """Where a path leads, for a program that reads in place. It may not exist."""
+        name, _, rest = path.removeprefix(f"{LAB}/").partition("/")
+        if name not in self.roots:
+            advice = "file_list names the lab folders that you may read."
+            raise NotFound(f"There is no lab folder {name!r}.", advice)
+        real = Path(os.path.realpath(spelled := self.roots[name] / rest))
+        if self.may_read(real):
+            return real
+        if not self.may_read(spelled):
+            raise _missing(path)
+        raise OutsideSession(
+            f"{path!r} is a link, or is reached by one, that leaves the lab folders you may read.",
+            "Ask the administrator to add the folder that it leads to.",
+        )
+
+    def may_read(self, real: Path) -> bool:
+        """Of the folders that hold a resolved path, the innermost decides."""
+        for folder in (real, *real.parents):
+            if folder in self.hidden:
+                return False
+            if folder in self.roots.values():
+                return True
+        return False
+
+    def open(self, path: str) -> tuple[BinaryIO, Entry]:
+        confine.require_file(path, stat.S_IFDIR if path == LAB else stat.S_IFREG)
+        with self._parent_of(path) as (parent, real):
+            confine.require_file(path, os.lstat(real.name or ".", dir_fd=parent).st_mode)
+            descriptor = os.open(real.name, READ_FLAGS, dir_fd=parent)
+        status = os.fstat(descriptor)
+        if not stat.S_ISREG(status.st_mode):
+            os.close(descriptor)
+            confine.require_file(path, status.st_mode)
+        return open(descriptor, "rb"), _entry(path, real, status)
+
+    def pin(self, path: str, target: Path) -> Entry:
+        file, entry = self.open(path)
+        file.close()
+        target.symlink_to(self.on_disk(path))
+        return entry
+
+    def stat(self, path: str) -> Entry:
+        if path == LAB and self._allowed:
+            return Entry(LAB, "folder", 0, 0, (0, 0, 0))
+        with self._parent_of(path) as (parent, real):
+            return _entry(path, real, os.lstat(real.name or ".", dir_fd=parent))
+
+    def names(self, path: str, limit: int | None = None) -> list[str]:
+        if path == LAB and self._allowed:
+            return list(self._allowed)[:limit]
+        with self._listing(path) as (folder, real), os.scandir(folder) as listing:
+            names = os.listdir(folder) if limit is None else _first_names(listing, limit)
+        closed = {hidden.name for hidden in self.hidden if hidden.parent == real}
+        return [name for name in names if name not in closed] if closed else names
+
+    def below(self, path: str) -> Iterator[str]:
+        if path != LAB or not self._allowed:
+            yield from self._below(path, ())
+            return
+        for folder in self.paths:
+            yield folder
+            with suppress(LabrackError):
+                yield from self._below(folder, ())
+
+    def stat_each(self, paths: Iterable[str]) -> Iterator[Entry]:
+        for folder, inside in itertools.groupby(paths, lambda path: path.rpartition("/")[0]):
+            if folder == LAB:
+                yield from map(self._or_unreadable, inside)
+                continue
+            with suppress(LabrackError), self._listing(folder) as (descriptor, real):
+                for path in inside:
+                    name = path[len(folder) + 1 :]
+                    with suppress(FileNotFoundError, PermissionError):
+                        entry = _entry(path, f"{real}/{name}", os.lstat(name, dir_fd=descriptor))
+                        yield self._or_unreadable(path, entry) if entry.kind == "link" else entry
+
+    def _or_unreadable(self, path: str, otherwise: Entry | None = None) -> Entry:
+        """A link that leads nowhere, or out of reach, is listed as a link."""
+        try:
+            return self.stat(path)
+        except LabrackError:
+            return otherwise or Entry(path, "folder", 0, 0, (0, 0, 0))
+
+    def _below(self, path: str, above: tuple[Path, ...]) -> Iterator[str]:
+        with self._listing(path) as (folder, real), os.scandir(folder) as listing:
+            if real in above or len(above) == MAX_DEPTH:
+                return  # A link has led back to a folder that it is in.
+            may_hold = {entry.name: not entry.is_file(follow_symlinks=False) for entry in listing}
+        closed = {hidden.name for hidden in self.hidden if hidden.parent == real}
+        for name in sorted(may_hold.keys() - closed):
+            yield f"{path}/{name}"
+            if may_hold[name]:
+                with suppress(LabrackError):
+                    yield from self._below(f"{path}/{name}", (*above, real))
+
+    @contextmanager
+    def _listing(self, path: str) -> Iterator[tuple[int, Path]]:
+        with self._parent_of(path) as (parent, real):
+            folder = os.open(real.name or ".", confine.FOLDER_FLAGS, dir_fd=parent)
+        try:
+            yield folder, real
+        finally:
+            os.close(folder)
+
+    @contextmanager
+    def _parent_of(self, path: str) -> Iterator[tuple[int, Path]]:
+        """A descriptor of the folder that a path leads into, and where it leads."""
+        if path == LAB:
+            raise _missing(path)
+        real = self.on_disk(path)
+        folder = os.open("/", THROUGH_FLAGS)
+        try:
+            for part in real.parent.parts[1:]:
+                folder, parent = os.open(part, THROUGH_FLAGS, dir_fd=folder), folder
+                os.close(parent)
+            yield folder, real
+        except OSError as error:
+            raise self._explained(path, error) from None
+        finally:
+            os.close(folder)
+
+    def _explained(self, path: str, error: OSError) -> LabrackError:
+        name = path.split("/")[2]
+        if isinstance(error, PermissionError):
+            advice = "Ask the administrator to let labrack's user read it."
+            return Forbidden(f"The disk's permissions keep labrack from reading {path!r}.", advice)
+        if not os.path.isdir(self.roots[name]):
+            advice = "Tell the administrator: its disk may not be mounted."
+            return Unavailable(f"The lab folder {name!r} cannot be reached.", advice)
+        if isinstance(error, FileNotFoundError):
+            return _missing(path)
+        if isinstance(error, NotADirectoryError):
+            return InvalidInput(f"{path!r} is not a folder, or is below a file.")
+        return Unavailable(f"{path!r} cannot be read: {error.strerror}.")
+
+
+def _entry(path: str, real: Path | str, status: os.stat_result) -> Entry:
+    """A network disk may number its inodes anew at each mount, so the real path stands for one."""
+    entry = Entry.of(path, status)
+    place = int.from_bytes(hashlib.sha256(os.fsencode(real)).digest()[:7])
+    return replace(entry, version=(place, *entry.version[1:]))
+
+
+def _first_names(listing: Iterable[os.DirEntry[str]], limit: int) -> list[str]:
+    return [entry.name for entry in itertools.islice(listing, limit)]
+
+
+def _missing(path: str) -> NotFound:
+    return NotFound(f"There is no {path!r}.", "file_list shows what a folder holds.")
