@@ -20,7 +20,7 @@ from labrack_shared import (
 from labrack_shared.boxes.interpreter import CodeRun, Interpreter
 from labrack_shared.boxes.launch import Additions
 from labrack_shared.boxes.limits import limit_in
-from labrack_shared.boxes.quota_monitor import QuotaMonitor
+from labrack_shared.boxes.quota_monitor import QuotaMonitor, past_quota
 from labrack_shared.boxes.replies import copy_to_log, reply_of
 from labrack_shared.boxes.selftest import verify_isolation
 
@@ -74,8 +74,8 @@ async def _watch(
 ) -> None:
     monitor = QuotaMonitor(call.files.quota, call.settings.data_dir)
     while not terminated.is_set():
-        if over_quota := await monitor.check(interpreter.unlinked_bytes, periodic=True):
-            return await interpreter.end(over_quota)
+        if used := await monitor.check(interpreter.unlinked_bytes, periodic=True):
+            return await interpreter.end(past_quota(call.files.quota, used))
         await asyncio.sleep(min(QUOTA_SECONDS, max(monitor.safe_seconds, 0.005)))
     running.cancel()
     return None

@@ -16,6 +16,13 @@ REUSE_FACTOR = 10
 """A slow measurement is reused for this many times as long as it took."""
 
 
+def past_quota(quota: Quota, used: int) -> QuotaExceeded:
+    return QuotaExceeded(
+        f"{quota.whose.capitalize()} files take {format_bytes(used)}, "
+        f"which is past {quota.whose} quota of {format_bytes(quota.limit)}."
+    )
+
+
 class QuotaMonitor:
     """Reads the disk's free space, which is cheap, and runs `du` only when that gives cause.
 
@@ -36,8 +43,8 @@ class QuotaMonitor:
         """The shortest time in which the user could reach their quota."""
         return (self._quota.limit - self._used - self._written) / MAX_WRITE_RATE
 
-    async def check(self, unlinked: int = 0, *, periodic: bool = False) -> QuotaExceeded | None:
-        """The error to give if the user is past their quota.
+    async def check(self, unlinked: int = 0, *, periodic: bool = False) -> int | None:
+        """The bytes in use, if they are past the quota.
 
         Args:
             unlinked: Bytes in deleted files that are still open.
@@ -53,12 +60,7 @@ class QuotaMonitor:
             self._used = await asyncio.to_thread(self._quota.used, fresh=True)
             ended = time.monotonic()
             self._stale_at = ended + max(REMEASURE_SECONDS, REUSE_FACTOR * (ended - began))
-            if self._used + unlinked <= self._quota.limit:
-                return None
-            return QuotaExceeded(
-                f"Your files take {format_bytes(self._used + unlinked)}, "
-                f"which is past your quota of {format_bytes(self._quota.limit)}."
-            )
+            return used if (used := self._used + unlinked) > self._quota.limit else None
 
     def _may_be_over(self, unlinked: int) -> bool:
         free = shutil.disk_usage(self._disk).free

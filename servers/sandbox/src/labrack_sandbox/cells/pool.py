@@ -1,16 +1,16 @@
-"""The live interpreters: one for each session, team and language, up to the limits on them."""
+"""The live interpreters: one for each session, user, team and language, up to their limits."""
 
 import asyncio
 import logging
 import time
 from collections.abc import AsyncIterator, Hashable
-from contextlib import ExitStack, asynccontextmanager, suppress
+from contextlib import AsyncExitStack, ExitStack, asynccontextmanager, nullcontext, suppress
 from dataclasses import dataclass, field
 
-from labrack_shared import Call, Session, Settings
+from labrack_shared import Call, Settings, Workspace
 from labrack_shared.boxes.interpreter import Interpreter
 from labrack_shared.boxes.launch import CodeLanguage, Language, interpreter_for
-from labrack_shared.boxes.quota_monitor import QuotaMonitor
+from labrack_shared.boxes.quota_monitor import QuotaMonitor, past_quota
 from labrack_shared.boxes.selftest import verify_isolation
 from labrack_shared.errors import (
     SESSION_STOPPED,
@@ -26,20 +26,22 @@ log = logging.getLogger(__name__)
 CHECK_SECONDS = 0.5
 SHORTEST_PAUSE_SECONDS = 0.005
 CLOSED = "The session was closed."
+BEHIND = "another call in this interpreter"
 
 
 def _key(call: Call, language: Language) -> Hashable:
-    return call.session.id, call.caller.multi_agent_session_id, language
+    caller = call.caller
+    return call.workspace.viewed.id, caller.user_id, caller.multi_agent_session_id, language
 
 
 @dataclass
 class InterpreterSlot:
     """Holds one interpreter, also after it has ended, so that the next call can say why it did."""
 
-    user: str
-    session: Session
-    generation: str | None = None
-    permit: Hashable = None
+    workspace: Workspace
+    """Of the call that started the interpreter. The next two are as that call found them."""
+    generation: str | None
+    permit: tuple[Hashable, ...]
     interpreter: Interpreter | None = None
     has_run_cell: bool = False
     starting: bool = False
@@ -48,12 +50,54 @@ class InterpreterSlot:
     last_used: float = field(default_factory=time.monotonic)
 
     @property
+    def user(self) -> str:
+        return self.workspace.caller.user_id
+
+    @property
+    def quota_user(self) -> str:
+        """Whose storage it writes to: for a writer, the owner's."""
+        return self.workspace.session.user_id
+
+    @property
+    def must_stop(self) -> bool:
+        return self.workspace.must_stop(self.permit)
+
+    @property
     def live(self) -> bool:
         return self.interpreter is not None and self.interpreter.end_reason is None
 
     async def end(self, why: LabrackError) -> None:
         if self.interpreter:
             await self.interpreter.end(why)
+
+    @asynccontextmanager
+    async def turn(self, call: Call) -> AsyncIterator[None]:
+        """Calls to one interpreter queue."""
+        self.callers += 1
+        try:
+            async with AsyncExitStack() as held:
+                with call.waiting(BEHIND) if self.callers > 1 else nullcontext():
+                    await held.enter_async_context(self.lock)
+                yield
+        finally:
+            self.callers -= 1
+            self.last_used = time.monotonic()
+
+    async def pass_to(
+        self, workspace: Workspace, generation: str | None, permit: tuple[Hashable, ...]
+    ) -> None:
+        """End the interpreter unless this call would have been given the same."""
+        if workspace.role != self.workspace.role:
+            if self.interpreter:
+                await self.end(why := Cancelled(f"You are now a {workspace.role} of the session."))
+                self.interpreter.end_reason = why  # A lowered role has ended it already.
+        elif generation != self.generation or self.must_stop:
+            await self.end(Cancelled(CLOSED))
+            self.interpreter = None
+        elif self.live and _has_other_r(self):
+            await self.end(Cancelled("package_install gave the session another R."))
+        if not self.live:
+            self.workspace, self.generation, self.permit = workspace, generation, permit
 
 
 @dataclass(frozen=True)
@@ -66,7 +110,7 @@ class Lease:
 
 
 def _has_other_r(slot: InterpreterSlot) -> bool:
-    packages = slot.interpreter and slot.interpreter.packages
+    packages = slot.interpreter and slot.interpreter.language == "r" and slot.interpreter.packages
     return bool(packages and packages.store.read().r_build != packages.r_build)
 
 
@@ -94,42 +138,33 @@ class InterpreterPool:
 
     @asynccontextmanager
     async def lease(self, call: Call, wanted: CodeLanguage) -> AsyncIterator[Lease]:
-        """The caller's interpreter, for this call alone. Calls to one interpreter queue."""
-        language = interpreter_for(wanted)
+        """The caller's interpreter, for this call alone."""
+        language, workspace = interpreter_for(wanted), call.workspace
         call.session.prepare()
         # As they are on arrival: a call that was queued before a close still gets its variables.
-        generation, permit = call.session.marker.generation(), call.session.running.permit()
+        generation, permit = workspace.marker.generation(), workspace.permit()
         await self._require_isolation()
-        empty = InterpreterSlot(call.caller.user_id, call.session)
+        empty = InterpreterSlot(workspace, generation, permit)
         slot = self._slots.setdefault(_key(call, language), empty)
-        slot.callers += 1
-        try:
-            async with slot.lock:
-                if call.session.running.permit() != permit:
-                    raise Cancelled(SESSION_STOPPED)
-                if (slot.generation, slot.permit) != (generation, permit):
-                    await slot.end(Cancelled(CLOSED))
-                    slot.interpreter, slot.generation, slot.permit = None, generation, permit
-                if over_quota := await self.enforce_quota(call):
-                    raise over_quota
-                if language == "r" and slot.live and _has_other_r(slot):
-                    await slot.end(Cancelled("package_install gave the session another R."))
-                previous = slot.interpreter
-                if not slot.live:
-                    await self._start(slot, language)
-                    slot.has_run_cell = False
-                is_new = not slot.has_run_cell and wanted != "bash"
-                slot.has_run_cell |= is_new
-                assert slot.interpreter
-                try:
-                    yield Lease(slot.interpreter, is_new, previous.end_reason if previous else None)
-                finally:
-                    if why := slot.interpreter.end_reason:
-                        await slot.end(why)
-                        slot.interpreter = None  # This call reports the end, so the next must not.
-        finally:
-            slot.callers -= 1
-            slot.last_used = time.monotonic()
+        async with slot.turn(call):
+            if workspace.must_stop(permit):
+                raise Cancelled(SESSION_STOPPED)
+            await slot.pass_to(workspace, generation, permit)
+            if over_quota := await self.enforce_quota(call):
+                raise over_quota
+            previous = slot.interpreter
+            if not slot.live:
+                await self._start(slot, language)
+                slot.has_run_cell = False
+            is_new = not slot.has_run_cell and wanted != "bash"
+            slot.has_run_cell |= is_new
+            assert slot.interpreter
+            try:
+                yield Lease(slot.interpreter, is_new, previous.end_reason if previous else None)
+            finally:
+                if why := slot.interpreter.end_reason:
+                    await slot.end(why)
+                    slot.interpreter = None  # This call reports the end, so the next must not.
 
     async def reset(self, call: Call, languages: list[Language]) -> list[Language]:
         """End the caller's interpreters, and say which there were."""
@@ -144,43 +179,47 @@ class InterpreterPool:
         return ended
 
     async def enforce_quota(self, call: Call) -> QuotaExceeded | None:
-        """If the caller is past their quota, end all their interpreters and return the error."""
-        user = call.caller.user_id
+        """If the quota that the call writes to is passed, end all interpreters that do too."""
+        user = call.session.user_id
         if user not in self._monitors:
             monitor = QuotaMonitor(call.files.quota, self._settings.data_dir)
             self._monitors[user] = monitor, asyncio.create_task(self._watch_quota(user, monitor))
-        return await self._enforce(user, periodic=False)
+        used = await self._enforce(user, periodic=False)
+        return past_quota(call.files.quota, used) if used else None
 
-    async def _enforce(self, user: str, periodic: bool) -> QuotaExceeded | None:
+    def _writing_for(self, user: str) -> list[InterpreterSlot]:
+        return [slot for slot in self._slots.values() if slot.quota_user == user]
+
+    async def _enforce(self, user: str, periodic: bool) -> int | None:
         monitor, _ = self._monitors[user]
-        slots = [slot for slot in self._slots.values() if slot.user == user and slot.live]
+        slots = [slot for slot in self._writing_for(user) if slot.live]
         unlinked = sum(slot.interpreter.unlinked_bytes for slot in slots if slot.interpreter)
-        if over_quota := await monitor.check(unlinked, periodic=periodic):
-            await asyncio.gather(*(slot.end(over_quota) for slot in slots))
-        return over_quota
+        if used := await monitor.check(unlinked, periodic=periodic):
+            await asyncio.gather(*(s.end(past_quota(s.workspace.files.quota, used)) for s in slots))
+        return used
 
     async def _watch_quota(self, user: str, monitor: QuotaMonitor) -> None:
-        """Watch a user's quota while they have interpreters, which can write between calls too."""
+        """Watch a quota while interpreters can write to it, as they can between calls too."""
         try:
-            while any(s.user == user and (s.live or s.callers) for s in self._slots.values()):
+            while any(slot.live or slot.callers for slot in self._writing_for(user)):
                 pause = min(CHECK_SECONDS, monitor.safe_seconds)
                 await asyncio.sleep(max(SHORTEST_PAUSE_SECONDS, pause))
                 await self._enforce(user, periodic=True)
         except Exception:
             log.exception("A quota could not be measured")
             why = Unavailable("The quota could not be measured.")
-            await asyncio.gather(*(s.end(why) for s in self._slots.values() if s.user == user))
+            await asyncio.gather(*(slot.end(why) for slot in self._writing_for(user)))
         finally:
             del self._monitors[user]
 
     async def _start(self, slot: InterpreterSlot, language: Language) -> None:
-        evicted, folder = self._slot_to_evict(slot.user), slot.session.files.root
-        store, slot.starting = slot.session.environment, True
+        evicted, folder = self._slot_to_evict(slot.user), slot.workspace.session.files.root
+        store, slot.starting = slot.workspace.viewed.environment, True
         try:
             if evicted:
                 await evicted.end(Cancelled("It was idle, and made room for another."))
             with ExitStack() as alive:
-                alive.enter_context(slot.session.interpreters.joined())
+                alive.enter_context(slot.workspace.at_work(as_interpreter=True))
                 slot.interpreter = await Interpreter.start(language, folder, self._settings, store)
                 slot.interpreter.when_over(alive.pop_all().close)
         finally:
@@ -215,9 +254,10 @@ class InterpreterPool:
 
     async def _expire(self, key: Hashable, slot: InterpreterSlot) -> None:
         idle = 0 if slot.callers else time.monotonic() - slot.last_used
-        if slot.live and slot.session.running.permit() != slot.permit:
+        marker = slot.workspace.marker
+        if slot.live and slot.must_stop:
             await slot.end(Cancelled(SESSION_STOPPED))
-        elif slot.live and not slot.callers and slot.session.marker.generation() != slot.generation:
+        elif slot.live and not slot.callers and marker.generation() != slot.generation:
             await slot.end(Cancelled(CLOSED))
         elif slot.live and idle > self._limits.idle_seconds:
             await slot.end(Cancelled(f"It was idle for {self._limits.idle_seconds:g} s."))
