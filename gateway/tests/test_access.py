@@ -38,6 +38,9 @@ DOORS = {
     ("GET", "/jobs/job"): ("job_status",),
     ("POST", "/jobs/cancel"): ("job_cancel",),
     ("GET", "/sessions"): ("session_list",),
+    ("GET", "/sessions/members"): ("session_list",),
+    ("POST", "/sessions/share"): ("session_share",),
+    ("POST", "/sessions/describe"): ("session_describe",),
     ("POST", "/sessions/export"): ("session_export",),
     ("POST", "/sessions/close"): ("session_close",),
     ("POST", "/sessions/restore"): ("session_restore",),
@@ -100,6 +103,8 @@ def send(http, method, path, token=""):
         "version": 1,
         **({"deleted": "0.none"} if path == "/sessions/restore" else {}),
     }
+    if path == "/sessions/share":
+        return http.post(url, data={"member": "group:scientists", "role": "none"})
     if path in BODIES:
         return http.request(method, url, json=BODIES[path])
     return http.request(method, url, params=query, content=b"new" if method == "PUT" else None)
@@ -132,7 +137,7 @@ def test_a_rule_against_any_of_its_tools_closes_a_route(gateway, name, method, p
         assert method == "HEAD" or error_of(refusal)[2].startswith("Your groups may not")
     assert content_of(gateway, name) == b"old"
     allowed = send_as(gateway, name, "no-table_preview", method, path)
-    names_nothing = path.startswith(("/jobs/", "/sessions/restore"))
+    names_nothing = path.startswith(("/jobs/", "/sessions/restore", "/sessions/share"))
     assert allowed.status_code in ((404,) if names_nothing else (200, 303))
 
 

@@ -1,17 +1,19 @@
 """Who may do what with sessions, by the page, a route or a link: what they may do with tools."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import replace
 
 from labrack_gateway.principal import Principal
 from labrack_gateway.services import GatewayServices
 from labrack_shared.errors import Forbidden, Unavailable
+from labrack_shared.identity import Role
 
 ACTIONS = {
     "list sessions": ("session_list",),
     "export sessions": ("session_export",),
+    "describe sessions": ("session_describe",),
+    "share sessions": ("session_share",),
     "close sessions": ("session_close",),
+    "delete sessions": ("session_close",),
     "restore sessions": ("session_restore",),
     "purge sessions": ("session_close",),
     "list files": ("file_list",),
@@ -27,8 +29,22 @@ ACTIONS = {
     "list jobs": ("job_list",),
     "follow jobs": ("job_status",),
     "cancel jobs": ("job_cancel",),
+    "cancel the jobs of others": ("job_cancel",),
 }
 """Each action, with the tools that do the same. A rule that denies one of them denies it."""
+LEAST_ROLES: dict[str, Role] = {
+    "describe sessions": "writer",
+    "share sessions": "owner",
+    "delete sessions": "owner",
+    "restore sessions": "owner",
+    "purge sessions": "owner",
+    "upload files": "writer",
+    "delete files": "writer",
+    "restore files": "writer",
+    "purge files": "owner",
+    "cancel the jobs of others": "writer",
+}
+"""The actions that a reader of a shared session may not take."""
 FOR_PEOPLE = ("purge files", "purge sessions")
 """No tool does these. They need the tool that deletes, and the user's own login."""
 
@@ -59,18 +75,8 @@ def require(gateway: GatewayServices, user: Principal, action: str) -> None:
     raise Forbidden(f"Your groups may not {action}.", f"Ask the administrator for {needed}.")
 
 
-@contextmanager
-def audited(
-    gateway: GatewayServices, user: Principal, action: str, audit_action: str
-) -> Iterator[None]:
-    """`require`, with a line in the audit. A refusal is `denied` there, as that of a tool is."""
-    with gateway.audit.recording(user.caller, audit_action) as record:
-        try:
-            require(gateway, user, action)
-        except Forbidden:
-            record.outcome = "denied"
-            raise
-        yield
+def least_role(action: str) -> Role:
+    return LEAST_ROLES.get(action, "reader")
 
 
 def _needs_a_person(user: Principal, action: str) -> bool:

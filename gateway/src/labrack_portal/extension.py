@@ -1,5 +1,6 @@
 """The portal as an extension of the gateway."""
 
+import asyncio
 from collections.abc import Mapping, Sequence
 from urllib.parse import quote, urlencode
 
@@ -11,6 +12,7 @@ from starlette.responses import RedirectResponse, Response
 
 from labrack_gateway.principal import Principal
 from labrack_portal import page
+from labrack_portal.earlier_users import note_earlier_users
 from labrack_portal.job_ends import audit_job_ends
 from labrack_portal.rendering import message_page
 from labrack_portal.routes import accounts, audit, files, links, login, purge, sessions, users
@@ -38,7 +40,9 @@ class PortalExtension:
             api.include_router(module.router, include_in_schema=False)
 
     async def run(self) -> None:
-        await audit_job_ends(self._portal.workspaces, self._portal.audit)
+        workspaces, log = self._portal.workspaces, self._portal.audit
+        await asyncio.to_thread(note_earlier_users, workspaces, log.folder)
+        await audit_job_ends(workspaces, log)
 
     async def identify(self, request: HTTPConnection) -> Principal | None:
         return await self._portal.logins.identify(request)

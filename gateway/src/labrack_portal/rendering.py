@@ -17,6 +17,8 @@ from markupsafe import Markup
 from starlette.responses import HTMLResponse
 
 from labrack_shared.formatting import format_bytes, timestamp
+from labrack_shared.paths import LAB, is_outside
+from labrack_shared.workspace.changes import is_within
 
 PACKAGE = "labrack_portal"
 HEADERS = {
@@ -57,6 +59,7 @@ def _templates() -> Environment:
     templates.globals.update(style=_static("page.css"), script=_static("page.js"))
     templates.filters.update(size=_size, utc=_utc, count="{:,}".format, shown=_shown)
     templates.filters.update(counted=_counted)
+    templates.tests.update(outside=is_outside, in_lab=lambda path: is_within(path, LAB))
     return templates
 
 

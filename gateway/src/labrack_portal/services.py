@@ -1,17 +1,25 @@
 """What the portal's routes work with: the gateway's services, and the sessions."""
 
 import asyncio
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 from typing import Annotated
 
 from fastapi import Depends
 
+from labrack_gateway.audit.log import AuditRecord
+from labrack_gateway.principal import Principal
 from labrack_gateway.routes.dependencies import services_of
 from labrack_gateway.services import GatewayServices
 from labrack_gateway.settings import GatewaySettings
+from labrack_portal import access
 from labrack_portal.browser_logins import BrowserLogins
 from labrack_portal.job_ends import job_has_ended
 from labrack_portal.outgoing_files import open_parts
+from labrack_shared.errors import Forbidden, NotFound
+from labrack_shared.workspace.workspace import require_role
 from labrack_shared.workspace.workspaces import Workspaces
 
 
@@ -23,8 +31,33 @@ class PortalServices(GatewayServices):
         super().__init__(settings, has_ended, self._stop_code, parts)
         self.logins = BrowserLogins(self)
 
+    def entitled(self, user: Principal, action: str) -> Principal:
+        """The user as they are in the session, if the rules and their role allow the action."""
+        access.require(self, user, action)
+        caller = self.workspaces.locate(user.caller)
+        require_role(caller, access.least_role(action))
+        return replace(user, caller=caller)
+
+    @contextmanager
+    def audited(self, user: Principal, action: str, audit_action: str) -> Iterator[Principal]:
+        """`entitled`, with a line in the audit."""
+        with self.audit.recording(user.caller, audit_action) as record:
+            with denial_in(record):
+                user = self.entitled(user, action)
+            yield user
+
     async def _stop_code(self, user_id: str) -> None:
         await asyncio.to_thread(self.workspaces.people.stop_code, user_id)
+
+
+@contextmanager
+def denial_in(record: AuditRecord) -> Iterator[None]:
+    """Round a check of access. Its refusal is `denied` in the audit, as that of a tool is."""
+    try:
+        yield
+    except (Forbidden, NotFound):  # To a stranger a session looks as if it did not exist.
+        record.outcome = "denied"
+        raise
 
 
 Portal = Annotated[PortalServices, Depends(services_of)]

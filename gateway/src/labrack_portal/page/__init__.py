@@ -1,5 +1,5 @@
 """The page for people. Its routes are no part of the public interface."""
 
-from labrack_portal.page import admin, files, home, jobs, sessions, versions
+from labrack_portal.page import admin, files, home, jobs, members, sessions, versions
 
-MODULES = (home, sessions, files, versions, jobs, admin)
+MODULES = (home, sessions, members, files, versions, jobs, admin)

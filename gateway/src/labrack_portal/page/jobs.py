@@ -1,9 +1,15 @@
-"""A user's jobs, in all their sessions."""
+"""The jobs in a user's sessions, and in those that are shared with them."""
 
+from contextlib import suppress
+
+from anyio import to_thread
 from fastapi import APIRouter
 from starlette.responses import Response
 
-from labrack_portal.page.visitor import LoggedIn, Offset, go_to
+from labrack_portal.page.visitor import LoggedIn, Offset, Visitor, go_to
+from labrack_shared.errors import NotFound
+from labrack_shared.workspace.jobs import Job
+from labrack_shared.workspace.workspace import Workspace
 
 router = APIRouter(prefix="/jobs")
 
@@ -13,23 +19,41 @@ LOG_BYTES = 100_000
 
 @router.get("")
 def jobs(visitor: LoggedIn, offset: Offset = 0) -> Response:
-    found = [job for session in visitor.sessions("list jobs") for job in session.jobs.all()]
-    found.sort(key=lambda job: (job.finished, -job.spec.created))
-    return visitor.show("jobs.html", jobs=found, offset=offset, shown=JOBS_SHOWN)
+    visible = visitor.sessions("list jobs")
+    found = [(job, each) for each in visible for job in each.session.jobs.all()]
+    found.sort(key=lambda pair: (pair[0].finished, -pair[0].spec.created))
+    values = {"jobs": found, "cancelling": lambda job: _cancelling(visitor, job)}
+    return visitor.show("jobs.html", offset=offset, shown=JOBS_SHOWN, **values)
 
 
 @router.get("/job")
 def follow(visitor: LoggedIn, job: str) -> Response:
-    found = visitor.read("follow jobs").jobs.find(job)
+    found = _find(visitor.read("follow jobs"), job)
     # The state first: a page that says a job has ended is not refreshed, so its log must be whole.
     summary = found.summary()
     log, skipped = found.log_tail(LOG_BYTES)
-    return visitor.show("job.html", job=found, summary=summary, log=log, skipped=skipped)
+    values = {"summary": summary, "log": log, "skipped": skipped}
+    return visitor.show("job.html", job=found, cancelling=_cancelling(visitor, found), **values)
 
 
 @router.post("/cancel")
 async def cancel(visitor: LoggedIn, job: str) -> Response:
-    await visitor.call("cancel jobs", job_id=job)
+    visitor.require_tool("cancel jobs")
+    found = await to_thread.run_sync(_find, visitor.read("cancel jobs"), job)
+    await visitor.call(_cancelling(visitor, found), job_id=job)
     if visitor.may("follow jobs"):
         return go_to(visitor.here("/jobs/job", job=job))
     return go_to(visitor.url("/jobs"))
+
+
+def _find(workspace: Workspace, job_id: str) -> Job:
+    """A reader's own jobs are kept with their results."""
+    with suppress(NotFound):
+        return workspace.viewed.jobs.find(job_id)
+    return workspace.session.jobs.find(job_id)
+
+
+def _cancelling(visitor: Visitor, job: Job) -> str:
+    """The action that it would be."""
+    is_own = job.spec.caller.user_id == visitor.user.caller.user_id
+    return "cancel jobs" if is_own else "cancel the jobs of others"

@@ -4,12 +4,12 @@ from anyio import to_thread
 from fastapi import APIRouter
 from starlette.responses import Response
 
-from labrack_portal.access import audited, require
 from labrack_portal.page.visitor import LoggedIn, Offset, Visitor, go_to
 from labrack_portal.routes import purge as purge_routes
 from labrack_shared.errors import LabrackError, QuotaExceeded
 from labrack_shared.formatting import timestamp
 from labrack_shared.storage.quota import disk_usage
+from labrack_shared.workspace.lab_folders import LabFolders
 
 router = APIRouter(prefix="/sessions")
 
@@ -19,11 +19,21 @@ DROPPED_SHOWN = 20
 
 @router.get("")
 def sessions(visitor: LoggedIn, offset: Offset = 0) -> Response:
-    own = sorted(visitor.sessions("list sessions"), key=lambda session: -session.last_used)
+    visible = sorted(visitor.sessions("list sessions"), key=lambda each: -each.session.last_used)
     workspaces, user_id = visitor.portal.workspaces, visitor.user.caller.user_id
     use = {"quota": workspaces.quota(user_id), "store": workspaces.versions_of(user_id)}
     deleted = {"deleted": workspaces.deleted_sessions_of(user_id), "shown": DELETED_SHOWN}
-    return visitor.show("sessions.html", sessions=own, offset=offset, **use, **deleted)
+    return visitor.show(
+        "sessions.html",
+        own=[each for each in visible if each.role == "owner"],
+        shared=[each for each in visible if each.role != "owner"],
+        label=workspaces.sharing.label,
+        name_of=workspaces.people.name_of,
+        lab_folders=LabFolders(visitor.portal.settings, visitor.user.caller.groups).paths,
+        offset=offset,
+        **use,
+        **deleted,
+    )
 
 
 @router.post("/export")
@@ -33,13 +43,14 @@ async def export(visitor: LoggedIn) -> Response:
     result = await visitor.call("export sessions", path=path)
     if job_id := result.get("job_id"):
         return go_to(visitor.here("/jobs/job", job=job_id))
-    return go_to(visitor.here("/files", path=path))
+    return go_to(visitor.here("/files", path=result["path"]))
 
 
 @router.post("/close")
 async def close(visitor: LoggedIn, delete_files: bool = False) -> Response:
+    action = "delete sessions" if delete_files else "close sessions"
     try:
-        reply = await visitor.call("close sessions", delete_files=delete_files)
+        reply = await visitor.call(action, delete_files=delete_files)
     except QuotaExceeded as refusal:
         return await to_thread.run_sync(_purge_page, visitor, None, refusal)
     return visitor.go_on(visitor.url("/sessions"), reply)
@@ -48,8 +59,8 @@ async def close(visitor: LoggedIn, delete_files: bool = False) -> Response:
 @router.post("/restore")
 def restore(visitor: LoggedIn, deleted: str) -> Response:
     """Not by `session_restore`, which knows only the latest of the deleted sessions of a name."""
-    portal, user = visitor.portal, visitor.user
-    with audited(portal, user, "restore sessions", "sessions/restore"):
+    portal = visitor.portal
+    with visitor.audited("restore sessions", "sessions/restore") as user:
         (found,) = purge_routes.deleted_sessions(portal, user, deleted)
         dropped = found.dropped
         name = portal.workspaces.restore_session(user.caller, found)
@@ -80,8 +91,8 @@ async def purge(visitor: LoggedIn, deleted: str | None = None) -> Response:
 
 def _purge_page(visitor: Visitor, id_: str | None, refusal: LabrackError | None = None) -> Response:
     """It asks first. `id_` is a deleted session's, and `refusal` is why a deletion has failed."""
-    portal, user = visitor.portal, visitor.user
-    require(portal, user, "purge sessions")
+    portal = visitor.portal
+    user = portal.entitled(visitor.user, "purge sessions")
     deleted = None if id_ is None else purge_routes.deleted_sessions(portal, user, id_)[0]
     session = deleted.session if deleted else purge_routes.existing_session(portal, user)
     values = {"deleted": deleted, "size": disk_usage(session.stored_in), "refusal": refusal}

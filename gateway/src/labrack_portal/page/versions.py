@@ -3,6 +3,7 @@
 import posixpath
 from collections import defaultdict
 from dataclasses import dataclass
+from functools import partial
 from typing import Annotated
 from urllib.parse import quote
 
@@ -10,12 +11,12 @@ from anyio import to_thread
 from fastapi import APIRouter, Query
 from starlette.responses import Response
 
-from labrack_portal.access import audited
 from labrack_portal.page.visitor import LoggedIn, Offset, Visitor, go_to
 from labrack_portal.routes import purge as purge_routes
 from labrack_portal.routes.transfers import BINARY, INERT, Download
-from labrack_shared import Session, normal_path
-from labrack_shared.errors import Conflict, LabrackError, NotFound
+from labrack_shared import Session, SessionFiles, normal_path
+from labrack_shared.errors import Conflict, InvalidInput, LabrackError, NotFound
+from labrack_shared.paths import is_outside
 from labrack_shared.workspace.versions import Version, Versions
 
 router = APIRouter(prefix="/files")
@@ -62,9 +63,9 @@ class Rollback:
 
 @router.get("/versions")
 def versions_page(visitor: LoggedIn, path: str, offset: Offset = 0) -> Response:
-    with audited(visitor.portal, visitor.user, "list versions", "versions/list"):
-        path, versions = normal_path(path), Versions(visitor.read("list versions").session)
-        if not (kept := kept_versions(versions, path)):
+    with visitor.audited("list versions", "versions/list"):
+        session, held = _holder(visitor, "list versions", path := normal_path(path))
+        if not (kept := kept_versions(versions := Versions(session), held)):
             raise NotFound(f"No version of a file {path!r} is kept.")
     values = {"path": path, "versions": versions, "kept": kept}
     return visitor.show("versions.html", offset=offset, shown=ROWS_SHOWN, **values)
@@ -72,9 +73,9 @@ def versions_page(visitor: LoggedIn, path: str, offset: Offset = 0) -> Response:
 
 @router.get("/version")
 def download_version(visitor: LoggedIn, path: str, version: int) -> Response:
-    with audited(visitor.portal, visitor.user, "download versions", "versions/get"):
-        path, session = normal_path(path), visitor.read("download versions").session
-        for found in kept_versions(versions := Versions(session), path):
+    with visitor.audited("download versions", "versions/get"):
+        session, held = _holder(visitor, "download versions", path := normal_path(path))
+        for found in kept_versions(versions := Versions(session), held):
             if found.number == version and (download := _download(session, versions, found)):
                 return download
         raise NotFound(f"No version {version} of a file {path!r} is kept.")
@@ -82,17 +83,17 @@ def download_version(visitor: LoggedIn, path: str, version: int) -> Response:
 
 @router.get("/deleted")
 def deleted_files(visitor: LoggedIn, path: str = "", offset: Offset = 0) -> Response:
-    with audited(visitor.portal, visitor.user, "list files", "versions/list"):
-        path, session = normal_path(path), visitor.read("list files").session
-        versions = Versions(session)
-        deleted = [version for version in versions.deleted(path) if version.path != path]
+    with visitor.audited("list files", "versions/list"):
+        session, held = _holder(visitor, "list files", path := normal_path(path))
+        versions, files = Versions(session), visitor.read("list files").files
+        deleted = [version for version in versions.deleted(held) if version.path != held]
     return visitor.show(
         "deleted.html",
         path=path,
-        entries=_entries(path, deleted),
+        entries=_entries(path, held, deleted),
         versions=versions,
-        exists=lambda path: _exists(session, path),
-        rollback=_best_rollback(versions, path, deleted),
+        exists=partial(_exists, files),
+        rollback=_best_rollback(versions, held, deleted),
         offset=offset,
         shown=ROWS_SHOWN,
     )
@@ -107,7 +108,7 @@ async def restore(
     undone: int = 0,
 ) -> Response:
     """`undone` is how many present files the page said that going back would alter."""
-    with audited(visitor.portal, visitor.user, "restore files", "files/restore"):
+    with visitor.audited("restore files", "files/restore"):
         if before_step:
             await to_thread.run_sync(_require_unchanged, visitor, path, before_step, undone)
         which = {"version": version, "before_step": before_step}
@@ -130,23 +131,24 @@ def confirm_purge(visitor: LoggedIn, path: str = "") -> Response:
 async def purge(visitor: LoggedIn, path: str = "", with_files: bool = False) -> Response:
     wanted = purge_routes.FilesToPurge(path=path, versions_only=not with_files)
     done = await to_thread.run_sync(purge_routes.purge_files, wanted, visitor.user, visitor.portal)
-    path, session = done.path, visitor.read("purge files").session
-    while path and not _exists(session, path):
+    path, files = done.path, visitor.read("purge files").files
+    while path and not _exists(files, path):
         path = posixpath.dirname(path)
     return go_to(visitor.here("/files", path=path))
 
 
 def purge_page(visitor: Visitor, path: str, refusal: LabrackError | None = None) -> Response:
     """It asks first. `refusal` is why an ordinary deletion has failed."""
-    session, path = visitor.read("purge files").session, normal_path(path)
+    session, path = visitor.read("purge files").viewed, normal_path(path)
     values = {"path": path, "held": purge_routes.holdings(session, path), "refusal": refusal}
     return visitor.show("purge_files.html", refusal.status if refusal else 200, **values)
 
 
 def page_of_deleted(visitor: Visitor, path: str) -> str | None:
     """The address at which a deleted file or folder can be restored, if it can be."""
-    deleted = Versions(visitor.read("list files").session).deleted(path)
-    if any(version.path != path for version in deleted):
+    session, held = visitor.read("list files").holder_of(path)
+    deleted = Versions(session).deleted(held)
+    if any(version.path != held for version in deleted):
         return visitor.here("/files/deleted", path=path)
     if deleted and visitor.may("list versions"):
         return visitor.here("/files/versions", path=path)
@@ -158,6 +160,15 @@ def kept_versions(versions: Versions, path: str) -> list[Version]:
     return list(filter(versions.is_kept, reversed(versions.of_file(path))))
 
 
+def _holder(visitor: Visitor, action: str, path: str) -> tuple[Session, str]:
+    workspace = visitor.read(action)
+    session, held = workspace.holder_of(path)
+    if is_outside(held):
+        workspace.files.stat(held)  # So that another group's folder looks like a missing one.
+        raise InvalidInput("labrack keeps no versions of a lab folder's files.", "Open the file.")
+    return session, held
+
+
 def _download(session: Session, versions: Versions, version: Version) -> Response | None:
     name = f"v{version.number}-{posixpath.basename(version.path)}"
     if not version.content.size:  # No file is stored for it.
@@ -167,11 +178,14 @@ def _download(session: Session, versions: Versions, version: Version) -> Respons
     return Download(file, name) if file else None
 
 
-def _entries(folder: str, deleted: list[Version]) -> list[DeletedEntry]:
-    """Latest first, with one entry for each folder, however many files it held."""
+def _entries(folder: str, held: str, deleted: list[Version]) -> list[DeletedEntry]:
+    """Latest first, with one entry for each folder, however many files it held.
+
+    `held` is the folder as the versions name it.
+    """
     groups: dict[tuple[str, bool], list[Version]] = defaultdict(list)
     for version in deleted:
-        name, slash, _ = version.path.removeprefix(f"{folder}/").partition("/")
+        name, slash, _ = version.path.removeprefix(f"{held}/").partition("/")
         groups[posixpath.join(folder, name), bool(slash)].append(version)
     entries = [DeletedEntry(path, is_folder, files) for (path, is_folder), files in groups.items()]
     return sorted(entries, key=lambda entry: -end.at if (end := entry.last.ended_by) else 0)
@@ -199,14 +213,14 @@ def _rollback(versions: Versions, folder: str, deleted: list[Version], step: int
 
 
 def _require_unchanged(visitor: Visitor, path: str, step: int, undone: int) -> None:
-    versions = Versions(visitor.read("restore files").session)
+    versions = Versions(visitor.read("restore files").viewed)
     if _rollback(versions, normal_path(path), [], step).undone > undone:
         message = "Nothing was restored: files there have changed since the page was shown."
         raise Conflict(message, "Load the page again, to see what going back would do now.")
 
 
-def _exists(session: Session, path: str) -> bool:
+def _exists(files: SessionFiles, path: str) -> bool:
     try:
-        return session.files.exists(path)
+        return files.exists(path)
     except LabrackError:  # Such as a path through what is now a symbolic link.
         return False

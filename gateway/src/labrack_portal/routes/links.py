@@ -1,7 +1,8 @@
 """One file as raw bytes, by a signed link. The rules in force apply to the link's maker."""
 
 import hashlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Annotated
 
 from fastapi import APIRouter, Query, Request
@@ -9,10 +10,9 @@ from starlette.responses import Response
 from starlette.types import Message
 
 from labrack_gateway.principal import Principal
-from labrack_portal.access import audited, require
 from labrack_portal.rendering import render
 from labrack_portal.routes.transfers import BYTES, Download, Stored, receive_upload
-from labrack_portal.services import Portal, PortalServices
+from labrack_portal.services import Portal, PortalServices, denial_in
 from labrack_shared import Entry
 from labrack_shared.errors import Conflict, Forbidden, NotFound, Unauthenticated
 from labrack_shared.paths import is_outside
@@ -32,14 +32,14 @@ async def put_by_link(
     link = _verified(portal, token)
 
     def check() -> None:
-        require(portal, _maker(portal, link, "upload"), "upload files")
+        portal.entitled(_maker(portal, link, "upload"), "upload files")
         if replaces is not None and replaces != _tag(_present(portal, link)):
             raise Conflict(
                 f"{link.path} has changed in the meantime, so it was not replaced.",
                 "Send your file again if it should replace that one.",
             )
 
-    with audited(portal, _maker(portal, link, "upload"), "upload files", "links/put"):
+    with _audited(portal, link, "upload", "links/put"):
         check()
         checked = _at_its_end(request, check)
         stored = await receive_upload(portal, link.caller, link.path, checked, create=False)
@@ -55,11 +55,11 @@ async def get_by_link(token: str, request: Request, portal: Portal) -> Response:
     """Download the file that a download link names. In a browser, an upload link is a drop box."""
     link = _verified(portal, token)
     if link.action == "upload" and "text/html" in request.headers.get("accept", ""):
-        require(portal, _maker(portal, link, "upload"), "upload files")
+        portal.entitled(_maker(portal, link, "upload"), "upload files")
         present, limit = _present(portal, link), portal.settings.files.max_upload
         values = {"link": link, "max_upload": limit, "present": present, "tag": _tag(present)}
         return render("drop_box.html", values)
-    with audited(portal, _maker(portal, link, "download"), "download files", "links/get"):
+    with _audited(portal, link, "download", "links/get"):
         return await Download.of(portal, link.caller, link.path)
 
 
@@ -67,6 +67,14 @@ def _verified(portal: PortalServices, token: str) -> Link:
     of_folders = (folder.allowed_groups for folder in portal.settings.files.folders)
     groups = portal.catalog.acl.named_groups.union(*of_folders)
     return verify_link(portal.settings.data_dir, token, groups)
+
+
+@contextmanager
+def _audited(portal: PortalServices, link: Link, action: str, audit_action: str) -> Iterator[None]:
+    with portal.audit.recording(link.caller, audit_action) as record:
+        with denial_in(record):
+            portal.entitled(_maker(portal, link, action), f"{action} files")
+        yield
 
 
 def _maker(portal: PortalServices, link: Link, action: str) -> Principal:

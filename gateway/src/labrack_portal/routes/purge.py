@@ -8,11 +8,11 @@ from pydantic import BaseModel
 
 from labrack_gateway.principal import Principal
 from labrack_gateway.routes.dependencies import User
-from labrack_portal.access import audited
 from labrack_portal.routes.files import InSession
 from labrack_portal.services import Portal, PortalServices
 from labrack_shared import Entry, Section, Session, normal_path
 from labrack_shared.errors import InvalidInput, LabrackError, NotFound
+from labrack_shared.files import require_in_session
 from labrack_shared.identity import SESSION_META
 from labrack_shared.workspace.deleted_sessions import DeletedSession
 from labrack_shared.workspace.versions import Versions
@@ -61,11 +61,11 @@ class Holdings:
 @router.post("/files")
 def purge_files(wanted: FilesToPurge, user: InSession, portal: Portal) -> PurgedFiles:
     """Delete a file or a folder for good, with its earlier versions; or only those."""
-    with audited(portal, user, "purge files", "files/purge"):
+    with portal.audited(user, "purge files", "files/purge"):
         path = normal_path(wanted.path)
         if not path and not wanted.versions_only:
             raise InvalidInput("Name a file or a folder.", "Or purge the session, or its versions.")
-        held = holdings(portal.workspaces.open(user.caller, "read").session, path)
+        held = holdings(portal.workspaces.open(user.caller, "read").viewed, path)
         delete = held.entry is not None and not wanted.versions_only
         portal.workspaces.purge(user.caller, path, delete=delete)
     return PurgedFiles(path=path, deleted=delete, versions=len(held.version_sizes))
@@ -79,7 +79,7 @@ async def purge_session(wanted: SessionToPurge, user: User, portal: Portal) -> P
     user = user.in_session(meta={SESSION_META: wanted.session_id})
     if wanted.deleted:
         return await to_thread.run_sync(purge_deleted_sessions, portal, user)
-    with audited(portal, user, "purge sessions", "sessions/purge"):
+    with portal.audited(user, "purge sessions", "sessions/purge") as user:
         session = existing_session(portal, user)
         jobs = await portal.workspaces.stop_work([session])
         await to_thread.run_sync(portal.workspaces.purge_session, user.caller.user_id, session)
@@ -92,7 +92,7 @@ async def purge_session(wanted: SessionToPurge, user: User, portal: Portal) -> P
 def purge_deleted_sessions(
     portal: PortalServices, user: Principal, only: str | None = None
 ) -> PurgedSessions:
-    with audited(portal, user, "purge sessions", "sessions/purge_deleted"):
+    with portal.audited(user, "purge sessions", "sessions/purge_deleted") as user:
         found = deleted_sessions(portal, user, only)
         for deleted in found:
             portal.workspaces.purge_session(user.caller.user_id, deleted)
@@ -101,6 +101,7 @@ def purge_deleted_sessions(
 
 def holdings(session: Session, path: str) -> Holdings:
     """Refuses a path under which nothing is stored, so that a mistyped one does not seem purged."""
+    require_in_session(path)
     if not path and not session.files.root.exists():
         raise NotFound("There is no such session.")
     sizes = [content.size for content in Versions(session).earlier(path)]
@@ -115,7 +116,7 @@ def holdings(session: Session, path: str) -> Holdings:
 
 
 def existing_session(portal: PortalServices, user: Principal) -> Session:
-    session = portal.workspaces.open(user.caller, "read").session
+    session = portal.workspaces.open(user.caller, "read").viewed
     if not session.exists and session.is_empty:
         advice = "Check the name, and whether it is among the deleted sessions."
         raise NotFound(f"You have no session {user.caller.session_id!r}.", advice)

@@ -12,7 +12,7 @@ from pydantic import BaseModel
 from labrack_gateway.routes.dependencies import User
 from labrack_gateway.routes.paths import MCP
 from labrack_gateway.settings import Seconds
-from labrack_portal.services import Portal, PortalServices
+from labrack_portal.services import Portal, PortalServices, denial_in
 from labrack_shared import Caller, Forbidden, InvalidInput, NotFound, Section, timestamp
 from labrack_shared.identity import SESSION_META, TEAM_META
 from labrack_shared.workspace.workspace import Workspace
@@ -67,7 +67,8 @@ async def open_session(
         chosen = frozenset(tools if wanted.tools is None else wanted.tools)
         if unknown := sorted(chosen - tools.keys()):
             raise NotFound(f"Unknown tool {unknown[0][:100]!r}.", "Use tools from tools/list.")
-        workspace = await to_thread.run_sync(_opened, portal, caller)
+        with denial_in(record):
+            workspace = await to_thread.run_sync(_opened, portal, caller)
         worker = replace(user, caller=workspace.caller, tools=chosen)
         token = await portal.authenticator.workers.issue(worker, seconds)
     return Opened(

@@ -1,22 +1,27 @@
 """Moving one file's bytes in or out of a session, once access has been decided."""
 
+import asyncio
 import os
 import posixpath
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import partial
 from typing import Annotated, BinaryIO, Self
 
-from anyio import to_thread
+from anyio import move_on_after, to_thread
 from fastapi import Request
 from pydantic import BaseModel, Field
 from starlette.responses import FileResponse
-from starlette.types import Receive, Scope, Send
+from starlette.types import Message, Receive, Scope, Send
 
 from labrack_portal.services import PortalServices
 from labrack_shared import Caller, format_bytes, normal_path
-from labrack_shared.errors import Conflict, InvalidInput, LimitExceeded
-from labrack_shared.files import CHUNK_BYTES
+from labrack_shared.errors import Conflict, Forbidden, InvalidInput, LimitExceeded
+from labrack_shared.files import CHUNK_BYTES, require_in_session
 from labrack_shared.workspace.steps import UPLOAD
+from labrack_shared.workspace.workspace import Workspace
 
+CHECK_SECONDS = 0.25
 BINARY = "application/octet-stream"
 BYTES = {"content": {BINARY: {"schema": {"type": "string", "format": "binary"}}}}
 # Users' HTML and SVG must never run as the gateway's own pages.
@@ -61,12 +66,15 @@ class Download(FileResponse):
     @classmethod
     async def of(cls, portal: PortalServices, caller: Caller, path: str) -> Self:
         files = portal.workspaces.open(caller, "read").files
-        file = await to_thread.run_sync(files.open, path)  # A lab folder's disk may hang.
-        return cls(file, posixpath.basename(normal_path(path)))
+        name = posixpath.basename(normal_path(path))
+        # In a thread, as its closing is: a lab folder's disk may hang.
+        return await to_thread.run_sync(lambda: cls(files.open(path), name))
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        with self._file:
+        try:
             await super().__call__(scope, receive, send)
+        finally:
+            await asyncio.shield(asyncio.to_thread(self._file.close))
 
 
 async def receive_upload(
@@ -80,6 +88,7 @@ async def receive_upload(
         raise too_large
     if not normal_path(path) or path.endswith("/"):
         raise InvalidInput(f"The path {path!r} names a folder.", "Give the file's name too.")
+    require_in_session(path)
     is_form = headers.get("content-type", "").lower().startswith("multipart/form-data")
     if is_form or "content-encoding" in headers or "content-range" in headers:
         raise InvalidInput(
@@ -87,14 +96,13 @@ async def receive_upload(
             "Send it as `curl -T FILE URL` does.",
         )
     looking = await to_thread.run_sync(portal.workspaces.open, caller, "read")
-    looking.require("writer")
     await to_thread.run_sync(looking.files.quota.require, declared)
     opening = partial(portal.workspaces.open, tool=UPLOAD, arguments={"path": path}, create=create)
     async with await to_thread.run_sync(opening, caller, "write") as workspace:
         if not workspace.session.exists:
             raise Conflict("The session has been deleted.")
         workspace.session.marker.touch()
-        with workspace.files.draft(path) as draft:
+        with _while_shared(workspace, request) as request, workspace.files.draft(path) as draft:
             pending = bytearray()
             async for chunk in request.stream():
                 pending += chunk
@@ -106,3 +114,22 @@ async def receive_upload(
             await to_thread.run_sync(draft.write, pending)
             path = await to_thread.run_sync(draft.commit)
         return Stored(path=path, size=draft.size, **workspace.step.undo_note())
+
+
+@contextmanager
+def _while_shared(workspace: Workspace, request: Request) -> Iterator[Request]:
+    """A member's request, whose body stops coming when their share ends, even if it has stalled."""
+    if (membership := workspace.caller.membership) is None:
+        yield request
+        return
+    members = workspace.viewed.members
+
+    async def receive() -> Message:
+        while members.holds(membership):
+            with move_on_after(CHECK_SECONDS):
+                return await request.receive()
+        message = f"You are no longer a writer of {workspace.caller.session_id!r}."
+        raise Forbidden(f"{message} Nothing was stored.", "Ask its owner.")
+
+    with members.work_of(membership).joined():  # So that `session_share` waits for its end.
+        yield Request(request.scope, receive)
