@@ -52,14 +52,13 @@ def test_a_retry_with_the_same_key_finds_the_same_job(alice):
     assert alice.call("start", mode="quick", key="k")["job_id"] != job_id
 
 
-def test_jobs_are_private_to_their_session(harness, alice):
-    job_id = alice.call("start", mode="quick")["job_id"]
-    for other in (harness.user("bob"), alice.in_session("other")):
-        assert other.call("job_list")["jobs"] == []
-        assert other.fails("job_status", job_id=job_id).code == "not_found"
-        assert other.fails("job_cancel", job_id=job_id).code == "not_found"
-        reach = f"../../{alice.caller.mcp_session_id}/jobs/{job_id}"
-        assert other.fails("job_status", job_id=reach).code == "not_found"
+def test_jobs_are_private_to_their_user(harness, alice):
+    job_id, bob = alice.call("start", mode="quick")["job_id"], harness.user("bob")
+    assert bob.call("job_list")["jobs"] == alice.call("job_list", session="other")["jobs"] == []
+    assert bob.fails("job_status", job_id=job_id).code == "not_found"
+    assert bob.fails("job_cancel", job_id=job_id).code == "not_found"
+    reach = f"../../{alice.caller.mcp_session_id}/jobs/{job_id}"
+    assert bob.fails("job_status", job_id=reach).code == "not_found"
 
 
 def test_deleting_a_session_cancels_its_jobs_but_closing_it_does_not(alice):

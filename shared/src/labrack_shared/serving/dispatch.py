@@ -5,7 +5,7 @@ import inspect
 import time
 from collections import defaultdict
 from collections.abc import Coroutine, Hashable
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, Protocol, TypeVar
@@ -134,10 +134,11 @@ class Dispatch:
         call = self._call
         try:
             if not self._is_async:
+                threads, turn = self._runtime.threads[call.caller.user_id], ExitStack()
+                if not threads.available_tokens:
+                    turn.enter_context(call.waiting("your other calls"))
                 return await anyio.to_thread.run_sync(
-                    self._run_in_thread,
-                    limiter=self._runtime.threads[call.caller.user_id],
-                    abandon_on_cancel=True,
+                    self._run_in_thread, turn, limiter=threads, abandon_on_cancel=True
                 )
             result = await self._tool.function(**self._arguments)
             if has_markers(result) or isinstance(result, JobRequest):
@@ -152,7 +153,8 @@ class Dispatch:
             if call.has_scratch:
                 await asyncio.to_thread(call.remove_scratch)
 
-    def _run_in_thread(self) -> Ending:
+    def _run_in_thread(self, turn: ExitStack) -> Ending:
+        turn.close()
         self._call.raise_if_cancelled()  # It may have waited long for a thread.
         return self._ending_of(self._tool.function(**self._arguments))
 

@@ -13,12 +13,13 @@ from mcp_types import ImageContent, TextContent, ToolAnnotations
 from labrack_shared.call import Call
 from labrack_shared.errors import Cancelled, explain
 from labrack_shared.formatting import to_json_value
-from labrack_shared.identity import LOCAL_ISSUER, Caller
+from labrack_shared.identity import DEFAULT_SESSION, LOCAL_ISSUER, Caller
 from labrack_shared.monitoring.logs import current_caller
 from labrack_shared.protocol import code_runs
 from labrack_shared.protocol.assertions import Assertion
 from labrack_shared.replies import BUDGET, as_text, fit, require_deliverable, size_of, whole_limit
 from labrack_shared.serving.dispatch import Answer, Dispatch
+from labrack_shared.serving.near_misses import with_near_miss
 from labrack_shared.serving.runtime import Runtime
 from labrack_shared.serving.schema import Signature
 from labrack_shared.tools import ToolDefinition
@@ -69,22 +70,24 @@ class McpTool(Tool):
 
     async def run(self, arguments: dict[str, Any]) -> ToolResult:
         context, runtime, arguments = get_context(), self._runtime, dict(arguments)
-        call = None
+        call = asker = None  # `asker` stays set if they name a session that is not there.
         meta = (context.request_context and context.request_context.meta) or {}
         span = runtime.tracer.begin(meta)
         limit = runtime.settings.limits.max_result if code_runs.WHOLE_META in meta else None
         whole_limit.set(limit)
         try:
             assertion = self._identify(context, arguments)
-            current_caller.set(caller := assertion.caller)
+            current_caller.set(assertion.caller)
             given = self._signature.parse(arguments)
-            need: OpenMode = "write" if self._definition.role == "writer" else "work"
-            need = "read" if code_runs.LOOK_ONLY_META in meta else need
-            workspace = runtime.workspaces.open(caller, need, tool=self.name, arguments=given)
-            workspace.require(self._definition.role)
-            call = Call(
-                self.name, workspace.caller, workspace, runtime.settings, assertion.public_url
+            asker = None if assertion.token.one_session else assertion.caller
+            need: OpenMode = "read" if code_runs.LOOK_ONLY_META in meta else "work"
+            workspace = runtime.workspaces.open(
+                assertion.caller, need, tool=self.name, arguments=given
             )
+            asker = asker if workspace.is_new else None
+            workspace.require(self._definition.role)
+            caller, public_url = workspace.caller, assertion.public_url
+            call = Call(self.name, caller, workspace, runtime.settings, public_url)
             call.token = assertion.token
             call.step.called_by = meta.get(code_runs.CALLED_BY_META)
             if run_pass := meta.get(code_runs.PASS_META):
@@ -101,6 +104,8 @@ class McpTool(Tool):
             span.end("tools/call", self.name, current_caller.get(), Cancelled.code)
             raise
         data = answer.data
+        if asker and asker.session_id != DEFAULT_SESSION:
+            data = await asyncio.to_thread(with_near_miss, runtime.workspaces, asker, data)
         outcome = data["error"]["code"] if answer.failed else "ok"
         span.end("tools/call", self.name, current_caller.get(), outcome)
         if limit:  # A program reads no text and sees no images.

@@ -7,7 +7,7 @@
     settings.json  the settings for its process    that server, when the job starts
     handle.json    how the backend finds it again  that server, when the job starts
     alive          locked while it runs            the job, on the local backends
-    progress.json  how far it is                   the job
+    progress.json  how far it is                   the job; while it is queued, its server
     log            its output                      the job
     cancel         a request to stop               any server
     outcome.json   how it ended                    whoever gets there first
@@ -85,7 +85,7 @@ class Job:
     def spec(self) -> JobSpec:
         record = read_record(self.folder / "job.json")
         if record is None:
-            raise _no_such_job(self.id)
+            raise no_such_job(self.id)
         record["caller"] = Caller.from_json(record["caller"])
         record["request"] = JobRequest(**record["request"])
         return JobSpec(**record)
@@ -157,6 +157,9 @@ class Job:
     def set_progress(self, progress: dict[str, Any]) -> None:
         with unless_full():
             write_record(self.folder / "progress.json", progress, sync=False)
+
+    def clear_progress(self) -> None:
+        (self.folder / "progress.json").unlink(missing_ok=True)
 
     def append_log(self, text: str) -> None:
         with unless_full(), self.log_file.open("a", encoding="utf-8", errors="replace") as log:
@@ -238,7 +241,7 @@ class SessionJobs:
     def find(self, job_id: str) -> Job:
         """Another session's job looks like one that does not exist."""
         if not JOB_ID.fullmatch(job_id) or not (job := Job(self._folder / job_id)).exists:
-            raise _no_such_job(job_id)
+            raise no_such_job(job_id)
         return job
 
     def all(self) -> list[Job]:
@@ -247,8 +250,5 @@ class SessionJobs:
         return sorted(jobs, key=lambda job: job.spec.created, reverse=True)
 
 
-def _no_such_job(job_id: str) -> NotFound:
-    return NotFound(
-        f"There is no job {job_id[:40]!r} in this session.",
-        "job_list shows this session's jobs; pass `session` if it was started in another.",
-    )
+def no_such_job(job_id: str) -> NotFound:
+    return NotFound(f"There is no job {job_id[:40]!r}.", "job_list shows a session's jobs.")

@@ -16,6 +16,8 @@ class RunningWork:
         self._file = file
         self._joined = ExitStack()
         self._is_pending = False
+        self.first_permit: tuple[int, int] | None = None
+        """Its `permit` when the lock was taken."""
 
     @contextmanager
     def joined(self) -> Iterator[None]:
@@ -33,7 +35,7 @@ class RunningWork:
         with suppress(FileNotFoundError), unless_full():
             if self._is_pending:
                 fcntl.flock(self._joined.enter_context(self._opened(os.O_CREAT)), fcntl.LOCK_SH)
-                self._is_pending = False
+                self._is_pending, self.first_permit = False, self.permit()
 
     def leave(self) -> None:
         """Within `joined`, for a call that waits until the others have ended."""

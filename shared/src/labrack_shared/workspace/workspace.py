@@ -36,6 +36,8 @@ class Workspace:
     marker: OpenMarker
     """Whether the session is open for this caller."""
     people: People
+    is_new: bool
+    """No session had the name when it was opened."""
 
     @property
     def role(self) -> Role:
@@ -74,6 +76,7 @@ class Workspace:
         ]
         if membership := self.caller.membership:
             works.append(self.viewed.members.work_of(membership))
+            works.append(self.people.work_of(self.caller.user_id))
         with ExitStack() as stack:
             for work in works:
                 stack.enter_context(work.joined())
@@ -89,7 +92,8 @@ class Workspace:
     def must_stop(self, permit: tuple[Hashable, ...]) -> bool:
         """Whether the session or the caller's access has ended since they had this `permit`."""
         now = self.permit()
-        pairs = zip(permit, now, strict=True)
+        made_since = (permit[0], permit[1] or self.session.running.first_permit, *permit[2:])
+        pairs = zip(made_since, now, strict=True)
         return now[-1] is False or any(was is not None and was != is_ for was, is_ in pairs)
 
     async def __aenter__(self) -> Self:

@@ -82,10 +82,11 @@ class Workspaces:
         require_role(caller, "writer" if need == "write" else "reader")
         lab = LabFolders(self.settings, caller.groups)
         viewed, session, owner = self._sessions_for(caller, lab)
-        step = Recorder(session, self._retention(session.user_id), caller, tool, arguments or {})
+        step = Recorder(session, self.retention_of(session.user_id), caller, tool, arguments or {})
         marker = OpenMarker(self._data.open_sessions / caller.mcp_session_id)
-        files = session.files
+        files, is_new = session.files, not viewed.exists
         if need != "read":
+            viewed.require_settled()
             files = replace(files, watcher=step)
             session.opened_instance = session.instance
             if create and session.opened_instance is None:
@@ -98,7 +99,7 @@ class Workspaces:
                 marker.touch()
         if isinstance(shared := files.mounts.get(SESSIONS), SessionMount):
             files = ReaderFiles.over(files, shared)
-        return Workspace(caller, viewed, session, files, lab, step, marker, self.people)
+        return Workspace(caller, viewed, session, files, lab, step, marker, self.people, is_new)
 
     def locate(self, caller: Caller) -> Caller:
         """The caller with their membership, if they name another's session.
@@ -110,7 +111,7 @@ class Workspaces:
         elif not ADDRESS.fullmatch(caller.session_id) or self.by_id(caller.mcp_session_id):
             found = caller
         elif (found := self.sharing.locate(caller)) is None:
-            deleted = (each.session.id for each in self._all_deleted(caller.user_id))
+            deleted = (each.session.id for each in self.all_deleted(caller.user_id))
             found = caller if caller.mcp_session_id in deleted else None
         if found is None:
             message = f"No session {caller.session_id!r} is shared with you."
@@ -120,7 +121,7 @@ class Workspaces:
     def by_id(self, mcp_session_id: str) -> Session | None:
         """A session that exists, with no check of who is asking."""
         record = read_record(self._data.sessions / mcp_session_id / "session.json")
-        return self._session(record["user_id"], mcp_session_id) if record else None
+        return self.session_of(record["user_id"], mcp_session_id) if record else None
 
     def visible_to(self, caller: Caller) -> list[Visible]:
         """The caller's sessions, and those that are shared with them."""
@@ -139,7 +140,7 @@ class Workspaces:
         return names_in(self._data.users)
 
     def sessions_of(self, user_id: str) -> list[Session]:
-        return [self._session(user_id, name) for name in names_in(self._data.users / user_id)]
+        return [self.session_of(user_id, name) for name in names_in(self._data.users / user_id)]
 
     def quota(self, user_id: str) -> Quota:
         def folders() -> list[Path]:
@@ -151,7 +152,7 @@ class Workspaces:
         """Close the sessions that have had no call and no job for `sessions.idle_seconds`."""
         cutoff = time.time() - self.settings.sessions.idle_seconds
         for name in names_in(self._data.open_sessions):
-            session = self._session("", name)  # Closing needs nobody's quota.
+            session = self.session_of("", name)  # Closing needs nobody's quota.
             if session.last_used >= cutoff:
                 continue
             if self.active_jobs.unfinished(session=name):
@@ -167,7 +168,7 @@ class Workspaces:
         """Remove the versions and deleted sessions that are too old, unless that was just done."""
         interval = min(SWEEP_SECONDS, self.settings.versions.days * 24 * 3600 / 2)
         for user_id in self.user_ids():
-            retention = self._retention(user_id)
+            retention = self.retention_of(user_id)
             if retention.store.is_due(interval):
                 with unless_full(), retention.store.locked():
                     retention.sweep()
@@ -175,17 +176,17 @@ class Workspaces:
     def require_room_for(self, user_id: str, session: Session) -> None:
         """Refuse as `delete` would, before the session's work is stopped for nothing."""
         if self.settings.versions.allowance and not session.is_empty:
-            retention = self._retention(user_id)
+            retention = self.retention_of(user_id)
             with retention.store.locked():
                 retention.require_room(session)
 
-    async def stop_work(self, sessions: Sequence[Session]) -> int:
-        """Before sessions are deleted or purged. Gives the number of cancelled jobs."""
-        return await stop_work(self.active_jobs, sessions, self.settings.jobs.stop_seconds)
+    async def stop_work(self, sessions: Sequence[Session], to_be: str = "deleted") -> int:
+        """Before sessions are deleted, purged or passed on. Gives the number of cancelled jobs."""
+        return await stop_work(self.active_jobs, sessions, self.settings.jobs.stop_seconds, to_be)
 
     def delete(self, user_id: str, session: Session) -> DeletedSession | None:
         """Take a session away, with its files. Gives what can be brought back, if anything can."""
-        retention, deleted = self._retention(user_id), None
+        retention, deleted = self.retention_of(user_id), None
         if self.settings.versions.allowance and not session.is_empty:
             self.unaudited_jobs.keep_outcomes(session.id)
             session.close()
@@ -194,7 +195,7 @@ class Workspaces:
             with retention.store.locked():
                 _require_not_deleted(session)
                 if (left_out := retention.admit(session)) is not None:
-                    deleted = self._deleted(user_id, DeletedSession.new_name(session))
+                    deleted = self.deleted_session(user_id, DeletedSession.new_name(session))
                     deleted.take(session)
                     deleted.drop(left_out)
                     (self._data.users / user_id / session.id).unlink(missing_ok=True)
@@ -207,19 +208,20 @@ class Workspaces:
         """Those that can be brought back, latest first."""
         cutoff = self.settings.versions.cutoff()
         return [
-            d for d in self._all_deleted(user_id) if d.deleted_at >= cutoff and d.session.exists
+            d for d in self.all_deleted(user_id) if d.deleted_at >= cutoff and d.session.exists
         ]
 
     def restore_session(self, caller: Caller, deleted: DeletedSession) -> str:
         """Bring one of the caller's deleted sessions back. Gives its name, which may be new."""
-        retention = self._retention(caller.user_id)
+        retention = self.retention_of(caller.user_id)
         with retention.store.locked():
             if (name := deleted.session.name) is None:
                 raise NotFound("That session is no longer among the deleted ones.")
+            deleted.session.require_settled()
             self.quota(caller.user_id).require(deleted.size)
             for free in names_for(name):
                 owner = replace(caller, session_id=free, membership=None)
-                if (session := self._session(owner.user_id, owner.mcp_session_id)).is_empty:
+                if (session := self.session_of(owner.user_id, owner.mcp_session_id)).is_empty:
                     break
             if not session.exists:
                 self._register(owner, session)
@@ -237,7 +239,7 @@ class Workspaces:
             delete: Also delete the file or folder itself, if it is there.
         """
         require_in_session(path)
-        path, retention = normal_path(path), self._retention(caller.user_id)
+        path, retention = normal_path(path), self.retention_of(caller.user_id)
         arguments = {"path": path}
         workspace = self.open(
             caller, "write", tool="file_delete", arguments=arguments, create=False
@@ -262,7 +264,7 @@ class Workspaces:
     def purge_session(self, user_id: str, session: Session | DeletedSession) -> None:
         """Remove a session for good, with its files and their versions."""
         self._remove(user_id, session)
-        retention = self._retention(user_id)
+        retention = self.retention_of(user_id)
         with unless_full(), retention.store.locked():
             retention.sweep()
 
@@ -286,7 +288,7 @@ class Workspaces:
         viewed = self.by_id(membership.session) if membership else None
         if viewed is None and membership:
             raise NotFound("The session has just been deleted.")
-        viewed = viewed or self._session(caller.user_id, caller.mcp_session_id)
+        viewed = viewed or self.session_of(caller.user_id, caller.mcp_session_id)
         viewed.files = replace(viewed.files, mounts={LAB: lab})
         if caller.role == "writer":
             viewed.opened_as = membership
@@ -294,7 +296,7 @@ class Workspaces:
         if caller.role != "reader":
             return viewed, viewed, caller
         owner = replace(caller, session_id=results_name(caller.session_id), membership=None)
-        own = self._session(owner.user_id, owner.mcp_session_id)
+        own = self.session_of(owner.user_id, owner.mcp_session_id)
         shared = SessionMount(viewed, other_session(caller.session_id))
         own.files = replace(own.files, mounts={LAB: lab, SESSIONS: shared})
         return viewed, own, owner
@@ -315,21 +317,21 @@ class Workspaces:
         session.remove()
         (self._data.users / user_id / session.id).unlink(missing_ok=True)
 
-    def _session(self, user_id: str, id_: str, data: DataFolder | None = None) -> Session:
+    def session_of(self, user_id: str, id_: str, data: DataFolder | None = None) -> Session:
         quota, store = self.quota(user_id), self.versions_of(user_id)
         return Session(data or self._data, user_id, id_, quota, store, self._uid)
 
-    def _deleted(self, user_id: str, name: str) -> DeletedSession:
+    def deleted_session(self, user_id: str, name: str) -> DeletedSession:
         folder = self._data.deleted_sessions / user_id / name
-        session = self._session(user_id, name.partition(".")[2], DataFolder(folder))
+        session = self.session_of(user_id, name.partition(".")[2], DataFolder(folder))
         return DeletedSession(folder, session)
 
-    def _all_deleted(self, user_id: str) -> list[DeletedSession]:
+    def all_deleted(self, user_id: str) -> list[DeletedSession]:
         names = sorted(names_in(self._data.deleted_sessions / user_id), reverse=True)
-        return [self._deleted(user_id, name) for name in names]
+        return [self.deleted_session(user_id, name) for name in names]
 
-    def _retention(self, user_id: str) -> Retention:
-        sessions, deleted = partial(self.sessions_of, user_id), partial(self._all_deleted, user_id)
+    def retention_of(self, user_id: str) -> Retention:
+        sessions, deleted = partial(self.sessions_of, user_id), partial(self.all_deleted, user_id)
         return Retention(self.versions_of(user_id), sessions, deleted)
 
     def _register(self, caller: Caller, session: Session) -> None:

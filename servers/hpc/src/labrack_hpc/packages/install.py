@@ -25,6 +25,7 @@ R_CHANGED = (
 
 
 def install(call: Call, added: list[specs.Spec], removed: list[specs.Spec]) -> dict[str, Any]:
+    call.session.prepare()
     store = call.session.environment
     try:
         with new_work(call) as work, store.changing(work.check):

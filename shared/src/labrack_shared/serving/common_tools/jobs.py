@@ -1,14 +1,22 @@
 """The job tools."""
 
+import asyncio
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
 from typing import Annotated, Any
 
 from pydantic import Field
 
 from labrack_shared.call import Call
+from labrack_shared.errors import NotFound
+from labrack_shared.identity import Caller
 from labrack_shared.results import Rows
 from labrack_shared.storage.records import read_record
 from labrack_shared.tools import Toolset
-from labrack_shared.workspace.jobs import UNFINISHED, Job
+from labrack_shared.workspace.jobs import UNFINISHED, Job, no_such_job
+from labrack_shared.workspace.workspace import require_role
+from labrack_shared.workspace.workspaces import Workspaces
 
 mcp = Toolset()
 
@@ -16,14 +24,17 @@ mcp = Toolset()
 @mcp.tool(read_only=True)
 def job_list(call: Call, offset: Annotated[int, Field(ge=0)] = 0) -> dict[str, Any]:
     """List the session's jobs, newest first."""
-    jobs = call.workspace.jobs.all()
-    page = Rows((job.summary() for job in jobs[offset:]), offset=offset, total=len(jobs))
-    return {"jobs": page, "total": len(jobs)}
+    jobs = call.workspace.all_jobs()
+    rows = (job.summary() | _whose(call, job) for job in jobs[offset:])
+    return {"jobs": Rows(rows, offset=offset, total=len(jobs)), "total": len(jobs)}
 
 
 @mcp.tool(read_only=True, becomes_job=False)
 async def job_status(
-    call: Call, job_id: str, wait_seconds: Annotated[float, Field(ge=0)] = 0
+    call: Call,
+    workspaces: Workspaces,
+    job_id: str,
+    wait_seconds: Annotated[float, Field(ge=0)] = 0,
 ) -> dict[str, Any]:
     """A job's state, progress and log, and at the end its `result` or `error`.
 
@@ -32,26 +43,53 @@ async def job_status(
     Args:
         wait_seconds: Wait up to this long (24 at most) for it to end.
     """
-    job = call.workspace.jobs.find(job_id.strip())
+    job, caller = await _find(call, workspaces, job_id.strip())
     await job.wait(min(wait_seconds, call.settings.jobs.after_seconds))
-    return _status(call, job)
+    workspaces.locate(caller)  # Their share may have ended meanwhile.
+    return _status(call, job, caller)
 
 
-@mcp.tool(destructive=True, becomes_job=False)
-async def job_cancel(call: Call, job_id: str) -> dict[str, Any]:
+@mcp.tool(destructive=True, becomes_job=False, role="reader")
+async def job_cancel(call: Call, workspaces: Workspaces, job_id: str) -> dict[str, Any]:
     """Stop a job and everything that it started."""
-    job = call.workspace.jobs.find(job_id.strip())
+    job, caller = await _find(call, workspaces, job_id.strip())
+    if job.spec.caller.user_id != caller.user_id:
+        require_role(caller, "writer")
     if not job.finished:
         job.request_cancel()
         await job.wait(call.settings.jobs.after_seconds)
-    return _status(call, job)
+    return _status(call, job, caller)
 
 
-def _status(call: Call, job: Job) -> dict[str, Any]:
-    status = job.status()
+async def _find(call: Call, workspaces: Workspaces, job_id: str) -> tuple[Job, Caller]:
+    """The job, and the caller as they are in the session that the paths of its result are in."""
+    for session in (call.session, call.workspace.viewed):
+        with suppress(NotFound):
+            return session.jobs.find(job_id), call.caller
+    elsewhere = partial(workspaces.find_job, call.caller, job_id)
+    if call.token.one_session or not (found := await asyncio.to_thread(elsewhere)):
+        raise no_such_job(job_id)
+    job, visible = found
+    maker = job.spec.caller
+    if maker.role == "reader" and maker.user_id == call.caller.user_id:
+        with suppress(NotFound):
+            return job, workspaces.locate(replace(maker, groups=call.caller.groups))
+    return job, workspaces.locate(replace(call.caller, session_id=visible.name, membership=None))
+
+
+def _whose(call: Call, job: Job) -> dict[str, str]:
+    maker = job.spec.caller
+    return {} if maker.user_id == call.caller.user_id else {"user": maker.name or maker.subject}
+
+
+def _status(call: Call, job: Job, caller: Caller) -> dict[str, Any]:
+    status = job.status() | _whose(call, job)
+    if caller.session_id != call.caller.session_id:
+        status["session"] = caller.session_id
     if status["state"] not in UNFINISHED and (outcome := job.outcome):
         call.images += outcome["images"]
-        # Should this reply be saved as a file, it is the job that made it.
-        call.step.take_over(read_record(job.step_file))
-        call.step.pending = False
+        if job.mcp_session_id == call.session.id:
+            # Should this reply be saved as a file, it is the job that made it.
+            call.step.take_over(read_record(job.step_file))
+            call.step.pending = False
     return status

@@ -1,11 +1,12 @@
-"""The session tools."""
+"""The tools that describe, export and close a session."""
 
 import asyncio
-from typing import Any
+from typing import Annotated, Any
+
+from pydantic import Field
 
 from labrack_shared.call import Call
-from labrack_shared.formatting import timestamp
-from labrack_shared.identity import Caller
+from labrack_shared.formatting import to_json_value
 from labrack_shared.storage.confine import remove_tree
 from labrack_shared.tools import Toolset
 from labrack_shared.workspace.sessions import Session
@@ -15,28 +16,22 @@ from labrack_shared.workspace.workspaces import Workspaces
 mcp = Toolset()
 
 
-@mcp.tool(read_only=True)
-def session_list(caller: Caller, workspaces: Workspaces) -> dict[str, Any]:
-    """List your sessions, latest first, and your disk use.
-
-    A session is a private workspace of files, jobs and interpreters. Pass `session` to any tool to
-    work in one; a new name starts a new one.
-    """
-    mine = sorted(workspaces.sessions_of(caller.user_id), key=lambda s: s.last_used, reverse=True)
-    quota = workspaces.quota(caller.user_id)
-    use = {"used_bytes": quota.used(fresh=True), "quota_bytes": quota.limit}
-    listed = [_describe(session) for session in mine if session.exists]
-    store = workspaces.versions_of(caller.user_id)
-    use |= {"versions_bytes": store.used, "versions_allowance_bytes": store.limits.allowance}
-    reply = {"current": caller.session_id, **use, "sessions": listed}
-    deleted = [
-        {"session_id": each.session.name, "deleted_at": timestamp(each.deleted_at)}
-        for each in workspaces.deleted_sessions_of(caller.user_id)
-    ]
-    return reply | ({"deleted_sessions": deleted} if deleted else {})
+MAX_DESCRIPTION = 500
 
 
 @mcp.tool()
+def session_describe(
+    call: Call, description: Annotated[str, Field(max_length=MAX_DESCRIPTION)]
+) -> dict[str, Any]:
+    """Say what the session is for. session_list shows and searches this."""
+    text, before = " ".join(to_json_value(description).split()), call.session.description
+    call.session.require_writable()
+    call.session.describe(text)
+    replaced = {"replaced": before} if before not in ("", text) else {}
+    return {"session_id": call.caller.session_id, "description": text, **replaced}
+
+
+@mcp.tool(role="reader")
 def session_export(call: Call, path: str = "export.zip") -> dict[str, Any]:
     """Zip the session as an RO-Crate, to publish or archive: its files, the steps that made them,
     a methods summary, and the Python steps as a notebook. Fetch it with file_download_link.
@@ -88,11 +83,3 @@ def _close(session: Session, in_use: bool) -> None:
     for job in () if in_use else session.jobs.all():
         if job.finished:
             remove_tree(job.work_folder)
-
-
-def _describe(session: Session) -> dict[str, Any]:
-    use = {
-        "open": session.marker.generation() is not None,
-        "last_used": timestamp(session.last_used),
-    }
-    return {"session_id": session.name, "mcp_session_id": session.id, **use}

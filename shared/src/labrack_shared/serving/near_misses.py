@@ -1,0 +1,28 @@
+"""Pointing out that a session's name is new, and is nearly that of another."""
+
+from typing import Any
+
+from labrack_shared.identity import ADDRESS, Caller
+from labrack_shared.spelling import near_miss
+from labrack_shared.workspace.workspaces import Workspaces
+
+
+def with_near_miss(workspaces: Workspaces, caller: Caller, reply: dict[str, Any]) -> dict[str, Any]:
+    """For a call whose session did not exist. It blocks."""
+    if (meant := session_meant(workspaces, caller)) is None:
+        return reply
+    is_made = workspaces.by_id(caller.mcp_session_id) is not None
+    fact = "This made the new session" if is_made else "There is no session"
+    note = f"{fact} {caller.session_id!r}. Did you mean {meant!r}?"
+    if isinstance(error := reply.get("error"), dict):
+        return reply | {"error": error | {"next_step": f"{note} {error['next_step']}"}}
+    return reply | {"session_note": note}
+
+
+def session_meant(workspaces: Workspaces, caller: Caller) -> str | None:
+    """Another that they may see. A shared one is also found without its `@owner/`."""
+    names = [each.name for each in workspaces.visible_to(caller) if each.name != caller.session_id]
+    bare = {address[2]: name for name in names if (address := ADDRESS.fullmatch(name))}
+    spellings = bare | {name: name for name in names}
+    near = near_miss(caller.session_id, spellings)
+    return near and spellings[near]
