@@ -49,6 +49,8 @@ class Call:
     token: TokenTerms = field(default_factory=TokenTerms)
     """What a link needs to end with the caller's token."""
     waited: str | None = None
+    before_scratch_goes: list[Callable[[], object]] = field(default_factory=list)
+    """Each is called once the result is saved, and can keep something of `scratch`."""
 
     @property
     def files(self) -> SessionFiles:
@@ -119,4 +121,6 @@ class Call:
 
     def remove_scratch(self) -> None:
         if self.has_scratch:
+            for keep in self.before_scratch_goes:
+                keep()
             remove_tree(self.scratch)
