@@ -1,5 +1,6 @@
 """How the commands show tables, and trouble with a file on this machine."""
 
+import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -13,6 +14,7 @@ from rich.text import Text
 from labrack_shared.errors import InvalidInput
 
 AsJson = Annotated[bool, Parameter(name="--json")]
+PIPE_WIDTH = 10_000
 
 
 def print_table(rows: Iterable[Sequence[object]], *headings: str) -> None:
@@ -22,7 +24,8 @@ def print_table(rows: Iterable[Sequence[object]], *headings: str) -> None:
     for row in rows:
         # An upstream's words are text: neither rich's markup nor a terminal's escapes.
         table.add_row(*(Text(str(cell).replace("\x1b", "")) for cell in row))
-    Console().print(table)
+    # In a pipe no row is folded, so that an id stays in one piece.
+    Console(width=None if sys.stdout.isatty() else PIPE_WIDTH).print(table)
 
 
 @contextmanager

@@ -24,6 +24,8 @@ class Principal:
     expires: float = math.inf
     tools: frozenset[str] | None = None
     """For a worker: the only tools that it may use, and only in the caller's session."""
+    granted: float = 0
+    """For a worker: when its own token was made."""
     is_code: bool = False
     """For sandboxed code, which keeps to the caller's session and cannot start more code."""
 

@@ -13,7 +13,7 @@ from labrack_cli.terminal import AsJson, local_file_errors, print_table
 from labrack_gateway.upstreams.json_or_yaml import read_json_or_yaml
 from labrack_shared import InvalidInput, format_bytes
 
-admin = App(name="admin", help="Plug in outside tools, and say who may use what.")
+admin = App(name="admin", help="Plug in outside tools, say who may use what, and manage users.")
 
 Groups = Annotated[list[str] | None, Parameter(name="--group")]
 
@@ -149,17 +149,47 @@ def users(*, gateway: GatewayClient = DEFAULT_CLIENT) -> None:
 
 
 @admin.command
-def remove_user(user: str, *, yes: bool = False, gateway: GatewayClient = DEFAULT_CLIENT) -> None:
-    """End a user's logins and jobs, and purge their files, versions and connected accounts.
+def transfer(user: str, to: str, *, gateway: GatewayClient = DEFAULT_CLIENT) -> None:
+    """Pass a user's sessions to another: all, or the one that --session names.
+
+    The work in them is stopped first. If it is cut short, run it again.
+
+    Args:
+        user: Their name, subject or id.
+        to: The recipient's name or id.
+    """
+    body = {"to": to, "session": gateway.session}
+    answer = _ask(gateway, "POST", f"users/{quote(user, safe='')}/transfer", body)
+    if not (sessions := answer["sessions"]):
+        print(f"{answer['user']} has no sessions left to pass on.")
+        return
+    rows = [
+        (s["was"] + " (deleted)" * s["deleted"], s["session_id"], s["address"] or "")
+        for s in sessions
+    ]
+    print_table(rows, "Session", "Now named", "Address for members")
+    print(f"Passed to {answer['to']}. Jobs cancelled: {answer['cancelled_jobs']}.")
+
+
+@admin.command
+def remove_user(
+    user: str,
+    *,
+    yes: bool = False,
+    delete_shared: bool = False,
+    gateway: GatewayClient = DEFAULT_CLIENT,
+) -> None:
+    """End a user's logins, jobs and shares, and purge their files, versions and accounts.
 
     Args:
         user: Their name, subject or id.
         yes: Do it. Without this, only show whom it would remove.
+        delete_shared: Do it even if some of their sessions have members, who lose those.
     """
     if not yes:
         _show_users(_ask(gateway, "GET", f"users?user={quote(user, safe='')}")["users"])
         raise InvalidInput("Nothing was removed.", "Add --yes to delete that data for good.")
-    answer = _ask(gateway, "DELETE", f"users/{quote(user, safe='')}")
+    answer = _ask(gateway, "DELETE", f"users/{quote(user, safe='')}?delete_shared={delete_shared}")
     _show_users([answer["removed"]])
     print(f"Removed. Jobs cancelled: {answer['cancelled_jobs']}.")
 
@@ -199,5 +229,5 @@ def _show_users(people: list[dict[str, Any]]) -> None:
     for person in people:
         present = person["sessions"], format_bytes(person["used_bytes"])
         kept = person["deleted_sessions"], format_bytes(person["versions_bytes"])
-        rows.append((person["name"], *present, *kept, person["user_id"]))
-    print_table(rows, "User", "Sessions", "Disk", "Deleted", "Versions", "Id")
+        rows.append((person["name"], *present, *kept, person["shared_sessions"], person["user_id"]))
+    print_table(rows, "User", "Sessions", "Disk", "Deleted", "Versions", "Shared", "Id")

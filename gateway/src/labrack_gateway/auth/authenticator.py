@@ -48,6 +48,10 @@ class Authenticator:
         removed_at = self._store_cache.values.get(f"removed-user/{principal.caller.user_id}")
         if removed_at and principal.issued <= float(removed_at):
             raise Unauthenticated("This user has been removed.", "Ask the administrator.")
+        if principal.is_worker:
+            ended = self._store_cache.values.get(f"ended-workers/{principal.caller.mcp_session_id}")
+            if ended and principal.granted <= float(ended):
+                raise Unauthenticated("This worker token's session was passed to another user.")
         if principal.caller.issuer == LOCAL_ISSUER:
             revoked = self._store_cache.values
             cutoff = float(revoked.get(f"revoked-user/{principal.caller.subject}", -1))
@@ -61,6 +65,10 @@ class Authenticator:
     async def end_all_logins(self, user_id: str) -> None:
         """End every token, login and link that the user has now, whoever issued it."""
         await self._store_cache.put(f"removed-user/{user_id}", repr(time.time()))
+
+    async def end_workers(self, mcp_session_id: str) -> None:
+        """End the worker tokens that a session's owner has for it now."""
+        await self._store_cache.put(f"ended-workers/{mcp_session_id}", repr(time.time()))
 
     async def revoke_token(self, token: str) -> str:
         """End one local token, and return whose it was."""

@@ -23,7 +23,7 @@ class OpaqueTokens:
 
     async def issue(self, principal: Principal, seconds: float) -> str:
         secret = self.prefix + secrets.token_urlsafe(32)
-        granted = replace(principal, expires=time.time() + seconds)
+        granted = replace(principal, granted=time.time(), expires=time.time() + seconds)
         await self._vault.put(self._key(secret), STORED.dump_json(granted).decode(), seconds)
         return secret
 

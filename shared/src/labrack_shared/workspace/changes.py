@@ -76,6 +76,15 @@ class ChangeLog:
                     found[path] = list(map(_purged, found[path]))
         return found
 
+    def kept_since(self, cutoff: float, coming: Iterable[Change] = ()) -> dict[str, float]:
+        """The contents that the version store owes this session, and when each last left a file."""
+        times: dict[str, float] = {}
+        for changes in self.by_path(coming).values():
+            for at, was in ((c.at, c.was) for c in changes if c.was and c.at >= cutoff):
+                if was.sha256 and not was.purged:
+                    times[was.sha256] = max(at, times.get(was.sha256, 0))
+        return times
+
     def purge_of(self, path: str, present: Iterable[Content]) -> list[Change]:
         """What purges a path's versions, also where a rename left one under an earlier name."""
         now, by_path = time.time(), self.by_path()

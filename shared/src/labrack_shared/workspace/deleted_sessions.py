@@ -65,11 +65,11 @@ class DeletedSession:
         # where the next session of that name finds them.
         for source, target in reversed(list(self._folders(session))):
             target.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-            _rename(source, target)
+            rename_folder(source, target)
 
     def give_back(self, session: Session) -> None:
         for target, source in self._folders(session):
-            _rename(source, target)
+            rename_folder(source, target)
         remove_tree(self.folder)
 
     def _folders(self, session: Session) -> Iterator[tuple[Path, Path]]:
@@ -80,15 +80,15 @@ class DeletedSession:
         remove_tree(self.folder)
 
 
-def names_for(name: str) -> Iterator[str]:
-    """For a session that comes back, whose own name may have been used again."""
+def names_for(name: str, suffix: str = "-restored") -> Iterator[str]:
+    """For a session that comes back or is passed on, whose own name may be taken."""
     yield name
     for count in itertools.count(1):
-        ending = "-restored" + (f"-{count}" if count > 1 else "")
+        ending = suffix + (f"-{count}" if count > 1 else "")
         yield name[: MAX_NAME_LENGTH - len(ending)] + ending
 
 
-def _rename(source: Path, target: Path) -> None:
+def rename_folder(source: Path, target: Path) -> None:
     with suppress(FileNotFoundError):
         source.chmod(source.stat().st_mode | 0o700)  # Code may have closed its folder.
         source.rename(target)

@@ -13,6 +13,7 @@ from labrack_shared.spelling import near_miss
 from labrack_shared.storage.full_disk import unless_full
 from labrack_shared.storage.records import locked, read_record, write_record
 from labrack_shared.workspace.layout import DataFolder
+from labrack_shared.workspace.running_work import RunningWork
 
 
 @dataclass(frozen=True)
@@ -110,6 +111,10 @@ class People:
     def stop_code(self, user_id: str) -> None:
         """End the user's interpreters and their calls that are no jobs, in whatever session."""
         (self._folder / f"{user_id}.stopped").touch()
+
+    def work_of(self, user_id: str) -> RunningWork:
+        """The user's calls, jobs and interpreters in others' sessions."""
+        return RunningWork(self._folder / f"{user_id}.running")
 
     def permit(self, user_id: str) -> int:
         """A value that holds until `stop_code`."""

@@ -141,10 +141,9 @@ class Retention:
         live = self._sessions()
         for session in [*live, *(deleted.session for deleted in self._deleted())]:
             coming = purges.get(session.id, ()) if session in live else ()
-            for changes in session.changes.by_path(coming).values():
-                for at, was in ((c.at, c.was) for c in changes if c.was and c.at >= cutoff):
-                    if was.sha256 in held and not was.purged:
-                        held[was.sha256][session] = max(at, held[was.sha256].get(session, 0))
+            for sha256, at in session.changes.kept_since(cutoff, coming).items():
+                if sha256 in held:
+                    held[sha256][session] = at
         for name in [name for name, sessions in held.items() if not sessions]:
             self.store.remove(name)
             del held[name]

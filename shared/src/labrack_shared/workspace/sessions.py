@@ -8,7 +8,7 @@ from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
-from labrack_shared.errors import SESSION_STOPPED, Cancelled
+from labrack_shared.errors import SESSION_STOPPED, Cancelled, Conflict
 from labrack_shared.files import SessionFiles
 from labrack_shared.identity import Caller, Membership
 from labrack_shared.storage.confine import remove_tree
@@ -25,6 +25,7 @@ from labrack_shared.workspace.steps import StepLog
 from labrack_shared.workspace.version_store import VersionStore
 
 ABANDONED_DRAFT_SECONDS = 3600
+TRANSFER_RECORD = "transfer.json"
 
 
 class Session:
@@ -40,6 +41,7 @@ class Session:
         uid: int | None,
     ) -> None:
         self.id = mcp_session_id
+        self._data = data
         self.user_id = user_id
         """Its owner's."""
         self.store = store
@@ -57,6 +59,11 @@ class Session:
         """Set where a writer has opened it."""
         self.make: Callable[[], None] | None = None
         """Set where it was opened without being made, until something has to be stored."""
+
+    def sibling(self, mcp_session_id: str) -> "Session":
+        """Another session of the same user. It may not exist."""
+        quota, uid = self.files.quota, self.files.owner
+        return Session(self._data, self.user_id, mcp_session_id, quota, self.store, uid)
 
     @cached_property
     def members(self) -> Members:
@@ -154,6 +161,16 @@ class Session:
         """Before each change: the call may have outlived the session, or its caller's share."""
         if self.was_deleted or (self.opened_as and not self.members.holds(self.opened_as)):
             raise Cancelled(SESSION_STOPPED)
+
+    @property
+    def transfer_record(self) -> Path:
+        """It exists while the session is being passed to another user."""
+        return self._state / TRANSFER_RECORD
+
+    def require_settled(self) -> None:
+        if self.transfer_record.exists():
+            advice = "If this lasts, the administrator must run `labrack admin transfer` again."
+            raise Conflict("The session is being passed to another user.", advice)
 
     @property
     def name(self) -> str | None:

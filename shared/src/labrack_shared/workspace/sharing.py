@@ -101,14 +101,17 @@ class Sharing:
 
     def set(self, session: Session, owner: Caller, member: str, role: Role | None) -> None:
         """Give a member a role, or with None take their share back."""
-        entry = self._folder_of(member) / session.id
+        session.environment.make_folders()  # A reader's box mounts them, and may make nothing.
+        session.members.set(member, role, lambda: self.index(session, owner, member))
 
-        def index() -> None:
-            self._people.claim_handle(owner)
-            entry.parent.mkdir(mode=0o700, exist_ok=True)
-            entry.touch()
+    def index(self, session: Session, owner: Caller, member: str) -> None:
+        """Before a session has this member: give it an address, and let them find it."""
+        self._people.claim_handle(owner)
+        self._folder_of(member).mkdir(mode=0o700, exist_ok=True)
+        (self._folder_of(member) / session.id).touch()
 
-        session.members.set(member, role, index)
+    def unindex(self, session: Session, member: str) -> None:
+        (self._folder_of(member) / session.id).unlink(missing_ok=True)
 
     def remove_member(self, user_id: str) -> None:
         """Take back all that is shared with one user in person."""

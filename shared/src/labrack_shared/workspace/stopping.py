@@ -1,4 +1,4 @@
-"""Ending work: all in sessions that are about to be deleted, or that of former members."""
+"""Ending work: all in sessions that are about to go, or that of former members and users."""
 
 import asyncio
 import time
@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from labrack_shared.errors import Conflict
 from labrack_shared.workspace.job_indexes import ActiveJobs
 from labrack_shared.workspace.jobs import Job
+from labrack_shared.workspace.people import People
 from labrack_shared.workspace.sessions import Session
 
 GRACE_SECONDS = 4
@@ -14,7 +15,9 @@ GRACE_SECONDS = 4
 POLL_SECONDS = 0.02
 
 
-async def stop_work(active: ActiveJobs, sessions: Sequence[Session], stop_seconds: float) -> int:
+async def stop_work(
+    active: ActiveJobs, sessions: Sequence[Session], stop_seconds: float, to_be: str
+) -> int:
     """Cancel their jobs, end their calls and interpreters, and give the number of jobs.
 
     It waits, since work that outlived its folder would act on the next session of that name. A
@@ -46,8 +49,28 @@ async def stop_work(active: ActiveJobs, sessions: Sequence[Session], stop_second
             if is_late or all(session.running.is_quiet for session in sessions):
                 return len(cancelled)
         if now > began + stop_seconds + GRACE_SECONDS:
-            raise _still_running(jobs)
+            raise _still_running(jobs, to_be)
         await asyncio.sleep(POLL_SECONDS)
+
+
+async def stop_user(active: ActiveJobs, people: People, user_id: str, stop_seconds: float) -> int:
+    """Cancel a user's jobs, and end their code in others' sessions. Gives the number of jobs."""
+    cancelled: set[str] = set()
+    deadline = time.monotonic() + stop_seconds + GRACE_SECONDS
+
+    def signal() -> list[Job]:
+        jobs = active.unfinished(user=user_id)
+        for job in jobs:
+            cancelled.add(job.id)
+            job.request_cancel()
+        people.stop_code(user_id)
+        return jobs
+
+    while (jobs := await asyncio.to_thread(signal)) or not people.work_of(user_id).is_quiet:
+        if time.monotonic() > deadline:
+            raise _still_running(jobs, "deleted")
+        await asyncio.sleep(POLL_SECONDS)
+    return len(cancelled)
 
 
 async def wait_for_former_members(active: ActiveJobs, session: Session, seconds: float) -> bool:
@@ -66,8 +89,8 @@ async def wait_for_former_members(active: ActiveJobs, session: Session, seconds:
     return True
 
 
-def _still_running(jobs: Sequence[Job]) -> Conflict:
+def _still_running(jobs: Sequence[Job], to_be: str) -> Conflict:
     if not jobs:
-        return Conflict("Nothing was deleted: an interpreter has not stopped yet.", "Try again.")
+        return Conflict(f"Nothing was {to_be}: an interpreter has not stopped yet.", "Try again.")
     advice = f"Check that the server {jobs[0].spec.server} is running, and try again."
-    return Conflict(f"Nothing was deleted: {jobs[0].id} has not stopped yet.", advice)
+    return Conflict(f"Nothing was {to_be}: {jobs[0].id} has not stopped yet.", advice)

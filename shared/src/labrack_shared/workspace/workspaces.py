@@ -207,9 +207,7 @@ class Workspaces:
     def deleted_sessions_of(self, user_id: str) -> list[DeletedSession]:
         """Those that can be brought back, latest first."""
         cutoff = self.settings.versions.cutoff()
-        return [
-            d for d in self.all_deleted(user_id) if d.deleted_at >= cutoff and d.session.exists
-        ]
+        return [d for d in self.all_deleted(user_id) if d.deleted_at >= cutoff and d.session.exists]
 
     def restore_session(self, caller: Caller, deleted: DeletedSession) -> str:
         """Bring one of the caller's deleted sessions back. Gives its name, which may be new."""
