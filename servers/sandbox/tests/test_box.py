@@ -33,7 +33,7 @@ def test_a_box_has_its_program_environment_and_mounts(backend, tmp_path):
             Mount(work, Path("/work"), writable=True),
             Mount(reference, Path("/lab/reference")),
         ],
-        hidden=reference / "private",
+        hidden=[reference / "private"],
         uid=UID,
         max_tmp=10**6,
         max_memory=10**8,

@@ -50,8 +50,8 @@ async def _run(
 ) -> dict[str, Any]:
     settings = resources.applied_to(call.settings)
     await verify_isolation(settings)  # Here, since a node may differ from the server's machine.
-    store, gpus = call.session.environment, _gpus() if resources.gpus else Additions()
-    interpreter = await Interpreter.start("bash", call.files.root, settings, store, gpus)
+    gpus = _gpus() if resources.gpus else Additions()
+    interpreter = await Interpreter.start_in(call.workspace, "bash", settings, gpus)
     asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, terminated.set)
     on_slurm = call.job and call.job.spec.request.backend == "slurm"
     seconds = resources.hours * 3600 + (SLURM_SPARE_SECONDS if on_slurm else 0)

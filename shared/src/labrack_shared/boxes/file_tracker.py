@@ -132,7 +132,7 @@ class FileTracker:
 
 def _note(step: Recorder, message: messages.Files, until_answered: ExitStack) -> None:
     changer, change = step.changer, message.change
-    changer.read(message.read)
+    step.code_read(message.read)
     changer.created(message.created)
     if change is None:
         return

@@ -30,6 +30,7 @@ from labrack_shared.formatting import format_bytes
 from labrack_shared.settings import Sandbox, Settings
 from labrack_shared.workspace.environments import EnvironmentStore
 from labrack_shared.workspace.recorder import Recorder
+from labrack_shared.workspace.workspace import Workspace
 
 START_SECONDS = 60
 TICK_SECONDS = 1.0
@@ -74,11 +75,29 @@ class Interpreter:
         """None while it lives."""
         self.unlinked_bytes = 0
         """Disk space in deleted files that its processes hold open."""
+        self.missing_folders: list[str] = []
+        """The lab folders that could not be reached at its start."""
         self.files = FileTracker(self._send)
         self._box = box
         self._run = CodeRun(PrintedText(limits.max_output))
         self._destroying: asyncio.Future[None] | None = None
         self._listening = asyncio.create_task(self._listen())
+
+    @classmethod
+    async def start_in(
+        cls,
+        workspace: Workspace,
+        wanted: CodeLanguage,
+        settings: Settings,
+        additions: Additions = Additions(),  # noqa: B008 - it is frozen
+    ) -> Self:
+        """One with the files, packages and lab folders that the workspace's caller has."""
+        viewed, additions = workspace.viewed, replace(additions, lab=workspace.lab)
+        if workspace.role == "reader":
+            shared = viewed.files.root, workspace.files.recorded_path("")
+            additions = replace(additions, shared=shared)
+        folder = workspace.session.files.root
+        return await cls.start(wanted, folder, settings, viewed.environment, additions)
 
     @classmethod
     async def start(
@@ -98,8 +117,9 @@ class Interpreter:
                     additions, layers=packages.store.layers, rscript=packages.rscript
                 )
             plan = partial(plan_launch, backend, language, folder, settings, additions)
-            spec, lines = await asyncio.to_thread(plan)
+            spec, lines, missing_folders = await asyncio.to_thread(plan)
             self = cls(await backend.start(spec), language, settings.sandbox, packages)
+            self.missing_folders = missing_folders
             self.when_over(until_started.pop_all().close)
         try:
             for line in lines:

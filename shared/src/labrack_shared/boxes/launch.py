@@ -12,15 +12,17 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from labrack_shared.boxes.backends.contract import Backend, BoxSpec, Mount, installation_mounts
+from labrack_shared.boxes.lab_mounts import LabMounts
 from labrack_shared.errors import Unavailable
-from labrack_shared.paths import SANDBOX_MOUNT
+from labrack_shared.paths import OWN, SANDBOX_MOUNT
 from labrack_shared.programs import Program, find_program
 from labrack_shared.protocol import code_clients
 from labrack_shared.settings import Settings
 from labrack_shared.workspace.environments import MOUNT
+from labrack_shared.workspace.lab_folders import LabFolders
 
 Language = Literal["python", "r"]
 CodeLanguage = Literal[Language, "bash"]
@@ -84,17 +86,30 @@ class Additions:
     """The path in the box of an R among those."""
     devices: Sequence[Path] = ()
     variables: Mapping[str, str] = field(default_factory=dict)
+    lab: LabFolders | None = None
+    shared: tuple[Path, str] | None = None
+    """For a reader: the shared session's folder, and what their history calls it."""
+
+
+class Launch(NamedTuple):
+    spec: BoxSpec
+    lines: list[object]
+    missing_folders: list[str]
+    """The user's lab folders that cannot be reached."""
 
 
 def plan_launch(
     backend: Backend, language: Language, folder: Path, settings: Settings, additions: Additions
-) -> tuple[BoxSpec, list[object]]:
-    """The spec and the first lines for an interpreter that works in `folder`. This may block."""
-    sandbox = settings.sandbox
+) -> Launch:
+    """For an interpreter that writes in `folder`. This may block."""
+    sandbox, lab = settings.sandbox, additions.lab or LabFolders(settings, ())
+    writable = OWN if additions.shared else SANDBOX_MOUNT
     python, rscript = sandbox.python or "python3", additions.rscript or sandbox.rscript
     environment = ENVIRONMENT | dict.fromkeys(THREAD_VARIABLES, str(sandbox.cpus))
-    mounts = [Mount(folder, Path(SANDBOX_MOUNT), writable=True)]
-    mounts += [Mount(path, path) for path in sandbox.read_only_paths]
+    environment["SESSION_OUTPUT_DIR"] = writable
+    mounts, programs = [Mount(folder, Path(writable), writable=True)], []
+    mounts += [Mount(additions.shared[0], Path(SANDBOX_MOUNT))] if additions.shared else []
+    mounts += [Mount(p, p) for p in sandbox.read_only_paths if p.resolve() not in lab.hidden]
     mounts += [Mount(additions.layers, Path(MOUNT))] if additions.layers else []
     if backend.runs_host_programs:
         python, *prefixes = _python_paths(sandbox.python)
@@ -105,13 +120,15 @@ def plan_launch(
             search_path.append(os.path.dirname(rscript))
             prefixes.append(os.path.dirname(search_path[-1]))
         environment["PATH"] = ":".join([*search_path, "/usr/local/bin:/usr/bin:/bin"])
-        mounts += installation_mounts(*map(Path, prefixes))
+        programs = installation_mounts(*map(Path, prefixes))
+    in_lab = LabMounts(lab, mounts + programs, backend.makes_links)
     spec = BoxSpec(
         name=folder.name,
         program=[python, "-B", "-I", "-S", "-c", BOOTSTRAP],
         environment={**environment, **additions.variables},
-        mounts=mounts,
-        hidden=settings.data_dir,
+        mounts=mounts + programs + in_lab.mounts,
+        links=in_lab.links,
+        hidden=lab.hidden,
         uid=settings.files.uid,
         max_tmp=int(sandbox.max_tmp),
         max_memory=sandbox.max_memory,
@@ -121,6 +138,9 @@ def plan_launch(
     )
     supervisor_arguments = {
         "folder": SANDBOX_MOUNT,
+        "writable": writable,
+        "lab": in_lab.for_supervisor(programs),
+        "shared": {SANDBOX_MOUNT: additions.shared[1]} if additions.shared else {},
         "command": [python if language == "python" else rscript, *WORKER_ARGUMENTS[language]],
         "rlimits": {
             # Not RLIMIT_AS, which also counts what libraries reserve and never use.
@@ -134,7 +154,7 @@ def plan_launch(
         "max_processes": sandbox.max_processes,
         "max_output": REDRAW_FACTOR * sandbox.max_output,
     }
-    return spec, [_inside_files(), supervisor_arguments]
+    return Launch(spec, [_inside_files(), supervisor_arguments], in_lab.missing)
 
 
 @cache

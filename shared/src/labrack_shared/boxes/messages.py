@@ -14,13 +14,21 @@ ShortText = Annotated[str, Field(max_length=100)]
 Versions = Annotated[dict[ShortText, ShortText], Field(max_length=300)]
 
 
-def _in_session(path: object) -> str:
+def _path(path: object) -> str:
     """Not pydantic's own `str`, which refuses the lone surrogates of odd file names."""
-    if not isinstance(path, str) or "\0" in path or "/../" in f"/{path}/" or path.startswith("/"):
-        raise ValueError("It is no path of the session.")
+    if not isinstance(path, str) or "\0" in path or "/../" in f"/{path}/":
+        raise ValueError("It is no path.")
     return path
 
 
+def _in_session(path: object) -> str:
+    if (checked := _path(path)).startswith("/"):
+        raise ValueError("It is no path of the session.")
+    return checked
+
+
+AnyPath = Annotated[str, PlainValidator(_path)]
+"""As the history names it: in the session, in a lab folder or in a reader's shared session."""
 InSession = Annotated[str, PlainValidator(_in_session)]
 
 
@@ -48,7 +56,7 @@ class Files(BaseModel):
     type: Literal["files"]
     step: str
     created: list[tuple[float, InSession]]
-    read: list[tuple[float, InSession]]
+    read: list[tuple[float, AnyPath]]
     change: FileChange | None = None
     number: NonNegativeInt | None = None
     """The code waits for a `go_on` with this number."""
@@ -64,6 +72,8 @@ class OpenFiles(BaseModel):
     steps: list[str]
     """Those that may still do something."""
     complete: bool
+    unwritable: AnyPath
+    """The last read-only file that the step tried to write, or ""."""
     programs: Annotated[list[ShortText], Field(max_length=300)]
     """The paths of those that the step has started."""
 

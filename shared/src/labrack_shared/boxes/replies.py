@@ -10,6 +10,7 @@ from labrack_shared.boxes.missing_packages import install_advice
 from labrack_shared.boxes.previews import preview
 from labrack_shared.call import Call
 from labrack_shared.errors import InvalidInput, LabrackError, LimitExceeded, Unavailable
+from labrack_shared.paths import LAB, OWN
 from labrack_shared.protocol.jobs import Json
 
 MAX_CODE_CHARACTERS = 1_000_000
@@ -17,6 +18,10 @@ MAX_PREVIEWS = 6
 MAX_REFUSALS = 3
 ERROR_TAIL = 4000
 UNSEEN = "Some of what the code did to files was not seen, so no versions were kept of that."
+READER = (
+    f"You are a reader, so the session's files are read-only. Write to {OWN}, as in {OWN}/out.csv."
+)
+LAB_IS_READ_ONLY = "Lab folders are read-only. Write in {}."
 
 
 def checked_code(code: str) -> str:
@@ -45,7 +50,8 @@ async def reply_of(call: Call, interpreter: Interpreter, run: CodeRun) -> Json:
     """Finish the step of code that has ended, and show its figures. `notes` may be empty."""
     done, stderr = run.done, run.printed.text("stderr")
     complete = bool(done and done.files.complete)
-    written = await interpreter.files.written(call.step, complete, _versions(interpreter, run))
+    recorded = await interpreter.files.written(call.step, complete, _versions(interpreter, run))
+    written = list(map(call.files.callers_path, recorded))
     if done and done.files.programs:
         with suppress(Unavailable):  # The result matters more than its record.
             await _note_programs(call, interpreter, done.files.programs)
@@ -64,8 +70,30 @@ async def reply_of(call: Call, interpreter: Interpreter, run: CodeRun) -> Json:
         notes.append(limit.sentence)
     if stderr and not (done and done.error):
         notes += filter(None, [install_advice(run.code, stderr[-ERROR_TAIL:], call.settings)])
+    if not (done and done.error):
+        notes += filter(None, [read_only_advice(call, run)])
+    mentioned = f"{run.code}\n{stderr}\n{done.error.message if done and done.error else ''}"
+    notes += [
+        f"{path} could not be reached when this sandbox started: its disk may not be mounted. "
+        "Once it is, a new job has it, and so does code after sandbox_reset."
+        for path in interpreter.missing_folders
+        if path in mentioned
+    ]
     stdout = run.printed.text("stdout")
     return {"stdout": stdout, "stderr": stderr, **ending, "files": written, "notes": notes}
+
+
+def read_only_advice(call: Call, run: CodeRun) -> str | None:
+    """For code that has failed, or complained, where it may not write."""
+    done, is_reader = run.done, call.workspace.role == "reader"
+    problem = run.printed.text("stderr") + (done.error.message if done and done.error else "")
+    if not done or not (problem or done.exit_code):
+        return None
+    # Libraries seldom give the system's reason, and the sandbox sees only what is opened.
+    said = [line for line in problem[-ERROR_TAIL:].splitlines() if "Read-only file system" in line]
+    if done.files.unwritable.startswith(f"{LAB}/") or any(f"{LAB}/" in line for line in said):
+        return LAB_IS_READ_ONLY.format(OWN if is_reader else "the session's folder")
+    return READER if is_reader and (done.files.unwritable or said) else None
 
 
 def _versions(interpreter: Interpreter, run: CodeRun) -> dict[str, str]:

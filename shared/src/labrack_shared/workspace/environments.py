@@ -10,7 +10,7 @@ or not at all, and running code keeps the files that it started with.
 
 import time
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from pydantic import BaseModel
@@ -107,7 +107,8 @@ class EnvironmentStore:
         # One by one: making their parents too would bring a deleted session back.
         for folder in (self._folder, self._locks, self.layers):
             folder.mkdir(exist_ok=True)
-        self.layers.chmod(0o755)
+        if self.layers.stat().st_mode & 0o777 != 0o755:  # Else a reader's box would change it.
+            self.layers.chmod(0o755)
 
     @property
     def version(self) -> tuple[int, int] | None:
@@ -130,21 +131,31 @@ class EnvironmentStore:
                 return environment
 
     @contextmanager
-    def changing(self, while_waiting: Callable[[], object]) -> Iterator[None]:
-        """For one install at a time. Afterwards the layers that nothing needs are removed."""
+    def changing(
+        self, waiting: AbstractContextManager[None], check: Callable[[], object]
+    ) -> Iterator[None]:
+        """For one install at a time. Afterwards the layers that nothing needs are removed.
+
+        A wait for another takes place within `waiting`, and `check` may raise to end it.
+        """
         self.make_folders()
         with ExitStack() as stack:
-            while True:
-                with suppress(BlockingIOError):
-                    stack.enter_context(locked(self._folder / "lock", busy=BlockingIOError()))
-                    break
-                while_waiting()
-                time.sleep(POLL_SECONDS)
+            if not self._lock(stack):
+                with waiting:
+                    while not self._lock(stack):
+                        check()
+                        time.sleep(POLL_SECONDS)
             stack.callback(self._remove_unused)
             yield
 
     def replace(self, environment: Environment) -> None:
         write_record(self._record, environment.model_dump())
+
+    def _lock(self, until: ExitStack) -> bool:
+        with suppress(BlockingIOError):
+            until.enter_context(locked(self._folder / "lock", busy=BlockingIOError()))
+            return True
+        return False
 
     def _users_of(self, name: str) -> RunningWork:
         return RunningWork(self._locks / name)

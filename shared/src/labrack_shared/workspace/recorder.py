@@ -63,6 +63,8 @@ class Recorder:
         """For a job: the version that each input from outside had when it was submitted."""
         self.pending = False
         """Whether there is anything for `finish` to store."""
+        self.more_to_undo = ""
+        """What `undo_note` adds, about moved files or another session."""
         self._is_stored = False
         self._calls_from: int | None = None
         self._calls: list[Step] = []
@@ -83,6 +85,17 @@ class Recorder:
         """Name as an input what a file once held, and holds again."""
         self._add_input(file)
         self._step.unread.append(file.path)
+
+    def copies(self, sources: Mapping[str, FileState], changed: Mapping[str, FileState]) -> None:
+        """Name the input of each path that is about to be written. See `Step.changed_there`."""
+        self._step.copied = {to_json_value(path): file.path for path, file in sources.items()}
+        self._step.changed_there = dict(changed)
+        for file in sources.values():
+            self._add_input(file)
+
+    def moves_to(self, session: Session) -> None:
+        """What it is about to delete lives on in that session of the same user."""
+        self._step.moved_to = session.id
 
     def _add_input(self, file: FileState) -> None:
         self._inputs.setdefault((file.path, file.version), file)
@@ -209,15 +222,19 @@ class Recorder:
 
     def undo_note(self) -> dict[str, str]:
         """For the reply: what the step has replaced or deleted, and how to get it back."""
-        if not self.changer.has_begun:
-            return {}
+        note = f"{self._losses()} {self.more_to_undo}".strip()
+        return {"undo": note} if note else {}
+
+    def _losses(self) -> str:
+        if not self.changer.has_begun or self._step.moved_to:
+            return ""
         outputs = {file.path: file for step in self._calls for file in step.outputs} | self._outputs
         deleted = [path for step in (self._step, *self._calls) for path in step.deleted]
         before = self.changer.replaced({self.id, *(step.id for step in self._calls)})
         note = undo_note(before, outputs, deleted, self.changer.unkept, self._session.store)
         if note and self._caller.role == "reader":
             note = f"In your session {self._session.name!r}: {note}"
-        return {"undo": note} if note else {}
+        return note
 
     def hand_over(self, job_id: str) -> dict[str, Any]:
         """The step so far, for the job that goes on with it."""
@@ -266,6 +283,7 @@ class Recorder:
         """What the call does later, such as saving a long reply, is a further line of its step."""
         self._inputs, self._examined, self._outputs, self._is_stored = {}, {}, {}, True
         self._step.earlier_outputs, self._step.deleted, self._step.unread = [], [], []
+        self._step.copied, self._step.changed_there = {}, {}
 
     def _so_far(self) -> Step:
         # Copies, since a slow call's thread goes on while it is handed over.

@@ -9,7 +9,6 @@ from labrack_hpc.packages import bytecode, conda, pypi, specs
 from labrack_hpc.packages.work import Work, new_work
 from labrack_shared import (
     Call,
-    Cancelled,
     Environment,
     LabrackError,
     disk_usage,
@@ -17,7 +16,6 @@ from labrack_shared import (
     without_credentials,
 )
 from labrack_shared.boxes import inventory
-from labrack_shared.errors import SESSION_STOPPED
 
 R_CHANGED = (
     "run_r now runs {}, which has its own libraries. R's variables are gone at its next call."
@@ -26,14 +24,13 @@ R_CHANGED = (
 
 def install(call: Call, added: list[specs.Spec], removed: list[specs.Spec]) -> dict[str, Any]:
     call.session.prepare()
-    store = call.session.environment
+    store, waiting = call.session.environment, call.waiting("another install in this session")
     try:
-        with new_work(call) as work, store.changing(work.check):
+        with new_work(call) as work, store.changing(waiting, work.check):
             before = store.read()
             after = _change(work, before, added, removed)
             work.check()
-            if call.session.was_deleted:
-                raise Cancelled(SESSION_STOPPED)
+            call.session.require_writable()
             store.replace(after)
     except LabrackError as error:
         message = f"{without_credentials(error.message)} The environment is as it was."

@@ -6,9 +6,11 @@ import time
 from collections.abc import AsyncIterator, Hashable
 from contextlib import AsyncExitStack, ExitStack, asynccontextmanager, nullcontext, suppress
 from dataclasses import dataclass, field
+from typing import Self
 
 from labrack_shared import Call, Settings, Workspace
 from labrack_shared.boxes.interpreter import Interpreter
+from labrack_shared.boxes.lab_mounts import state_of
 from labrack_shared.boxes.launch import CodeLanguage, Language, interpreter_for
 from labrack_shared.boxes.quota_monitor import QuotaMonitor, past_quota
 from labrack_shared.boxes.selftest import verify_isolation
@@ -34,14 +36,36 @@ def _key(call: Call, language: Language) -> Hashable:
     return call.workspace.viewed.id, caller.user_id, caller.multi_agent_session_id, language
 
 
+@dataclass(frozen=True)
+class Access:
+    """What a call had on arrival, so that one queued before a close still has its variables."""
+
+    workspace: Workspace
+    generation: str | None
+    permit: tuple[Hashable, ...]
+    lab: Hashable
+
+    @classmethod
+    async def of(cls, workspace: Workspace) -> Self:
+        generation, permit = workspace.marker.generation(), workspace.permit()
+        lab = await asyncio.to_thread(state_of, workspace.lab) if workspace.lab.paths else None
+        return cls(workspace, generation, permit, lab)
+
+    @property
+    def has_ended(self) -> bool:
+        return self.workspace.must_stop(self.permit)
+
+    @property
+    def was_closed(self) -> bool:
+        return self.workspace.marker.generation() != self.generation
+
+
 @dataclass
 class InterpreterSlot:
     """Holds one interpreter, also after it has ended, so that the next call can say why it did."""
 
-    workspace: Workspace
-    """Of the call that started the interpreter. The next two are as that call found them."""
-    generation: str | None
-    permit: tuple[Hashable, ...]
+    access: Access
+    """That of the call which started the interpreter."""
     interpreter: Interpreter | None = None
     has_run_cell: bool = False
     starting: bool = False
@@ -51,16 +75,12 @@ class InterpreterSlot:
 
     @property
     def user(self) -> str:
-        return self.workspace.caller.user_id
+        return self.access.workspace.caller.user_id
 
     @property
     def quota_user(self) -> str:
         """Whose storage it writes to: for a writer, the owner's."""
-        return self.workspace.session.user_id
-
-    @property
-    def must_stop(self) -> bool:
-        return self.workspace.must_stop(self.permit)
+        return self.access.workspace.session.user_id
 
     @property
     def live(self) -> bool:
@@ -83,21 +103,21 @@ class InterpreterSlot:
             self.callers -= 1
             self.last_used = time.monotonic()
 
-    async def pass_to(
-        self, workspace: Workspace, generation: str | None, permit: tuple[Hashable, ...]
-    ) -> None:
+    async def pass_to(self, access: Access) -> None:
         """End the interpreter unless this call would have been given the same."""
-        if workspace.role != self.workspace.role:
+        if (role := access.workspace.role) != self.access.workspace.role:
             if self.interpreter:
-                await self.end(why := Cancelled(f"You are now a {workspace.role} of the session."))
+                await self.end(why := Cancelled(f"You are now a {role} of the session."))
                 self.interpreter.end_reason = why  # A lowered role has ended it already.
-        elif generation != self.generation or self.must_stop:
+        elif access.generation != self.access.generation or self.access.has_ended:
             await self.end(Cancelled(CLOSED))
             self.interpreter = None
+        elif access.lab != self.access.lab:
+            await self.end(Cancelled("Your lab folders have changed."))
         elif self.live and _has_other_r(self):
             await self.end(Cancelled("package_install gave the session another R."))
         if not self.live:
-            self.workspace, self.generation, self.permit = workspace, generation, permit
+            self.access = access
 
 
 @dataclass(frozen=True)
@@ -139,22 +159,20 @@ class InterpreterPool:
     @asynccontextmanager
     async def lease(self, call: Call, wanted: CodeLanguage) -> AsyncIterator[Lease]:
         """The caller's interpreter, for this call alone."""
-        language, workspace = interpreter_for(wanted), call.workspace
+        language = interpreter_for(wanted)
         call.session.prepare()
-        # As they are on arrival: a call that was queued before a close still gets its variables.
-        generation, permit = workspace.marker.generation(), workspace.permit()
+        access = await Access.of(call.workspace)
         await self._require_isolation()
-        empty = InterpreterSlot(workspace, generation, permit)
-        slot = self._slots.setdefault(_key(call, language), empty)
+        slot = self._slots.setdefault(_key(call, language), InterpreterSlot(access))
         async with slot.turn(call):
-            if workspace.must_stop(permit):
+            if access.has_ended:
                 raise Cancelled(SESSION_STOPPED)
-            await slot.pass_to(workspace, generation, permit)
+            await slot.pass_to(access)
             if over_quota := await self.enforce_quota(call):
                 raise over_quota
             previous = slot.interpreter
             if not slot.live:
-                await self._start(slot, language)
+                await self._start(slot, access, language)
                 slot.has_run_cell = False
             is_new = not slot.has_run_cell and wanted != "bash"
             slot.has_run_cell |= is_new
@@ -195,7 +213,8 @@ class InterpreterPool:
         slots = [slot for slot in self._writing_for(user) if slot.live]
         unlinked = sum(slot.interpreter.unlinked_bytes for slot in slots if slot.interpreter)
         if used := await monitor.check(unlinked, periodic=periodic):
-            await asyncio.gather(*(s.end(past_quota(s.workspace.files.quota, used)) for s in slots))
+            errors = [past_quota(slot.access.workspace.files.quota, used) for slot in slots]
+            await asyncio.gather(*map(InterpreterSlot.end, slots, errors))
         return used
 
     async def _watch_quota(self, user: str, monitor: QuotaMonitor) -> None:
@@ -212,15 +231,15 @@ class InterpreterPool:
         finally:
             del self._monitors[user]
 
-    async def _start(self, slot: InterpreterSlot, language: Language) -> None:
-        evicted, folder = self._slot_to_evict(slot.user), slot.workspace.session.files.root
-        store, slot.starting = slot.workspace.viewed.environment, True
+    async def _start(self, slot: InterpreterSlot, access: Access, language: Language) -> None:
+        evicted, workspace = self._slot_to_evict(slot.user), access.workspace
+        slot.access, slot.starting = access, True
         try:
             if evicted:
                 await evicted.end(Cancelled("It was idle, and made room for another."))
             with ExitStack() as alive:
-                alive.enter_context(slot.workspace.at_work(as_interpreter=True))
-                slot.interpreter = await Interpreter.start(language, folder, self._settings, store)
+                alive.enter_context(workspace.at_work(as_interpreter=True))
+                slot.interpreter = await Interpreter.start_in(workspace, language, self._settings)
                 slot.interpreter.when_over(alive.pop_all().close)
         finally:
             slot.starting = False
@@ -254,10 +273,9 @@ class InterpreterPool:
 
     async def _expire(self, key: Hashable, slot: InterpreterSlot) -> None:
         idle = 0 if slot.callers else time.monotonic() - slot.last_used
-        marker = slot.workspace.marker
-        if slot.live and slot.must_stop:
+        if slot.live and slot.access.has_ended:
             await slot.end(Cancelled(SESSION_STOPPED))
-        elif slot.live and not slot.callers and marker.generation() != slot.generation:
+        elif slot.live and not slot.callers and slot.access.was_closed:
             await slot.end(Cancelled(CLOSED))
         elif slot.live and idle > self._limits.idle_seconds:
             await slot.end(Cancelled(f"It was idle for {self._limits.idle_seconds:g} s."))

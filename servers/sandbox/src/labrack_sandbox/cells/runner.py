@@ -15,6 +15,7 @@ from labrack_shared.boxes.replies import (
     checked_code,
     checked_command,
     copy_to_log,
+    read_only_advice,
     reply_of,
 )
 from labrack_shared.protocol.jobs import Json
@@ -65,6 +66,8 @@ class CellRunner:
             raise type(error)(f"{error.message} The {state}.", error.next_step, details=details)
         if code_error:
             error = diagnose(code, code_error, call.settings)
+            if error.next_step == error.default_next_step:
+                error.next_step = read_only_advice(call, run) or error.next_step
             error.details = details
             raise error
         return reply

@@ -10,11 +10,13 @@ from concurrent.futures import ThreadPoolExecutor
 from contextvars import copy_context
 from functools import partial
 from importlib.metadata import version
+from pathlib import PurePosixPath
 from typing import BinaryIO, TypeVar
 
 from labrack_shared import Call, Cancelled, InvalidInput
 from labrack_shared.formatting import first_few
 from labrack_shared.history.table_readings import TableReader, selection_of
+from labrack_shared.paths import LAB, OWN, SANDBOX_MOUNT
 from labrack_shared.protocol.jobs import Json
 
 T = TypeVar("T")
@@ -29,6 +31,15 @@ class ReadSlots(defaultdict[str, threading.Semaphore]):
 
     def __init__(self) -> None:
         super().__init__(partial(threading.Semaphore, AT_ONCE))
+
+
+def _in_lab(call: Call, path: object) -> Json:
+    """The `path` for a lab folder's file that a link has led code to by its path on the host."""
+    if isinstance(path, str) and not path.startswith((f"{SANDBOX_MOUNT}/", f"{OWN}/", f"{LAB}/")):
+        for name, root in call.workspace.lab.roots.items():
+            if (real := PurePosixPath(path)).is_relative_to(root):
+                return {"path": f"{LAB}/{name}/{real.relative_to(root)}"}
+    return {}
 
 
 class TableReads:
@@ -75,11 +86,12 @@ class TableReads:
     def _read(self, arguments: Json) -> Json:
         self._abandoned.clear()
         self._close_lines()
-        call, selection = self._call, selection_of(arguments)
+        call = self._call
+        selection = selection_of(arguments | _in_lab(call, arguments.get("path")))
         path, files = selection.path, call.files.unwatched()
         files.open(path).close()
         # As a read by the code itself, so that a file which it has just written is no input.
-        call.step.changer.read([(time.time(), path)])
+        call.step.code_read([(time.time(), files.recorded_path(path))])
         call.step.used("duckdb", version("duckdb"))
         self._reader = self._reader or TableReader(
             call.scratch / "tables", call.settings.tables, self._abandoned

@@ -26,7 +26,13 @@ async def cell_runner(settings: Settings) -> AsyncIterator[CellRunner]:
         yield CellRunner(pool, gateway)
 
 
-@mcp.tool(destructive=True, runs_code=True, needs=[PYTHON], describe=stack.libraries_sentence)
+@mcp.tool(
+    destructive=True,
+    role="reader",
+    runs_code=True,
+    needs=[PYTHON],
+    describe=stack.libraries_sentence,
+)
 async def run_python(
     runner: CellRunner, call: Call, code: str, timeout_seconds: float | None = None
 ) -> dict[str, Any]:
@@ -42,7 +48,7 @@ async def run_python(
     return await runner.run(call, "python", code, timeout_seconds)
 
 
-@mcp.tool(destructive=True, runs_code=True, needs=[R])
+@mcp.tool(destructive=True, role="reader", runs_code=True, needs=[R])
 async def run_r(
     runner: CellRunner, call: Call, code: str, timeout_seconds: float | None = None
 ) -> dict[str, Any]:
@@ -58,7 +64,13 @@ async def run_r(
     return await runner.run(call, "r", code, timeout_seconds)
 
 
-@mcp.tool(destructive=True, runs_code=True, needs=[PYTHON], describe=stack.programs_sentence)
+@mcp.tool(
+    destructive=True,
+    role="reader",
+    runs_code=True,
+    needs=[PYTHON],
+    describe=stack.programs_sentence,
+)
 async def run_shell(
     runner: CellRunner, call: Call, command: str, timeout_seconds: float | None = None
 ) -> dict[str, Any]:
@@ -68,7 +80,7 @@ async def run_shell(
     return await runner.run(call, "bash", command, timeout_seconds)
 
 
-@mcp.tool(destructive=True)
+@mcp.tool(destructive=True, role="reader")
 async def sandbox_reset(
     runner: CellRunner, call: Call, language: Language | None = None
 ) -> dict[str, Any]:

@@ -40,14 +40,14 @@ async def _of_sandbox(call: Call) -> list[Package]:
     python = await inventory.python(call.settings)
     versions = {name: package.version for name, package in python.packages.items()}
     found = [*_rows("python", {"python": python.version, **versions})]
-    if not call.session.environment.read().r_build:
+    if not call.workspace.viewed.environment.read().r_build:
         with suppress(Unavailable):  # This sandbox has no R.
             found += _rows("r", await inventory.r_packages(call.settings))
     return [*found, *_rows("program", await inventory.programs(call.settings))]
 
 
 def _of_session(call: Call) -> Iterator[Package]:
-    store = call.session.environment
+    store = call.workspace.viewed.environment
     environment = store.read()
     if pypi := environment.pypi:
         yield from _rows("python", pypi.chosen, pypi.requested)

@@ -25,7 +25,7 @@ KINDS_BY_OPTION = {
 }
 
 
-@mcp.tool(destructive=True)
+@mcp.tool(destructive=True, role="reader")
 def plot(
     call: Call,
     path: str,
@@ -111,8 +111,9 @@ def _save_fits(call: Call, fits: list[dict[str, Any]]) -> str:
 def _save_new(call: Call, figure: Path, table: str, kind: PlotKind) -> str:
     stem = f"figures/{PurePosixPath(table).stem[:50]}-{kind}"
     names = (f"{stem}-{n}.png" if n > 1 else f"{stem}.png" for n in itertools.count(1))
+    paths = map(call.files.output_path, names)
     while True:
-        name = next(name for name in names if not call.files.exists(name))
+        name = next(path for path in paths if not call.files.exists(path))
         try:
             return call.files.copy_in(figure, name, replace=False)
         except Conflict:

@@ -26,6 +26,7 @@ EXIT_SECONDS = 0.5
 class Bubblewrap:
     name = "bubblewrap"
     runs_host_programs = True
+    makes_links = True
     counts_processes_by_box = True  # The kernel counts them for each user namespace.
 
     def __init__(self, apparmor_switch: Path = APPARMOR_SWITCH) -> None:
@@ -75,16 +76,20 @@ def _command(spec: BoxSpec) -> list[str]:
     bwrap, as_root = BWRAP.path(), os.geteuid() == 0
     tmpfs = ("--size", str(spec.max_tmp), "--tmpfs")
     mounts = _all_mounts(spec)
-    inner_mounts = [m._replace(source=m.target) for m in mounts] if as_root else mounts
+    binds = list(_bind_arguments(mounts, {*spec.masks(mounts)}))
+    # The second bwrap takes each mount with all within it, where its user may have no way in.
+    outermost = [m.target for m in mounts if not any(o.target in m.target.parents for o in mounts)]
+    again = [m._replace(source=m.target) for m in mounts if m.target in outermost or m.writable]
+    inner_binds = list(_bind_arguments(again, set())) if as_root else binds
     links = list(_link_arguments(Path(spec.program[0]), mounts))
-    masks = [word for at in spec.masks(mounts) for word in ("--tmpfs", at, "--remount-ro", at)]
+    more_links = [word for at, to in spec.links.items() for word in _symlink(at, to)]
     devices = [word for path in map(str, spec.devices) for word in ("--dev-bind", path, path)]
     arguments = [
         *("--unshare-all", "--unshare-user", "--disable-userns", "--as-pid-1"),
         *("--die-with-parent", "--cap-drop", "ALL", "--hostname", "sandbox"),
         *(word for variable in spec.environment.items() for word in ("--setenv", *variable)),
         *("--proc", "/proc", "--dev", "/dev", *tmpfs, "/dev/shm", *tmpfs, "/tmp"),
-        *(*_bind_arguments(inner_mounts), *links, *masks, *devices),
+        *(*inner_binds, *links, *more_links, *devices),
         *("--remount-ro", "/dev", "--remount-ro", "/", "--", *spec.program),
     ]
     if not as_root:
@@ -94,7 +99,7 @@ def _command(spec: BoxSpec) -> list[str]:
     # just those folders where anyone can reach them, and then changes to the other user.
     return [
         *(bwrap, "--die-with-parent", "--bind", "/proc", "/proc", "--dev", "/dev", "--dir", "/tmp"),
-        *(*_bind_arguments(mounts), *links, *masks, *devices),
+        *(*binds, *links, *devices),
         *("--ro-bind", bwrap, "/bwrap", "--ro-bind", SETPRIV.path(), "/setpriv", "--"),
         *("/setpriv", f"--reuid={spec.uid}", f"--regid={spec.uid}", "--clear-groups"),
         *("/bwrap", *arguments),
@@ -107,7 +112,9 @@ def _all_mounts(spec: BoxSpec) -> list[Mount]:
     system += contract.installation_mounts(Path("/usr"), Path("/usr/local"))
     mounts: list[Mount] = []
     for mount in sorted({*system, *spec.mounts}, key=lambda mount: mount.target):
-        if mount.writable or mount.source != mount.target or _is_missing(mount.source, mounts):
+        is_masked = any(map(mount.source.is_relative_to, spec.hidden))
+        is_new = _is_missing(mount.source, [] if is_masked else mounts)
+        if mount.writable or mount.source != mount.target or is_new:
             mounts.append(mount)
     return mounts
 
@@ -117,10 +124,17 @@ def _is_missing(path: Path, mounts: list[Mount]) -> bool:
     return path.exists() and not any(path.is_relative_to(mount.target) for mount in mounts)
 
 
-def _bind_arguments(mounts: list[Mount]) -> Iterator[str]:
-    for source, target, writable in mounts:
-        yield from _parents(target)
-        yield from ("--bind" if writable else "--ro-bind", str(source), str(target))
+def _bind_arguments(mounts: list[Mount], masks: set[Path]) -> Iterator[str]:
+    """Outermost first, since a mask may hold a mount as well as lie in one."""
+    steps = [
+        (target, (*_parents(target), "--bind" if writable else "--ro-bind", str(source)))
+        for source, target, writable in mounts
+    ]
+    steps += [(at, ("--tmpfs",)) for at in masks]
+    for at, words in sorted(steps, key=lambda step: step[0]):
+        yield from (*words, str(at))
+    for at in masks:
+        yield from ("--remount-ro", str(at))
 
 
 def _link_arguments(link: Path, mounts: list[Mount]) -> Iterator[str]:
@@ -128,7 +142,11 @@ def _link_arguments(link: Path, mounts: list[Mount]) -> Iterator[str]:
     while link.is_symlink():
         link = Path(os.path.normpath(link.parent / link.readlink()))
         if _is_missing(link, mounts):
-            yield from (*_parents(link), "--symlink", str(link.resolve()), str(link))
+            yield from _symlink(link, link.resolve())
+
+
+def _symlink(at: Path, to: Path) -> tuple[str, ...]:
+    return (*_parents(at), "--symlink", str(to), str(at))
 
 
 def _parents(path: Path) -> tuple[str, ...]:

@@ -1,8 +1,9 @@
 """What every backend takes and provides. A box is one confined process with its children."""
 
 import asyncio
+import os
 from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
@@ -30,8 +31,8 @@ class BoxSpec:
     """The command line of process 1."""
     environment: Mapping[str, str]
     mounts: Sequence[Mount]
-    hidden: Path
-    """A folder of the host's that appears empty if a mount contains it."""
+    hidden: Sequence[Path]
+    """Folders of the host's, by their real paths, that appear empty where a mount contains them."""
     uid: int
     """Whom the program runs as if labrack is root. Otherwise it runs as labrack's user."""
     max_tmp: int
@@ -41,12 +42,17 @@ class BoxSpec:
     cpus: int
     devices: Sequence[Path] = ()
     """Of the host's, such as those of GPUs."""
+    links: Mapping[Path, Path] = field(default_factory=dict)
+    """Symbolic links, each with where it leads, for a backend that `makes_links`."""
 
-    def masks(self, mounts: Sequence[Mount]) -> Iterator[str]:
-        """The paths in the box at which these mounts would show `hidden`."""
+    def masks(self, mounts: Sequence[Mount]) -> Iterator[Path]:
+        """The paths in the box at which these mounts would show what is `hidden`."""
         for mount in mounts:
-            if (hidden := self.hidden.resolve()).is_relative_to(source := mount.source.resolve()):
-                yield str(mount.target / hidden.relative_to(source))
+            source = Path(os.path.realpath(mount.source))
+            inside = [path for path in self.hidden if path.is_relative_to(source)]
+            for path in filter(os.path.isdir, inside):
+                if not any(other in path.parents for other in inside):
+                    yield mount.target / path.relative_to(source)
 
 
 @dataclass(frozen=True)
@@ -65,6 +71,7 @@ class Backend(Protocol):
     name: str
     runs_host_programs: bool
     """A spec's program is the host's, and needs mounts. Otherwise it is in the backend's image."""
+    makes_links: bool
     counts_processes_by_box: bool
     """RLIMIT_NPROC counts the processes of one box, and not all those of its uid."""
 

@@ -4,12 +4,16 @@ import asyncio
 import os
 import socket
 import struct
+from collections.abc import Iterator
 from contextlib import closing, suppress
+from pathlib import Path
 
 import docker
+import psutil
 from docker.errors import DockerException, ImageNotFound
 from docker.types import LogConfig, Mount
 
+from labrack_shared.boxes.backends import contract
 from labrack_shared.boxes.backends.contract import MAX_LINE_BYTES, Box, BoxSpec
 from labrack_shared.errors import Unavailable
 
@@ -24,6 +28,7 @@ SPARE_RUNTIME_THREADS = 256
 class Docker:
     name = "Docker"
     runs_host_programs = False
+    makes_links = False
 
     def __init__(self, url: str | None, image: str, runtime: str | None) -> None:
         self._url, self._image, self._runtime = url, image, runtime
@@ -78,10 +83,13 @@ class Docker:
 
     def _create(self, client: docker.DockerClient, spec: BoxSpec) -> str:
         memory = spec.max_memory + spec.max_tmp + SPARE_MEMORY
-        binds = [Mount(str(m.target), str(m.source), "bind", not m.writable) for m in spec.mounts]
-        masks = dict.fromkeys(spec.masks(spec.mounts), "ro")
+        mounts = {m.target: m for m in (*_submounts(spec), *spec.mounts)}.values()
+        binds = [Mount(str(m.target), str(m.source), "bind", not m.writable) for m in mounts]
+        masks = dict.fromkeys(map(str, spec.masks(spec.mounts)), "ro,mode=755")
         host = client.api.create_host_config(
             mounts=binds,
+            # As under bubblewrap, so that code can read the lab folders that labrack can.
+            group_add=list(map(str, os.getgroups())) if os.geteuid() else None,
             devices=list(map(str, spec.devices)),
             tmpfs={"/tmp": f"size={spec.max_tmp},mode=1777,exec", **masks},
             shm_size=spec.max_tmp,
@@ -119,6 +127,17 @@ class Docker:
         # It may be gone already, or the engine may be; closing its stdin also ends it.
         with suppress(DockerException, OSError), closing(self._connect()) as client:
             client.api.remove_container(container, force=True, v=True)
+
+
+def _submounts(spec: BoxSpec) -> Iterator[contract.Mount]:
+    """Before version 25, Docker leaves writable what is mounted within a read-only mount."""
+    points = {Path(disk.mountpoint) for disk in psutil.disk_partitions(all=True)}
+    for mount in (mount for mount in spec.mounts if not mount.writable):
+        source = Path(os.path.realpath(mount.source))
+        hidden = [path for path in spec.hidden if path.is_relative_to(source)]
+        for point in (point for point in points if source in point.parents):
+            if not any(map(point.is_relative_to, hidden)) and os.path.exists(point):
+                yield contract.Mount(point, mount.target / point.relative_to(source))
 
 
 async def _unframe(frames: asyncio.StreamReader, reader: asyncio.StreamReader) -> None:

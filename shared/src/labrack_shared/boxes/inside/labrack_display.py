@@ -15,7 +15,7 @@ import sys
 from contextlib import suppress
 from typing import Any
 
-FIGURES = f"{os.environ['SESSION_DIR']}/figures"
+FIGURES = f"{os.environ['SESSION_OUTPUT_DIR']}/figures"
 IMAGE_FORMS = {"image/png": "png", "image/jpeg": "jpeg", "image/svg+xml": "svg"}
 TEXT_FORMS = {
     "text/markdown": "markdown",

@@ -15,7 +15,7 @@ from matplotlib.backend_bases import FigureManagerBase
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 
-SESSION = os.environ["SESSION_DIR"]
+SESSION = os.environ["SESSION_OUTPUT_DIR"]
 DPI = 150
 BLANK = (
     "The saved figure is blank. plt.show() and the end of a call close every figure: "

@@ -2,7 +2,7 @@
 # Nothing of the worker's lives there, so rm(list = ls()) and redefined functions do no harm.
 local(envir = new.env(parent = baseenv()), {
   channel <- paste0("/proc/self/fd/", commandArgs(trailingOnly = TRUE))
-  figures <- file.path(Sys.getenv("SESSION_DIR"), "figures")
+  figures <- file.path(Sys.getenv("SESSION_OUTPUT_DIR"), "figures")
   max_value_characters <- 20000
   calls <- 0
   devices <- character()  # The number of each PNG device that we opened, by its folder.

@@ -85,7 +85,8 @@ read_table <- function(path, ...) {
   }
   # JSON would drop the names of types = c(id = "text").
   options <- lapply(options, function(value) if (is.null(names(value))) value else as.list(value))
-  path <- normalizePath(path, winslash = "/", mustWork = FALSE)
+  # In lab folders the server follows links.
+  if (!startsWith(path, "/lab/")) path <- normalizePath(path, winslash = "/", mustWork = FALSE)
   if (!grepl("^(/|[A-Za-z]:)", path)) path <- file.path(getwd(), path)
   result_of("labrack read_table", c(list(path = unname(path)), options))
 

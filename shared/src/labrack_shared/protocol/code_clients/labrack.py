@@ -80,7 +80,7 @@ class Tools:
 
 
 def read_table(path: str | os.PathLike[str], **options: object) -> Any:
-    """A file of the session as a pandas DataFrame, with table_query's rows, names and types.
+    """A session's or lab's file as a pandas DataFrame, with table_query's rows, names and types.
 
     The options are those of table_preview, such as `sheet`, `block`, `header_row` and `decimal`.
     `attrs["notes"]` says what was skipped or assumed, and so does the call's reply.
@@ -89,8 +89,10 @@ def read_table(path: str | os.PathLike[str], **options: object) -> Any:
     import pandas
 
     numbers, texts, rows = [numpy.empty(0)], [numpy.empty(0, object)], 0
+    if not (whole := os.path.abspath(path)).startswith("/lab/"):  # The server follows links there.
+        whole = os.path.realpath(path)
     with _reading[os.getpid()]:  # The server holds one table at a time.
-        _call_tool(READ_TABLE, {"path": os.path.realpath(path), **options})
+        _call_tool(READ_TABLE, {"path": whole, **options})
         head = _call_tool(NEXT_LINE, {})
         while part := _call_tool(NEXT_LINE, {}):
             rows += part["rows"]

@@ -11,6 +11,7 @@ import stat
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from .read_only_files import ReadOnlyFiles
 from .system_calls import TRAPPED, numbers_of
 from .traps import Held
 
@@ -23,9 +24,10 @@ OWN_PROCESS = re.compile(rb"/proc/(?:thread-)?self/|/dev/(?=fd/)")
 
 class Use(NamedTuple):
     how: str
-    """read, create, truncate, edit, delete, move, exchange or link."""
+    """read, create, truncate, edit, delete, move, exchange or link; or stray, for a lab folder's
+    link that leads where it does not on the host."""
     path: str
-    """Relative to the session. It is "" for a link to a file that has no name."""
+    """Relative to the session, or absolute for a read elsewhere. "" for a file with no name."""
     to: str = ""
     state: tuple[int, ...] = ()
     """Of a file that is read, to tell whether it has been read as it is."""
@@ -34,23 +36,29 @@ class Use(NamedTuple):
 class Found(NamedTuple):
     path: str
     status: os.stat_result | None
+    read_only: str = ""
+    """In place of `path`, what the history calls a file outside the session."""
+    is_stray: bool = False
 
 
 OUTSIDE = Found("", None)
 
 
 class FileCalls:
-    def __init__(self, root: str, worker: int) -> None:
-        self._memory = Memory(worker)
+    def __init__(self, root: str, read_only: ReadOnlyFiles, worker: int) -> None:
+        self._memory, self._read_only = Memory(worker), read_only
         self._real_folders: set[bytes] = set()
         """Paths with no link in them."""
         self._root = os.fsencode(root) + b"/"
-        # Elsewhere the file system is read-only, so no link there leads to the session.
-        self._may_lead_here = (self._root, b"/tmp/", b"/dev/", b"/proc/", b"//", b"/.")
+        # Elsewhere there are only programs and libraries, so no link there leads to users' files.
+        others = (b"/lab/", b"/tmp/", b"/dev/", b"/proc/", b"//", b"/.")
+        self._may_lead_here = (self._root, *read_only.places, *others)
         self._names = numbers_of(*TRAPPED)
         self.may_have_mapped = False
         self.programs: set[str] = set()
         """The paths of those that have been started."""
+        self.unwritable = ""
+        """The last read-only file that was to be written."""
 
     def use_of(self, held: Held) -> Use | None:
         """Raises `PermissionError` if the process has made itself unreadable."""
@@ -89,7 +97,11 @@ class FileCalls:
             return Use("link", source.path, target.path) if is_new else None
         is_refused = target.status and flags_given & RENAME_NOREPLACE
         # A rename cannot cross mounts, so a path outside makes it fail.
-        if is_refused or not (source.status and target.path) or source.path == target.path:
+        if (
+            is_refused
+            or not (source.status and source.path and target.path)
+            or source.path == target.path
+        ):
             return None
         how = "exchange" if flags_given & RENAME_EXCHANGE else "move"
         return Use(how, source.path, target.path)
@@ -97,16 +109,22 @@ class FileCalls:
     def _opening(self, thread: int, folder: int, address: int, flags: int) -> Use | None:
         is_exclusive = flags & os.O_CREAT and flags & os.O_EXCL
         found = self._find(thread, folder, address, not (flags & os.O_NOFOLLOW or is_exclusive))
-        path, status = found
-        if not path:
+        path, status, read_only, is_stray = found
+        if is_stray and (status or flags & os.O_CREAT):
+            return Use("stray", "")
+        is_read = not flags & (os.O_WRONLY | os.O_RDWR | os.O_TRUNC)
+        if read_only and not is_read:
+            self.unwritable = read_only
+        if not (path or (read_only and is_read and status)):
             return None
         self.may_have_mapped = self.may_have_mapped or bool(flags & os.O_RDWR)
         if status is None:
             return Use("create", path) if flags & os.O_CREAT else None
         if is_exclusive or not stat.S_ISREG(status.st_mode):
             return None
-        if not flags & (os.O_WRONLY | os.O_RDWR | os.O_TRUNC):
-            return Use("read", path, state=(status.st_ino, status.st_size, status.st_mtime_ns))
+        if is_read:
+            state = (status.st_ino, status.st_size, status.st_mtime_ns)
+            return Use("read", path or read_only, state=state)
         if not os.access(self._root + os.fsencode(path), os.W_OK):
             return None
         return Use("truncate" if flags & os.O_TRUNC else "edit", path)
@@ -118,26 +136,35 @@ class FileCalls:
     def _find(self, thread: int, folder: int, address: int, follow: bool) -> Found:
         """Where a path in a thread's memory leads, as that thread would see it."""
         path, own = self._memory.text_at(thread, address), b"/proc/%d/" % thread
+        in_lab, lab_places = b"", self._read_only.lab_places
         try:
             if not path.startswith(b"/"):
                 folder &= 2**32 - 1
                 start = os.readlink(own + (b"cwd" if folder == AT_FDCWD else b"fd/%d" % folder))
                 path = b"%s/%s" % (start, path)
             for _ in range(MAX_LINKS):
+                if not in_lab and path.startswith(lab_places) and b"/../" not in path:
+                    in_lab = os.path.normpath(path)
                 parent, _, name = path.rstrip(b"/").rpartition(b"/")
                 if parent not in self._real_folders:
-                    if not (path.startswith(self._may_lead_here) or b"/../" in path):
+                    if not (in_lab or path.startswith(self._may_lead_here) or b"/../" in path):
                         break
                     parent = self._resolve(parent + b"/", own)
                 status = _status(path := b"%s/%s" % (parent, name))
                 if not (follow and status and stat.S_ISLNK(status.st_mode)):
-                    if not path.startswith(self._root) or name in (b".", b".."):
-                        break
-                    return Found(os.fsdecode(path[len(self._root) :]), status)
+                    return OUTSIDE if name in (b".", b"..") else self._found(path, status, in_lab)
                 path = os.path.join(parent, os.readlink(path))
         except OSError:
             pass  # The call will fail in the same way.
         return OUTSIDE
+
+    def _found(self, real: bytes, status: os.stat_result | None, in_lab: bytes) -> Found:
+        """`in_lab` is the path that led there, if that was in a lab folder."""
+        is_stray = in_lab not in (b"", real) and not self._read_only.leads_as_on_host(in_lab, real)
+        if real.startswith(self._root):
+            return Found(os.fsdecode(real[len(self._root) :]), status, "", is_stray)
+        name = self._read_only.name_of(in_lab or real) if self._read_only.places else None
+        return Found("", status, os.fsdecode(name or b""), is_stray)
 
     def _resolve(self, folder: bytes, own: bytes) -> bytes:
         if prefix := OWN_PROCESS.match(folder):
@@ -182,7 +209,7 @@ def _text_at(memory: int, address: int) -> bytes:
 
 
 def _is_file(found: Found) -> bool:
-    return found.status is not None and stat.S_ISREG(found.status.st_mode)
+    return bool(found.path) and found.status is not None and stat.S_ISREG(found.status.st_mode)
 
 
 def _status(path: bytes) -> os.stat_result | None:

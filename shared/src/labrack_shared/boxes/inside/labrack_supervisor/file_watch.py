@@ -14,6 +14,7 @@ from collections import defaultdict
 from collections.abc import Callable
 
 from .file_calls import FileCalls, Use
+from .read_only_files import ReadOnlyFiles
 from .tasks import Tasks, open_for_writing
 from .traps import Held, Listener, Tracer
 
@@ -37,10 +38,15 @@ class Activity:
 
 class FileWatch:
     def __init__(
-        self, root: str, worker: int, trap: Listener | Tracer, send: Callable[..., None]
+        self,
+        root: str,
+        read_only: ReadOnlyFiles,
+        worker: int,
+        trap: Listener | Tracer,
+        send: Callable[..., None],
     ) -> None:
         self._root, self._worker, self._trap, self._send = root, worker, trap, send
-        self._calls, self._tasks = FileCalls(root, worker), Tasks(worker)
+        self._calls, self._tasks = FileCalls(root, read_only, worker), Tasks(worker)
         self._steps: defaultdict[str, Activity] = defaultdict(Activity)
         self._running: str | None = ""
         self._complete = True
@@ -60,8 +66,8 @@ class FileWatch:
             use = self._calls.use_of(held)
         except PermissionError:
             use, self._complete = None, False
-        if use is None:
-            self._trap.release(held)
+        if use is None or use.how == "stray":
+            self._trap.release(held, errno.ENOENT if use else 0)
             return
         step = self._tasks.step_of(held.thread)
         activity = self._steps[step]
@@ -99,6 +105,7 @@ class FileWatch:
         self._tasks.begin(step)
         self._calls.forget_folders()
         self._calls.programs.clear()
+        self._calls.unwritable = ""
         self._running, self._complete = step, True
 
     def flush(self) -> None:
@@ -136,7 +143,8 @@ class FileWatch:
         self._running = None
         found = {"writing": sorted(writers[step]), "held": sorted(writers[None])}
         found["programs"] = sorted(self._calls.programs)
-        return {**found, "steps": sorted(steps), "complete": self._complete}
+        more = {"complete": self._complete, "unwritable": self._calls.unwritable}
+        return {**found, "steps": sorted(steps), **more}
 
     def _must_wait(self, thread: int, step: str, use: Use) -> bool:
         activity = self._steps[step]

@@ -22,6 +22,7 @@ import time
 from contextlib import suppress
 
 from .file_watch import FileWatch
+from .read_only_files import ReadOnlyFiles
 from .system_calls import PR_SET_DUMPABLE, prctl
 from .traps import Tracer, enter_trap, trap_of
 from .usage import proc_total, processes, unlinked_bytes
@@ -45,8 +46,6 @@ def exec_worker(
     try:
         os.setsid()
         os.nice(4)  # labrack's own processes get the CPU first.
-        if not os.access(folder, os.X_OK):
-            os.chmod(folder, 0o755)  # Earlier code removed the folder's permissions.
         os.chdir(folder)
         for name, limit in rlimits.items():
             hard = resource.getrlimit(getattr(resource, name))[1]
@@ -70,6 +69,9 @@ class Supervisor:
     def __init__(
         self,
         folder: str,
+        writable: str,
+        lab: dict[str, list[str] | None],
+        shared: dict[str, str],
         command: list[str],
         rlimits: dict[str, int],
         max_memory: int,
@@ -78,7 +80,10 @@ class Supervisor:
     ) -> None:
         self.max_output, self.printed = max_output, 0
         self.max_memory, self.max_processes = max_memory, max_processes
-        self.disk_device, self.tmp_device = os.stat(folder).st_dev, os.stat("/tmp").st_dev
+        self.disk_device, self.tmp_device = os.stat(writable).st_dev, os.stat("/tmp").st_dev
+        with suppress(OSError):
+            if not os.access(writable, os.X_OK):
+                os.chmod(writable, 0o755)  # Earlier code removed the folder's permissions.
         self.busy = True
         self.hit_process_limit = self.left_zombies = False
         self.unlinked = 0
@@ -95,7 +100,7 @@ class Supervisor:
         parent.close()
         with child:
             self.trap = trap_of(self.worker, child)
-        self.files = FileWatch(folder, self.worker, self.trap, send)
+        self.files = FileWatch(writable, ReadOnlyFiles(lab, shared), self.worker, self.trap, send)
         for descriptor in (requests, replies, stdout[1], stderr[1]):
             os.close(descriptor)
         os.set_blocking(self.requests, False)
