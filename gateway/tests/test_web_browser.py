@@ -341,3 +341,20 @@ def test_every_page_is_styled_light_and_dark_and_fits_a_phone(gateway, tab):
         tab.emulate_media(color_scheme=scheme)
         expect(tab.locator("body")).to_have_css("background-color", colour)
     assert [url for url in asked if not url.startswith(f"{gateway.url}/")] == []
+
+
+def test_a_member_is_added_on_a_phone_and_uploads_to_the_owners_session(gateway, tab, tmp_path):
+    owner, _ = gateway.user("owner"), gateway.user("a.member.with.a.long.name@example.org")
+    tab.set_viewport_size({"width": 390, "height": 800})
+    log_in(tab, gateway, "owner", "/sessions/members")
+    tab.get_by_label("User or group").fill("a.member.with.a.long.name@example.org")
+    tab.get_by_label("Role").select_option("writer")
+    tab.get_by_role("button", name="Share").click()
+    expect(tab.get_by_role("button", name="Take back")).to_be_in_viewport(ratio=1)
+    address = tab.locator(".snippet pre").inner_text()
+    tab.context.clear_cookies()
+    log_in(tab, gateway, "a.member.with.a.long.name@example.org", f"/files?session={address}")
+    (gel := tmp_path / "gel.txt").write_bytes(b"lane 1")
+    drop(tab, gel)
+    expect(tab.locator(".entry")).to_have_text(["gel.txt"])
+    assert owner.get("gel.txt") == b"lane 1"

@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Literal
 
 from labrack_portal.page.visitor import Visitor
@@ -31,6 +31,7 @@ class HistoryLinks:
 
     def __init__(self, visitor: Visitor, workspace: Workspace, holder: Session) -> None:
         self._visitor, self._workspace, self._holder = visitor, workspace, holder
+        self._hashes = cache(Hashes)  # One a session, since each limits what is hashed.
 
     def file(self, then: FileState) -> FileLink:
         path = then.path
@@ -41,9 +42,9 @@ class HistoryLinks:
         if is_within(path, SESSIONS):
             return self._in_other_session(then)
         if is_outside(then.path):  # What a reader's result has from the shared session.
-            change = _change(self._workspace.viewed, path, then)
+            change = self._change(self._workspace.viewed, path, then)
         else:
-            change = _change(self._holder, then.path, then)
+            change = self._change(self._holder, then.path, then)
         return _link(path, self._visitor.here("/files", path=path), change)
 
     def job(self, job_id: str) -> str | None:
@@ -64,7 +65,7 @@ class HistoryLinks:
         except LabrackError:
             return FileLink(then.path)
         try:
-            change = _change(self._workspace.viewed, then.path, then)
+            change = self._change(self._workspace.viewed, then.path, then)
         except LabrackError:  # Its disk is not mounted, or its permissions have changed.
             return FileLink(then.path)
         return _link(then.path, self._visitor.url("/files", path=then.path), change)
@@ -76,25 +77,24 @@ class HistoryLinks:
             for name in (address_of(each.session), each.session.name or ""):
                 if then.path.startswith(folder := f"{other_session(name)}/"):
                     path = then.path.removeprefix(folder)
-                    if _change(each.session, path, then) is None:
+                    if self._change(each.session, path, then) is None:
                         url = self._visitor.url("/files", session=each.name, path=path)
                         return FileLink(then.path, url)
         return FileLink(then.path)
 
+    def _change(self, session: Session, path: str, then: FileState) -> Change:
+        """None if the path still leads to what the step read or wrote."""
+        try:
+            now = FileState.of(session.files.stat(path))
+        except LabrackError as error:
+            if is_outside(path) and not isinstance(error, NotFound):
+                raise
+            return "deleted"
+        if now.version == then.version:
+            return None
+        is_same = now.size == then.size and self._hashes(session).fill(now).content == then.content
+        return None if is_same else "changed"
+
 
 def _link(path: str, url: str, change: Change) -> FileLink:
     return FileLink(path, None if change == "deleted" else url, change)
-
-
-def _change(session: Session, path: str, then: FileState) -> Change:
-    """None if the path still leads to what the step read or wrote."""
-    try:
-        now = FileState.of(session.files.stat(path))
-    except LabrackError as error:
-        if is_outside(path) and not isinstance(error, NotFound):
-            raise
-        return "deleted"
-    if now.version == then.version:
-        return None
-    is_same = now.size == then.size and Hashes(session).fill(now).content == then.content
-    return None if is_same else "changed"
