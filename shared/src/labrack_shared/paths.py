@@ -66,6 +66,16 @@ def other_session(name: str) -> str:
     return f"{SESSIONS}/{part.encode()[:MAX_NAME_BYTES].decode(errors='ignore')}"
 
 
+def in_lab(path: str) -> bool:
+    """For a path in its normal spelling."""
+    return path.startswith(f"{LAB}/")
+
+
+def in_other_session(path: str) -> bool:
+    """For a path in a history."""
+    return path.startswith(f"{SESSIONS}/")
+
+
 def leaves_session(path: str) -> OutsideSession:
     return OutsideSession(f"The path {path!r} leaves the session.")
 

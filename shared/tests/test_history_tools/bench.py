@@ -45,6 +45,13 @@ def from_index(files: SessionFiles, path: str, to: str) -> dict[str, Any]:
     return {"path": files.save(to, str(files.stat(path).size))}
 
 
+@mcp.tool(read_only=True)
+def summarise(files: SessionFiles, path: str, to: str) -> dict[str, Any]:
+    """Save a result, as a tool that readers may use does."""
+    with files.open(path) as file:
+        return {"path": files.save(to, str(len(file.read())))}
+
+
 @mcp.tool()
 def look_up(files: SessionFiles, url: str, rows: int = 1) -> dict[str, Any]:
     """Answer as a database's tool does."""

@@ -1,12 +1,16 @@
 """Tracing a file back through the steps that made it. None of this needs the `server` extra."""
 
 import threading
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 
-from labrack_shared.errors import LabrackError
+from labrack_shared.history.current_files import CurrentFiles
 from labrack_shared.history.staleness import ChangedInput, Staleness
+from labrack_shared.paths import SESSIONS, in_lab
+from labrack_shared.workspace.changes import is_within
 from labrack_shared.workspace.hashes import Hashes
 from labrack_shared.workspace.history import History
+from labrack_shared.workspace.reader_files import ReaderFiles, SessionMount
 from labrack_shared.workspace.sessions import Session
 from labrack_shared.workspace.steps import FileState, Step
 
@@ -20,6 +24,8 @@ class FileHistory:
     """The files from outside that it all started with."""
     changed_inputs: list[ChangedInput]
     """The files that it depends on, directly or not, which have other content now."""
+    callers_path: Callable[[str], str]
+    """What the caller names a path in it. Only for a reader's own results do the two differ."""
 
     @property
     def out_of_date(self) -> bool:
@@ -30,31 +36,54 @@ def file_history(
     session: Session, path: str, cancelled: threading.Event | None = None
 ) -> FileHistory:
     """What made a file as it is now. It blocks, and raises as `SessionFiles.open` does."""
-    files = session.files
+    files, shared = session.files, shared_mount(session)
     files.open(path).close()
-    hashes = Hashes(session, cancelled)
-    file = hashes.fill(FileState.of(files.stat(path)))
+    file = Hashes(session, cancelled).fill(FileState.of(files.stat(path)))
+    callers_path = (ReaderFiles.over(files, shared) if shared else files).callers_path
+    if in_lab(file.path):
+        return FileHistory(file, [], [file], [], callers_path)
     history = History(session)
     history.link(file)
     steps, inputs = history.behind([file])
     steps.sort(key=lambda step: (step.number != file.made_by, -step.number))
     met = [file, *inputs]
     origins = {(each.path, each.content): each for each in met if history.is_origin(each)}
-    recorded = (each for step in history.steps for each in (*step.inputs, *step.outputs))
-    known = {each.version: each.sha256 for each in recorded}
+    staleness = Staleness(history, CurrentFiles(session, history, cancelled), [file])
+    changes = list(staleness.changed_inputs(file))
+    if shared:
+        changes += _changed_behind(shared, staleness.unchanged, cancelled)
+    once = {(change.read.path, change.read.content): change for change in reversed(changes)}
+    changed = sorted(once.values(), key=lambda change: change.now.path)
+    return FileHistory(file, steps, list(origins.values()), changed, callers_path)
 
-    def current(path: str) -> FileState | None:
-        try:
-            entry = files.stat(path)
-        except LabrackError:
-            return None
-        if entry.kind != "file":
-            return None
-        now = FileState.of(entry)
-        now.sha256 = known.get(now.version) or hashes.fill(now).sha256
-        history.link(now)
-        return now
 
-    changes = Staleness(history, current, [file]).changed_inputs(file)
-    changed = sorted(changes, key=lambda change: change.now.path)
-    return FileHistory(file, steps, list(origins.values()), changed)
+def shared_mount(session: Session) -> SessionMount | None:
+    """The shared session, where a reader has opened this one for their results from it."""
+    mount = session.files.mounts.get(SESSIONS)
+    return mount if isinstance(mount, SessionMount) else None
+
+
+def as_shared(shared: SessionMount, file: FileState, history: History) -> FileState:
+    """A reader's input, linked to its step in the shared session's history."""
+    there = file.model_copy(update={"path": str(shared.inside(file.path))})
+    history.link(there)
+    return there
+
+
+def _changed_behind(
+    shared: SessionMount, inputs: Iterable[FileState], cancelled: threading.Event | None
+) -> Iterator[ChangedInput]:
+    """What makes a reader's inputs out of date in the shared session. It names no step there."""
+    read = {(f.path, f.version): f for f in inputs if is_within(f.path, shared.at)}
+    if not read:
+        return
+    history = History(shared.session)
+    files = [as_shared(shared, file, history) for file in read.values()]
+    staleness = Staleness(history, CurrentFiles(shared.session, history, cancelled), files)
+
+    def here(file: FileState) -> FileState:
+        path = file.path if file.path.startswith("/") else f"{shared.at}/{file.path}"
+        return file.model_copy(update={"path": path, "made_by": None})
+
+    for change in staleness.changed_inputs(*files):
+        yield ChangedInput(here(change.read), None, here(change.now))

@@ -6,6 +6,8 @@
 - A file that a step only appended to or renamed passes nothing on to its other results.
 - An input that was renamed is followed to its new name. Of a deleted one, its last content counts.
 - An input that was made again with the same content, from current inputs, passes nothing on.
+- A copy depends on what its original depended on. That of a lab file depends on the lab file.
+- An input in another session is judged by its copy here, or by what the last copy found there.
 """
 
 from collections import defaultdict
@@ -28,8 +30,8 @@ Units = frozenset[int]
 class ChangedInput:
     read: FileState
     """The file as a step read it."""
-    read_by: int
-    """That step's number."""
+    read_by: int | None
+    """That step's number. None for a step of the shared session behind a reader's result."""
     now: FileState
     """The file as it is now, or was last. Its `made_by` is the step that changed it."""
 
@@ -59,7 +61,7 @@ class Staleness:
     """Judges `results`, which `History.link` has linked to their steps."""
 
     def __init__(self, history: History, current: CurrentFile, results: Iterable[FileState]):
-        by_id = {step.id: step.number for step in history.steps}
+        by_id = history.numbers
         self._unit = {s.number: by_id.get(s.called_by or "", s.number) for s in history.steps}
         self._members: dict[int, list[Step]] = defaultdict(list)
         for step in history.steps:
@@ -69,15 +71,21 @@ class Staleness:
         self._sources: dict[int, set[tuple[Units, Units]]] = {}
         """For each unit, the makers of its inputs, each with any that have made the same again."""
         self._reads: dict[str, list[tuple[int, ChangedInput | None]]] = defaultdict(list)
+        self.unchanged: list[FileState] = []
+        """The inputs behind the results that are still as they were read."""
         self._trace({unit for file in results for unit in self._makers(file)})
         self._by_bit: list[list[ChangedInput]] = []
         self._found: dict[int, Reads] = {}
         self._propagate(*self._number_reads())
 
-    def changed_inputs(self, result: FileState) -> Iterator[ChangedInput]:
-        """Each content once, and none for a result that is up to date."""
-        stale = self._behind(self._makers(result)).stale
+    def changed_inputs(self, *results: FileState) -> Iterator[ChangedInput]:
+        """Each content once, and none for results that are up to date."""
+        stale = self._behind({unit for file in results for unit in self._makers(file)}).stale
         told: set[tuple[str, str]] = set()
+        for original in filter(None, map(self._successions.lab_original, results)):
+            now = self._successions.latest(*original)
+            if now and not original[0].is_same_as(now):
+                yield ChangedInput(*original, now)
         while stale:
             for change in self._by_bit[(stale & -stale).bit_length() - 1]:
                 if (key := (change.read.path, change.read.content)) not in told:
@@ -98,17 +106,24 @@ class Staleness:
                 continue
             sources = self._sources[unit] = set()
             for step in self._members[unit]:
-                for file in step.read:
+                for file, reader in self._read_by(step):
                     if (makers := self._makers(file)) == {unit}:
                         continue
-                    now, remakers = self._successions.latest(file, step.number), Units()
-                    if now and file.content in (now.sha256, now.version):
+                    now, remakers = self._successions.latest(file, reader), Units()
+                    if now and file.is_same_as(now):
+                        self.unchanged.append(file)
                         remakers = self._makers(now)
                         self._reads[now.path].append((unit, None))
                     elif now:
-                        self._reads[now.path].append((unit, ChangedInput(file, step.number, now)))
+                        self._reads[now.path].append((unit, ChangedInput(file, reader, now)))
                     sources.add((makers, remakers))
             waiting.update(*(a | b for a, b in sources), self._variables.get(unit, ()))
+
+    def _read_by(self, step: Step) -> Iterator[tuple[FileState, int]]:
+        for file in step.read:
+            yield file, step.number
+            if original := self._successions.lab_original(file):
+                yield original
 
     def _number_reads(self) -> tuple[dict[int, Reads], dict[int, int]]:
         """Each unit's own reads, and all reads of the paths whose present content it wrote."""

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
-from contextlib import contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cached_property
 
 from labrack_shared.files import name_taken
@@ -75,6 +75,10 @@ class Changer:
         with self._before(dict.fromkeys(paths or [path], how)):
             self.unkept += too_deep
             yield
+
+    def changing_each(self, paths: Mapping[str, How]) -> AbstractContextManager[object]:
+        """Like `changing`, for many files under one lock."""
+        return self._before(paths)
 
     def before_write(self, path: str, how: How) -> None:
         """Code is about to truncate, edit or delete a file."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 
+from labrack_shared.paths import in_other_session
 from labrack_shared.workspace.running_steps import record_lost_steps
 from labrack_shared.workspace.sessions import Session
 from labrack_shared.workspace.steps import FileState, Step
@@ -20,6 +21,7 @@ class History:
             file.sha256 = file.sha256 or hashes.get(file.version)
         for number, step in enumerate(self.steps, 1):
             step.number = number
+        self.numbers = {step.id: step.number for step in self.steps}
         # A step of code from labrack 0.1 also names what other calls wrote meanwhile. Their own
         # records are exact, so they come first.
         self._by_version: dict[tuple[str, str, str | None], int] = {}
@@ -49,20 +51,37 @@ class History:
         earlier = (number for number in same if before is None or number < before)
         exact = self._by_version.get((file.path, file.version, file.sha256))
         unhashed = self._by_version.get((file.path, file.version, None))
-        file.made_by = exact or unhashed or max(earlier, default=None)
+        named = self.numbers.get(file.maker_id or "")
+        file.made_by = named or exact or unhashed or max(earlier, default=None)
         return self.maker_of(file)
 
     def maker_of(self, file: FileState) -> Step | None:
         return self.steps[file.made_by - 1] if file.made_by else None
 
     def carried_from(self, file: FileState) -> FileState | None:
-        """The input that a file's maker only appended to, renamed or restored to make it."""
-        return self._carried.get((file.made_by or 0, file.path))
+        """The input that a file's maker only appended to, renamed, copied or restored."""
+        return self._carried.get((file.made_by or 0, _in_its_session(file.path)))
 
-    def behind(self, files: Iterable[FileState]) -> tuple[list[Step], list[FileState]]:
+    def originals(self, file: FileState) -> Iterator[tuple[FileState, Step]]:
+        """The same content under each earlier name, with the step that took it from there."""
+        passed: set[int] = set()
+        while (step := self.maker_of(file)) and step.number not in passed:
+            earlier = self.carried_from(file)
+            if not (earlier and earlier.content == file.content):
+                return
+            passed.add(step.number)
+            yield (file := earlier), step
+
+    def behind(
+        self, files: Iterable[FileState], *, all_code: bool = False
+    ) -> tuple[list[Step], list[FileState]]:
         """Every step that any of the files may depend on, and every input.
 
         Code can use any variable of its interpreter, so it depends on all that ran there before.
+        A step of `file_copy` is given with only the files that matter here.
+
+        Args:
+            all_code: Also what lies behind code that only renamed a file.
         """
         previous: dict[int, Step | None] = {}
         latest: dict[str, Step] = {}
@@ -71,8 +90,8 @@ class History:
                 previous[step.number] = latest.get(step.code.interpreter)
                 latest[step.code.interpreter] = step
         found: set[int] = set()
-        passed: set[tuple[int, str]] = set()
-        """Renames and restores, through which a file depends on nothing but its earlier self."""
+        passed: dict[int, set[str]] = {}
+        """Copies, renames and restores, through which a file depends only on its earlier self."""
         inputs: list[FileState] = []
         waiting: list[Step | FileState | None] = list(files)
         while waiting:
@@ -82,14 +101,15 @@ class History:
                 inputs += met.inputs
                 waiting += [previous.get(met.number), *met.inputs, *self._calls.get(met.id, [])]
             elif isinstance(met, FileState) and met.made_by:
-                earlier = self.carried_from(met)
-                if not (earlier and earlier.content == met.content):
-                    waiting.append(self.maker_of(met))
-                elif (met.made_by, met.path) not in passed:
-                    passed.add((met.made_by, met.path))
+                earlier, maker = self.carried_from(met), self.steps[met.made_by - 1]
+                if not (earlier and earlier.content == met.content) or (all_code and maker.code):
+                    waiting.append(maker)
+                elif (path := _in_its_session(met.path)) not in passed.get(maker.number, ()):
+                    passed.setdefault(maker.number, set()).add(path)
                     inputs.append(earlier)
                     waiting.append(earlier)
-        return [self.steps[n - 1] for n in found.union(number for number, _ in passed)], inputs
+        parts = [_part_of(self.steps[n - 1], passed[n]) for n in passed if n not in found]
+        return [*(self.steps[n - 1] for n in found), *parts], inputs
 
     def is_origin(self, file: FileState) -> bool:
         """Whether a file came from outside: uploaded, typed, fetched, or of unknown origin."""
@@ -97,9 +117,34 @@ class History:
         return maker is None or not (maker.inputs or maker.code)
 
 
+def _in_its_session(path: str) -> str:
+    """Sessions go by different names in different histories. A step's outputs are all in one."""
+    return path.split("/", 3)[-1] if in_other_session(path) else path
+
+
+def _part_of(step: Step, paths: set[str]) -> Step:
+    if not step.copied:
+        return step
+    copied = {to: source for to, source in step.copied.items() if _in_its_session(to) in paths}
+    sources = set(copied.values())
+    files = {
+        "copied": copied,
+        "inputs": [file for file in step.inputs if file.path in sources],
+        "outputs": [file for file in step.outputs if file.path in copied],
+        "deleted": [path for path in step.deleted if path in sources],
+    }
+    return step.model_copy(update=files)
+
+
 def _carried_by(step: Step) -> Iterator[tuple[tuple[int, str], FileState]]:
+    if step.copied:
+        inputs = {file.path: file for file in step.inputs}
+        for path, source in step.copied.items():
+            if source in inputs:
+                yield (step.number, _in_its_session(path)), inputs[source]
+        return
     unread = set(step.unread)
     renamed_to = {file.version: file.path for file in step.outputs if unread}
     for file in step.inputs:
         if file.path in unread:
-            yield (step.number, renamed_to.get(file.version, file.path)), file
+            yield (step.number, _in_its_session(renamed_to.get(file.version, file.path))), file

@@ -5,7 +5,7 @@ from enum import IntEnum
 from labrack_shared.errors import LabrackError
 from labrack_shared.workspace.history import History
 from labrack_shared.workspace.sessions import Session
-from labrack_shared.workspace.steps import RESTORE, UPLOAD, FileState
+from labrack_shared.workspace.steps import COPY, RESTORE, UPLOAD, FileState
 
 
 class Rank(IntEnum):
@@ -20,6 +20,8 @@ class Rank(IntEnum):
 
 
 BY_TOOL = {UPLOAD: Rank.UPLOAD, "file_write": Rank.TYPED}
+CARRIERS = (RESTORE, COPY)
+"""What they write keeps the rank that its content had."""
 
 
 class Ranks:
@@ -32,13 +34,15 @@ class Ranks:
             for file in step.inputs:
                 if not file.made_by:
                     self._raise(file, Rank.UPLOAD)
-            for file in step.written if step.tool != RESTORE else ():
+            for file in step.written if step.tool not in CARRIERS else ():
                 self._raise(file, BY_TOOL.get(step.tool, Rank.SCRATCH))
-        latest = {file.path: file for step in history.steps for file in step.outputs}
+        latest = {f.path: f for step in history.steps if not step.ran_in for f in step.outputs}
         present = [file for file in latest.values() if _exists(session, file)]
+        copied = {id(file) for step in history.steps if step.copied for file in step.inputs}
         for file in history.behind(present)[1]:
-            self._raise(file, Rank.INPUT)
-        for file in (f for step in history.steps if step.tool == RESTORE for f in step.written):
+            if id(file) not in copied:
+                self._raise(file, Rank.INPUT)
+        for file in (f for step in history.steps if step.tool in CARRIERS for f in step.written):
             self._raise(file, self.of(file.content))
 
     def of(self, *names: str | None) -> Rank:

@@ -4,11 +4,19 @@ import shutil
 from contextlib import suppress
 from dataclasses import dataclass, field
 
-from labrack_shared.errors import Cancelled, InvalidInput, LabrackError, NotFound, Unavailable
+from labrack_shared.errors import (
+    Cancelled,
+    Conflict,
+    InvalidInput,
+    LabrackError,
+    NotFound,
+    Unavailable,
+)
 from labrack_shared.files import CHUNK_BYTES, require_in_session
 from labrack_shared.formatting import to_json_value
 from labrack_shared.paths import StoredPath, normal_path
-from labrack_shared.workspace.changes import Change
+from labrack_shared.workspace.changes import Change, Content
+from labrack_shared.workspace.version_store import room_of
 from labrack_shared.workspace.versions import Version, Versions
 from labrack_shared.workspace.workspace import Workspace
 
@@ -84,12 +92,15 @@ def _nothing_earlier(path: str) -> NotFound:
 def _undo(workspace: Workspace, versions: Versions, changes: list[Change], done: Restored) -> None:
     now = versions.contents(sorted(change.path for change in changes))
     workspace.step.changer.retention.coming_back |= {c.was.sha256 for c in changes if c.was}
+    sources = _only_copies(workspace, changes, now)
     # Deletions first: they make room, and a later file may stand where a folder was.
-    for change in sorted(changes, key=lambda change: (change.was is not None, change.path)):
+    for change in sorted(changes, key=lambda c: (c.path in sources, c.was is not None, c.path)):
         path, held = change.path, now.get(change.path)
         if workspace.step.cancelled.is_set():
             raise Cancelled("The call was cancelled.")
         try:
+            if any(other in done.failed for other in sources.get(path, ())):
+                raise Conflict("It holds the only copy of a file that could not be restored.")
             if change.was is None and held:
                 workspace.files.delete(StoredPath(path))
                 done.removed.append(path)
@@ -98,6 +109,19 @@ def _undo(workspace: Workspace, versions: Versions, changes: list[Change], done:
                 done.restored.append(path)
         except LabrackError as error:
             done.failed[path] = error
+
+
+def _only_copies(
+    workspace: Workspace, changes: list[Change], now: dict[str, Content]
+) -> dict[str, list[str]]:
+    """Moved files that the store may have no room for, each with the paths that need it first."""
+    wanting: dict[str | None, list[str]] = {}
+    for change in changes:
+        if change.was and not workspace.session.store.has(change.was.sha256):
+            wanting.setdefault(change.was.sha256, []).append(change.path)
+    if workspace.step.changer.retention.fits(sum(room_of(held.size) for held in now.values())):
+        return {}
+    return {path: wanting[held.sha256] for path, held in now.items() if held.sha256 in wanting}
 
 
 def _put_back(workspace: Workspace, versions: Versions, change: Change) -> None:

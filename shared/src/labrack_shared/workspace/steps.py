@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+from operator import not_
 from pathlib import Path
 from typing import Any, Literal, Self
 
@@ -15,6 +16,7 @@ UPLOAD = "upload"
 """The `tool` of a step that stored a file through the gateway."""
 EXPORT = "session_export"
 RESTORE = "file_restore"
+COPY = "file_copy"
 
 
 def version_text(entry: Entry) -> str:
@@ -35,6 +37,8 @@ class FileState(BaseModel):
     """None where the file changed before it could be hashed."""
     made_by: int | None = Field(default=None, exclude=True)
     """The number of the step that wrote it, if one did. `History` fills it in."""
+    maker_id: str | None = Field(default=None, exclude_if=not_)
+    """For a file of another session, the id of the step that wrote it there."""
 
     @classmethod
     def of(cls, entry: Entry, sha256: str | None = None) -> Self:
@@ -45,6 +49,18 @@ class FileState(BaseModel):
     def content(self) -> str:
         """Equal for two states that are known to hold the same bytes."""
         return self.sha256 or self.version
+
+    def is_same_as(self, now: "FileState") -> bool:
+        return self.content in (now.sha256, now.version)
+
+    @property
+    def modified(self) -> float:
+        return int(self.version.rpartition("_")[2]) / 1e9
+
+    @property
+    def size_and_time(self) -> str:
+        """Its `version` without its inode, or for a lab file without its place on the disk."""
+        return self.version.partition("_")[2]
 
 
 class Code(BaseModel):
@@ -91,6 +107,14 @@ class Step(BaseModel):
     code: Code | None = None
     partial: bool = False
     """This line is not the call's own: it is from a background process, or stands for a crash."""
+    ran_in: str | None = Field(default=None, exclude_if=not_)
+    """The other session from which a copy has brought it along. It changed nothing in this one."""
+    copied: dict[str, str] = Field(default_factory=dict, exclude_if=not_)
+    """For `file_copy`, the path of each output's own input."""
+    changed_there: dict[str, FileState] = Field(default_factory=dict, exclude_if=not_)
+    """For a copy from another session: what had replaced the inputs behind its files, by path."""
+    moved_to: str | None = Field(default=None, exclude_if=not_)
+    """The id of the user's other session that has the `deleted` files, which need no versions."""
 
     @property
     def code_argument(self) -> str | None:
@@ -101,7 +125,7 @@ class Step(BaseModel):
 
     @property
     def read(self) -> list[FileState]:
-        unread = set(self.unread)
+        unread = {*self.unread, *self.copied.values()}
         return [file for file in self.inputs if file.path not in unread]
 
     @property
@@ -131,6 +155,7 @@ class Step(BaseModel):
             "outputs": list(outputs.values()),
             "earlier_outputs": [file for key, file in written.items() if key not in last],
             "deleted": [p for p in dict.fromkeys(self.deleted + later.deleted) if p not in outputs],
+            "copied": self.copied | later.copied,
         }
         return (later if self.partial and not later.partial else self).model_copy(update=files)
 
@@ -148,10 +173,10 @@ class StepLog:
         for folder in (self._folder, Path(self.hashes), Path(self.running)):
             folder.mkdir(exist_ok=True)
 
-    def append(self, step: Step) -> None:
+    def append(self, *steps: Step) -> None:
         if not os.path.exists(self._file):
             self.make_folders()
-        append_lines(self._file, step.model_dump_json().encode() + b"\n")
+        append_lines(self._file, b"".join(s.model_dump_json().encode() + b"\n" for s in steps))
 
     @property
     def end(self) -> int:

@@ -2,7 +2,7 @@
 
 import math
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import BinaryIO
@@ -36,6 +36,7 @@ class Versions:
 
     def __init__(self, session: Session, cancelled: threading.Event | None = None) -> None:
         self._session, self._hashes = session, Hashes(session, cancelled)
+        self._cancelled = cancelled
         self._changes = session.changes.by_path()
         self._cutoff = session.store.limits.cutoff()
 
@@ -43,17 +44,13 @@ class Versions:
     def history(self) -> History:
         return History(self._session)
 
-    @cached_property
-    def _numbers(self) -> dict[str, int]:
-        return {step.id: step.number for step in self.history.steps}
-
     def made_by(self, version: Version) -> int | None:
         """The number of the step that wrote it."""
         step = self.history.link(version.content.at(version.path))
         return step.number if step else None
 
     def ended_by(self, version: Version) -> int | None:
-        return self._numbers.get(version.ended_by.step) if version.ended_by else None
+        return self.history.numbers.get(version.ended_by.step) if version.ended_by else None
 
     def is_kept(self, version: Version) -> bool:
         change = version.ended_by
@@ -71,26 +68,42 @@ class Versions:
             return None
         if stored := self._session.store.open(change.was.sha256):
             return stored
-        path = self._renamed.get(change.was.sha256)
-        return self._session.files.open(StoredPath(path)) if path else None
+        holder, path = self._renamed.get(change.was.sha256, (None, ""))
+        return holder.files.open(StoredPath(path)) if holder else None
 
     @cached_property
-    def _renamed(self) -> dict[str | None, str]:
-        """Where renamed contents are now, by their hashes. The store has no copy of those."""
+    def _renamed(self) -> dict[str | None, tuple[Session, str]]:
+        """Where renamed and moved contents are now, by their hashes. The store has no copies."""
         changes = [change for of_path in self._changes.values() for change in of_path]
-        moves = [change for change in changes if change.how == "move"]
-        moved = [move.was for move in moves if move.was]
-        hashes, sizes = {was.version: was.sha256 for was in moved}, {was.size for was in moved}
-        steps = {move.step for move in moves}
-        paths = sorted({change.path for change in changes if change.step in steps})
-        statuses = status_of_each(self._session.files.root, paths)
+        moves = [c for c in changes if c.how == "move" and c.at >= self._cutoff]
+        moved, steps = [move.was for move in moves if move.was], {move.step for move in moves}
+        found = self._holding(moved, {change.path for change in changes if change.step in steps})
+        waiting, seen = [self], {self._session.id}
+        while waiting and (moved := [was for was in moved if not self._has(was, found)]):
+            for id_ in {step.moved_to for step in waiting.pop().history.steps} - seen:
+                if id_ and (session := self._session.sibling(id_)).exists:
+                    seen.add(id_)
+                    waiting.append(other := Versions(session, self._cancelled))
+                    found = other._holding(moved, other._changes) | found
+        return found
+
+    def _has(self, content: Content, found: Container[str | None]) -> bool:
+        return content.sha256 in found or self._session.store.has(content.sha256)
+
+    def _holding(
+        self, wanted: list[Content], paths: Iterable[str]
+    ) -> dict[str | None, tuple[Session, str]]:
+        """Those of the paths that have one of these contents."""
+        hashes, sizes = {was.version: was.sha256 for was in wanted}, {was.size for was in wanted}
+        statuses = status_of_each(self._session.files.root, sorted(paths))
         found = {
             path: hashes.get(version_of_status(s)) for path, s in statuses if s.st_size in sizes
         }
         # A file has another inode after a backup was restored, and another time after `touch`.
-        unknown = self.contents([path for path, sha256 in found.items() if not sha256])
-        found |= {path: content.sha256 for path, content in unknown.items()}
-        return {sha256: path for path, sha256 in found.items() if sha256}
+        if set(hashes.values()) - set(found.values()):
+            unknown = self.contents([path for path, sha256 in found.items() if not sha256])
+            found |= {path: content.sha256 for path, content in unknown.items()}
+        return {sha256: (self._session, path) for path, sha256 in found.items() if sha256}
 
     def of_file(self, path: str) -> list[Version]:
         """Oldest first, also those that are kept no longer."""
@@ -112,9 +125,15 @@ class Versions:
 
     def earlier(self, folder: str) -> list[Content]:
         """The kept contents that a file, or those in a folder, once held."""
+        return list({(c.path, was.sha256): was for was, c in self._kept(folder)}.values())
+
+    def by_hash(self) -> dict[str | None, Change]:
+        """For each kept content of the session, a change that `open` gives it for."""
+        return {was.sha256: change for was, change in self._kept("")}
+
+    def _kept(self, folder: str) -> Iterator[tuple[Content, Change]]:
         changes = (change for path in self._paths(folder) for change in self._changes[path])
-        kept = {(c.path, c.was.sha256): c.was for c in changes if c.was and self.can_restore(c)}
-        return list(kept.values())
+        return ((c.was, c) for c in changes if c.was and self.can_restore(c))
 
     def present(self, paths: Iterable[str]) -> list[str]:
         """Those of the paths at which there is something now."""
@@ -124,11 +143,15 @@ class Versions:
         """For each path, the change that ended the state that it had before a step."""
         if number > len(steps := self.history.steps):
             raise InvalidInput(f"This session has {len(steps)} steps, so no step {number}.")
-        step = steps[number - 1]
+        if (step := steps[number - 1]).ran_in:
+            raise InvalidInput(
+                f"Step {number} ran in the session {step.ran_in!r}, and changed nothing here.",
+                "Give the number of the file_copy that brought it along.",
+            )
         own = {step.id, *(other.id for other in steps if other.called_by == step.id)}
 
         def is_later(change: Change) -> bool:
-            if (its := self._numbers.get(change.step)) is None:  # Its step has not ended yet.
+            if (its := self.history.numbers.get(change.step)) is None:  # It has not ended yet.
                 return change.at >= step.started
             return its >= number or change.step in own
 
@@ -138,7 +161,7 @@ class Versions:
     def unlogged_from(self, number: int, folder: str) -> list[str]:
         """The paths that this step or a later one changed before labrack kept versions."""
         logged = {change.step for changes in self._changes.values() for change in changes}
-        steps = (step for step in self.history.steps[number - 1 :] if step.id not in logged)
+        steps = (s for s in self.history.steps[number - 1 :] if not (s.id in logged or s.ran_in))
         paths = (path for s in steps for path in (*s.deleted, *(f.path for f in s.outputs)))
         return [path for path in dict.fromkeys(paths) if is_within(path, folder)]
 

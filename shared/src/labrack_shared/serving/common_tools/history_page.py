@@ -1,12 +1,13 @@
 """A file's history as pages that fit a reply."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from labrack_shared.formatting import timestamp
 from labrack_shared.history.lineage import FileHistory
 from labrack_shared.history.staleness import ChangedInput
+from labrack_shared.paths import in_lab, is_outside
 from labrack_shared.replies import head_of, items_within, size_of
 from labrack_shared.results import Rows
 from labrack_shared.workspace.steps import FileState, Step
@@ -14,23 +15,29 @@ from labrack_shared.workspace.steps import FileState, Step
 PART_BYTES = 900
 """For each list or text, so that the longest step fits a page by itself."""
 
+Naming = Callable[[str], str]
+"""Gives the caller's path for a recorded one."""
+
 
 def page_of(history: FileHistory, offset: int) -> dict[str, Any]:
-    file, steps = history.file, history.steps
+    file, steps, named = history.file, history.steps, history.callers_path
     tools = {step.number: step.tool for step in steps}
-    origins = [_file(each) | {"tool": tools.get(each.made_by or 0)} for each in history.origins]
-    reply = {**_file(file), "size": file.size, **_some("origins", origins, 2 * PART_BYTES)}
+    origins = [_file(f, named) | {"tool": tools.get(f.made_by or 0)} for f in history.origins]
+    reply = {**_file(file, named), "size": file.size, **_some("origins", origins, 2 * PART_BYTES)}
     reply["out_of_date"] = history.out_of_date
     if history.out_of_date:
-        changes = [_change(each) for each in history.changed_inputs]
+        changes = [_change(each, named) for each in history.changed_inputs]
         reply |= _some("changed_inputs", changes, PART_BYTES // 2)
     reply["total_steps"] = len(steps)
-    if not steps:
+    if in_lab(file.path):
+        reply["note"] = "It is in a lab folder, and labrack does not know how it was made."
+    elif not steps:
         reply["note"] = "No recorded step wrote this file as it is now."
-    return reply | {"steps": Rows(_described(steps[offset:]), offset=offset, total=len(steps))}
+    rows = _described(steps[offset:], named)
+    return reply | {"steps": Rows(rows, offset=offset, total=len(steps))}
 
 
-def _described(steps: list[Step]) -> Iterator[dict[str, Any]]:
+def _described(steps: list[Step], named: Naming) -> Iterator[dict[str, Any]]:
     told: set[tuple[str, str | None]] = set()
     for step in steps:
         # An interpreter's packages are many, and much the same from call to call.
@@ -41,26 +48,31 @@ def _described(steps: list[Step]) -> Iterator[dict[str, Any]]:
             "tool": step.tool,
             "at": timestamp(step.ended),
             "user": step.user,
+            "ran_in": step.ran_in,
             "multi_agent_session_id": step.multi_agent_session_id,
             "job_id": step.job_id,
             "interpreter": step.code and step.code.interpreter,
             "arguments": _arguments(step),
             "error": step.error and _cut(step.error, PART_BYTES // 3),
-            **_some("inputs", [_file(file) for file in step.inputs]),
+            **_some("inputs", [_file(file, named) for file in step.inputs]),
             "inputs_incomplete": step.code and not step.code.complete,
-            **_some("outputs", [{"path": f.path, "sha256": f.sha256} for f in step.outputs]),
+            **_some("outputs", [{"path": named(f.path), "sha256": f.sha256} for f in step.outputs]),
             "programs": dict(items_within(programs, PART_BYTES)),
             "source": {key: _cut(value, 100) for key, value in step.source.items()},
         }
         yield {key: value for key, value in described.items() if value}
 
 
-def _file(file: FileState) -> dict[str, Any]:
-    return {"path": file.path, "sha256": file.sha256, "made_by": file.made_by}
+def _file(file: FileState, named: Naming) -> dict[str, Any]:
+    described = {"path": named(file.path), "sha256": file.sha256, "made_by": file.made_by}
+    if in_lab(file.path) or (is_outside(file.path) and not file.sha256):
+        return described | {"size": file.size, "modified": timestamp(file.modified)}
+    return described
 
 
-def _change(change: ChangedInput) -> dict[str, Any]:
-    return {"path": change.now.path, "read_by": change.read_by, "changed_by": change.now.made_by}
+def _change(change: ChangedInput, named: Naming) -> dict[str, Any]:
+    now = change.now
+    return {"path": named(now.path), "read_by": change.read_by, "changed_by": now.made_by}
 
 
 def _some(key: str, items: list[Any], budget: int = PART_BYTES) -> dict[str, Any]:

@@ -1,0 +1,1 @@
+"""Copying and moving files with their history: what `file_copy` does."""

@@ -1,0 +1,123 @@
+"""The steps that come along with a copy, so that its history outlasts the session it came from."""
+
+import threading
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from labrack_shared.history.current_files import CurrentFiles
+from labrack_shared.history.lineage import as_shared, shared_mount
+from labrack_shared.history.successions import Successions
+from labrack_shared.identity import ADDRESS
+from labrack_shared.paths import SESSIONS, in_lab, in_other_session, other_session
+from labrack_shared.workspace.changes import is_within
+from labrack_shared.workspace.history import History
+from labrack_shared.workspace.people import People
+from labrack_shared.workspace.sessions import Session
+from labrack_shared.workspace.steps import FileState, Step
+
+
+@dataclass(frozen=True)
+class Provenance:
+    files: list[FileState]
+    """The copied files, as the target's history names them."""
+    steps: list[Step]
+    """What that history lacks of the steps behind them, in their order."""
+    changed: dict[str, FileState]
+    """For `Step.changed_there`."""
+
+
+def provenance(
+    source: Session,
+    files: list[FileState],
+    target: Session,
+    people: People,
+    cancelled: threading.Event,
+) -> Provenance:
+    known = {step.id: step for step in target.history.steps()}
+    once_changed = {path for step in known.values() for path in step.changed_there}
+    here = SourceHistory(source, target, people, cancelled)
+    for file in files:
+        here.history.link(file)
+    steps, changed = here.behind(files, once_changed)
+    if shared := shared_mount(source):
+        # A reader's results go back to the shared session's files, and so to its steps.
+        there, at = SourceHistory(shared.session, target, people, cancelled), here.path(shared.at)
+        inputs = (file for step in steps for file in step.inputs)
+        read = [file for file in inputs if not file.maker_id and is_within(file.path, at)]
+        mounted = (f.model_copy(update={"path": shared.at + f.path.removeprefix(at)}) for f in read)
+        originals = [as_shared(shared, file, there.history) for file in mounted]
+        for file, original in zip(read, originals, strict=True):
+            file.maker_id = there.file(original).maker_id
+        earlier, changed_earlier = there.behind(originals, once_changed)
+        steps, changed = earlier + steps, changed_earlier | changed
+    new = [step for step in steps if _adds_to(step, known.get(step.id))]
+    return Provenance(list(map(here.file, files)), new, changed)
+
+
+class SourceHistory:
+    """A session's history, in the names that the target's owner has for sessions."""
+
+    def __init__(
+        self, session: Session, target: Session, people: People, cancelled: threading.Event
+    ) -> None:
+        self.history = History(session)
+        self._current = CurrentFiles(session, self.history, cancelled)
+        owner = session.owner
+        is_anothers = owner and session.user_id != target.user_id
+        self._owner = f"@{people.claim_handle(owner)}/" if owner and is_anothers else ""
+        self._name = f"{self._owner}{owner.session_id if owner else ''}"
+        self._folder = other_session(self._name)
+
+    def behind(
+        self, files: Iterable[FileState], once_changed: set[str]
+    ) -> tuple[list[Step], dict[str, FileState]]:
+        """The steps, and what stands for each input that has changed or was once said to have."""
+        steps = sorted(self.history.behind(files, all_code=True)[0], key=lambda step: step.number)
+        successions, changed = Successions(self.history, self._current), {}
+        for step in steps:
+            for file in (file for file in step.read if not in_lab(file.path)):
+                now, path = successions.latest(file, step.number), self.path(file.path)
+                if now and (path in once_changed or not file.is_same_as(now)):
+                    changed[path] = self.file(now)
+        return list(map(self._step, steps)), changed
+
+    def file(self, file: FileState) -> FileState:
+        maker = self.history.maker_of(file)
+        named = {"path": self.path(file.path), "maker_id": maker.id if maker else file.maker_id}
+        return file.model_copy(update=named)
+
+    def path(self, path: str) -> str:
+        if not path.startswith("/"):
+            return f"{self._folder}/{path}"
+        if not in_other_session(path) or path.startswith(f"{SESSIONS}/@"):
+            return path
+        name, slash, rest = path.removeprefix(f"{SESSIONS}/").partition("/")
+        return f"{other_session(self._owner + name)}{slash}{rest}"
+
+    def _step(self, step: Step) -> Step:
+        def written(files: list[FileState]) -> list[FileState]:
+            return [file.model_copy(update={"path": self.path(file.path)}) for file in files]
+
+        ran_in = step.ran_in
+        if ran_in and not ADDRESS.fullmatch(ran_in):
+            ran_in = self._owner + ran_in
+        renamed = {
+            "ran_in": ran_in or self._name,
+            "inputs": list(map(self.file, step.inputs)),
+            "outputs": written(step.outputs),
+            "earlier_outputs": written(step.earlier_outputs),
+            "unread": list(map(self.path, step.unread)),
+            "deleted": list(map(self.path, step.deleted)),
+            "copied": {self.path(to): self.path(source) for to, source in step.copied.items()},
+            "changed_there": {},
+            "moved_to": None,
+        }
+        return step.model_copy(update=renamed)
+
+
+def _adds_to(step: Step, known: Step | None) -> bool:
+    """A step that is there already may have come with only some of its files, or have gone on."""
+    if known is None:
+        return True
+    versions = {file.version for file in known.written}
+    return bool(known.ran_in) and any(file.version not in versions for file in step.written)

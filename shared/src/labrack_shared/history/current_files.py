@@ -1,0 +1,39 @@
+"""What the paths in a history hold now."""
+
+import threading
+
+from labrack_shared.errors import LabrackError
+from labrack_shared.paths import StoredPath, in_lab
+from labrack_shared.workspace.hashes import Hashes
+from labrack_shared.workspace.history import History
+from labrack_shared.workspace.sessions import Session
+from labrack_shared.workspace.steps import FileState
+
+
+class CurrentFiles:
+    """A `CurrentFile`. Beyond the session it sees only what the session's opener may read."""
+
+    def __init__(
+        self, session: Session, history: History, cancelled: threading.Event | None = None
+    ) -> None:
+        self._files, self._history = session.files, history
+        self._hashes = Hashes(session, cancelled)
+        recorded = [file for step in history.steps for file in (*step.inputs, *step.outputs)]
+        self._known = {file.version: file.sha256 for file in recorded}
+        self._in_lab = {(f.path, f.size_and_time): f.version for f in recorded if in_lab(f.path)}
+
+    def __call__(self, path: str) -> FileState | None:
+        try:
+            entry = self._files.stat(StoredPath(path))
+        except LabrackError:
+            return None
+        if entry.kind != "file":
+            return None
+        now = FileState.of(entry)
+        # A lab folder's disk may have been mounted elsewhere since.
+        now.version = self._in_lab.get((now.path, now.size_and_time), now.version)
+        now.sha256 = self._known.get(now.version)
+        if not (now.sha256 or (in_lab(path) and now.version in self._known)):
+            self._hashes.fill(now)
+        self._history.link(now)
+        return now
