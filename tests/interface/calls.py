@@ -129,6 +129,16 @@ def versions(client):
     yield client.call("session_restore")
 
 
+def sharing(client):
+    client.put("a.txt", "first")
+    yield client.call("session_describe", description="Synthetic")
+    yield client.call("session_share", member="group:scientists", role="reader")
+    yield client.call("session_list, searched", query="a.txt")
+    yield client.call("file_copy", path="a.txt", to_session="second")
+    yield client.call("file_list, of a near miss", session="Second")
+    client.user.call("session_share", member="group:scientists", role="none")
+
+
 def blast_and_jobs(client):
     client.put("proteins.fa", PROTEINS)
     queries = f">kinase\n{KINASE}\n>nothing\n{'W' * 40}\n"
@@ -423,7 +433,7 @@ def vectors(client):
 
 
 LIGHT = (
-    *(files_and_sessions, history, versions, blast_and_jobs, slow_call),
+    *(files_and_sessions, history, versions, sharing, blast_and_jobs, slow_call),
     *(uniprot, pubchem, alphafold, pdb),
     *(literature_and_web, documents, tables_and_plots, code, repositories_and_pipeline_list),
 )
