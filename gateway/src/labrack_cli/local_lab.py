@@ -8,7 +8,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from labrack_gateway.auth.local import LocalTokens
-from labrack_shared import Conflict, DataFolder
+from labrack_shared import Caller, Conflict, DataFolder
+from labrack_shared.identity import LOCAL_ISSUER, OPERATOR_GROUP
 from labrack_shared.storage.full_disk import unless_full
 
 DAY = 24 * 3600
@@ -44,6 +45,11 @@ def running_url(data_dir: Path) -> str | None:
     return None
 
 
+def owner() -> Caller:
+    """Whoever runs this command. They can read the keys, so they are an admin."""
+    return Caller(LOCAL_ISSUER, getpass.getuser(), groups=("scientists", "admin", OPERATOR_GROUP))
+
+
 def owner_token(data_dir: Path) -> str:
-    """A token for whoever runs this command. They can read the keys, so they are an admin."""
-    return LocalTokens(data_dir).issue(getpass.getuser(), ["scientists", "admin"], TOKEN_DAYS * DAY)
+    user = owner()
+    return LocalTokens(data_dir).issue(user.subject, user.groups, TOKEN_DAYS * DAY)

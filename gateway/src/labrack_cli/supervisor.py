@@ -1,6 +1,7 @@
 """Running the built-in servers as child processes, for `labrack up`."""
 
 import importlib.util
+import json
 import logging
 import os
 import signal
@@ -15,7 +16,7 @@ from pathlib import Path
 from labrack_gateway.settings import GatewaySettings
 from labrack_shared.errors import ConfigError
 from labrack_shared.protocol.listening import listen
-from labrack_shared.settings.loading import config_file
+from labrack_shared.settings.loading import config_file, variable_for
 
 log = logging.getLogger(__name__)
 
@@ -48,8 +49,9 @@ class SupervisedServer:
     when the pipe to its stdin closes, so it cannot outlive us however we end.
     """
 
-    def __init__(self, name: str, command: Sequence[str]) -> None:
+    def __init__(self, name: str, command: Sequence[str], **variables: str) -> None:
         self.name = name
+        self._env = {k: v for k, v in os.environ.items() if k != "LABRACK_TOKEN"} | variables
         self._listener = listen("127.0.0.1", 0)
         self.url = f"http://127.0.0.1:{self._listener.getsockname()[1]}/mcp"
         self._command = [*command, f"--supervised-fd={self._listener.fileno()}"]
@@ -78,7 +80,7 @@ class SupervisedServer:
             stdin=self._stdin,
             stdout=sys.stderr,
             pass_fds=[self._listener.fileno()],
-            env={name: value for name, value in os.environ.items() if name != "LABRACK_TOKEN"},
+            env=self._env,
             start_new_session=True,
         )
 
@@ -110,8 +112,11 @@ class SupervisedServer:
 def supervised_servers(settings: GatewaySettings, config: Path | None) -> Iterator[dict[str, str]]:
     """The URL of every built-in server, with the local ones started."""
     commands = {name: server_command(name, settings, config) for name in local_servers(settings)}
+    # Those of --folder are in no settings file.
+    folders = json.dumps([folder.model_dump(mode="json") for folder in settings.files.folders])
+    variables = {variable_for("files.folders"): folders}
     with ExitStack() as stack:
-        servers = [SupervisedServer(name, command) for name, command in commands.items()]
+        servers = [SupervisedServer(name, words, **variables) for name, words in commands.items()]
         for server in servers:
             stack.callback(server.wait_stopped)
         for server in servers:

@@ -24,6 +24,8 @@ JOB_ID = re.compile(r"job_[0-9a-f]{12}")
 
 LOCAL_ISSUER = "labrack"
 """The issuer of local tokens, and of the one user of a server on stdio."""
+OPERATOR_GROUP = "labrack-operator"
+"""Of whoever runs `labrack up` or `labrack stdio`. The folders of `--folder` are for it alone."""
 
 
 Role = Literal["reader", "writer", "owner"]

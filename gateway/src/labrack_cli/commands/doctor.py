@@ -16,6 +16,8 @@ from labrack_cli.options import DEFAULT_INSTALLATION, Installation
 from labrack_cli.supervisor import local_servers, server_command
 from labrack_gateway.settings import GatewaySettings
 from labrack_shared.errors import ConfigError
+from labrack_shared.paths import LAB
+from labrack_shared.settings import LabFolder
 
 CHECK_SECONDS = 120
 
@@ -29,7 +31,9 @@ def doctor(*, installation: Installation = DEFAULT_INSTALLATION) -> None:
     names = local_servers(settings)
     with ThreadPoolExecutor() as pool:
         reports = pool.map(partial(_needs_of, settings, installation.config), names)
-    sections = [("gateway", [_data_folder(settings.data_dir)]), *zip(names, reports, strict=True)]
+    folders = [_lab_folder(folder, settings.files.uid) for folder in settings.files.folders]
+    own = [_data_folder(settings.data_dir), *folders]
+    sections = [("gateway", own), *zip(names, reports, strict=True)]
     console = Console(soft_wrap=True)
     for name, needs in sections:
         console.print(Text(name, "bold"))
@@ -63,3 +67,23 @@ def _data_folder(folder: Path) -> dict[str, Any]:
     writable = nearest.is_dir() and os.access(nearest, os.W_OK)
     problem = None if writable else f"{nearest} is not a writable folder: pass another --data-dir."
     return {"name": f"the data folder {folder}", "problem": problem, "tools": ["every tool"]}
+
+
+def _lab_folder(folder: LabFolder, uid: int) -> dict[str, Any]:
+    problem, tools = None, f"every tool that reads {LAB}/{folder.name}"
+    try:
+        os.scandir(folder.path).close()
+        os.stat(f"{folder.path}/.")  # Listing a folder takes one right, and entering it another.
+    except OSError as error:
+        problem = f"{error.strerror}: mount it, or let this user read it."
+    if not problem and os.geteuid() == 0 and not _can_read(uid, folder.path):
+        problem = f"Users' code runs as uid {uid}, which cannot read it: give that uid access."
+        tools = f"code and commands that read {LAB}/{folder.name}"
+    name = f"the lab folder {folder.name}, at {folder.path}"
+    return {"name": name, "problem": problem, "tools": [tools]}
+
+
+def _can_read(uid: int, folder: Path) -> bool:
+    """From within, since root mounts it for that user, who needs no way to it."""
+    test = ["/bin/sh", "-c", "test -r . && test -x ."]
+    return not subprocess.run(test, cwd=folder, user=uid, group=uid, extra_groups=[]).returncode

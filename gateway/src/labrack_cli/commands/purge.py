@@ -6,6 +6,7 @@ from typing import Any
 from labrack_cli.client import DEFAULT_CLIENT, GatewayClient, raise_for_error
 from labrack_shared import InvalidInput, normal_path
 from labrack_shared.errors import Cancelled
+from labrack_shared.files import require_in_session
 from labrack_shared.identity import DEFAULT_SESSION
 
 
@@ -41,6 +42,7 @@ def purge(
 
 
 def _purge_files(gateway: GatewayClient, path: str, versions_only: bool, yes: bool) -> None:
+    require_in_session(path)  # Before asking.
     if not path and not versions_only:
         raise InvalidInput("Name a file or a folder.", "Or use --whole-session or --versions-only.")
     what = f"the earlier versions of {path or '.'!r}" if versions_only else f"{path!r}"

@@ -13,13 +13,18 @@ from pathlib import Path
 
 import uvloop
 
-from labrack_cli.local_lab import claim_data_folder, owner_token
+from labrack_cli.local_lab import claim_data_folder, owner, owner_token
 from labrack_cli.options import Installation
+from labrack_cli.own_folders import Folders, with_own_folders
 from labrack_cli.serving import local_url, serving_gateway, serving_lab
 from labrack_gateway.settings import GatewaySettings
 from labrack_portal.client_setups import setups
+from labrack_shared.errors import InvalidInput
 from labrack_shared.monitoring.logs import configure_logging
+from labrack_shared.paths import LAB
 from labrack_shared.protocol.listening import listen
+from labrack_shared.workspace.lab_folders import LabFolders
+from labrack_shared.workspace.layout import DataFolder
 
 log = logging.getLogger(__name__)
 
@@ -35,9 +40,19 @@ class ServeOptions(Installation):
 DEFAULT_OPTIONS = ServeOptions()
 
 
-def up(*, options: ServeOptions = DEFAULT_OPTIONS) -> None:
-    """Start the gateway and the three servers, and say how to connect."""
-    uvloop.run(_up(options.settings(host=options.host, port=options.port), options))
+def up(*, folders: Folders = (), options: ServeOptions = DEFAULT_OPTIONS) -> None:
+    """Start the gateway and the three servers, and say how to connect.
+
+    Args:
+        folders: DIR or NAME=DIR, which you alone may read as /lab/NAME. Repeat it for more.
+    """
+    settings = options.settings(host=options.host, port=options.port)
+    if folders and settings.oidc:
+        raise InvalidInput(
+            "--folder is for one person, and this labrack has an identity provider.",
+            "List the folder in files.folders, with the groups that may read it.",
+        )
+    uvloop.run(_up(with_own_folders(settings, folders), options))
 
 
 def gateway(*, options: ServeOptions = DEFAULT_OPTIONS) -> None:
@@ -49,7 +64,7 @@ async def _up(settings: GatewaySettings, options: Installation) -> None:
     with _service(settings) as listener, claim_data_folder(settings.data_dir, local_url(listener)):
         async with serving_lab(settings, options.config, listener) as public_url:
             token = None if settings.oidc else owner_token(settings.data_dir)
-            print(_welcome(public_url, token, options), flush=True)
+            print(_welcome(public_url, token, settings, options), flush=True)
             await asyncio.Event().wait()
 
 
@@ -74,7 +89,9 @@ def _service(settings: GatewaySettings) -> Iterator[socket.socket]:
         yield listener
 
 
-def _welcome(public_url: str, token: str | None, options: Installation) -> str:
+def _welcome(
+    public_url: str, token: str | None, settings: GatewaySettings, options: Installation
+) -> str:
     """Without a token, people log in at the identity provider."""
     url = f"{public_url}/mcp"
     labrack = str(Path(sys.executable).with_name("labrack"))
@@ -84,10 +101,23 @@ def _welcome(public_url: str, token: str | None, options: Installation) -> str:
         others = f"A token for a colleague: {shlex.join([labrack, 'token', 'NAME', *flags])}"
     else:
         others = "Each client asks its user to log in."
+    lab = LabFolders(settings, owner().groups)
     paragraphs = [
         "\nlabrack is ready.",
         f"  Page:  {public_url}/\n  URL:   {url}" + (f"\n  Token: {token}" if token else ""),
+        *([_places(settings, lab)] if token and lab.is_on_own_machine else []),
         *(f"{s.client}, {s.where}:\n{s.text}" for s in setups(url, token, labrack)),
         f"{others}\nCtrl-C stops labrack. Running jobs go on.",
     ]
     return "\n\n".join(paragraphs)
+
+
+def _places(settings: GatewaySettings, lab: LabFolders) -> str:
+    results = DataFolder(settings.data_dir).uploaded_files
+    lines = [
+        "With this token you can read:",
+        *(f"  {LAB}/{name}  {path}" for name, path in lab.configured.items()),
+        f"Your results are in {results / owner().mcp_session_id}",
+        "Other sessions' are beside it: session_list gives each one's folder_on_disk.",
+    ]
+    return "\n".join(lines)

@@ -13,19 +13,32 @@ from mcp_types import PROTOCOL_VERSION_META_KEY, JSONRPCError, JSONRPCRequest, J
 
 from labrack_cli.client import DEFAULT_CLIENT, GatewayClient
 from labrack_cli.local_lab import owner_token, running_url
+from labrack_cli.own_folders import Folders, with_own_folders
 from labrack_cli.serving import private_lab
+from labrack_shared.errors import InvalidInput
 
 
-async def stdio(*, gateway: GatewayClient = DEFAULT_CLIENT) -> None:
+async def stdio(*, folders: Folders = (), gateway: GatewayClient = DEFAULT_CLIENT) -> None:
     """Serve the whole catalogue on stdin and stdout, for one user.
 
     It joins the labrack at --url, or the one that is using the data folder. If there is neither, it
     starts its own.
+
+    Args:
+        folders: DIR or NAME=DIR, which you may read as /lab/NAME. Repeat it for more.
     """
     async with AsyncExitStack() as stack:
         if not gateway.url and not running_url((settings := gateway.settings()).data_dir):
+            settings = with_own_folders(settings, folders)
             url = await stack.enter_async_context(private_lab(settings, gateway.config))
             gateway = replace(gateway, url=url, token=owner_token(settings.data_dir))
+        elif folders:
+            raise InvalidInput(
+                "--folder cannot be added to a labrack that is already running, as one is at "
+                f"{gateway.url or running_url(settings.data_dir)}.",
+                "Give the folder to that one. Or start your own: give another --data-dir, and "
+                "neither --url nor LABRACK_URL.",
+            )
         new_transport = await stack.enter_async_context(gateway.mcp_transports())
         from_client, to_client = await stack.enter_async_context(stdio_server())
         async with to_client:

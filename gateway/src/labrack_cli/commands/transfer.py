@@ -13,7 +13,8 @@ from rich.console import Console
 
 from labrack_cli.client import DEFAULT_CLIENT, GatewayClient, raise_for_error
 from labrack_cli.terminal import local_file_errors
-from labrack_shared import InvalidInput, normal_path, split_path
+from labrack_shared import InvalidInput, normal_path
+from labrack_shared.paths import split_mount
 
 CHUNK_BYTES = 1 << 20
 
@@ -47,15 +48,15 @@ def put(
 def get(
     path: str, target: Path | None = None, /, *, gateway: GatewayClient = DEFAULT_CLIENT
 ) -> None:
-    """Download a file from a session.
+    """Download a file from a session or a lab folder.
 
     Args:
-        path: Its path in the session.
+        path: Its path in the session, or /lab/NAME/...
         target: The file or folder to save it in. The default is its own name, here.
     """
     route = _route(path)
     if target is None or target.is_dir():
-        target = (target or Path()) / split_path(path)[-1]
+        target = (target or Path()) / split_mount(path)[1][-1]
     partial = target.with_name(f".labrack-{os.getpid()}.part")
     with gateway.http() as http, http.stream("GET", route) as response, _bars() as bars:
         size = raise_for_error(response).headers.get("content-length")
@@ -89,8 +90,8 @@ def _upload(http: httpx2.Client, route: str, source: Path, bars: progress.Progre
 
 
 def _route(path: str) -> str:
-    if not split_path(path):
-        raise InvalidInput("Name a file of the session.")
+    if not split_mount(path)[1]:
+        raise InvalidInput("Name a file.")
     return f"/v1/files/{quote(normal_path(path))}"
 
 

@@ -6,13 +6,15 @@ import socket
 import sys
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from types import ModuleType
 from typing import Annotated, Any
 
 import fastmcp
 from cyclopts import App, Parameter
-from fastmcp import FastMCP
+from fastmcp import Context, FastMCP
 from fastmcp.tools.base import Tool
 from fastmcp.utilities.versions import VersionSpec
 from starlette.types import ASGIApp
@@ -20,7 +22,7 @@ from starlette.types import ASGIApp
 from labrack_shared.errors import LabrackError
 from labrack_shared.monitoring.logs import configure_logging
 from labrack_shared.programs import NO_TELEMETRY, Need, Program
-from labrack_shared.protocol.assertions import AssertionVerifier
+from labrack_shared.protocol.assertions import Assertion, AssertionVerifier
 from labrack_shared.protocol.listening import listen
 from labrack_shared.serving import common_tools
 from labrack_shared.serving import http as over_http
@@ -140,4 +142,13 @@ class ToolServer:
         elif http:
             over_http.serve(self.http_app(settings), listen(settings.host, settings.port))
         else:
-            self.build(settings, local_user, alone=True).run("stdio", show_banner=False)
+            identify = partial(_user_of_every_folder, settings)
+            self.build(settings, identify, alone=True).run("stdio", show_banner=False)
+
+
+def _user_of_every_folder(
+    settings: Settings, context: Context, arguments: dict[str, Any]
+) -> Assertion:
+    """Nobody gives the one user on stdio any groups, and the settings are their own."""
+    groups = {group for folder in settings.files.folders for group in folder.allowed_groups}
+    return Assertion(replace(local_user(context, arguments).caller, groups=tuple(sorted(groups))))

@@ -24,6 +24,7 @@ from labrack_shared.errors import (
     Unavailable,
 )
 from labrack_shared.files import Entry
+from labrack_shared.identity import OPERATOR_GROUP
 from labrack_shared.paths import LAB, MAX_DEPTH
 from labrack_shared.settings import Settings
 from labrack_shared.storage import confine
@@ -43,6 +44,10 @@ class LabFolders:
             for folder in settings.files.folders
             if not set(folder.allowed_groups).isdisjoint(groups)
         }
+        self.is_on_own_machine = OPERATOR_GROUP in groups and any(
+            OPERATOR_GROUP in folder.allowed_groups for folder in settings.files.folders
+        )
+        """The caller has started labrack with `--folder`, so its paths are theirs to know."""
 
     @property
     def paths(self) -> list[str]:

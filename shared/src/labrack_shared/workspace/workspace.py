@@ -61,6 +61,11 @@ class Workspace:
             return self.session, "/".join(parts)
         return self.viewed, normal_path(path)
 
+    def folder_on_disk(self, session: Session) -> str | None:
+        """Where one of the caller's sessions has its files, if labrack runs on their machine."""
+        is_told = self.lab.is_on_own_machine and session.user_id == self.caller.user_id
+        return str(session.files.root) if is_told else None
+
     def all_jobs(self) -> list[Job]:
         """The session's, and those that a reader has run on it. Newest first."""
         own = self.session.jobs.all() if self.role == "reader" else []

@@ -50,6 +50,7 @@ def file_list(
         return reply
     has_own = call.workspace.role == "reader" and call.session.exists
     places = {"lab_folders": call.workspace.lab.paths, "own_results": OWN if has_own else None}
+    places["folder_on_disk"] = call.workspace.folder_on_disk(call.workspace.viewed)
     return reply | without_empty(places)
 
 

@@ -124,6 +124,7 @@ def _describe(
         "file_count": len(files),
         "size_bytes": sum(status.st_size for status in files.values()),
         "latest_files": _names(latest),
+        "folder_on_disk": call.workspace.folder_on_disk(session),
         "address": workspaces.sharing.address_of(session) if is_own and members else None,
         "members": members[:MEMBERS_SHOWN],
         "more_members": len(members[MEMBERS_SHOWN:]) or None,
