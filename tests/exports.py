@@ -24,6 +24,7 @@ class Export:
 
     def __init__(self, user, folder):
         self.reply, self.folder = user.result("session_export"), folder
+        self.env = {}
         self.zip = user.get("export.zip")
         with zipfile.ZipFile(io.BytesIO(self.zip)) as archive:
             archive.extractall(folder)
@@ -47,7 +48,7 @@ class Export:
         return _verdicts(self._run("Rscript", "replay.R"))
 
     def _run(self, *command):
-        env = {"HOME": str(self.folder), "PATH": f"{JUDGES}:{os.environ['PATH']}"}
+        env = {"HOME": str(self.folder), "PATH": f"{JUDGES}:{os.environ['PATH']}", **self.env}
         env["TMPDIR"] = str(self.folder.parent)  # A replay may leave its folder there.
         options = {"capture_output": True, "text": True, "timeout": 200}
         ran = subprocess.run(command, cwd=self.folder, env=env, **options)

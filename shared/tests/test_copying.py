@@ -1,10 +1,16 @@
-"""file_copy. The `run_python` here is a stand-in for the sandbox, and all data is synthetic."""
+"""file_copy, and histories and exports that reach beyond one session.
 
+The `run_python` here is a stand-in for the sandbox, and all data is synthetic.
+"""
+
+import json
 import os
+import zipfile
 
 import pytest
 import test_history_tools
 
+from labrack_shared import ToolCallLog
 from labrack_shared.serving import ToolServer
 from labrack_shared.testing.harness import Harness
 from labrack_shared.workspace.ranks import Rank, Ranks
@@ -329,3 +335,59 @@ def test_lab_files_are_copied_and_outdate_their_results_for_those_who_may_read(a
     assert changed(alice, "joined") == changed(alice, "run1/r1") == ["/lab/seq/run1/r1"]
     assert (changed(alice, "size"), changed(alice, "run1/r2")) == (["/lab/seq/huge"], [])
     assert changed(share(alice, bob, "reader"), "size") == []
+
+
+def exported(user):
+    reply = user.call("session_export")
+    files = Workspaces(user.harness.settings).open(user.caller, "read").files
+    with files.open(reply["path"]) as file, zipfile.ZipFile(file) as archive:
+        return reply, {name: archive.read(name).decode() for name in archive.namelist()}
+
+
+def test_a_reader_exports_each_members_steps_to_their_own_results(alice, bob, harness):
+    analyse(alice.in_session("first"))
+    alice.in_session("first").call("file_copy", path="out", to_session="a")
+    carol = share(alice, harness.user(f"carol-{alice.caller.name}"), "writer")
+    carol.call("join", paths=["out"], to="joined")
+    reader, before = share(alice, bob, "reader"), (tree(alice), session_of(alice).history.end)
+    exported(reader)
+    reply, members = exported(reader)
+    assert (reply["path"], reply["files"], reply["missing_inputs"]) == ("/own/export.zip", 2, [])
+    assert (tree(alice), session_of(alice).history.end) == before
+    graph = {each["@id"]: each for each in json.loads(members["ro-crate-metadata.json"])["@graph"]}
+    assert graph["./"]["name"] == "labrack session a"
+    assert graph[graph["./"]["author"]["@id"]]["name"] == alice.caller.name
+    assert graph[graph["#step-5"]["agent"]["@id"]]["name"] == carol.caller.name
+    assert graph[graph["files/out"]["isBasedOn"]["@id"]]["name"] == "/sessions/first/out"
+    assert "- In the session: `first`" in members["methods.md"]
+    assert "which are not included\n\n- `/sessions/first/in`: 3 bytes" in members["methods.md"]
+    assert "notebook.ipynb" not in members  # That code ran elsewhere.
+    reader.call("summarise", path="out", to="mine.zip")
+    assert reader.fails("session_export", path="mine.zip").code == "conflict"
+
+
+def test_an_export_shows_a_lab_folders_content_only_to_those_who_may_read_it(alice, bob, disk):
+    (disk / "cohort").write_text("patient 7")
+    alice.call("summarise", path="/lab/seq/cohort", to="length")
+    alice.call("run_python", code="pass")
+    calls = ToolCallLog(session_of(alice), session_of(alice).history.steps()[-1].id)
+    calls.append("file_read", {"path": "/lab/seq/cohort"}, {"result": {"content": "patient 7"}}, 0)
+    reply, members = exported(alice)
+    assert reply["lab_inputs"] == ["/lab/seq/cohort"]
+    assert [name for name, text in members.items() if "patient 7" in text] == [
+        "replay/calls-2.jsonl"
+    ]
+    reader = share(alice, bob, "reader")
+    for user in (reader, alice):
+        members = exported(user)[1]
+        assert "patient 7" not in str(members)
+        assert "The tool calls of step 2 are left out" in members["methods.md"]
+        assert "This code is not run" in members["notebook.ipynb"]
+
+
+def test_a_moved_input_is_still_exported(alice):
+    analyse(alice)
+    alice.call("file_copy", path="in", to_session="b", move=True)
+    reply, members = exported(alice)
+    assert (reply["missing_inputs"], reply["out_of_date"]) == ([], [])
+    assert [text for name, text in members.items() if name.startswith("versions/")] == ["raw"]

@@ -6,15 +6,17 @@ import re
 import time
 import unicodedata
 import zipfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 from functools import partial
 from pathlib import PurePosixPath
 from typing import Any, BinaryIO, TypeVar
 
 from labrack_shared.call import Call
-from labrack_shared.errors import Conflict, InvalidInput, LabrackError, LimitExceeded
-from labrack_shared.files import CHUNK_BYTES, Entry
+from labrack_shared.errors import Conflict, InvalidInput, LabrackError, LimitExceeded, NotFound
+from labrack_shared.files import CHUNK_BYTES, Entry, require_in_session
 from labrack_shared.formatting import format_bytes, to_json_value
+from labrack_shared.history.current_files import CurrentFiles
 from labrack_shared.history.export.contents import (
     FILES,
     METADATA,
@@ -25,10 +27,14 @@ from labrack_shared.history.export.contents import (
 )
 from labrack_shared.history.export.crate import PackedDocument, metadata_of
 from labrack_shared.history.export.documents import documents_of
+from labrack_shared.history.export.lab_access import withheld_steps
 from labrack_shared.history.export.tables import read_tables_again, reading_of
-from labrack_shared.paths import normal_path
+from labrack_shared.identity import Caller
+from labrack_shared.paths import is_outside, normal_path
+from labrack_shared.results import Rows
 from labrack_shared.workspace.hashes import Hashes
 from labrack_shared.workspace.history import History
+from labrack_shared.workspace.sessions import Session
 from labrack_shared.workspace.steps import EXPORT, FileState
 from labrack_shared.workspace.tool_calls import ToolCallLog
 from labrack_shared.workspace.versions import Versions
@@ -38,14 +44,18 @@ UNSAFE = re.compile(r'[\\:*?"<>|]|[. ]$')
 DEVICE = re.compile(r"(?i)(con|prn|aux|nul|com\d|lpt\d)(\.|$)")
 # Generous guesses at what describing the session takes in the zip.
 DOCUMENT_BYTES, BYTES_PER_FILE = 500_000, 500
+LAB_INPUTS_BYTES = 1500
 
 T = TypeVar("T")
 
 
 def export_session(call: Call, path: str) -> dict[str, Any]:
-    path = normal_path(path)
+    """The zip is of the session that the caller sees. A reader's goes among their own results."""
+    path, session = normal_path(path), call.workspace.viewed
     if not path.lower().endswith(".zip"):
         raise InvalidInput(f"{path!r} does not end in .zip.", "Name the zip, such as export.zip.")
+    require_in_session(call.workspace.holder_of(path)[1])
+    path = call.files.output_path(path)
     entries, left_out = _choose(call, path)
     room = call.files.quota.limit - call.files.quota.used(fresh=True)
     # The fastest level, since a session can hold many gigabytes.
@@ -54,34 +64,43 @@ def export_session(call: Call, path: str) -> dict[str, Any]:
         zipfile.ZipFile(target, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive,
     ):
         packed = _pack(call, archive, entries, left_out)
-        history = History(call.session)
+        history = History(session)
         for each in packed.values():
             history.link(each.file)
         recordings = _recordings(call, history)
+        withheld = withheld_steps(call, history) & recordings.keys() if recordings else set()
+        recordings = {key: calls for key, calls in recordings.items() if key not in withheld}
         room -= _room_for_documents(call, history, packed)
         versions, too_large = _pack_versions(call, archive, history, packed, room - _size(archive))
         tables = read_tables_again(call, recordings, packed, room - _size(archive))
         contents = Contents(
             call.caller,
+            _owner(call),
             history,
+            CurrentFiles(session, history, call.cancelled),
             packed,
             versions,
             too_large,
             recordings,
+            withheld,
             tables,
             left_out,
-            call.session.environment.read(),
+            session.environment.read(),
             time.time(),
         )
         documents = [
             PackedDocument(each, *_write(call, archive, each.name, map(str.encode, each.parts)))
-            for each in documents_of(contents, call.session)
+            for each in documents_of(contents, session)
         ]
         _write(call, archive, METADATA, map(str.encode, metadata_of(contents, documents)))
         for member in archive.infolist():
             member.external_attr = 0o100644 << 16
     names = [each.document.name for each in documents]
     missing = {(file.path, contents.fate_of(file)): None for _, file in contents.missing_inputs}
+    lab = sorted({file.path for file in contents.lab_inputs})
+    first = Rows(
+        lab, max_bytes=LAB_INPUTS_BYTES, when_cut=lambda n: {"more_lab_inputs": len(lab) - n}
+    )
     return {
         "path": path,
         "size": call.files.stat(path).size,
@@ -95,30 +114,46 @@ def export_session(call: Call, path: str) -> dict[str, Any]:
         ],
         "missing_inputs": [{"path": name, "was": fate} for name, fate in missing],
         "left_out": [{"path": name, "reason": reason} for name, reason in left_out.items()],
+        **({"lab_inputs": first} if lab else {}),
     }
 
 
-def _choose(call: Call, target: str) -> tuple[list[Entry], dict[str, str]]:
-    """The files to pack, and why any others are not."""
-    history, hashes = History(call.session), Hashes(call.session, call.cancelled)
+def _owner(call: Call) -> Caller:
+    if not call.caller.membership:
+        return call.caller
+    if (owner := call.workspace.viewed.owner) is None:
+        raise NotFound("The session has just been deleted.")
+    return replace(owner, name=call.workspace.people.name_of(owner.user_id))
+
+
+def _export_test(call: Call, session: Session) -> Callable[[Entry], bool]:
+    """Tells whether a file of the session is an earlier export, as it was written."""
+    history, hashes = History(session), Hashes(session, call.cancelled)
     exports = {file.path for step in history.steps if step.tool == EXPORT for file in step.outputs}
 
     def is_export(entry: Entry) -> bool:
         maker = entry.path in exports and history.link(hashes.fill(FileState.of(entry)))
         return bool(maker and maker.tool == EXPORT)
 
-    chosen, left_out = [], {}
-    for entry in call.files.walk():
+    return is_export
+
+
+def _choose(call: Call, target: str) -> tuple[list[Entry], dict[str, str]]:
+    """The files to pack, and why any others are not."""
+    holder, held = call.workspace.holder_of(target)
+    if holder.files.exists(held) and not _export_test(call, holder)(holder.files.stat(held)):
+        raise Conflict(f"{target!r} exists, and is no export.", "Choose another name.")
+    chosen, left_out, is_export = [], {}, _export_test(call, call.workspace.viewed)
+    for entry in call.workspace.viewed.files.walk():
         if entry.path == target:
-            if not is_export(entry):
-                raise Conflict(f"{target!r} exists, and is no export.", "Choose another name.")
-        elif entry.kind == "file" and is_export(entry):
+            continue
+        if entry.kind == "file" and is_export(entry):
             left_out[entry.path] = "It is an earlier export."
         elif entry.kind != "folder":
             chosen.append(entry)
-    if (total := sum(entry.size for entry in chosen)) > call.files.quota.limit:
+    if (total := sum(entry.size for entry in chosen)) > (quota := call.files.quota).limit:
         raise LimitExceeded(
-            f"The files hold {format_bytes(total)}, which is more than your quota.",
+            f"The files hold {format_bytes(total)}, which is more than {quota.whose} quota.",
             "Delete those that the export does not need.",
         )
     return chosen, left_out
@@ -127,7 +162,7 @@ def _choose(call: Call, target: str) -> tuple[list[Entry], dict[str, str]]:
 def _pack(
     call: Call, archive: zipfile.ZipFile, entries: list[Entry], left_out: dict[str, str]
 ) -> dict[str, PackedFile]:
-    files, names, packed = call.session.files, SafeNames(FILES), {}
+    files, names, packed = call.workspace.viewed.files, SafeNames(FILES), {}
     for entry in _with_progress(call, "Packing files", entries):
         try:
             content = files.open(entry.path)
@@ -147,16 +182,16 @@ def _pack_versions(
     spared = {each.file.sha256 for each in packed.values()}
     spared |= {f.sha256 for step in history.steps if step.tool == EXPORT for f in step.outputs}
     # The store may hold for another session what has been purged from this one.
-    kept = {content.sha256 for content in Versions(call.session).earlier("")}
+    kept = (earlier := Versions(call.workspace.viewed, call.cancelled)).by_hash()
     wanted: dict[str, FileState] = {}
     # What results were made from comes before what was only looked at.
     for step in sorted(history.steps, key=lambda step: not (step.outputs or step.code)):
-        for file in step.inputs:
+        for file in (file for file in step.inputs if not is_outside(file.path)):
             if file.sha256 and file.sha256 in kept and file.sha256 not in spared:
                 wanted.setdefault(file.sha256, file)
     names, versions, too_large = SafeNames(VERSIONS), {}, set()
     for sha256, file in _with_progress(call, "Packing earlier versions", list(wanted.items())):
-        if (content := call.session.store.open(sha256)) is None:
+        if (content := earlier.open(kept[sha256])) is None:
             continue
         with content:
             if file.size > room:
@@ -171,7 +206,9 @@ def _pack_versions(
 
 def _room_for_documents(call: Call, history: History, packed: dict[str, PackedFile]) -> int:
     mentions = sum(len(step.inputs) + len(step.outputs) + 1 for step in history.steps)
-    calls = sum(ToolCallLog(call.session, step.id).size for step in history.steps if step.code)
+    calls = sum(
+        ToolCallLog(call.workspace.viewed, step.id).size for step in history.steps if step.code
+    )
     return DOCUMENT_BYTES + BYTES_PER_FILE * (len(packed) + mentions) + calls
 
 
@@ -194,7 +231,7 @@ def _hash(content: BinaryIO) -> str:
 def _recordings(call: Call, history: History) -> dict[str, list[RecordedCall]]:
     found: dict[str, list[RecordedCall]] = {}
     for step in history.steps:
-        for each in ToolCallLog(call.session, step.id) if step.code else ():
+        for each in ToolCallLog(call.workspace.viewed, step.id) if step.code else ():
             call.raise_if_cancelled()
             is_whole = each.reply is not None
             summary = RecordedCall(each.tool, each.started, each.ended, is_whole, reading_of(each))

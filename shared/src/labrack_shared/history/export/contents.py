@@ -8,7 +8,9 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from labrack_shared.history.staleness import Staleness
+from labrack_shared.history.successions import CurrentFile
 from labrack_shared.identity import Caller
+from labrack_shared.paths import in_lab, in_other_session, is_outside
 from labrack_shared.workspace.environments import Environment
 from labrack_shared.workspace.history import History
 from labrack_shared.workspace.steps import EXPORT, FileState, Step
@@ -24,6 +26,7 @@ REPLAY_DATA = "replay"
 FILES = "files"
 VERSIONS = "versions"
 MAX_NAMED_CHANGES = 5
+WITHHELD = "they may show a lab folder that not all who can open this export may read"
 
 
 @dataclass(frozen=True)
@@ -67,7 +70,11 @@ class TableCopy(NamedTuple):
 @dataclass(frozen=True)
 class Contents:
     caller: Caller
+    owner: Caller
+    """With their name, and the session's as `session_id`."""
     history: History
+    outside: CurrentFile
+    """For the paths that are not in the session."""
     packed: dict[str, PackedFile]
     """By their paths in the session."""
     versions: dict[str, PackedFile]
@@ -76,6 +83,8 @@ class Contents:
     """The hashes of those that are still kept, but for which the quota had no room."""
     recordings: dict[str, list[RecordedCall]]
     """By the ids of the steps whose code called tools."""
+    withheld: set[str]
+    """The ids of those whose calls are left out, since they may show a lab folder's content."""
     tables: dict[str, TableCopy]
     """By the `reading` of a recorded call."""
     left_out: dict[str, str]
@@ -88,19 +97,43 @@ class Contents:
         return [_publishable(step) for step in self.history.steps if step.tool != EXPORT]
 
     @cached_property
+    def own_steps(self) -> list[Step]:
+        """Without those that came along with a copy from another session."""
+        return [step for step in self.steps if not step.ran_in]
+
+    @cached_property
     def work(self) -> list[Step]:
         """The steps that results can depend on, without those that only looked at a file."""
         return [step for step in self.steps if step.outputs or step.code]
 
     @cached_property
     def missing_inputs(self) -> list[tuple[Step, FileState]]:
-        return [(s, file) for s in self.work for file in s.inputs if not self.copy_of(file)]
+        inputs = ((s, file) for s in self.work for file in s.inputs if not is_outside(file.path))
+        return [(step, file) for step, file in inputs if not self.copy_of(file)]
+
+    @cached_property
+    def lab_inputs(self) -> list[FileState]:
+        """What results were made from in lab folders. They are referred to, and never packed."""
+        return self._inputs(in_lab)
+
+    @cached_property
+    def inputs_elsewhere(self) -> list[FileState]:
+        """What results were made from in other sessions, and no file here holds."""
+        return [file for file in self._inputs(in_other_session) if not self.copy_of(file)]
+
+    def _inputs(self, is_wanted: Callable[[str], bool]) -> list[FileState]:
+        files = (file for step in self.work for file in step.inputs if is_wanted(file.path))
+        return list({(file.path, file.version): file for file in files}.values())
 
     @cached_property
     def out_of_date(self) -> dict[str, ChangedPaths]:
         """The paths of the results whose inputs have changed."""
         files = {path: packed.file for path, packed in self.packed.items()}
-        staleness, found = Staleness(self.history, files.get, files.values()), {}
+
+        def current(path: str) -> FileState | None:
+            return self.outside(path) if is_outside(path) else files.get(path)
+
+        staleness, found = Staleness(self.history, current, files.values()), {}
         for path, file in files.items():
             if changes := list(islice(staleness.changed_inputs(file), MAX_NAMED_CHANGES + 1)):
                 paths = {change.now.path for change in changes[:MAX_NAMED_CHANGES]}
@@ -114,8 +147,15 @@ class Contents:
             return here
         return self._by_hash.get(file.sha256) or self.versions.get(file.content)
 
+    def original_of(self, file: FileState) -> FileState | None:
+        """What `file_copy` made it from, if it did."""
+        maker = self.history.maker_of(file)
+        return self.history.carried_from(file) if maker and maker.copied else None
+
     def fate_of(self, file: FileState) -> Literal["overwritten", "deleted", "left out"] | None:
-        """None for a file that is still as it was."""
+        """None for a file that is still as it was, or was never in the session."""
+        if is_outside(file.path):
+            return None
         if file.path not in self.packed:
             return "left out" if file.path in self.left_out else "deleted"
         return None if self.copy_of(file) is self.packed[file.path] else "overwritten"

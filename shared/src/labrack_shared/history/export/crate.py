@@ -8,6 +8,7 @@ from datetime import UTC, datetime
 from typing import Any, NamedTuple
 from urllib.parse import quote
 
+from labrack_shared.formatting import timestamp
 from labrack_shared.history.export.contents import (
     METADATA,
     METHODS,
@@ -17,6 +18,7 @@ from labrack_shared.history.export.contents import (
 from labrack_shared.history.export.documents import Document
 from labrack_shared.history.export.replay import recording_name
 from labrack_shared.history.export.software import home_page
+from labrack_shared.paths import in_lab, is_outside
 from labrack_shared.workspace.steps import FileState, Step
 
 RO_CRATE = "https://w3id.org/ro/crate/1.1"
@@ -61,7 +63,7 @@ def metadata_of(contents: Contents, documents: list[PackedDocument]) -> Iterator
 
 
 def _graph(contents: Contents, documents: list[PackedDocument]) -> Graph:
-    graph, caller = Graph(), contents.caller
+    graph, owner = Graph(), contents.owner
     graph.add(METADATA, "CreativeWork", conformsTo={"@id": RO_CRATE}, about={"@id": "./"})
     graph.add("./", "Dataset")  # Filled in below, and near the top for those who read the file.
     parts = [_document(graph, *each) for each in documents]
@@ -70,9 +72,9 @@ def _graph(contents: Contents, documents: list[PackedDocument]) -> Graph:
     graph.add(
         "./",
         "Dataset",
-        name=f"labrack session {caller.session_id}",
+        name=f"labrack session {owner.session_id}",
         description=f"The files of a session, and the steps that made them. {METHODS} sums up.",
-        identifier=caller.mcp_session_id,
+        identifier=owner.mcp_session_id,
         datePublished=_time(contents.created),
         conformsTo=graph.add(PROFILE, "CreativeWork", name="Process Run Crate", version="0.5"),
         license=graph.add(
@@ -81,7 +83,7 @@ def _graph(contents: Contents, documents: list[PackedDocument]) -> Graph:
             name="No licence is granted",
             description="The author has not chosen one. Data from databases keeps their terms.",
         ),
-        author=_person(graph, caller.name or caller.subject, caller.user_id),
+        author=_person(graph, owner.name or owner.subject, owner.user_id),
         hasPart=parts,
         mentions=[_action(graph, contents, step) for step in contents.steps],
     )
@@ -94,10 +96,12 @@ def _document(graph: Graph, document: Document, size: int, sha256: str) -> Refer
 
 
 def _present_file(graph: Graph, contents: Contents, packed: PackedFile) -> Reference:
-    if not (changed := contents.out_of_date.get(packed.file.path)):
-        return _packed(graph, packed)
-    description = f"It {changed.sentence()}"
-    return _packed(graph, packed, creativeWorkStatus="out of date", description=description)
+    about: dict[str, Any] = {}
+    if original := contents.original_of(packed.file):
+        about["isBasedOn"] = _file(graph, contents, original)
+    if changed := contents.out_of_date.get(packed.file.path):
+        about |= {"creativeWorkStatus": "out of date", "description": f"It {changed.sentence()}"}
+    return _packed(graph, packed, **about)
 
 
 def _version(graph: Graph, contents: Contents, packed: PackedFile) -> Reference:
@@ -172,7 +176,7 @@ def _effect(graph: Graph, step: Step) -> Reference:
 
 
 def _description(step: Step) -> str:
-    sentences = [f"A call of {step.tool} in the session {step.session_id}."]
+    sentences = [f"A call of {step.tool} in the session {step.ran_in or step.session_id}."]
     if step.multi_agent_session_id:
         sentences.append(f"The team {step.multi_agent_session_id} made it.")
     if step.job_id:
@@ -194,15 +198,21 @@ def _file(graph: Graph, contents: Contents, file: FileState) -> Reference:
     if copy and packed and copy.file.path == file.path:
         return packed
     where = "The crate has the same content under another name." if copy else "It is not included."
+    about = {"contentSize": str(file.size), "sha256": file.sha256, "sameAs": packed}
+    if is_outside(file.path):
+        place = "a lab folder" if in_lab(file.path) else "another session"
+        about |= {
+            "description": f"A file in {place}. {where}",
+            "dateModified": timestamp(file.modified),
+        }
+        return graph.shared("outside-file", "CreativeWork", name=file.path, **about)
     return graph.shared(
         "former-file",
         "CreativeWork",
         name=file.path,
         description=f"This file has since been {fate}. {where}",
         creativeWorkStatus=fate,
-        contentSize=str(file.size),
-        sha256=file.sha256,
-        sameAs=packed,
+        **about,
     )
 
 

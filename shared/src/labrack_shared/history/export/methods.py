@@ -11,10 +11,12 @@ from labrack_shared.history.export.contents import (
     METADATA,
     NOTEBOOK,
     R_SCRIPT,
+    WITHHELD,
     Contents,
 )
 from labrack_shared.history.export.environment import environment_files
 from labrack_shared.history.export.markdown import block, bullets, span
+from labrack_shared.paths import is_outside
 from labrack_shared.workspace.steps import UPLOAD, FileState, Step
 
 MAX_ARGUMENT_CHARACTERS = 300
@@ -29,20 +31,24 @@ def methods_of(contents: Contents) -> str:
         "What this export lacks": bullets(list(_gaps(contents))),
         "Results that are out of date": bullets(list(_out_of_date(contents))),
         "Data": bullets(_data(contents)),
+        "Inputs in lab folders, which are not included": _outside(contents.lab_inputs),
+        "Inputs in other sessions, which are not included": _outside(contents.inputs_elsewhere),
         "Software": bullets(_software(contents)),
         "Steps": "\n\n".join(part for step in told for part in _step(contents, step)),
         "Steps that wrote no file": bullets([_brief(contents, step) for step in others]),
         "Files": bullets(list(_files(contents))),
         "Earlier versions that steps read": bullets(list(_versions(contents))),
     }
-    parts = [f"# Methods of the session {span(contents.caller.session_id)}", _opening(contents)]
+    parts = [f"# Methods of the session {span(contents.owner.session_id)}", _opening(contents)]
     parts += [f"## {title}\n\n{text}" for title, text in sections.items() if text]
     return "\n\n".join(parts) + "\n"
 
 
 def _opening(contents: Contents) -> str:
-    caller, steps = contents.caller, contents.steps
+    caller, owner, steps = contents.caller, contents.owner, contents.own_steps
     text = f"{span(caller.name or caller.subject)} exported it at {timestamp(contents.created)}."
+    if owner.user_id != caller.user_id:
+        text += f" It belongs to {span(owner.name)}."
     if steps:
         first, last = min(step.started for step in steps), max(step.ended for step in steps)
         text += f" labrack recorded its steps from {timestamp(first)} to {timestamp(last)}."
@@ -67,6 +73,8 @@ def _gaps(contents: Contents) -> Iterator[str]:
     for step in contents.work:
         if step.code and not step.code.complete:
             yield f"Step {step.number} may have used more files than were recorded."
+        if step.id in contents.withheld:
+            yield f"The tool calls of step {step.number} are left out: {WITHHELD}."
     for path, reason in contents.left_out.items():
         yield f"{span(path)} is left out: {span(reason)}"
 
@@ -74,6 +82,11 @@ def _gaps(contents: Contents) -> Iterator[str]:
 def _out_of_date(contents: Contents) -> Iterator[str]:
     for path, changed in contents.out_of_date.items():
         yield f"{span(path)} {changed.sentence(span)}"
+
+
+def _outside(files: list[FileState]) -> str:
+    facts = ((f, f"{f.size:,} bytes, modified at {timestamp(f.modified)}") for f in files)
+    return bullets([f"{span(file.path)}: {fact}, {_hash(file)}" for file, fact in facts])
 
 
 def _versions(contents: Contents) -> Iterator[str]:
@@ -94,10 +107,11 @@ def _data(contents: Contents) -> list[str]:
         if step.source:
             lines.append(f"{_source(step)}: step {step.number} wrote {made}.")
         elif step.tool == UPLOAD:
-            lines.append(f"{made} was uploaded at {timestamp(step.ended)} (step {step.number}).")
+            when = f"by {span(step.user)} at {timestamp(step.ended)}"
+            lines.append(f"{made} was uploaded {when} (step {step.number}).")
         elif not (step.inputs or step.code):
             lines.append(f"{made} came from {span(step.tool)} (step {step.number}).")
-        unknown = (file for file in step.inputs if not file.made_by)
+        unknown = (file for file in step.inputs if not (file.made_by or is_outside(file.path)))
         lines += [f"No recorded step wrote {span(file.path)} ({_hash(file)})." for file in unknown]
     return list(dict.fromkeys(lines))
 
@@ -117,6 +131,7 @@ def _step(contents: Contents, step: Step) -> Iterator[str]:
     team = f" (team {span(step.multi_agent_session_id)})" if step.multi_agent_session_id else ""
     facts = {
         "By": f"{span(step.user)}{team}, at {timestamp(step.ended)}",
+        "In the session": step.ran_in and span(step.ran_in),
         "Interpreter": step.code and span(step.code.interpreter),
         "Arguments": _arguments(step),
         "Source": _source(step),
@@ -142,7 +157,9 @@ def _brief(contents: Contents, step: Step) -> str:
 def _files(contents: Contents) -> Iterator[str]:
     for path, packed in contents.packed.items():
         renamed = "" if packed.name == f"{FILES}/{path}" else f", packed as {span(packed.name)}"
-        yield f"{span(path)}{renamed}: {_facts(packed.file)}"
+        original = contents.original_of(packed.file)
+        copied = f", copied from {span(original.path)}" if original else ""
+        yield f"{span(path)}{renamed}: {_facts(packed.file)}{copied}"
 
 
 def _source(step: Step) -> str:

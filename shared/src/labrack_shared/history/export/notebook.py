@@ -17,11 +17,11 @@ EXITS = re.compile(r"\b(?:exit|quit)\(|SystemExit")
 def notebook_of(contents: Contents, plan: Plan) -> dict[str, Any]:
     versions = ", ".join(span(f"{name} {version}") for name, version in plan.versions.items())
     opening = (
-        f"# The Python steps of the session {span(contents.caller.session_id)}\n\n"
+        f"# The Python steps of the session {span(contents.owner.session_id)}\n\n"
         f"Run all cells, from the unpacked export. They work in a new folder, on copies of its "
         f"files. What other tools and R made is copied, not made again: see `{METHODS}`. "
         f"The last cell compares what was written with the session's own results.\n\n"
-        f"The session used {versions}."
+        f"The session used {versions}.{plan.lab_note}"
     )
     module = REPLAY.removesuffix(".py")
     every = [

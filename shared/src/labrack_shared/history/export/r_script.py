@@ -13,11 +13,11 @@ MAX_LINE_CHARACTERS = 900
 def script_of(contents: Contents, plan: Plan) -> str:
     versions = ", ".join(span(f"{name} {version}") for name, version in plan.versions.items())
     opening = (
-        f"The R steps of the session {span(contents.caller.session_id)}.\n\n"
+        f"The R steps of the session {span(contents.owner.session_id)}.\n\n"
         f"Run `Rscript {R_SCRIPT}` in the unpacked export. It works in a new folder, on copies of\n"
         f"its files. What other tools and Python made is copied, not made again: see {METHODS}.\n"
         f"At the end it compares what was written with the session's own results.\n\n"
-        f"The session used {versions}."
+        f"The session used {versions}.{plan.lab_note}"
     )
     start = f'{_comment(opening)}\nsource("{R_REPLAY}")'
     return "\n\n".join([start, *map(_step, plan.steps), ".replay_compare()\n"])

@@ -9,6 +9,7 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from typing import Any
 
+from labrack_shared.formatting import first_few
 from labrack_shared.history.export.code_folders import (
     DEFINES_FUNCTION,
     MAKES_FOLDER,
@@ -16,18 +17,23 @@ from labrack_shared.history.export.code_folders import (
     folders_above,
     folders_named,
 )
-from labrack_shared.history.export.contents import REPLAY_DATA, Contents
+from labrack_shared.history.export.contents import REPLAY_DATA, WITHHELD, Contents
 from labrack_shared.history.export.markdown import span
-from labrack_shared.paths import SANDBOX_MOUNT
+from labrack_shared.paths import LAB, SANDBOX_MOUNT, in_lab, is_outside
 from labrack_shared.workspace.steps import Code, FileState, Step
 from labrack_shared.workspace.tool_calls import CREDENTIALS
+from labrack_shared.workspace.workspaces import results_name
 
 # The sandbox saves these for `plt.show()` and `display()`, where a notebook shows them instead.
 SHOWN_FIGURE = re.compile(r"figures/figure-\d+\.(?:png|jpeg|svg)")
 # Where a path can start in a text: alone, in a command or a query, after `-o`, or in a file's URL.
 PATH_START = r"""(?:(?<![^\s"'`=:,;<>|&(\[@])|(?<=(?<!\S)-\w)|(?<=file://)|(?<=:///))"""
-MOUNTED_PATH = rf"""{PATH_START}{SANDBOX_MOUNT}(?![^/\s"'`:,;|&)\]])"""
+PATH_END = r"""(?![^/\s"'`:,;|&)\]])"""
+MOUNTED_PATH = f"{PATH_START}{SANDBOX_MOUNT}{PATH_END}"
 """What a replay replaces with its own folder, in each string of the code. R reads it too."""
+LAB_PATH = f"{PATH_START}{LAB}{PATH_END}"
+"""What it replaces with the environment variable `LAB_DIR`, if that is set."""
+ONLY_FILES = "Later steps get copies of the files that it wrote, but not its variables."
 IMPORTS_LABRACK = re.compile(r"(?m)(?:^|;)[ \t]*(?:from|import|import [\w., ]+,) *labrack\b")
 CALLS_TOOLS = re.compile(r"\btools[.\[$]|\(tools\)")
 
@@ -53,16 +59,28 @@ class Plan:
         self._data: dict[int, dict[str, Any]] = {}
         self._interpreter: str | None = None
         self._made_by_code: dict[str | None, list[Step]] = defaultdict(list)
-        for step in contents.steps:
+        for step in contents.own_steps:
             self._made_by_code[step.called_by].append(step)
-        code = [(s, s.code) for s in contents.steps if s.code and s.code.language == language]
+        code = [(s, s.code) for s in contents.own_steps if s.code and s.code.language == language]
         planned = self._choose(code)
         running = {key for key, each in planned.items() if each.runs}
-        for step in contents.steps:
+        for step in contents.own_steps:
             if step.code and step.id in running:
                 self._add(planned[step.id], step.code)
             elif step.called_by not in running:
                 self._folder.changed_by_others(step)
+
+    @property
+    def lab_note(self) -> str:
+        """A paragraph for the top of the notebook or the script, if its steps need lab folders."""
+        paths = (file[0] for step in self._data.values() for file in step["lab"])
+        if not (names := sorted({path.split("/")[2] for path in paths})):
+            return ""
+        return (
+            f"\n\nThe steps read files in {', '.join(span(f'{LAB}/{name}') for name in names)}, "
+            f"which the export does not hold.\nIf they are elsewhere here, set the environment "
+            f"variable `LAB_DIR` to a folder that stands for `{LAB}`."
+        )
 
     def as_json(self) -> dict[str, Any]:
         after = [["remove", path] for path in self._folder.placeholders]
@@ -70,6 +88,7 @@ class Plan:
             "ignored": CREDENTIALS.pattern,
             "mount": SANDBOX_MOUNT,
             "mounted_path": MOUNTED_PATH,
+            "lab_path": LAB_PATH,
             "programs": list(self.versions),
             "steps": self._data,
             "after": after,
@@ -91,16 +110,19 @@ class Plan:
             why = None
             if code.interrupted:
                 why = f"This code is not run, since it was stopped: {span(step.error or '')}"
+            elif results_name(step.session_id) == self._contents.owner.session_id:
+                why = f"This code is not run, since it ran in a shared session. {ONLY_FILES}"
+            elif step.id in self._contents.withheld:
+                why = f"This code is not run, since its tool calls are left out: {WITHHELD}. "
+                why += ONLY_FILES
             elif has_gap or (may_call and CALLS_TOOLS.search(source)):
-                why = (
-                    "This code is not run, since the replies to its tool calls were not recorded. "
-                    "Later steps get copies of the files that it wrote, but not its variables."
-                )
+                why = "This code is not run, since the replies to its tool calls were not recorded."
+                why += f" {ONLY_FILES}"
             elif any(c.reading and c.reading not in self._contents.tables for c in calls):
-                why = (
-                    "This code is not run, since the export lacks a table that it read. "
-                    "Later steps get copies of the files that it wrote, but not its variables."
-                )
+                why = "This code is not run, since the export lacks a table that it read. "
+                why += ONLY_FILES
+                if any(in_lab(file.path) for file in step.inputs):
+                    why += " An export has no copy of what `read_table` read in a lab folder."
             self.steps.append(PlannedStep(step, source, not why, [why] if why else []))
             self.versions |= step.programs
         return {each.step.id: each for each in self.steps}
@@ -110,7 +132,11 @@ class Plan:
         calls = self._steps_of_each_call(step)
         handed = {(f.path, f.content) for made in calls for each in made for f in each.outputs}
         folder.expect_outputs(step, planned.source)
-        before = folder.prepare([f for f in step.inputs if (f.path, f.content) not in handed])
+        inputs = (file for file in step.inputs if not is_outside(file.path))
+        before = folder.prepare(
+            [file for file in inputs if (file.path, file.content) not in handed]
+        )
+        lab = [[file.path, file.size, file.sha256] for file in step.inputs if in_lab(file.path)]
         own = {file.path: file.sha256 for file in step.outputs}
         during = [folder.changed_by_call(made, own) for made in calls]
         shown = self._language == "python" and SHOWN_FIGURE
@@ -120,6 +146,8 @@ class Plan:
             "interpreter": code.interpreter,
             "failed": bool(step.error),
             "names_mount": names_mount,
+            "names_lab": bool(re.search(LAB_PATH, planned.source)),
+            "lab": lab,
             "before": before,
             "recording": recording_name(step) if calls else None,
             "calls": during,
@@ -134,6 +162,7 @@ class Plan:
         notes = {
             "It ran in another interpreter than the last, with its own variables.": is_another,
             f"`{SANDBOX_MOUNT}` in its strings means the replay's folder.": names_mount,
+            f"It needs {first_few([span(str(file[0])) for file in lab], 3)}.": lab,
             f"Its tool calls are answered from `{recording_name(step)}`.": others,
             "It installed packages, which the replay does not: install them first.": installs,
             f"`read_table` gives it the copies in `{REPLAY_DATA}/tables/`.": tables,
@@ -174,7 +203,7 @@ class ReplayFolder:
         """Each file's content, or None for a placeholder."""
         self._folders: set[str] = set()
         self._also_by_calls: set[str] = set()
-        written = (file.path for step in contents.steps for file in step.written)
+        written = (file.path for step in contents.own_steps for file in step.written)
         self._ever_used = {folder for path in written for folder in folders_above(path)}
         self._others_make_folders = False
         self._functions_make_folders = False

@@ -25,15 +25,18 @@ def reading_of(call: ToolCall) -> str | None:
 def read_tables_again(
     call: Call, recordings: dict[str, list[RecordedCall]], packed: dict[str, PackedFile], room: int
 ) -> dict[str, TableCopy]:
-    """By `reading_of`, those whose file is still kept and that fit in `room`."""
+    """By `reading_of`, those whose file is still kept and that fit in `room`.
+
+    A lab folder's table is not among them, since an export packs nothing from there.
+    """
     reads = {key: each for each in _calls(call, recordings) if (key := reading_of(each))}
     if not reads:
         return {}
     # The store may hold for another session what has been purged from this one.
-    kept = (content.sha256 for content in Versions(call.session).earlier(""))
+    kept = Versions(session := call.workspace.viewed, call.cancelled)
     openers: dict[Any, Callable[[], BinaryIO | None]] = {
-        **{sha256: partial(call.session.store.open, sha256) for sha256 in kept},
-        **{p.file.sha256: partial(call.session.files.open, path) for path, p in packed.items()},
+        **{sha256: partial(kept.open, change) for sha256, change in kept.by_hash().items()},
+        **{p.file.sha256: partial(session.files.open, path) for path, p in packed.items()},
     }
     copies = {}
     reader = TableReader(call.scratch / "tables", call.settings.tables, call.cancelled)
@@ -62,7 +65,7 @@ def _calls(call: Call, recordings: dict[str, list[RecordedCall]]) -> Iterator[To
     """Those of the steps that read a table. The others' logs may be long."""
     for step_id, recorded in recordings.items():
         if any(each.reading for each in recorded):
-            yield from ToolCallLog(call.session, step_id)
+            yield from ToolCallLog(call.workspace.viewed, step_id)
 
 
 def _copy(content: BinaryIO, target: Path) -> None:

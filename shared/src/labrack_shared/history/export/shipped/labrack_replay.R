@@ -73,6 +73,23 @@ local(envir = list2env(list(export = export), parent = baseenv()), {
   }
   apply_changes <- function(changes) for (each in changes) do.call(change[[each[[1]]]], each[-1])
 
+  # Lab folders are read in place: at /lab, or in the folder that LAB_DIR names.
+  lab <- Sys.getenv("LAB_DIR")
+  lab <- if (nzchar(lab)) normalizePath(lab, winslash = "/", mustWork = FALSE) else "/lab"
+  require_lab_file <- function(path, size, digest) {
+    file <- paste0(lab, sub("^/lab", "", path))
+    if (!utils::file_test("-f", file)) {
+      fail(
+        "This step read ", path, ", which the export does not hold, and there is no ", file, ". ",
+        "Set the environment variable LAB_DIR to a folder that stands for /lab."
+      )
+    }
+    if (file.size(file) != size || !(is.null(digest) || sha256(file) == digest)) {
+      known <- c(sprintf("%.0f bytes", as.numeric(size)), sprintf("SHA-256 %s", digest))
+      fail(file, " is not ", path, " as this step read it (", paste(known, collapse = ", "), ").")
+    }
+  }
+
   # labrack.R is the sandbox's own. It calls a tool with `send_text`, and then `receive`.
   running <- NULL
   calls <- list()
@@ -81,7 +98,8 @@ local(envir = list2env(list(export = export), parent = baseenv()), {
   call_error <- NULL
   key_of <- function(call) {
     normal <- function(text) {
-      gsub(plan$ignored, "", gsub(root, plan$mount, text, fixed = TRUE), perl = TRUE)
+      text <- gsub(root, plan$mount, text, fixed = TRUE)
+      gsub(plan$ignored, "", gsub(paste0(lab, "/"), "/lab/", text, fixed = TRUE), perl = TRUE)
     }
     arguments <- call[["arguments"]]
     arguments <- if (length(arguments)) rapply(arguments, normal, "character", how = "replace")
@@ -157,10 +175,13 @@ local(envir = list2env(list(export = export), parent = baseenv()), {
     devices <<- list()
   }
 
-  # Puts the replay's folder for the session's in each string of parsed code.
+  # Puts the replay's folder for the session's, and `lab` for /lab, in each string of parsed code.
+  moved <- function(text, pattern, to) {
+    gsub(pattern, gsub("\\", "\\\\", to, fixed = TRUE), text, perl = TRUE)
+  }
   with_root <- function(code) {
     if (is.character(code) && validUTF8(code)) {
-      return(gsub(plan$mounted_path, gsub("\\", "\\\\", root, fixed = TRUE), code, perl = TRUE))
+      return(moved(moved(code, plan$lab_path, lab), plan$mounted_path, root))
     }
     if (!is.call(code) && !is.pairlist(code)) return(code)
     for (index in seq_along(code)) {
@@ -174,7 +195,7 @@ local(envir = list2env(list(export = export), parent = baseenv()), {
   evaluate <- function(code) {
     on.exit(save_figures())
     for (expression in parse(text = enc2utf8(code), keep.source = TRUE)) {
-      if (grepl(plan$mount, code, fixed = TRUE)) expression <- with_root(expression)
+      if (grepl(paste0(plan$mount, "|/lab"), code)) expression <- with_root(expression)
       result <- withVisible(eval(expression, globalenv()))
       if (result$visible) eval(quote(base::print(value)), result["value"], globalenv())
     }
@@ -194,6 +215,7 @@ local(envir = list2env(list(export = export), parent = baseenv()), {
   replay_step <- function(number, ...) {
     step <- plan$steps[[as.character(running <<- number)]]
     cat("## Step ", number, "\n", sep = "")
+    for (file in step[["lab"]]) do.call(require_lab_file, file)
     enter(step$interpreter)
     apply_changes(step$before)
     load_calls(step)

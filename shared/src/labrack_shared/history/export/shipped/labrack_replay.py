@@ -25,6 +25,7 @@ from typing import Any
 EXPORT = Path(__file__).absolute().parent
 PLAIN_PATH = re.compile(r"[A-Za-z0-9_./:-]+")
 """A path that needs no quotes in a command, a query or a URL."""
+LAB = "/lab"
 READ_TABLE, NEXT_LINE = "labrack read_table", "labrack next_line"
 PIP = r"(?:\S*/)?(?:pip[\d.]*|uv +pip)|\S+ +-m +(?:uv +)?pip"
 INSTALL = re.compile(
@@ -100,11 +101,33 @@ class Folder:
         return self.root / path
 
 
-class MountedPaths:
-    """Puts the replay's folder for the session's in a cell's strings, as IPython compiles it."""
+class LabFolders:
+    """They are read in place: at /lab, or in the folder that `LAB_DIR` names."""
 
-    def __init__(self, pattern: str, root: Path) -> None:
-        self._pattern, self._root = pattern, root.as_posix()
+    def __init__(self) -> None:
+        given = os.environ.get("LAB_DIR")
+        self.root = (EXPORT / os.path.expanduser(given)).as_posix() if given else LAB
+        self._checked: set[tuple[str, int, str | None]] = set()
+
+    def require(self, path: str, size: int, sha256: str | None) -> None:
+        file = Path(self.root + path[len(LAB) :])
+        if not file.is_file():
+            raise ReplayError(
+                f"This step read {path}, which the export does not hold, and there is no {file}. "
+                f"Set the environment variable LAB_DIR to a folder that stands for {LAB}."
+            )
+        if (path, size, sha256) not in self._checked:
+            if file.stat().st_size != size or (sha256 and _hash(file) != sha256):
+                known = f"{size} bytes" + (f", SHA-256 {sha256}" if sha256 else "")
+                raise ReplayError(f"{file} is not {path} as this step read it ({known}).")
+            self._checked.add((path, size, sha256))
+
+
+class MountedPaths:
+    """Puts a folder here for one of the sandbox's in a cell's strings, as IPython compiles it."""
+
+    def __init__(self, pattern: str, root: str) -> None:
+        self._pattern, self._root = pattern, root
 
     def visit(self, tree: ast.AST) -> ast.AST:
         nodes = list(ast.walk(tree))
@@ -143,9 +166,9 @@ class RecordedInstalls:
 class Calls:
     """One step's recorded tool calls. They are found by their arguments, as threads take turns."""
 
-    def __init__(self, number: int, plan: dict[str, Any], folder: Folder) -> None:
+    def __init__(self, number: int, plan: dict[str, Any], folder: Folder, lab: str) -> None:
         step = plan["steps"][str(number)]
-        self._number, self._folder = number, folder
+        self._number, self._folder, self._lab = number, folder, lab
         self._ignored, self._mount = re.compile(plan["ignored"]), plan["mount"]
         self._lock = threading.Lock()
         self.error: ReplayError | None = None
@@ -210,7 +233,7 @@ class Calls:
             if isinstance(value, str):
                 for root in (str(self._folder.root), self._folder.root.as_posix()):
                     value = value.replace(root, self._mount)
-                return self._ignored.sub("", value)
+                return self._ignored.sub("", value.replace(f"{self._lab}/", f"{LAB}/"))
             return value
 
         return json.dumps([call["tool"], normal(call["arguments"])], sort_keys=True)
@@ -248,7 +271,7 @@ class Replay:
 
     def __init__(self) -> None:
         self._plan = json.loads((EXPORT / "replay/python.json").read_bytes())
-        self._folder = Folder()
+        self._folder, self._lab = Folder(), LabFolders()
         self._interpreters = Interpreters(self._folder.root)
         self._running: tuple[int, Calls] | None = None
         self._verdicts: dict[str, str] = {}
@@ -258,8 +281,9 @@ class Replay:
             # The notebook may have run before in this kernel, in another folder.
             ours = (MountedPaths, RecordedInstalls)
             kept = [each for each in self._shell.ast_transformers if not isinstance(each, ours)]
-            paths = MountedPaths(self._plan["mounted_path"], self._folder.root)
-            self._shell.ast_transformers = [*kept, paths, RecordedInstalls()]
+            lab = MountedPaths(self._plan["lab_path"], self._lab.root)
+            paths = MountedPaths(self._plan["mounted_path"], self._folder.root.as_posix())
+            self._shell.ast_transformers = [*kept, lab, paths, RecordedInstalls()]
         _format_as_in_sandbox(self._plan["programs"])
         os.chdir(self._folder.root)
         os.environ["SESSION_DIR"] = str(self._folder.root)
@@ -279,10 +303,14 @@ class Replay:
             raise ReplayError(
                 f"Step {number} names {self._plan['mount']}, so run it with Jupyter or IPython."
             )
+        if step["names_lab"] and self._lab.root != LAB and not self._shell:
+            raise ReplayError(f"Step {number} names {LAB}, so run it with Jupyter or IPython.")
+        for file in step["lab"]:
+            self._lab.require(*file)
         self._interpreters.enter(step["interpreter"])
         self._folder.apply(step["before"])
         self._folder.matched.clear()
-        self._running = number, Calls(number, self._plan, self._folder)
+        self._running = number, Calls(number, self._plan, self._folder, self._lab.root)
 
     def call_tool(self, request: str) -> dict[str, Any]:
         return self._calls().answer(request)
