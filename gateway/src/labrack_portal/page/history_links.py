@@ -7,7 +7,7 @@ from typing import Literal
 
 from labrack_portal.page.visitor import Visitor
 from labrack_shared import LabrackError, NotFound, Session
-from labrack_shared.paths import LAB, SESSIONS, is_outside, other_session
+from labrack_shared.paths import in_lab, in_other_session, is_outside, other_session
 from labrack_shared.workspace.changes import is_within
 from labrack_shared.workspace.hashes import Hashes
 from labrack_shared.workspace.sharing import Visible
@@ -37,9 +37,9 @@ class HistoryLinks:
         path = then.path
         if self._holder is not self._workspace.viewed:  # A reader's results.
             path = self._workspace.files.callers_path(path)
-        if is_within(path, LAB):
+        if in_lab(path):
             return self._in_lab_folder(then)
-        if is_within(path, SESSIONS):
+        if in_other_session(path):
             return self._in_other_session(then)
         if is_outside(then.path):  # What a reader's result has from the shared session.
             change = self._change(self._workspace.viewed, path, then)
@@ -71,15 +71,15 @@ class HistoryLinks:
         return _link(then.path, self._visitor.url("/files", path=then.path), change)
 
     def _in_other_session(self, then: FileState) -> FileLink:
-        """It is named as the step's user named it. So only its content tells it is the same."""
+        """A history names sessions as its own session's owner would."""
         address_of = self._visitor.portal.workspaces.sharing.address_of
         for each in self._visible:
-            for name in (address_of(each.session), each.session.name or ""):
-                if then.path.startswith(folder := f"{other_session(name)}/"):
-                    path = then.path.removeprefix(folder)
-                    if self._change(each.session, path, then) is None:
-                        url = self._visitor.url("/files", session=each.name, path=path)
-                        return FileLink(then.path, url)
+            session, is_owners = each.session, each.session.user_id == self._holder.user_id
+            folder = other_session(session.name or "" if is_owners else address_of(session))
+            if is_within(then.path, folder):
+                path = then.path.removeprefix(f"{folder}/")
+                url = self._visitor.url("/files", session=each.name, path=path)
+                return _link(then.path, url, self._change(session, path, then))
         return FileLink(then.path)
 
     def _change(self, session: Session, path: str, then: FileState) -> Change:
@@ -90,7 +90,9 @@ class HistoryLinks:
             if is_outside(path) and not isinstance(error, NotFound):
                 raise
             return "deleted"
-        if now.version == then.version:
+        # A lab folder's disk may have been mounted elsewhere since.
+        is_remounted = in_lab(path) and now.size_and_time == then.size_and_time
+        if now.version == then.version or is_remounted:
             return None
         is_same = now.size == then.size and self._hashes(session).fill(now).content == then.content
         return None if is_same else "changed"
