@@ -18,6 +18,7 @@ from labrack_hpc.pipelines.tasks import TaskTracker
 from labrack_hpc.server import server
 from labrack_shared.errors import LabrackError
 from labrack_shared.identity import LOCAL_ISSUER, Caller
+from labrack_shared.paths import LAB
 from labrack_shared.settings import Settings
 from labrack_shared.workspace.workspaces import Workspaces
 
@@ -38,7 +39,7 @@ def files(tmp_path):
 @pytest.fixture
 def staged(files, tmp_path):
     def stage(**given):
-        inputs = RunInputs(files, tmp_path / "inputs")
+        inputs = RunInputs(files, files.mounts[LAB], tmp_path / "inputs")
         pipeline = Pipeline("toy", TOY, {"genome": "fixed by the administrator"})
         params = parameters.check(pipeline, {"input": "samples.csv", **given}, inputs)
         inputs.stage()
@@ -315,7 +316,7 @@ def test_a_sheet_is_checked_under_any_file_name(files, tmp_path, script, descrip
 
     def check(cell):
         files.save("sheet.txt", f"id;reads\ns1;{cell}\n")
-        inputs = RunInputs(files, tmp_path / "inputs")
+        inputs = RunInputs(files, files.mounts[LAB], tmp_path / "inputs")
         given = {"input": "sheet.txt", "genome": "genome.txt"}
         params = parameters.check(Pipeline("own", tmp_path, {}), given, inputs)
         inputs.stage()

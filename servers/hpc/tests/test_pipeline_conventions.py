@@ -19,6 +19,7 @@ from labrack_hpc.server import server
 from labrack_hpc.settings import HpcSettings, PipelineSource
 from labrack_shared.errors import LabrackError
 from labrack_shared.identity import LOCAL_ISSUER, Caller
+from labrack_shared.paths import LAB
 from labrack_shared.workspace.workspaces import Workspaces
 
 TEXT = {"type": "string"}
@@ -80,7 +81,7 @@ def launch(folder, tmp_path):
 def staged(files, folder, launch):
     def stage(rules=None, **given):
         source = PipelineSource(name="own", path=folder, rules=rules or {})
-        inputs = RunInputs(files, launch.inputs)
+        inputs = RunInputs(files, files.mounts[LAB], launch.inputs)
         params = parameters.check(Pipeline("own", folder, {}, rules=source.rules), given, inputs)
         inputs.stage()
         return params

@@ -29,7 +29,7 @@ def hanging_task(user):
     """The process of the task that is waiting."""
 
     def pids():
-        found = user.harness.settings.data_dir.rglob("run/work/*/*/pid")
+        found = user.harness.settings.data_dir.glob("sessions/*/jobs/*/work/run/work/*/*/pid")
         return [pid for path in found if (pid := int(path.read_text() or 0)) and not gone(pid)]
 
     return eventually(pids, 120)[0]

@@ -115,6 +115,7 @@ def test_one_rate_limit_holds_across_users_and_processes(scientist_with, replay)
 
 def test_the_cache_is_on_disk_and_private_and_keeps_the_time_fetched(scientist_with, replay):
     alice = scientist_with()
+    alice.files.save("notes.txt", "The session exists.")
     replay.on(
         SEARCH,
         Reply(

@@ -1,12 +1,14 @@
-"""The two configuration files that labrack gives Nextflow.
+"""The configuration files that labrack gives Nextflow.
 
 Nextflow merges its files in order, key by key: `defaults`, the pipeline's own with its profiles,
-`overrides`, and the administrator's.
+`overrides`, the administrator's, and `lab_mounts`.
 """
 
 import json
 import os
 import re
+import shlex
+from collections.abc import Collection
 from pathlib import Path
 
 import psutil
@@ -16,6 +18,7 @@ from labrack_shared import Settings
 
 TRACE_FIELDS = "task_id,hash,native_id,status,exit,process,submit,realtime,%cpu,peak_rss,name"
 TOO_LARGE = re.compile(r"requirement exceeds available \w+ -- req: .*; avail: ([\d.]+)( \w?B)?")
+MOUNT_OPTIONS = {"docker": "-v", "podman": "-v", "singularity": "-B", "apptainer": "-B"}
 
 Limits = dict[str, int | str]
 
@@ -59,6 +62,22 @@ def overrides(settings: Settings, fitted: Limits, trace: Path, report: Path) -> 
         "report.file": str(report),
     }
     return "".join(f"{key} = {_groovy(v)}\n" for key, v in options.items() if v is not None)
+
+
+def lab_mounts(roots: Collection[Path], so_far: str) -> str:
+    """Containers get their inputs read-only.
+
+    Nextflow mounts where an input is, but not where the links in a folder lead. So the lab folders
+    are added to the options of the engine that `so_far`, from `nextflow config -flat`, enables.
+    """
+    lines = [f"{engine}.writableInputMounts = false" for engine in MOUNT_OPTIONS]
+    for engine, option in MOUNT_OPTIONS.items():
+        if re.search(rf"(?m)^{engine}\.enabled = true$", so_far):
+            given = re.search(rf"(?m)^{engine}\.runOptions = ('.*')$", so_far)
+            mounts = "".join(f" {option} {shlex.quote(f'{root}:{root}:ro')}" for root in roots)
+            start = f"{given[1]} + " if given else ""
+            lines.append(f"{engine}.runOptions = {start}{_groovy(mounts)}")
+    return "".join(f"{line}\n" for line in lines)
 
 
 def _usable_cpus() -> int | None:

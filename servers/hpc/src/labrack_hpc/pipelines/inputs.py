@@ -1,15 +1,20 @@
-"""Giving a pipeline a session's files, in a folder that sandboxed code cannot reach."""
+"""Giving a pipeline its input files, in a folder that sandboxed code cannot reach."""
 
-import fnmatch
 import os
 import posixpath
 import re
 import shutil
+from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 
+from labrack_hpc.pipelines.lab_inputs import LabInputs
+from labrack_hpc.pipelines.lab_listing import matching_paths
+from labrack_hpc.pipelines.lab_paths import links_folder, without_links_folder
+from labrack_hpc.pipelines.names import WILDCARD, expand_braces, matches, safe_name
 from labrack_shared import (
     Entry,
     InvalidInput,
+    LabFolders,
     LimitExceeded,
     NotFound,
     QuotaExceeded,
@@ -17,24 +22,9 @@ from labrack_shared import (
     format_bytes,
     remove_tree,
 )
-from labrack_shared.paths import MAX_NAME_BYTES, SANDBOX_MOUNT, normal_path
+from labrack_shared.paths import SANDBOX_MOUNT, is_outside, normal_path
 
 MAX_FILES = 100_000
-MAX_ALTERNATIVES = 100
-WILDCARD = re.compile(r"[*?{]")
-BRACES = re.compile(r"\{([^{}]*)\}")
-
-
-def safe_name(path: str, keep: str = "") -> str:
-    """Percent-encode a path so that a shell reads it as one word. `unquote` reverses it."""
-    safe = re.sub(
-        rf"[^\w./+{re.escape(keep)}-]|(?<![^/])-",
-        lambda match: "".join(f"%{byte:02X}" for byte in match[0].encode()),
-        path,
-    )
-    if any(len(part.encode()) > MAX_NAME_BYTES for part in safe.split("/")):
-        raise InvalidInput(f"The name of {path!r} is too long.", "Rename it.")
-    return safe
 
 
 class RunInputs:
@@ -43,9 +33,10 @@ class RunInputs:
     Nothing is written until `stage`, so a submission can be checked at no cost.
     """
 
-    def __init__(self, files: SessionFiles, folder: Path) -> None:
+    def __init__(self, files: SessionFiles, lab: LabFolders, folder: Path) -> None:
         self.files = files
         self.folder = folder
+        self.lab = LabInputs(files, lab, links_folder(folder))
         self.entries: dict[str, Entry] = {}
         self._rewritten: dict[str, str] = {}
 
@@ -64,10 +55,12 @@ class RunInputs:
             self._add_files([entry], path)
         elif is_pattern:
             self._add_files(list(filter(_is_visible_file, self.files.entries(entry.path))), path)
-            return f"{self.folder / safe_name(entry.path)}/*"
+            return f"{self._staged(entry.path)}/*"
+        elif is_outside(entry.path):
+            return self.lab.add_folder(entry.path)
         else:
             self._add_files([e for e in self.files.walk(entry.path) if e.kind != "folder"], path)
-        return str(self.folder / safe_name(entry.path))
+        return self._staged(entry.path)
 
     def add_rewritten(self, path: str, content: str) -> str:
         """Stage `content` in the file's place, so that later edits cannot bypass the checks."""
@@ -76,10 +69,11 @@ class RunInputs:
 
     def as_session_path(self, staged: str) -> str:
         """A staged path as the user knows it, for messages."""
-        return staged.replace(str(self.folder), SANDBOX_MOUNT)
+        in_session = staged.replace(str(self.folder), SANDBOX_MOUNT)
+        return without_links_folder(in_session, self.lab.folder)
 
     def require_room(self) -> None:
-        size = sum(entry.size for entry in self.entries.values())
+        size = sum(entry.size for entry in self._copied.values())
         try:
             self.files.quota.require(size)
         except QuotaExceeded as refusal:
@@ -88,8 +82,9 @@ class RunInputs:
 
     def stage(self) -> None:
         """Nextflow's cache compares path, size and time, so all three are kept for a resume."""
-        remove_tree(self.folder)
-        for path, entry in self.entries.items():
+        self.unstage()
+        self.lab.stage()
+        for path, entry in self._copied.items():
             target = self.folder / safe_name(path)
             target.parent.mkdir(parents=True, exist_ok=True)
             if path in self._rewritten:
@@ -100,6 +95,19 @@ class RunInputs:
         for folder, moment in self._folder_times().items():
             os.utime(self.folder / safe_name(str(folder)), (moment, moment))
 
+    def unstage(self) -> None:
+        for folder in (self.folder, self.lab.folder):
+            remove_tree(folder)
+
+    @property
+    def _copied(self) -> dict[str, Entry]:
+        return {path: entry for path, entry in self.entries.items() if not is_outside(path)}
+
+    def _staged(self, path: str, keep: str = "") -> str:
+        if is_outside(path):
+            return self.lab.staged(path, keep)
+        return str(self.folder / safe_name(path, keep))
+
     def _copy(self, path: str, target: Path) -> None:
         """Not a link, through which a task that writes to its input would alter the user's file."""
         with self.files.pinned(path) as original:
@@ -108,7 +116,7 @@ class RunInputs:
 
     def _folder_times(self) -> dict[PurePosixPath, float]:
         """When anything below each folder last changed: Nextflow looks at a folder's time alone."""
-        times = {PurePosixPath(path): entry.modified for path, entry in self.entries.items()}
+        times = {PurePosixPath(path): entry.modified for path, entry in self._copied.items()}
         folders = {folder for path in times for folder in path.parents}
         newest = {folder: self.files.stat(str(folder)).modified for folder in folders}
         for path, moment in (times | newest).items():
@@ -126,9 +134,13 @@ class RunInputs:
         for entry in entries:
             self.files.open(entry.path).close()  # Refuses a link, a pipe or a folder.
             safe_name(entry.path)  # Refuses a name that is too long once it is encoded.
+            if is_outside(entry.path) and entry.path in self._rewritten:
+                self.lab.add_sheet(entry, self._rewritten[entry.path])
+            elif is_outside(entry.path):
+                self.lab.add_file(entry.path)
 
     def _add_matches(self, pattern: str) -> str:
-        alternatives = _expand_braces(pattern)
+        alternatives = expand_braces(pattern)
         # A shell may get the pattern. There `.?` can match `..`, `{Z..a}` spans a backquote, and
         # odd braces pair up differently.
         if ".." in pattern or any(re.search(r"(^|/)\.|[{}]", a) for a in alternatives):
@@ -136,19 +148,25 @@ class RunInputs:
                 f"{pattern!r} is not a pattern inside the session.",
                 "Write it without .., nested braces or names that start with a dot.",
             )
-        top = posixpath.dirname(WILDCARD.split(pattern)[0])
-        visible = filter(_is_visible_file, self.files.walk(top))
-        found = [entry for entry in visible if _matches(entry.path, alternatives)]
+        found = list(filter(_is_visible_file, self._matching(pattern, alternatives)))
         self._add_files(found, pattern)
-        staged = safe_name(pattern, keep="*?{,}" if "{" in pattern else "*?")
-        staged_alternatives = _expand_braces(staged)
+        keep = "*?{,}" if "{" in pattern else "*?"
+        staged_alternatives = expand_braces(safe_name(pattern, keep))
         for entry in found:  # `?` matches one character, and %XX is three.
-            if not _matches(safe_name(entry.path), staged_alternatives):
+            if not matches(safe_name(entry.path), staged_alternatives):
                 raise InvalidInput(
                     f"A pipeline would miss {entry.path!r} with the pattern {pattern!r}.",
                     "Put * in the place of its unusual characters, or rename it.",
                 )
-        return str(self.folder / staged)
+        return self._staged(pattern, keep)
+
+    def _matching(self, pattern: str, alternatives: list[str]) -> Iterator[Entry]:
+        top = posixpath.dirname(WILDCARD.split(pattern)[0])
+        if not is_outside(pattern):
+            return (entry for entry in self.files.walk(top) if matches(entry.path, alternatives))
+        self.files.stat(top)  # Says what is wrong, if it cannot be listed.
+        lab = self.lab.folders
+        return lab.stat_each(sorted({p for one in alternatives for p in matching_paths(lab, one)}))
 
 
 def _is_hidden(path: str) -> bool:
@@ -157,19 +175,3 @@ def _is_hidden(path: str) -> bool:
 
 def _is_visible_file(entry: Entry) -> bool:
     return entry.kind != "folder" and not _is_hidden(entry.path)
-
-
-def _matches(path: str, patterns: list[str]) -> bool:
-    """Whether any pattern fits. As in Nextflow, only `**` crosses folders."""
-    same_depth = (p for p in patterns if "**" in p or p.count("/") == path.count("/"))
-    return any(fnmatch.fnmatchcase(path, pattern.replace("[", "[[]")) for pattern in same_depth)
-
-
-def _expand_braces(pattern: str) -> list[str]:
-    patterns = [""]
-    for index, piece in enumerate(BRACES.split(pattern)):
-        choices = piece.split(",") if index % 2 else [piece]
-        patterns = [start + choice for start in patterns for choice in choices]
-        if len(patterns) > MAX_ALTERNATIVES:
-            raise LimitExceeded(f"A pattern has at most {MAX_ALTERNATIVES} alternatives.")
-    return patterns

@@ -3,6 +3,7 @@
 import json
 import re
 import subprocess
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -10,11 +11,15 @@ from typing import Any
 from labrack_hpc.pipelines import configuration
 from labrack_hpc.pipelines.catalog import Pipeline
 from labrack_hpc.pipelines.environment import environment
+from labrack_hpc.pipelines.lab_paths import Roots, links_folder, without_links_folder, without_roots
 from labrack_hpc.settings import Pipelines
 from labrack_shared import Program, Settings
 
 NEXTFLOW = Program("nextflow", "scripts/install-nextflow, or Nextflow's own installer")
 MAY_NAME_EXECUTOR = re.compile(rb"(?<![.\w])executor\s*=|includeConfig")
+MAY_ENABLE_CONTAINERS = re.compile(
+    "|".join([*configuration.MOUNT_OPTIONS, "includeConfig"]).encode()
+)
 NAMED_EXECUTOR = re.compile(r"^executor = '([\w-]+)'$", re.MULTILINE)
 CONFIG_SECONDS = 120
 
@@ -26,6 +31,7 @@ class Launch:
         """`run` is shared by a job and those that resume it. `attempt` is this job's alone."""
         self.pipeline, self.run, self.attempt = pipeline, run, attempt
         self.inputs = run / "inputs"
+        self.lab_links = links_folder(self.inputs)
         self.work = run / "work"
         self.outputs = run / "outputs"
         self.trace = attempt / "trace.tsv"
@@ -33,6 +39,12 @@ class Launch:
         self.console = attempt / "console.txt"
         self.fitted: configuration.Limits = {}
         """The limits that this machine has turned out to need."""
+        self.lab_roots: Roots = {}
+        """The lab folders that the run reads."""
+        self.has_lab_folder = False
+        """Whether one of its inputs there is a folder."""
+        self.wrapper: list[str] = []
+        """The command that keeps Nextflow from writing there, where permissions do not."""
 
     def prepare(self, params: dict[str, Any], settings: Settings) -> list[str]:
         """Write the files that Nextflow reads, and return the command to run in `run`."""
@@ -46,10 +58,17 @@ class Launch:
         own = self.pipeline.folder / "nextflow.config"
         # Any `executor.` option would erase a plain `executor = 'slurm'`, so say that again.
         may_erase = not settings[Pipelines].executor and re.search(r"(?m)^executor\.", text)
-        if may_erase and (name := self._named_executor(own, settings)):
-            text += f"executor.name = '{name}'\n"
+        flat = self._flat_config([own], MAY_NAME_EXECUTOR, settings) if may_erase else ""
+        if named := NAMED_EXECUTOR.search(flat):
+            text += f"executor.name = '{named[1]}'\n"
         overrides.write_text(text, "utf-8")
-        configs = [defaults, own if own.exists() else None, overrides, settings[Pipelines].config]
+        site = settings[Pipelines].config
+        configs = [defaults, own if own.exists() else None, overrides, site]
+        if self.lab_roots:
+            sources = [own, site] if self.has_lab_folder else []
+            flat = self._flat_config(sources, MAY_ENABLE_CONTAINERS, settings)
+            configs.append(mounts := self.attempt / "lab.config")
+            mounts.write_text(configuration.lab_mounts(self.lab_roots.values(), flat), "utf-8")
         return [
             NEXTFLOW.path(),
             *("-log", str(self.attempt / "nextflow.log")),
@@ -61,26 +80,31 @@ class Launch:
             *(("-resume",) if self.is_resumable else ()),
         ]
 
-    def _named_executor(self, config: Path, settings: Settings) -> str | None:
-        """Only Nextflow can read its configuration. If that fails, the run will say why."""
-        if not (config.exists() and MAY_NAME_EXECUTOR.search(config.read_bytes())):
-            return None
+    def _flat_config(
+        self, files: Sequence[Path | None], sign: re.Pattern[bytes], settings: Settings
+    ) -> str:
+        """What the files set, if one holds the `sign` of what is sought.
+
+        Only Nextflow can read its configuration. If that fails, the run will say why.
+        """
+        configs = [path for path in files if path and path.exists()]
+        if not any(sign.search(config.read_bytes()) for config in configs):
+            return ""
         command = [
-            *(NEXTFLOW.path(), "-log", str(self.attempt / "config.log"), "-C", str(config)),
+            *(NEXTFLOW.path(), "-log", str(self.attempt / "config.log")),
+            *(word for path in configs for word in ("-C", str(path))),
             *("config", "-flat", str(self.pipeline.folder)),
             *(("-profile", self.pipeline.profile) if self.pipeline.profile else ()),
         ]
         with suppress(subprocess.TimeoutExpired):
-            printed = subprocess.run(
+            return subprocess.run(
                 command,
                 cwd=self.attempt,
                 env=environment(settings),
                 capture_output=True,
                 timeout=CONFIG_SECONDS,
-            ).stdout
-            if named := NAMED_EXECUTOR.search(printed.decode(errors="replace")):
-                return named[1]
-        return None
+            ).stdout.decode(errors="replace")
+        return ""
 
     @property
     def is_resumable(self) -> bool:
@@ -89,7 +113,11 @@ class Launch:
     def holds(self, path: Path) -> bool:
         return path.resolve().is_relative_to(self.run)
 
+    def without_lab_roots(self, text: str) -> str:
+        return without_roots(text, self.lab_roots, self.run) if self.lab_roots else text
+
     def without_host_paths(self, text: str) -> str:
+        text = without_links_folder(self.without_lab_roots(text), self.lab_links)
         for folder in (self.inputs, self.run, self.attempt, self.pipeline.folder.resolve()):
             text = text.replace(f"{folder}/", "")
         return text

@@ -17,6 +17,7 @@ from labrack_hpc.pipelines.values import (
     types_of,
 )
 from labrack_shared import InvalidInput, normal_path
+from labrack_shared.files import require_in_session
 from labrack_shared.paths import SANDBOX_MOUNT
 
 DESCRIBED_AS_PATH = re.compile(r"(?i)\W*(\w+\W+){0,4}(path|file|folder|directory)\b")
@@ -81,5 +82,6 @@ def _with_session_paths(value: Any, inputs: RunInputs) -> Any:
 def _check_outdir(value: Any, inputs: RunInputs) -> None:
     if not isinstance(value, str):
         raise InvalidInput("it must be a folder's path.")
+    require_in_session(value)
     if inputs.files.exists(value) and inputs.files.stat(value).kind != "folder":
         raise InvalidInput(f"{value!r} is not a folder.")

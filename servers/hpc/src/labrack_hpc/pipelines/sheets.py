@@ -21,7 +21,15 @@ from labrack_hpc.pipelines.values import (
     with_rule,
 )
 from labrack_hpc.settings import ValueRule
-from labrack_shared import InvalidInput, LabrackError, LimitExceeded, NotFound, SessionFiles
+from labrack_shared import (
+    InvalidInput,
+    LabrackError,
+    LimitExceeded,
+    NotFound,
+    OutsideSession,
+    SessionFiles,
+)
+from labrack_shared.paths import LAB, SANDBOX_MOUNT, is_outside
 from labrack_shared.tables.delimiters import EXCEL_HINT, guess_delimiter
 
 Row = tuple[int, list[str]]
@@ -70,14 +78,14 @@ def add_sheet(inputs: RunInputs, path: str, row_schema: Json, rule: ValueRule | 
         raise InvalidInput(f"{path} is empty.")
     copy = io.StringIO()
     delimiter = DELIMITERS.get(suffix, delimiter.replace(";", ","))
-    check = _sheet_rows if _has_header(inputs.files, path, rows, row_schema, rule) else _list_rows
+    check = _sheet_rows if _has_header(inputs, path, rows, row_schema, rule) else _list_rows
     checked = check(inputs, path, rows, row_schema, rule.columns if rule else {})
     csv.writer(copy, delimiter=delimiter, lineterminator="\n").writerows(checked)
     return inputs.add_rewritten(path, copy.getvalue())
 
 
 def _has_header(
-    files: SessionFiles, path: str, rows: list[Row], row_schema: Json, rule: ValueRule | None
+    inputs: RunInputs, path: str, rows: list[Row], row_schema: Json, rule: ValueRule | None
 ) -> bool:
     if rule and rule.kind:
         return rule.kind == "sheet"
@@ -88,7 +96,7 @@ def _has_header(
         return False
 
     def holds_path(cells: list[str]) -> bool:
-        return any("/" in cell or ("." in cell and _find(files, cell, path)) for cell in cells)
+        return any("/" in cell or ("." in cell and _find(inputs, cell, path)) for cell in cells)
 
     # Without a slash row 2 must agree, since a table of counts may name its columns after files.
     return not ("/" in "".join(rows[0][1]) or all(holds_path(cells) for _, cells in rows[:2]))
@@ -184,22 +192,39 @@ def _cell(inputs: RunInputs, cell: str, spec: Json, sheet: str) -> tuple[str, An
     # A column with no `format` may still ask for a file name's ending, as in `\.vcf$`.
     takes_names = not spec or r"\." in spec.get("pattern", "")
     if may_be_path and ("/" in cell or (takes_names and "." in cell)):
-        path_kind = "path" if _find(inputs.files, cell, sheet) else None
+        path_kind = "path" if _find(inputs, cell, sheet) else None
         if not path_kind and "/" in cell:
-            raise NotFound(f"{cell[:80]!r} holds a slash, but is no file of this session.")
+            raise NotFound(f"{cell[:80]!r} holds a slash, but is no file that you can read.")
     if path_kind:
-        staged = inputs.add(_find(inputs.files, cell, sheet) or cell, path_kind)
+        staged = inputs.add(
+            _find(inputs, cell, sheet) or _meanings(inputs, cell, sheet)[0], path_kind
+        )
         return staged, inputs.as_session_path(staged)
     _require_safe_cell(cell, spec)
     value = coerce(cell, spec)
     return json.dumps(value) if isinstance(value, int) else cell, value
 
 
-def _find(files: SessionFiles, path: str, sheet: str) -> str | None:
-    """A path is relative to the session's root, or failing that to the sheet's folder."""
-    beside = posixpath.join(posixpath.dirname(sheet), path)
-    candidates = [beside] if path.startswith("../") else [path, beside]
-    return next(filter(files.exists, candidates), None)
+def _find(inputs: RunInputs, path: str, sheet: str) -> str | None:
+    return next(filter(inputs.files.exists, _meanings(inputs, path, sheet)), None)
+
+
+def _meanings(inputs: RunInputs, path: str, sheet: str) -> list[str]:
+    """What a cell may name, likeliest first. A lab's sheet was written with no session in mind."""
+    lab, folder = inputs.lab, posixpath.dirname(sheet)
+    if path.startswith("/"):
+        on_disk = lab.as_lab_path(path)
+        return [path, on_disk] if path.startswith((f"{LAB}/", f"{SANDBOX_MOUNT}/")) else [on_disk]
+    beside = posixpath.join(folder, path)
+    if not path.startswith("../"):
+        return [beside, path] if is_outside(sheet) else [path, beside]
+    if not is_outside(sheet):
+        return [beside]
+    # As on the disk, where `..` leaves the folder that a link leads to, perhaps for another's.
+    found = lab.as_lab_path(on_disk := f"{lab.folders.on_disk(folder)}/{path}")
+    if found == on_disk:
+        raise OutsideSession(f"{path[:80]!r} leaves the lab folders that you may read.")
+    return [found]
 
 
 def _require_safe_cell(cell: str, spec: Json) -> None:

@@ -6,12 +6,12 @@ import time
 from pathlib import Path
 from typing import Any
 
-from labrack_hpc.pipelines import parameters
+from labrack_hpc.pipelines import lab_guards, parameters
 from labrack_hpc.pipelines.catalog import Pipeline
 from labrack_hpc.pipelines.environment import BACKEND
 from labrack_hpc.pipelines.inputs import RunInputs
 from labrack_hpc.pipelines.nextflow import NEXTFLOW
-from labrack_hpc.pipelines.run import run_pipeline
+from labrack_hpc.pipelines.run import run_folder, run_pipeline
 from labrack_shared import Call, Conflict, InvalidInput, Job, JobRequest, as_job
 
 RETRY_SECONDS = 600
@@ -27,21 +27,25 @@ def submit(
         first_job = (
             earlier.spec.request.arguments["first_job"] or earlier.spec.same_as or earlier.id
         )
+        lab_guards.require_access(run_folder(call.session.jobs.find(first_job)), call.workspace.lab)
     params = {name: value for name, value in params.items() if value not in (None, "")}
-    inputs = RunInputs(call.files, Path("/inputs"))
+    inputs = RunInputs(call.files, call.workspace.lab, Path("/run/inputs"))
     parameters.check(pipeline, params, inputs)
 
     versions = {path: entry.version for path, entry in inputs.entries.items()}
-    request = json.dumps([pipeline.name, pipeline.commit, params, resume, versions], sort_keys=True)
-    key = hashlib.sha256(request.encode()).hexdigest()
+    request = [pipeline.name, pipeline.commit, params, resume, versions]
+    request += [lab_version] if (lab_version := inputs.lab.version) else []
+    key = hashlib.sha256(json.dumps(request, sort_keys=True).encode()).hexdigest()
     if job := _recent_success(call, key):
         next_step = "The same run has just succeeded. Call job_status with this job_id."
         return {"job_id": job.id, "state": job.state, "next_step": next_step}
-    if not any(job.spec.request.key == key and not job.finished for job in call.session.jobs.all()):
+    own = (job for job in call.session.jobs.all() if job.spec.caller.user_id == call.caller.user_id)
+    if not any(job.spec.request.key == key and not job.finished for job in own):
         inputs.require_room()
     NEXTFLOW.path()
     call.step.used("nextflow", "unknown")  # The job fills it in. Asking now would start a JVM.
-    arguments = {"pipeline": pipeline, "params": params, "first_job": first_job}
+    arguments: dict[str, Any] = {"pipeline": pipeline, "params": params, "first_job": first_job}
+    arguments["lab_version"] = lab_version
     # A folder, a pattern or a sheet must mean to the job the very files that it means now.
     return as_job(
         run_pipeline,

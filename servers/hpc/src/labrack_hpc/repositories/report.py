@@ -67,7 +67,7 @@ def _open(call: Call, source: str, revision: str | None) -> tuple[Tree, Git | No
     if revision:
         raise InvalidInput("A revision can only be given with a git URL.", "Leave it out.")
     if call.files.stat(source).kind == "folder":
-        return Tree(call.files, normal_path(source), budget), None
+        return Tree(call.files, normal_path(source), budget, call.workspace.lab), None
     budget.check(size=call.files.stat(source).size)
     call.files.quota.require()
     with call.files.open(source) as archive:

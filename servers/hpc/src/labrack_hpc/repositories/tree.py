@@ -11,7 +11,17 @@ from ruamel.yaml import YAML
 from ruamel.yaml.error import YAMLError
 
 from labrack_hpc.budget import RepositoryBudget
-from labrack_shared import Entry, InvalidInput, NotFound, OutsideSession, SessionFiles, format_bytes
+from labrack_shared import (
+    Entry,
+    Forbidden,
+    InvalidInput,
+    LabFolders,
+    NotFound,
+    OutsideSession,
+    SessionFiles,
+    format_bytes,
+)
+from labrack_shared.paths import LAB
 
 MAX_PARSED_BYTES = 2_000_000
 # What parsers raise, and what reading a document of an unexpected shape raises.
@@ -30,8 +40,10 @@ IGNORED_NAMES = {
 class Tree:
     """The regular files below `top`, by their paths from there."""
 
-    def __init__(self, files: SessionFiles, top: str, budget: RepositoryBudget) -> None:
-        self.files, self.top, self.budget = files, top, budget
+    def __init__(
+        self, files: SessionFiles, top: str, budget: RepositoryBudget, lab: LabFolders | None = None
+    ) -> None:
+        self.files, self.top, self.budget, self._lab = files, top, budget, lab
         self.sizes: dict[str, int] = {}
         self.left_out: list[str] = []
         self.problems: dict[str, str] = {}
@@ -62,7 +74,7 @@ class Tree:
         """One unreadable file is reported, and does not cost the rest of the report."""
         try:
             yield
-        except (InvalidInput, NotFound, OutsideSession) as error:
+        except (Forbidden, InvalidInput, NotFound, OutsideSession) as error:
             self.problems[path] = error.message
         except MALFORMED as error:
             self.problems[path] = "Malformed: " + " ".join(str(error).split())[:200]
@@ -71,13 +83,20 @@ class Tree:
         for entry in self.files.entries(folder):
             name = posixpath.basename(entry.path)
             foreign = name in IGNORED_NAMES or is_from_macos(name)
-            if foreign or entry.kind in ("link", "special"):
+            if foreign or entry.kind in ("link", "special") or self._is_followed_link(entry):
                 self.left_out.append(self._relative(entry))
                 continue
             yield entry
             if entry.kind == "folder":
                 with self.noting_problems(self._relative(entry)):
                     yield from self._walk(entry.path)
+
+    def _is_followed_link(self, entry: Entry) -> bool:
+        """A lab folder's links are listed as what they lead to, which would be counted twice."""
+        folder, name = posixpath.split(entry.path)
+        if not (self._lab and folder.startswith(f"{LAB}/")):
+            return False
+        return (self._lab.on_disk(folder) / name).is_symlink()
 
     def _relative(self, entry: Entry) -> str:
         return entry.path.removeprefix(self.top).lstrip("/")

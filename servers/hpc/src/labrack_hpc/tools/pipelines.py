@@ -67,7 +67,7 @@ def pipeline_run(
 
     Args:
         pipeline: A name from pipeline_list.
-        params: Its parameters. Paths are the session's.
+        params: Its parameters. Paths are the session's, or in /lab.
         resume: An earlier job_id, whose finished tasks and params are reused.
     """
     # Only now, so that an idle server does not hold the readers of sheets in memory.

@@ -17,7 +17,6 @@ def video_transcribe(call: Call, path: str, language: str | None = None) -> JobR
     under transcripts/. A long recording answers with a job.
 
     Args:
-        path: A file of the session.
         language: A code such as en or de; detected if unset.
     """
     call.files.open(path).close()

@@ -49,7 +49,7 @@ def transcribe(call: Call, path: str, language: str | None) -> dict[str, Any]:
         return result | {"note": f"{path} has sound, but no speech was heard in it."}
     text = as_text(cues)
     contents = {"txt": text, "srt": as_srt(cues), "vtt": as_vtt(cues)}
-    stem = f"{FOLDER}/{path}" + (
+    stem = f"{FOLDER}/{path.removeprefix('/')}" + (
         f".{call.job.id}" if call.job and _was_replaced(call, path) else ""
     )
     files = {kind: call.files.save(f"{stem}.{kind}", content) for kind, content in contents.items()}

@@ -7,7 +7,7 @@ import shutil
 import subprocess
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -23,8 +23,9 @@ from labrack_research.blast.request import (
     unfiltered_note,
 )
 from labrack_research.blast.xml_report import BY_POSITION, Search, Subject, read_searches
+from labrack_research.locks import locked_in_turn
 from labrack_research.settings import Blast
-from labrack_shared import locked, read_record, remove_tree, run_watched, timestamp, write_record
+from labrack_shared import read_record, remove_tree, run_watched, timestamp, write_record
 from labrack_shared.call import Call
 from labrack_shared.errors import ExecutionFailed, InvalidInput, Unavailable
 from labrack_shared.low_complexity import is_repetitive, unfiltered
@@ -191,24 +192,41 @@ def _printed(output: Path) -> Iterator[str]:
 
 def _index(call: Call, path: str, organism: str | None) -> tuple[Path, dict[str, Any], bool]:
     """A folder with a file's index, what it holds, and whether it was there already."""
-    entry = call.files.stat(path)
-    root = call.session.temporary("blast")
+    entry = call.files.stat(path)  # So nobody gets the index of a file that they may not read.
     name = fingerprint((entry.path, organism))
-    folder = root / f"{name}-{fingerprint((entry.version, INDEX_FORMAT))}"
-    with locked(root / f"{name}.lock"):
-        index = known = read_record(folder / "index.json")
-        if index is None:
-            for outdated in root.glob(f"{name}-*"):
-                remove_tree(outdated)
-            call.files.quota.require(entry.size)
-            call.progress(f"Indexing {entry.path}")
-            (draft := call.scratch / "draft").mkdir()
-            index = _build(call, entry.path, organism, draft)
-            write_record(draft / "index.json", index)
-            draft.rename(folder)
-        # Its own links, since a search of another version of the file removes this index.
-        own = shutil.copytree(folder, call.scratch / "index", copy_function=os.link)
-    return own, index, known is not None
+    version = f"{name}-{fingerprint((entry.version, INDEX_FORMAT))}"
+    own = call.scratch / "index"
+
+    def build() -> dict[str, Any]:
+        call.files.quota.require(entry.size)
+        call.progress(f"Indexing {entry.path}")
+        own.mkdir()
+        write_record(own / "index.json", index := _build(call, entry.path, organism, own))
+        return index
+
+    def keep() -> None:
+        draft = shutil.copytree(own, call.scratch / "draft", copy_function=os.link)
+        draft.rename(call.session.temporary("blast") / version)
+
+    def keep_if_saved() -> None:
+        with suppress(OSError):  # Another search may have been first.
+            if call.session.exists:
+                keep()
+
+    if not call.session.exists:  # An index makes no session, but saved hits do.
+        index = build()
+        call.before_scratch_goes.append(keep_if_saved)
+        return own, index, False
+    root = call.session.temporary("blast")
+    with locked_in_turn(call, root / f"{name}.lock", "another search that indexes this file"):
+        if known := read_record(root / version / "index.json"):
+            # Its own links, since a search of another version of the file removes this index.
+            return shutil.copytree(root / version, own, copy_function=os.link), known, True
+        for outdated in root.glob(f"{name}-*"):
+            remove_tree(outdated)
+        index = build()
+        keep()
+    return own, index, False
 
 
 def _build(call: Call, path: str, organism: str | None, folder: Path) -> dict[str, Any]:

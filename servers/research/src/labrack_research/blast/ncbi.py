@@ -20,11 +20,12 @@ from labrack_research.blast.request import (
 )
 from labrack_research.blast.xml_report import Search, Subject, read_searches
 from labrack_research.databases import eutils
+from labrack_research.locks import locked_in_turn
 from labrack_research.markup import plain_text
 from labrack_research.net.rate_limit import ServiceRateLimit, pause
 from labrack_research.net.service import OUTAGES, PARSE_ERRORS, Service, connect
 from labrack_research.settings import Blast, Endpoint
-from labrack_shared import Call, locked, read_record, timestamp, write_record
+from labrack_shared import Call, read_record, timestamp, write_record
 from labrack_shared.errors import ExecutionFailed, InvalidInput, LimitExceeded, TimedOut
 from labrack_shared.low_complexity import is_repetitive
 from labrack_shared.sequences import PROGRAMS, Kind, ProgramName
@@ -104,7 +105,8 @@ def search(call: Call, request: BlastRequest, queries: Queries) -> dict[str, Any
     # Nothing is retried: a submission that seems to fail may have started, and polls recur.
     with connect(call, NAME, endpoint, cached=False, repeatable=False) as service:
         record_file.parent.mkdir(exist_ok=True)
-        with locked(record_file.with_suffix(".lock")):  # Two files may hold the same sequences.
+        # Two files may hold the same sequences, and two members may ask the same.
+        with locked_in_turn(call, record_file.with_suffix(".lock"), "the same search to be sent"):
             submission = _submit_once(service, form, record_file)
         try:
             report = _wait_for_report(service, submission, record_file)

@@ -5,8 +5,9 @@ import os
 import secrets
 from typing import Any
 
-from labrack_research.documents.index import DocumentIndex, index_file, open_index
+from labrack_research.documents.index import DocumentIndex, callers_index
 from labrack_research.documents.model import EmbeddingModel, model_name, why_no_model
+from labrack_research.locks import locked_in_turn
 from labrack_research.settings import Documents
 from labrack_shared import Call, LabrackError, Scheduler, Unavailable, as_job
 
@@ -39,7 +40,12 @@ def embed_pending(call: Call) -> dict[str, Any]:
     """Each batch is committed, so this goes on wherever an earlier attempt or job ended."""
     os.nice(NICENESS)
     settings = call.settings[Documents]
-    with open_index(index_file(call.session)) as index:
+    # Each member gets a job of their own, for the passages that they may read.
+    behind = "another job that embeds this session's documents"
+    with (
+        callers_index(call) as index,
+        locked_in_turn(call, index.file.with_name("embedding.lock"), behind),
+    ):
         call.progress("Loading the embedding model")
         try:
             model = EmbeddingModel(settings, threads=settings.threads, download=True)

@@ -2,20 +2,19 @@
 
 import hashlib
 import io
-import os
 from contextlib import suppress
 from typing import cast
 
 from labrack_research.documents.index import DocumentIndex, IndexedFile
-from labrack_shared import Entry, InvalidInput, NotFound, OutsideSession, SessionFiles
+from labrack_shared import Entry, Forbidden, InvalidInput, NotFound, OutsideSession, SessionFiles
 
-MISSING_FILE = (NotFound, InvalidInput, OutsideSession)
+MISSING_FILE = (NotFound, InvalidInput, OutsideSession, Forbidden)
 
 
 def identify(files: SessionFiles, path: str) -> IndexedFile:
     """The version and digest that a file has now."""
+    entry = files.stat(path)  # First, so that a write in between shows as another version.
     with files.open(path) as content:
-        entry = Entry.of(path, os.fstat(content.fileno()))
         digest = hashlib.file_digest(cast(io.BufferedReader, content), "sha256").hexdigest()
     return IndexedFile(path, _version_of(entry), digest)
 
@@ -35,7 +34,7 @@ def check_all(index: DocumentIndex, files: SessionFiles) -> set[str]:
 
 
 def check_unchanged(index: DocumentIndex, files: SessionFiles, known: IndexedFile) -> bool:
-    """Whether a file is as it was indexed. If not, its passages are dropped."""
+    """Whether a file is as it was indexed. If not, its passages are dropped or set aside."""
     entry = current_entry(files, known.path)
     if entry and known.digest:
         if _version_of(entry) == known.version:
@@ -44,8 +43,12 @@ def check_unchanged(index: DocumentIndex, files: SessionFiles, known: IndexedFil
         _, size, _ = known.version.split(":")
         with suppress(*MISSING_FILE):
             if entry.size == int(size) and identify(files, known.path).digest == known.digest:
-                index.set_version(known._replace(version=_version_of(entry)))
+                if not index.read_only:
+                    index.set_version(known._replace(version=_version_of(entry)))
                 return True
+    if index.read_only:
+        index.set_aside(known.path, is_changed=bool(entry))
+        return False
     with index.writing():
         if not entry:
             index.remove(known.path)

@@ -14,8 +14,9 @@ from labrack_research.documents.pages import NEEDS_OCR, listed, warnings_about
 from labrack_research.documents.readers import SUFFIXES, read_document, recognize_page
 from labrack_research.documents.recognition import has_ocr, tesseract_for
 from labrack_research.settings import Documents
-from labrack_shared import Call, Entry, InvalidInput, SessionFiles, Worker, split_path
+from labrack_shared import Call, Entry, InvalidInput, SessionFiles, Worker
 from labrack_shared.errors import Cancelled, LabrackError, LimitExceeded, TimedOut, Unavailable
+from labrack_shared.paths import split_mount
 
 COMMIT_SECONDS = 1
 SKIPPED_SHOWN = 10
@@ -39,6 +40,7 @@ class Indexer:
     def run(self, paths: Sequence[str]) -> dict[str, Any]:
         index = self._index
         self.mark_outdated()
+        index.keep_lab_folders({folder.name for folder in self._call.settings.files.folders})
         known = index.files()
         fresh = freshness.check_all(index, self._files)
         left = index.files()
@@ -69,8 +71,8 @@ class Indexer:
         missed = list(self._missed())
         with index.writing():
             if is_due := index.meta("reader") != READER:
-                read = [path for path, file in index.files().items() if file.digest]
-                for path in {*read, *missed}:
+                index.outdate_all()
+                for path in missed:
                     index.set_outdated(path, "reader")
                 index.set_meta("reader", READER)
         return is_due
@@ -83,7 +85,7 @@ class Indexer:
                 asked |= dict.fromkeys(map(str, step.arguments["paths"]), step.ended)
         files = self._files.unwatched()
         for path, ended in asked.items():
-            with suppress(*freshness.MISSING_FILE):
+            with suppress(*freshness.MISSING_FILE, Unavailable):
                 for entry in _files_at(files, path):
                     is_document = _is_readable(entry) and suffix_of(entry.path) in FORMATS
                     if is_document and entry.modified <= ended:
@@ -145,7 +147,7 @@ class Indexer:
                     yield entry
                 else:
                     self._skipped.append(entry.path)
-        except freshness.MISSING_FILE as error:
+        except (*freshness.MISSING_FILE, Unavailable) as error:
             # Naming a deleted file is a way to take it out of the index.
             folder = f"{posixpath.normpath(path)}/"
             if not any(f"{gone}/".startswith(folder) for gone in removed):
@@ -269,7 +271,7 @@ def _no_text(path: str, warnings: list[str], is_scanned: bool, problems: set[Any
 
 def _is_readable(entry: Entry) -> bool:
     try:
-        split_path(entry.path)  # Sandboxed code can make names that no path may hold.
+        split_mount(entry.path)  # Sandboxed code can make names that no path may hold.
     except freshness.MISSING_FILE:
         return False
     return entry.kind == "file" and suffix_of(entry.path) in SUFFIXES

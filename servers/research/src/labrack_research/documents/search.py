@@ -40,7 +40,7 @@ def search(
         notes: list[str] = []
         keyword = {} if mode == "semantic" else index.matching(terms, CANDIDATES)
         # Before the vectors are searched, so that one that comes meanwhile counts as missing.
-        pending = _pending_among(index, keyword)
+        pending = index.pending_among(keyword)
         near = {} if mode == "keyword" else _by_meaning(call, index, vectors, query, mode, notes)
         if mode == "semantic" and not near:
             keyword = index.matching(terms, CANDIDATES)
@@ -51,18 +51,16 @@ def search(
             break
         checked_all = True
     if changed := index.changed_paths():
+        indexer = "A writer's document_index" if index.read_only else "document_index"
         notes.append(
             f"Left out, as changed since they were indexed ({len(changed)}): "
-            f"{', '.join(changed[:3])[:300]}. document_index reads them again."
+            f"{', '.join(changed[:3])[:300]}. {indexer} reads them again."
         )
+    if unreachable := ", ".join(sorted(index.unreachable)):
+        notes.append(f"Left out, as empty or not mounted: {unreachable}.")
     used = mode if near else "keyword"
     briefs = (_with_excerpt(hit, terms, near.get(passage)) for passage, hit in hits.items())
     return {"hits": Brief(list(hits.values()), Rows(briefs)), "mode": used, "notes": notes}
-
-
-def _pending_among(index: DocumentIndex, passages: Collection[int]) -> set[int]:
-    """Those without vectors. Passages are embedded in the order of their ids."""
-    return {passage for first, _ in index.pending(1) for passage in passages if passage >= first}
 
 
 def _by_meaning(

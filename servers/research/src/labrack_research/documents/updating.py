@@ -4,7 +4,7 @@ from contextlib import suppress
 from typing import Any
 
 from labrack_research.documents.embedding import embed_pending
-from labrack_research.documents.index import DocumentIndex, index_file, open_index
+from labrack_research.documents.index import READER, DocumentIndex, callers_index
 from labrack_research.documents.indexing import Indexer
 from labrack_research.documents.model import model_name, why_no_model
 from labrack_research.settings import Documents
@@ -16,6 +16,11 @@ FIRST_SEARCH_SECONDS = 3
 
 def update_before_search(call: Call, scheduler: Scheduler, index: DocumentIndex) -> list[str]:
     """Notes on the files whose passages are still the old ones."""
+    if index.read_only:
+        is_marked = index.meta("reader") == READER
+        old = index.outdated("reader", "failed") if is_marked else list(index.files())
+        remedy = "A writer's document_index reads them again."
+        return [f"{_as_read_before(old)} {remedy}"] if old else []
     indexer = Indexer(call, index)
     if is_first := indexer.mark_outdated():
         with suppress(QuotaExceeded):  # The old passages can still be searched.
@@ -41,7 +46,7 @@ def update_before_search(call: Call, scheduler: Scheduler, index: DocumentIndex)
 
 def update_index(call: Call) -> dict[str, Any]:
     """The job. It goes on to embed the passages that have changed."""
-    with open_index(index_file(call.session)) as index:
+    with callers_index(call) as index:
         report = Indexer(call, index).update()
         if why_no_model(call.settings) or not index.count("pending"):
             return report

@@ -162,6 +162,9 @@ class VectorSearch:
             collection.sync(index)
             cosines = collection.nearest(vector, count)
         windows = index.windows(list(cosines))
+        if 2 * len(windows) < len(cosines):  # Most are of files that the caller may not read.
+            cosines = _nearest_seen(index, vector, count)
+            windows = index.windows(list(cosines))
         return [Window(passage, start, cosines[number]) for number, passage, start in windows]
 
     def _sync_if_current(self, collection: Collection) -> bool:
@@ -193,6 +196,19 @@ class VectorSearch:
                 if not collection.evicted:
                     yield collection
                     return
+
+
+def _nearest_seen(index: DocumentIndex, vector: Any, count: int) -> dict[int, float]:
+    """As `Collection.nearest`, by comparing each of the caller's vectors."""
+    import numpy as np
+
+    best: list[tuple[float, int]] = []
+    for rows in index.seen_vectors(BATCH):
+        vectors = np.stack([np.frombuffer(each, "<f4") for _, each in rows])
+        cosines = vectors @ vector / (np.linalg.norm(vectors, axis=1) * np.linalg.norm(vector))
+        found = zip(cosines.tolist(), (number for number, _ in rows), strict=True)
+        best = sorted([*best, *found], reverse=True)[:count]
+    return {number: cosine for cosine, number in best}
 
 
 def _batches(ids: set[int]) -> Iterator[list[int]]:

@@ -28,18 +28,27 @@ class ServiceRateLimit:
 
     def wait(self) -> None:
         """Return when the next request may be sent."""
-        while True:
-            with locked(self._lock):
-                left = self._seconds_left()
-                if left <= 0:
-                    self._next_in(self._interval)
-                    return
-            if left > max(LONGEST_WAIT, self._interval):
-                raise RateLimited(
-                    f"{self._service} has asked labrack to pause.",
-                    f"Try again in {math.ceil(left / 60)} minutes.",
-                )
-            pause(self._call, left)
+        # One pause is the service's own pace. If that is not enough, other calls were ahead.
+        if self._take_turn() or self._take_turn():
+            return
+        with self._call.waiting(f"other requests to {self._service}"):
+            while not self._take_turn():
+                pass
+
+    def _take_turn(self) -> bool:
+        """Or else pause until the next one, and give False."""
+        with locked(self._lock):
+            left = self._seconds_left()
+            if left <= 0:
+                self._next_in(self._interval)
+                return True
+        if left > max(LONGEST_WAIT, self._interval):
+            raise RateLimited(
+                f"{self._service} has asked labrack to pause.",
+                f"Try again in {math.ceil(left / 60)} minutes.",
+            )
+        pause(self._call, left)
+        return False
 
     def block_for(self, seconds: float) -> None:
         """Let nobody send a request for that long."""

@@ -3,10 +3,12 @@
 import json
 import logging
 import math
+import os
 import time
 from collections.abc import Callable, Collection, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 from xml.etree.ElementTree import ParseError
 
@@ -23,6 +25,7 @@ log = logging.getLogger(__name__)
 # What reading a reply of another shape than the documented one raises.
 PARSE_ERRORS = (LookupError, TypeError, ValueError, AttributeError, ArithmeticError, ParseError)
 OUTAGES = (Unavailable, TimedOut, RateLimited)
+CACHE_FOLDER, CACHE_FILE = "replies", "1.sqlite"
 
 
 @dataclass
@@ -51,7 +54,7 @@ class Service:
         self.cached &= seconds > 0
         # A cache for the whole lab would show, by `fetched_at`, what others had asked for.
         self.http = CachedSession(
-            call.session.temporary("replies") / "1.sqlite",
+            _cache_file(call) if self.cached else name,
             backend="sqlite" if self.cached else "memory",
             expire_after=seconds,
             allowable_methods=("GET", "POST"),
@@ -108,6 +111,22 @@ class Service:
                 f"{self.name} sent a reply in a form that labrack does not know.",
                 "Try again later; if it persists, the service has changed: tell the administrator.",
             ) from None
+
+
+def _cache_file(call: Call) -> Path:
+    """A cache makes no session. It moves into a new one if the call has saved something there."""
+    session = call.session
+    if session.exists:
+        return session.temporary(CACHE_FOLDER) / CACHE_FILE
+    file = call.scratch / CACHE_FILE
+
+    def keep() -> None:
+        with suppress(OSError):  # Another call may have begun the session's cache.
+            if session.exists:
+                os.link(file, session.temporary(CACHE_FOLDER) / CACHE_FILE)
+
+    call.before_scratch_goes.append(keep)
+    return file
 
 
 @contextmanager

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 from pydantic import Field
 
 from labrack_research.documents.embedding import start_embedding
-from labrack_research.documents.index import index_file, open_index
+from labrack_research.documents.index import callers_index, index_file
 from labrack_research.documents.indexing import Indexer
 from labrack_research.documents.model import folder_problem
 from labrack_research.documents.reading import read_pages
@@ -63,8 +63,7 @@ def document_index(
         raise InvalidInput("No path was given.", 'Name files or folders, or "." for all.')
     if len(paths) > MAX_PATHS:
         raise LimitExceeded(f"A call takes at most {MAX_PATHS} paths.", "Name their folder.")
-    file = index_file(call.session)
-    with user_limit.slot(call, "documents"), open_index(file, create=True) as index:
+    with user_limit.slot(call, "documents"), callers_index(call, create=True) as index:
         report = Indexer(call, index).run(paths)
         vectors = start_embedding(call, scheduler, index)
         if "job_id" in vectors:
@@ -90,10 +89,10 @@ def document_search(
     """
     if len(query) > MAX_QUERY:
         raise LimitExceeded(f"A query has at most {MAX_QUERY} characters.", "Shorten it.")
-    file = index_file(call.session)
-    if not file.exists():
-        raise NotFound("Nothing is indexed in this session.", "Call document_index first.")
-    with open_index(file) as index:
+    if not (call.workspace.viewed.exists and index_file(call.workspace.viewed).exists()):
+        who = "Ask its owner or a writer to call" if call.caller.role == "reader" else "Call"
+        raise NotFound("Nothing is indexed in this session.", f"{who} document_index first.")
+    with callers_index(call) as index:
         notes = update_before_search(call, scheduler, index)
         reply = search(call, index, vector_search, query, limit, mode)
     if any("ocr" in hit for hit in reply["hits"].whole):

@@ -5,12 +5,12 @@ from collections.abc import AsyncIterator, Iterator
 from contextlib import contextmanager
 from typing import Literal
 
+from labrack_research.locks import acquire
 from labrack_shared import Call, Settings, Toolset
 
 mcp = Toolset()
 
 AT_ONCE = 2
-POLL_SECONDS = 0.1
 
 
 class PerUserLimit:
@@ -21,8 +21,8 @@ class PerUserLimit:
     def slot(self, call: Call, kind: Literal["documents", "tables"]) -> Iterator[None]:
         """Wait until the caller has a free slot, or the call is cancelled."""
         slots = self._slots.setdefault((call.caller.user_id, kind), threading.Semaphore(AT_ONCE))
-        while not slots.acquire(timeout=POLL_SECONDS):
-            call.raise_if_cancelled()
+        behind = f"one of your {AT_ONCE} other calls that read {kind}"
+        acquire(call, lambda: slots.acquire(blocking=False), behind)
         try:
             yield
         finally:

@@ -12,6 +12,7 @@ from labrack_research.tables.naming import name_tables, table_name
 from labrack_research.tables.saving import FORMATS
 from labrack_research.tools.per_user_limit import PerUserLimit
 from labrack_shared import Call, InvalidInput, LimitExceeded, Rows, Toolset, normal_path
+from labrack_shared.files import require_in_session
 from labrack_shared.replies import BUDGET, RESULTS_FOLDER, wanted_whole, whole_limit
 from labrack_shared.tables import TableSelection
 from labrack_shared.tables.reading import run_on_tables
@@ -56,7 +57,7 @@ def table_preview(
     return {"path": normal_path(path), **found}
 
 
-@mcp.tool(destructive=True)
+@mcp.tool(destructive=True, role="reader")
 def table_query(
     call: Call,
     user_limit: PerUserLimit,
@@ -83,7 +84,9 @@ def table_query(
     """
     if len(sql) > MAX_SQL:
         raise LimitExceeded(f"A query has at most {MAX_SQL} characters.")
-    target = normal_path(save_as or f"{RESULTS_FOLDER}/table_query-{secrets.token_hex(4)}.csv")
+    name = save_as or f"{RESULTS_FOLDER}/table_query-{secrets.token_hex(4)}.csv"
+    target = call.files.output_path(name)
+    require_in_session(call.files.recorded_path(target))
     suffix = posixpath.splitext(target)[1].lower()
     if suffix not in FORMATS:
         raise InvalidInput(f"save_as must end in {', '.join(FORMATS)}.")

@@ -10,6 +10,7 @@ from labrack_research.net.sites import open_url
 from labrack_research.net.transport import read_chunks
 from labrack_research.settings import Web
 from labrack_shared import Call, Conflict, InvalidInput, normal_path, outbound, shorten, timestamp
+from labrack_shared.files import require_in_session
 
 PAGE_ENDINGS = (".html", ".htm", ".xhtml")
 
@@ -49,7 +50,7 @@ def fetch(call: Call, url: str, path: str | None) -> dict[str, Any]:
 
 def _destination(call: Call, url: str, path: str | None) -> tuple[str, bool]:
     """The file to write, and whether the caller named it, and so may replace it."""
-    given = normal_path(path or "")
+    require_in_session(given := normal_path(path or ""))
     is_folder = call.files.exists(given) and call.files.stat(given).kind == "folder"
     if path and not (is_folder or path.endswith("/")):
         return given, True

@@ -38,10 +38,11 @@ process MERGE {
 }
 
 workflow {
-    // labrack stages a session's files under inputs/, so that this label is the user's own path.
+    // labrack stages a session's files under inputs/ and a lab's under lab/, beside it. So this
+    // label is the user's own path.
     def inputs = workflow.launchDir.resolve('inputs')
     def labelled = channel.fromPath(params.input, checkIfExists: true)
         .unique()
-        .map { sequences -> tuple(inputs.relativize(sequences).toString(), sequences) }
+        .map { sequences -> tuple(inputs.relativize(sequences).toString().replaceFirst('^[.][.]/', '/'), sequences) }
     MERGE(MEASURE(labelled).collect(sort: true))
 }

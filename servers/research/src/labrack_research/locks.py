@@ -1,0 +1,34 @@
+"""Taking turns with other calls and jobs."""
+
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+from labrack_shared import Call, locked
+
+POLL_SECONDS = 0.1
+
+
+def acquire(call: Call, attempt: Callable[[], bool], behind: str) -> None:
+    """Try until it succeeds or the call is cancelled. A call that has to wait says so."""
+    if attempt():
+        return
+    with call.waiting(behind):
+        while not attempt():
+            call.cancelled.wait(POLL_SECONDS)
+            call.raise_if_cancelled()
+
+
+@contextmanager
+def locked_in_turn(call: Call, path: Path, behind: str) -> Iterator[None]:
+    with ExitStack() as stack:
+
+        def attempt() -> bool:
+            try:
+                stack.enter_context(locked(path, busy=BlockingIOError()))
+            except BlockingIOError:
+                return False
+            return True
+
+        acquire(call, attempt, behind)
+        yield
