@@ -124,6 +124,19 @@ def test_work_is_stopped_first_and_its_records_serve_the_recipient(gateway, caps
     assert gateway.http(worker).put("/v1/files/new.txt", content=b"").is_success
 
 
+def test_a_file_that_was_moved_between_sessions_can_still_be_restored(gateway):
+    lea, max_ = gateway.user("lea"), gateway.user("max")
+    for session, other in (("going", "staying"), ("staying", "going")):
+        write(lea, session, f"{session}.txt", f"from {session}")
+        moving = {"path": f"{session}.txt", "to_session": other, "move": True}
+        lea.call("file_copy", **moving, session=session)
+    run(gateway, "transfer", "lea", "max", "--session", "going")
+    write(lea, "staying", "going.txt", "changed since")
+    for user, session in ((max_, "going"), (lea, "staying")):
+        user.call("file_restore", path=f"{session}.txt", session=session)
+        assert read(user, session, f"{session}.txt") == f"from {session}"
+
+
 def test_a_mistake_is_refused(gateway):
     fay = gateway.user("fay")
     gateway.user("gus")

@@ -7,8 +7,10 @@ these: it finishes each session that has arrived, and puts the others back as th
 """
 
 import asyncio
+import itertools
 import os
-from collections.abc import Awaitable, Callable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Awaitable, Callable, Container, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import asdict, dataclass, replace
 
@@ -29,7 +31,9 @@ from labrack_shared.workspace.job_inputs import JobInputs
 from labrack_shared.workspace.layout import DataFolder, names_in
 from labrack_shared.workspace.people import Person
 from labrack_shared.workspace.sessions import TRANSFER_RECORD, Session
+from labrack_shared.workspace.stored_files import files_at, open_each
 from labrack_shared.workspace.version_store import room_of
+from labrack_shared.workspace.versions import Versions
 from labrack_shared.workspace.workspaces import Workspaces, results_name
 
 FILES_IN_TRANSFER = "files_in_transfer"
@@ -147,16 +151,19 @@ class Transfer:
 
     def _versions_with(self, moves: Sequence[Move]) -> int:
         """What the recipient's versions and deleted sessions would take. 0 if none would come."""
-        store = self._workspaces.versions_of(self._user_id)
+        store, theirs = map(self._workspaces.versions_of, (self._user_id, self._to.user_id))
         contents = {sha256 for move in moves for sha256 in self._versions_in(self._source(move))}
-        coming = {
-            name: room_of(found.st_size) for name in contents if (found := store.status(name))
-        }
+        coming = {}
+        for sha256 in contents:
+            found, there = store.status(sha256), theirs.status(sha256)
+            # A transfer that was cut short may have made a link there already.
+            if found and (there is None or os.path.samestat(found, there)):
+                coming[sha256] = room_of(found.st_size) * (found.st_nlink == 1 + bool(there))
         deleted = list(filter(None, map(self._deleted_source, moves)))
         if not (coming or deleted):
             return 0
         deleted += self._workspaces.deleted_sessions_of(self._to.user_id)
-        with (theirs := self._workspaces.versions_of(self._to.user_id)).locked():
+        with theirs.locked():
             return sum((theirs.sizes() | coming).values()) + sum(each.size for each in deleted)
 
     def _mark(self, moves: Sequence[Move]) -> None:
@@ -165,6 +172,9 @@ class Transfer:
 
     def _move_all(self, moves: Sequence[Move]) -> None:
         try:
+            with self._stores_locked():
+                sessions = self._workspaces.sessions_of(self._user_id)
+                _store_moved_files(sessions, {move.old_id for move in moves})
             for move in moves:
                 with self._stores_locked():
                     self._move(move)
@@ -272,6 +282,24 @@ class Transfer:
 def _has_own_use(name: str) -> bool:
     """The recipient's calls go to such a session without their choosing it."""
     return name == DEFAULT_SESSION or bool(ADDRESS.fullmatch(name.removeprefix(results_name(""))))
+
+
+def _store_moved_files(sessions: Sequence[Session], leaving: Container[str]) -> None:
+    """A file that was moved to another session is its own version, found by that session's id."""
+    wanted: dict[int, dict[str, str]] = defaultdict(dict)
+    for session in (s for s in sessions if any(step.moved_to for step in s.history.steps())):
+        versions = Versions(session)
+        for change in itertools.chain(*session.changes.by_path().values()):
+            sha256 = change.was.sha256 if change.was and change.how == "move" else None
+            if sha256 and not session.store.has(sha256) and (moved := versions.open(change)):
+                with moved:
+                    wanted[os.fstat(moved.fileno()).st_ino][session.id] = sha256
+    for session in sessions if wanted else ():
+        for file in open_each(session.files.root, files_at(session.files.root, "")[0]):
+            for origin, sha256 in wanted.get(file.status.st_ino, {}).items():
+                if origin != session.id and (origin in leaving or session.id in leaving):
+                    with suppress(FileExistsError):
+                        session.store.link(file.folder, file.name, sha256, file.status)
 
 
 def _take_files_out(session: Session) -> None:
