@@ -42,6 +42,8 @@ CLONE_NEWNET = 0x40000000
 SOURCES = "/home/labrack/sources"
 """Synthetic packages, in a volume that only the hpc service has."""
 HPC_MODEL = "/home/labrack/whisper"
+LAB_FOLDER = "/srv/sequencing"
+READS = ">synthetic_1\nGGCCGGCCAT\n>synthetic_2\nATATATATGC\n"
 
 
 class Composed(Lab):
@@ -59,7 +61,8 @@ class Composed(Lab):
         for service in (*SERVICES, "SEARXNG"):
             section, _, key = f"{service.lower()}_url".partition("_")
             settings.setdefault(section, {})[key] = NOWHERE
-        super().__init__(folder, settings)
+        seq = {"name": "seq", "path": LAB_FOLDER, "allowed_groups": ["sequencing"]}
+        super().__init__(folder, settings | {"files": {"folders": [seq]}})
         (folder / "labrack.yaml").chmod(0o644)
         self.engine = engine
         self.env = {
@@ -68,6 +71,7 @@ class Composed(Lab):
             "COMPOSE_PROJECT_NAME": PROJECT,
         }
         self.variables = {
+            "COMPOSE_FILE": f"docker-compose.yml:{lab_folder_override(folder)}",
             "COMPOSE_PROFILES": "tls",
             "LABRACK_PUBLIC_URL": PUBLIC_URL,
             "LABRACK_CONFIG": str(folder / "labrack.yaml"),
@@ -125,6 +129,17 @@ class Composed(Lab):
         return self._tokens[name]
 
 
+def lab_folder_override(folder):
+    """The manual's example, for a folder that only one group may read."""
+    (seq := folder / "sequencing").mkdir(mode=0o750)
+    (seq / "contigs.fasta").write_text(READS)
+    os.chown(seq, 0, 2001)
+    example = (ROOT / "deploy/lab-folders.example.yml").read_text()
+    example = example.replace(f"source: {LAB_FOLDER}", f"source: {seq}")
+    (override := folder / "override.yml").write_text(example.replace("# group_add", "group_add"))
+    return override
+
+
 def run(command, env):
     done = subprocess.run(
         command, cwd=ROOT, env=env, stdin=subprocess.DEVNULL, capture_output=True, text=True
@@ -176,7 +191,7 @@ def test_the_demo_runs_through_it(composed, tmp_path, capsys):
 
 def test_nextflow_and_r_run_on_the_same_files(composed):
     alice = composed.user("alice", session="pipeline")
-    alice.put("contigs.fasta", b">synthetic_1\nGGCCGGCCAT\n>synthetic_2\nATATATATGC\n")
+    alice.put("contigs.fasta", READS)
     alice.result(
         "pipeline_run", pipeline="sequence_stats", params={"input": "contigs.fasta", "outdir": "s"}
     )
@@ -184,6 +199,16 @@ def test_nextflow_and_r_run_on_the_same_files(composed):
     ran = alice.result("run_r", code=code)
     assert ran["stdout"] == "2 50"
     assert alice.get(ran["files"][0]).startswith(b"\x89PNG")
+
+
+def test_every_service_reads_a_lab_folder(composed):
+    carol, path = composed.user("carol", ["scientists", "sequencing"]), "/lab/seq/contigs.fasta"
+    assert carol.get(path).decode() == carol.call("file_read", path=path)["content"] == READS
+    for tool in ("run_shell", "job_submit"):
+        assert carol.result(tool, command=f"cat {path}")["stdout"] == READS
+    assert "folder_on_disk" not in carol.call("file_list")
+    alice = composed.user("alice", session="lab")
+    assert alice.result("run_shell", command=f"cat {path} {LAB_FOLDER}/*")["stdout"] == ""
 
 
 def test_transcription_needs_no_system_call_that_the_hpc_service_lacks(composed):
@@ -325,8 +350,9 @@ def test_a_container_is_healthy_and_has_no_rights(composed, service):
     facts = composed.container(service).attrs
     assert facts["State"]["Health"]["Status"] == "healthy"
     assert not facts["HostConfig"]["Privileged"]
-    binds = [mount["Destination"] for mount in facts["Mounts"] if mount["Type"] == "bind"]
-    assert binds == ([] if service == "redis" else ["/etc/labrack.yaml"])
+    writable = {m["Destination"]: m["RW"] for m in facts["Mounts"] if m["Type"] == "bind"}
+    binds = () if service == "redis" else ("/etc/labrack.yaml", LAB_FOLDER)
+    assert writable == dict.fromkeys(binds, False)
     published = [port for port, at in facts["NetworkSettings"]["Ports"].items() if at]
     assert published == (["8000/tcp"] if service == "gateway" else [])
 
