@@ -17,7 +17,7 @@ from labrack_shared.errors import InvalidInput
 from labrack_shared.identity import OPERATOR_GROUP
 from labrack_shared.settings import LabFolder
 
-Folders = Annotated[Sequence[str], Parameter(name="--folder")]
+Folders = Annotated[Sequence[str], Parameter(name="--folder", show_default=False)]
 
 STEM_LENGTH = 60
 
