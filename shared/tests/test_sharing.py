@@ -167,7 +167,11 @@ def test_taking_a_share_back_ends_that_members_work_and_no_others(owner):
             draft.commit()
     states = {job["user"]: job["state"] for job in owner.call("job_list")["jobs"]}
     assert states == {"bob": "cancelled", "carol": "running"}
+    upload = Workspaces(owner.harness.settings).open(carol.caller, "write").files
     owner.call("session_share", member="user:carol", role="reader")
+    owner.call("session_share", member="user:carol", role="writer")
+    with pytest.raises(Cancelled):
+        upload.save("late", "")
     assert carol.call("job_status", job_id=jobs["carol"])["state"] == "cancelled"
 
 

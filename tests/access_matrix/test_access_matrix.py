@@ -110,13 +110,13 @@ class SharedSession:
             return self.kept_links.get((role, tool), "/v1/links/none")
 
     def stored(self):
-        """All that the session holds on the disk. Locks are empty files."""
+        """All that it holds on the disk but locks, and the vectors' cache, which grows by itself."""
         folders = (self.data_dir / part / self.id for part in ("uploaded_files", "sessions"))
         files = (path for folder in folders for path in folder.rglob("*") if path.is_file())
         return {
             str(path.relative_to(self.data_dir)): path.read_bytes()
             for path in files
-            if path.stat().st_size and not path.name.endswith("-shm")
+            if path.stat().st_size and not re.search("-shm$|/chroma-", str(path))
         }
 
 

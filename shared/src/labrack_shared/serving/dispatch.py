@@ -2,6 +2,7 @@
 
 import asyncio
 import inspect
+import math
 import time
 from collections import defaultdict
 from collections.abc import Coroutine, Hashable
@@ -70,7 +71,9 @@ class Dispatch:
         try:
             if self._tool.becomes_job:
                 await self._wait_until(deadline)
-            else:
+            elif call.caller.membership:
+                await self._wait_until(math.inf)
+            else:  # It may itself be what stops the session's work.
                 await asyncio.wait([self._work])
             if not self._work.done():
                 # Shielded: once there is a job, something must record its end.

@@ -1,7 +1,8 @@
 """With whom one session is shared: its `members.json`."""
 
 import secrets
-from collections.abc import Callable
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
@@ -48,21 +49,26 @@ class Members:
         shares = (share for share in self.all() if share.id in membership.shares)
         return any(includes(share.role, membership.role) for share in shares)
 
-    def set(self, member: str, role: Role | None, before_adding: Callable[[], object]) -> None:
-        """Give, change or take back one share."""
+    @contextmanager
+    def changing(self) -> Iterator[dict[str, Role]]:
+        """Each member's role, to be changed within the block. One change is made at a time."""
         with locked(self._state / "members.lock"):
-            shares = {share.member: share for share in self.all()}
-            if role is None:
-                shares.pop(member, None)
-            elif member in shares:
-                shares[member] = Share(shares[member].id, member, role)
-            elif len(shares) < MAX_SHARES:
-                before_adding()
-                shares[member] = Share(secrets.token_hex(6), member, role)
-            else:
+            before = {share.member: share for share in self.all()}
+            roles = {member: share.role for member, share in before.items()}
+            yield roles
+            if len(roles) > MAX_SHARES:
                 raise LimitExceeded(f"A session has {MAX_SHARES} members at most.", "Use a group.")
+            # A lowered share is a new one, so that raising it again revives nothing.
+            ids = {
+                m: was.id for m, was in before.items() if includes(roles.get(m, "reader"), was.role)
+            }
+            shares = [Share(ids.get(m) or secrets.token_hex(6), m, r) for m, r in roles.items()]
             self._work.mkdir(exist_ok=True)
-            write_record(self._record, {"shares": list(map(asdict, shares.values()))})
+            write_record(self._record, {"shares": list(map(asdict, shares))})
+
+    def remove(self, member: str) -> None:
+        with self.changing() as roles:
+            roles.pop(member, None)
 
     def clear(self) -> None:
         self._record.unlink(missing_ok=True)

@@ -102,7 +102,14 @@ class Sharing:
     def set(self, session: Session, owner: Caller, member: str, role: Role | None) -> None:
         """Give a member a role, or with None take their share back."""
         session.environment.make_folders()  # A reader's box mounts them, and may make nothing.
-        session.members.set(member, role, lambda: self.index(session, owner, member))
+        if role is None:
+            session.members.remove(member)
+        with session.members.changing() as roles:
+            if role:
+                self.index(session, owner, member)
+                roles[member] = role
+            elif member not in roles:  # Unless it has just been given again.
+                self.unindex(session, member)
 
     def index(self, session: Session, owner: Caller, member: str) -> None:
         """Before a session has this member: give it an address, and let them find it."""
@@ -118,7 +125,7 @@ class Sharing:
         folder = self._folder_of(member := f"user:{user_id}")
         for id_ in names_in(folder):
             if session := self._by_id(id_):
-                session.members.set(member, None, lambda: None)
+                session.members.remove(member)
             (folder / id_).unlink(missing_ok=True)
         with suppress(OSError):
             folder.rmdir()

@@ -228,7 +228,7 @@ class Transfer:
             for share in target.members.all():
                 self._workspaces.sharing.unindex(source, share.member)
         if target.members.all():
-            target.members.set(f"user:{target.user_id}", None, lambda: None)
+            target.members.remove(f"user:{target.user_id}")
         target.create(move.owner, renew=True)
         target.transfer_record.unlink()
 

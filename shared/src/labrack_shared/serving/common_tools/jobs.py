@@ -74,7 +74,11 @@ async def _find(call: Call, workspaces: Workspaces, job_id: str) -> tuple[Job, C
     if maker.role == "reader" and maker.user_id == call.caller.user_id:
         with suppress(NotFound):
             return job, workspaces.locate(replace(maker, groups=call.caller.groups))
-    return job, workspaces.locate(replace(call.caller, session_id=visible.name, membership=None))
+    is_own = visible.role == "owner"
+    membership = None if is_own else visible.session.members.membership_of(call.caller)
+    return job, workspaces.locate(
+        replace(call.caller, session_id=visible.name, membership=membership)
+    )
 
 
 def _whose(call: Call, job: Job) -> dict[str, str]:

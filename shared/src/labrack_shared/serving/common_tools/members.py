@@ -37,7 +37,10 @@ def members_of(workspaces: Workspaces, session: Session) -> list[dict[str, str]]
 
 def _share(call: Call, workspaces: Workspaces, text: str, role: Role | None) -> dict[str, Any]:
     session, sharing = call.session, workspaces.sharing
-    member = sharing.member_named(text, session)
+    # To take a share back, a name need only be unique among the members.
+    named = [share.member for share in session.members.all() if sharing.label(share) == text]
+    is_known = role is None and len(named) == 1
+    member = named[0] if is_known else sharing.member_named(text, session)
     if role is None and all(share.member != member for share in session.members.all()):
         others = ", ".join(each["member"] for each in members_of(workspaces, session)) or "nobody"
         raise NotFound(f"{text.strip()} has no share to take back.", f"It is shared with {others}.")
