@@ -290,3 +290,31 @@ def test_the_history_and_the_export_have_the_exact_versions(alice, registry):
     assert "`counter` `1.0`" in texts["methods.md"] and "```bash\ncounter >" in texts["methods.md"]
     assert '"words"' in texts["ro-crate-metadata.json"]
     assert PASSWORD not in str(texts)
+
+
+@pytest.mark.heavy
+def test_a_readers_interpreter_gets_the_packages_that_the_owner_installs(lab):
+    owner, reader = (uuid.uuid4().hex for _ in range(2))
+    alice, bob = lab.user(owner), lab.user(reader, session=f"@{owner}/default")
+    alice.call("session_share", member=f"user:{reader}", role="reader")
+    value(bob, "kept = 7")
+    install(alice, "pypi:plain")
+    assert value(bob, "import plain; kept") == "7"
+    assert bob.call("package_list", query="plain")["packages"][0]["name"] == "plain"
+    assert bob.fails("package_install", packages=["pypi:words"]).code == "forbidden"
+
+
+@pytest.mark.heavy
+def test_an_install_that_waits_for_another_says_so(alice, registry):
+    asked, go_on = threading.Event(), threading.Event()
+    registry.on_request = lambda path: "/slow" in path and (asked.set(), go_on.wait(60))
+    try:
+        first = alice.call("package_install", packages=["pypi:slow"])["job_id"]
+        assert asked.wait(60)
+        second = alice.call("package_install", packages=["pypi:plain"])
+    finally:
+        go_on.set()
+        registry.on_request = registry.requests.append
+    assert second["progress"]["message"] == "Waiting for another install in this session"
+    assert alice.wait(first)["state"] == "succeeded"
+    assert alice.wait(second["job_id"])["result"]["waited"].endswith("install in this session.")

@@ -76,3 +76,29 @@ def test_no_process_outlives_a_server_that_is_killed(backend_lab):
     background.wait_for_end()
     # Other tests go on with this lab.
     assert eventually(lambda: not user.raw("run_python", code="1").is_error, 120)
+
+
+READERS_CODE = """
+from labrack import tools, ToolError
+tools.table_query(sql="select x * 2 as y from a", paths=["a.csv"], save_as="b.csv")
+try:
+    tools.file_write(path="a.csv", content="lost")
+except ToolError as error:
+    print(error.code)
+open("/own/b.csv").read().split()
+"""
+
+
+@pytest.mark.heavy
+def test_a_readers_code_calls_tools_as_the_reader(backend_lab):
+    owner, reader = (
+        backend_lab.user("lender"),
+        backend_lab.user("looker", session="@lender/default"),
+    )
+    owner.call("file_write", path="a.csv", content="x\n21\n")
+    owner.call("session_share", member="user:looker", role="reader")
+    reply = python(reader, READERS_CODE)
+    assert (reply["stdout"], reply["value"]) == ("forbidden\n", "['y', '42']")
+    assert reply["files"] == ["/own/b.csv"]
+    assert not owner.raw("file_read", path="a.csv").is_error
+    assert owner.fails("file_read", path="b.csv").code == "not_found"

@@ -68,6 +68,25 @@ class SubmittedCommands:
             stdout = lab.user().result("job_submit", command=command)["stdout"]
         assert stdout == "no file\nno network\nno variables\nno change\n"
 
+    @pytest.mark.heavy
+    def test_a_writers_job_reads_their_own_lab_folders(self, lab_with, tmp_path):
+        folders = []
+        for name in ("seq", "owners"):
+            (tmp_path / name).mkdir()
+            (tmp_path / name / "reads").write_text(name)
+            folders.append({"name": name, "path": tmp_path / name, "allowed_groups": [name]})
+        lab = lab_with(files={"folders": folders})
+        alice = lab.user(groups=["owners"])
+        bob = lab.user("bob", session="@alice/default", groups=["seq"])
+        alice.call("session_share", member="user:bob", role="writer")
+        result = bob.result("job_submit", command="ls /lab; cp /lab/seq/reads .; cat reads")
+        assert (result["stdout"], result["files"]) == ("seq\nseq", ["reads"])
+        assert [(step.user, paths_of(step.inputs)) for step in steps_of(alice)] == [
+            ("bob", ["/lab/seq/reads"])
+        ]
+        alice.call("session_share", member="user:bob", role="reader")
+        assert bob.fails("job_submit", command="true").code == "forbidden"
+
     def test_it_is_refused_where_it_cannot_be_confined(self, lab_with, tmp_path):
         no_engine = {"backend": "docker", "docker_url": f"unix://{tmp_path}/absent"}
         alice = lab_with(sandbox=no_engine).user()

@@ -103,11 +103,27 @@ def test_links_lead_where_they_do_for_the_file_tools(alice):
     assert sum(map(bool, contents.values())) == 7
 
 
+@pytest.mark.heavy
 def test_a_link_never_leads_to_the_folder_that_has_its_targets_name(lab, backend):
     twins = lab.user("twins", groups=["twins", "all"])
     twin = "two" if backend["backend"] == "bubblewrap" else ""
     assert shell(twins, "cat /lab/two/stray /lab/two/twin")["stdout"] == twin
     assert shell(twins, "cat /lab/two/f /lab/one/f")["stdout"] == "onetwo"
+
+
+@pytest.mark.heavy
+def test_a_link_works_below_the_part_of_a_folder_that_is_searched(backend, tmp_path):
+    for number in range(600):
+        (tmp_path / f"runs/{number}/deep").mkdir(parents=True)
+    (tmp_path / "runs/0/deep/link").symlink_to("../../../genomes/human")
+    (tmp_path / "genomes").mkdir()
+    (tmp_path / "genomes/human").write_text("ACGT")
+    folders = [
+        {"name": name, "path": tmp_path / path, "allowed_groups": ["a"]}
+        for name, path in (("seq", "runs"), ("ref", "genomes"))
+    ]
+    with harness(tmp_path, backend, files={"folders": folders}) as running:
+        assert shell(running.user(groups=["a"]), "cat /lab/seq/0/deep/link")["stdout"] == "ACGT"
 
 
 def test_they_are_read_only(alice, disks):
@@ -167,8 +183,8 @@ def mounted(folder, engine):
         (folder / "f").write_text("below")
         if engine and not os.path.exists(f"/proc/{engine.process.pid}/root{folder}/f"):
             inside = ["nsenter", f"--mount=/proc/{engine.process.pid}/ns/mnt", "sh", "-c"]
-            command = f"mount -t tmpfs -o size=1m tmpfs {folder}; printf below > {folder}/f"
-            subprocess.run([*inside, command], check=True)
+            command = 'mount -t tmpfs -o size=1m tmpfs "$0" && printf below > "$0/f"'
+            subprocess.run([*inside, command, folder], check=True)
         yield
     finally:
         subprocess.run(["umount", "--lazy", folder], check=True)

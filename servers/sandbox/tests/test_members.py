@@ -160,6 +160,7 @@ def test_tools_that_only_look_make_no_session(project):
         assert project.workspaces.sessions_of(user.caller.user_id) == []
 
 
+@pytest.mark.heavy
 def test_a_call_that_waits_for_its_interpreter_says_so(project):
     owner, code = project.owner, "import time; open('started', 'w').close(); time.sleep(0.8)"
     with ThreadPoolExecutor() as threads:

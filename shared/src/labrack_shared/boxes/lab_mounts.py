@@ -19,11 +19,13 @@ from labrack_shared.workspace.lab_folders import LabFolders
 RESERVED = [*map(Path, (SANDBOX_MOUNT, OWN, MOUNT, "/proc", "/sys", "/tmp/.labrack"))]
 """No lab folder is mounted at, above or below these."""
 SYSTEM = [
-    *map(Path, (LAB, "/dev/shm", "/etc/fonts", "/var/cache", "/usr/bin", "/usr/lib", "/usr/share")),
+    *map(Path, ("/etc/fonts", "/var/cache", "/usr/bin", "/usr/lib", "/usr/share")),
     *map(Path, ("/usr/local/bin", "/usr/local/lib", "/bin", "/sbin", "/lib", "/lib64")),
 ]
-"""Nor at or above these."""
+MADE = [Path(LAB), Path("/dev/shm")]
+"""Nor at or above these two lists, of which only the second may hold a link."""
 IMAGE_FOLDERS = [Path("/", name) for name in ("home", "media", "mnt", "opt", "root", "run", "srv")]
+"""An image has these, so no link can take their place."""
 SEARCHED_ENTRIES, SEARCHED_FOLDERS = 20_000, 500
 """How much of a folder is searched for links that climb out of it, from its top down."""
 
@@ -118,11 +120,11 @@ class LabMounts:
 
     def _is_free(self, path: Path) -> bool:
         """Whether a mount there would leave the box all that it has of its own."""
-        is_above = any(own.is_relative_to(path) for own in (*RESERVED, *SYSTEM))
+        is_above = any(own.is_relative_to(path) for own in (*RESERVED, *SYSTEM, *MADE))
         return not is_above and not any(map(path.is_relative_to, (*RESERVED, *self._roots)))
 
     def _can_link(self, path: Path) -> bool:
-        used = (*self._places, *self.links, *SYSTEM[2:], *(m.target for m in self._others))
+        used = (*self._places, *self.links, *SYSTEM, *(m.target for m in self._others))
         overlaps = (path.is_relative_to(other) or other.is_relative_to(path) for other in used)
         return self._is_free(path) and not any(overlaps)
 

@@ -8,15 +8,15 @@ import secrets
 import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import AbstractContextManager, suppress
+from contextlib import AbstractContextManager
 from functools import partial
 from typing import Any
 
-from labrack_shared.errors import Cancelled, Conflict, ExecutionFailed, LabrackError
+from labrack_shared.errors import Cancelled, Conflict, ExecutionFailed
 from labrack_shared.files import Entry
 from labrack_shared.formatting import to_json_value
 from labrack_shared.identity import Caller
-from labrack_shared.paths import StoredPath, is_hidden, is_outside
+from labrack_shared.paths import is_hidden, is_outside
 from labrack_shared.programs import version_of
 from labrack_shared.version import VERSION
 from labrack_shared.workspace.changer import Changer
@@ -26,6 +26,7 @@ from labrack_shared.workspace.retention import Retention
 from labrack_shared.workspace.sessions import Session
 from labrack_shared.workspace.step_changes import Effects
 from labrack_shared.workspace.steps import Code, FileState, Step
+from labrack_shared.workspace.stored_files import stat_outside
 from labrack_shared.workspace.undo_note import undo_note
 
 log = logging.getLogger(__name__)
@@ -155,10 +156,9 @@ class Recorder:
     def code_read(self, reads: Sequence[tuple[float, str]]) -> None:
         """Code has opened these files, each at its time. It blocks."""
         self.changer.read([read for read in reads if not is_outside(read[1])])
-        for path in (path for _, path in reads if is_outside(path)):
-            with suppress(LabrackError, OSError):  # It is gone, or beyond what a path can name.
-                if (entry := self._session.files.stat(StoredPath(path))).kind == "file":
-                    self._add_input(FileState.of(entry))
+        for entry in stat_outside(self._session.files, (p for _, p in reads if is_outside(p))):
+            if entry.kind == "file":
+                self._add_input(FileState.of(entry))
 
     def code_calls_tool(self, arguments: Mapping[str, Any]) -> None:
         """Before each such call. It blocks."""

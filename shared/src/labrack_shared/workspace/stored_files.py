@@ -9,7 +9,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from labrack_shared.errors import LabrackError
-from labrack_shared.paths import MAX_DEPTH
+from labrack_shared.files import Entry, SessionFiles
+from labrack_shared.paths import MAX_DEPTH, StoredPath, split_mount
 from labrack_shared.storage.confine import open_folder
 from labrack_shared.workspace.changes import Content
 from labrack_shared.workspace.hashes import Hashes
@@ -48,6 +49,19 @@ def status_of_each(root: Path, paths: Iterable[str]) -> Iterator[tuple[str, os.s
             yield path, os.lstat(name, dir_fd=folder)
         except OSError:
             continue
+
+
+def stat_outside(files: SessionFiles, paths: Iterable[str]) -> Iterator[Entry]:
+    """Those of the paths in `files.mounts` that are still there, and that a history can name."""
+    by_mount: dict[str, list[str]] = {}
+    for path in paths:
+        with suppress(LabrackError):
+            by_mount.setdefault(split_mount(StoredPath(path))[0], []).append(path)
+    for name, mount in files.mounts.items():
+        found = {entry.path: entry for entry in mount.stat_each(by_mount.get(name, ()))}
+        for path in by_mount.get(name, ()):
+            with suppress(LabrackError):  # One by one only where a folder cannot be listed.
+                yield found.get(path) or mount.stat(path)
 
 
 def _in_folders(root: Path, paths: Iterable[str]) -> Iterator[tuple[str, int, str]]:

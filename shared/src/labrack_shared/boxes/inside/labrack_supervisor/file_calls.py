@@ -164,6 +164,8 @@ class FileCalls:
         if real.startswith(self._root):
             return Found(os.fsdecode(real[len(self._root) :]), status, "", is_stray)
         name = self._read_only.name_of(in_lab or real) if self._read_only.places else None
+        if name and status and not os.access(real, os.R_OK):
+            name = None  # The call will fail, so the file is no input.
         return Found("", status, os.fsdecode(name or b""), is_stray)
 
     def _resolve(self, folder: bytes, own: bytes) -> bytes:
