@@ -110,7 +110,7 @@ class SharedSession:
             return self.kept_links.get((role, tool), "/v1/links/none")
 
     def stored(self):
-        """All that it holds on the disk but locks, and the vectors' cache, which grows by itself."""
+        """All that it holds but locks, and the cache of vectors, which grows by itself."""
         folders = (self.data_dir / part / self.id for part in ("uploaded_files", "sessions"))
         files = (path for folder in folders for path in folder.rglob("*") if path.is_file())
         return {
