@@ -117,3 +117,18 @@ with open('py.txt', 'w') as out:
     (verdict,) = json.loads(ran.stdout)
     known = ("url", "absolute URI", "publisher", "affiliation")
     assert [i for i in verdict["issues"] if not any(word in i[1] for word in known)] == []
+
+
+def test_a_readers_code_has_the_shared_inputs_and_is_not_run_again(lab, tmp_path):
+    owner, reader = lab.user("sharer"), lab.user("visitor")
+    owner.put("in.txt", "raw")
+    reader.call("session_list")
+    address = owner.call("session_share", member="user:visitor", role="reader")["address"]
+    code = "open('/own/out.txt', 'w').write(open('in.txt').read().upper())"
+    reader.result("run_python", code=code, session=address)
+    owner.put("in.txt", "corrected")
+    told = reader.call("file_read", path="/own/out.txt", history=True, session=address)
+    assert [file["path"] for file in told["origins"] + told["changed_inputs"]] == ["in.txt"] * 2
+    export = Export(lab.user("visitor", session=f"results of {address}"), tmp_path / "export")
+    assert "since it ran in a shared session" in export.read("notebook.ipynb")
+    assert export.run_notebook() == []

@@ -213,6 +213,23 @@ def test_a_move_takes_no_room_and_can_be_undone(alice, where):
     assert tree(alice) == {"d/big": "x" * 600_000}
 
 
+def test_a_move_is_undone_from_wherever_the_file_has_gone(alice):
+    write(alice, x="1")
+    alice.call("file_copy", path="x", to_session="b", move=True)
+    alice.in_session("b").call("file_copy", path="x", to="y", to_session="a", move=True)
+    alice.call("file_restore", path="x")
+    assert tree(alice) == {"x": "1", "y": "1"}
+
+
+def test_a_move_that_cannot_keep_what_it_would_take_away_loses_nothing(alice, bob):
+    upload(alice, "big", "x" * 600_000)
+    write(alice, small="1")
+    assert alice.fails("file_copy", path="small", to="big", move=True).code == "quota_exceeded"
+    failure = share(alice, bob, "writer").fails("file_copy", path="big", to_session="b", move=True)
+    assert failure.message.startswith("The copy is at 'big', but nothing was removed.")
+    assert tree(alice) == {"big": "x" * 600_000, "small": "1"}
+
+
 def test_undoing_a_move_of_a_result_that_no_version_has_room_for_loses_nothing(alice):
     alice.call("run_python", code="import pathlib; pathlib.Path('z').write_text('x' * 600_000)")
     alice.call("file_copy", path="z", to="a", move=True)

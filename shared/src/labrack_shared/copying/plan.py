@@ -72,10 +72,12 @@ def make_plan(files: SessionFiles, top: Entry, target: str, check: Callable[[], 
     return plan
 
 
-def require_apart(plan: Plan) -> None:
+def require_apart(plan: Plan, top: Entry, files: SessionFiles) -> None:
     """Within one session, nothing may be written where it is read."""
     source = plan.source or "."
-    if plan.source == plan.target:
+    # Not only by name, since the disk may ignore case.
+    is_same = files.exists(plan.target) and files.stat(plan.target).version == top.version
+    if is_same or plan.source == plan.target:
         raise InvalidInput(f"{source!r} would be copied onto itself.", "Give another `to`.")
     if plan.folders and is_within(plan.target, plan.source):
         raise InvalidInput(f"{source!r} would be copied into itself.", "Give another `to`.")

@@ -51,6 +51,8 @@ class Copied:
 def copy(call: Call, path: str, target: Workspace, to: str | None, move: bool) -> Copied:
     """`target` is the call's own workspace, or another that is opened for work. It blocks."""
     mount = split_mount(path)[0]
+    if call.files.watcher is None:
+        raise Forbidden("The session is open for reading only.")
     if move and mount == LAB:
         raise Forbidden("Lab folders are read-only.", "Copy the file: leave out `move`.")
     if move and mount != OWN:
@@ -96,7 +98,7 @@ class Transfer:
             raise NotFound("There are no files to copy here.", "session_list shows your sessions.")
         plan = make_plan(self._source.files, top, self._target_path(held, to), self._check)
         if self._is_within:
-            require_apart(plan)
+            require_apart(plan, top, self._source.files)
         require_free(plan, target.session.files)
         if not self._links:
             target.session.files.quota.require(sum(room_of(entry.size) for entry in plan.files))
@@ -169,7 +171,7 @@ class Transfer:
 
     def _remove(self, plan: Plan, staged: list[Staged], done: Copied) -> None:
         call = self._call
-        if self._links and not self._is_within:
+        if self._links and self._target is not call.workspace:
             call.step.moves_to(self._target.session)
         try:
             plan.skipped |= remove_moved(call.workspace, staged, plan.folders)

@@ -25,7 +25,8 @@ class Sighting(NamedTuple):
 
 class Successions:
     def __init__(self, history: History, current: CurrentFile) -> None:
-        self._history, self._current = history, cache(current)
+        self._history = history
+        self._current: CurrentFile = cache(current)
         self._last_written: dict[str, FileState] = {}
         self._renames: dict[tuple[str, str], list[tuple[int, str]]] = defaultdict(list)
         """By a path and its content."""

@@ -8,6 +8,7 @@ import os
 import stat
 import tempfile
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from itertools import groupby
 from pathlib import Path
@@ -25,6 +26,7 @@ from labrack_shared.workspace.steps import FileState, Step, version_of_status, v
 from labrack_shared.workspace.stored_files import status_of_each
 from labrack_shared.workspace.workspace import Workspace
 
+SYNCED_AT_ONCE = 32
 CHANGED = "It changed while it was being copied."
 
 
@@ -83,7 +85,6 @@ class StagedFiles:
             os.fchmod(copy.fileno(), 0o755 if is_program else 0o644)
             if (owner := self._files.owner) is not None:
                 os.fchown(copy.fileno(), owner, owner)
-            os.fsync(copy.fileno())
         return Staged(path, FileState.of(entry, digest.hexdigest()), draft, is_link=False)
 
     def commit(
@@ -91,6 +92,7 @@ class StagedFiles:
     ) -> None:
         """Keep what is at these paths, and put the files there, after the steps behind them."""
         step, root, owner = self._target.step, self._files.root, self._files.owner
+        self._sync([file.draft for file in files.values() if not file.is_link])
         with step.changer.changing_each(dict.fromkeys(files, "replace")):
             self._check()
             if steps:
@@ -106,6 +108,13 @@ class StagedFiles:
                             os.replace(staged.draft, _name(path), dst_dir_fd=at)
                         step.wrote(entry, staged.source.sha256)
                     os.fsync(at)
+
+    def _sync(self, drafts: list[Path]) -> None:
+        """Many at once, so that the disk flushes them together."""
+        with ThreadPoolExecutor(SYNCED_AT_ONCE) as threads:
+            for start in range(0, len(drafts), SYNCED_AT_ONCE):
+                self._check()
+                list(threads.map(_sync, drafts[start : start + SYNCED_AT_ONCE]))
 
     def _next(self) -> Path:
         self._count += 1
@@ -146,6 +155,11 @@ def remove_moved(source: Workspace, files: Iterable[Staged], folders: list[str])
             with suppress(OSError, LabrackError), confine.open_folder(root, above) as parent:
                 os.rmdir(_name(folder), dir_fd=parent)
     return staying
+
+
+def _sync(draft: Path) -> None:
+    with draft.open("rb") as file:
+        os.fsync(file.fileno())
 
 
 def _parts(path: str) -> list[str]:

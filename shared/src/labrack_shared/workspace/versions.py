@@ -78,7 +78,7 @@ class Versions:
         moves = [c for c in changes if c.how == "move" and c.at >= self._cutoff]
         moved, steps = [move.was for move in moves if move.was], {move.step for move in moves}
         found = self._holding(moved, {change.path for change in changes if change.step in steps})
-        waiting, seen = [self], {self._session.id}
+        waiting, seen = [self], set[str | None]()  # A file may also have come back here.
         while waiting and (moved := [was for was in moved if not self._has(was, found)]):
             for id_ in {step.moved_to for step in waiting.pop().history.steps} - seen:
                 if id_ and (session := self._session.sibling(id_)).exists:

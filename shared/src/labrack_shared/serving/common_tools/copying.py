@@ -26,11 +26,11 @@ def file_copy(
     to_session: str | None = None,
     move: bool = False,
 ) -> dict[str, Any]:
-    """Copy or move a file or folder with its history: within the session, to another, or out of
-    /lab. "." is the whole session.
+    """Copy or move a file or folder ("." is all) with its history, also to another session or out
+    of /lab.
 
     Args:
-        to: The new path, or a folder to put it in. By default the same path.
+        to: A new path, or a folder. By default the same path.
     """
     # Only now, so that an idle server does not hold it in memory.
     from labrack_shared.copying.transfer import copy
