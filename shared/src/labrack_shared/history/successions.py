@@ -79,7 +79,7 @@ class Successions:
         since = [each for each in found if each.seen >= began or each.file.content == file.content]
         if not since:
             return None
-        last = max(since, key=lambda each: (each.by, not in_other_session(each.file.path)))
+        last: Sighting = max(since, key=lambda s: (s.by, not in_other_session(s.file.path)))
         if in_other_session(last.file.path):
             return last.file
         return self.latest(last.file, last.by) or last.file
