@@ -1,6 +1,8 @@
 """Sandboxed code sends a file that it has made to an HTTP tool, which is a double on loopback."""
 
 import hashlib
+import io
+import zipfile
 
 import pytest
 from gateway_rig import Served
@@ -60,3 +62,23 @@ def test_code_sends_a_file_of_its_own_session(lab, eln):
     sending, code, *_ = history.steps()
     assert (sending.tool, sending.called_by) == ("eln_attach", code.id)
     assert [file.sha256 for file in sending.inputs] == [hashlib.sha256(b"od,0.6").hexdigest()]
+
+
+@pytest.mark.xdist_group("lab")
+def test_an_export_has_only_its_callers_replies_from_external_tools(lab, eln):
+    owner, reader = lab.user("notebook-owner"), lab.user("notebook-reader")
+    owner.put("od.csv", "od,0.6")
+    for call in ("calculate(expression='6 * 7')", "eln_attach(file='od.csv')"):
+        owner.result("run_python", code=f"import labrack; _ = labrack.tools.{call}")
+    owner.call("session_share", member="user:notebook-reader", role="reader")
+
+    def recorded(user, session):
+        path = user.result("session_export", session=session)["path"]
+        url = user.call("file_download_link", path=path, session=session)["url"]
+        with zipfile.ZipFile(io.BytesIO(user.http.get(url).content)) as crate:
+            names = (name for name in crate.namelist() if name.startswith("replay/"))
+            text = "".join(crate.read(name).decode() for name in names)
+        return '"42"' in text or ": 42" in text, '"got"' in text
+
+    assert recorded(reader, "@notebook-owner/default") == (True, False)
+    assert recorded(owner, "default") == (True, True)

@@ -48,7 +48,7 @@ async def list_for_code(code: RunningCode, gateway: Services) -> Response:
 
 @router.post("/call")
 async def call_for_code(request: Request, code: RunningCode, gateway: Services) -> Response:
-    """The result, as MCP has it. Hanging up cancels the call."""
+    """The result, as MCP has it, and whether the tool is `builtIn`. Hanging up cancels the call."""
     try:
         asked = ToolCall.model_validate_json(await request.body())
     except ValidationError:
@@ -62,7 +62,10 @@ async def call_for_code(request: Request, code: RunningCode, gateway: Services) 
         await asyncio.wait([calling, hanging_up], return_when=asyncio.FIRST_COMPLETED)
         if not calling.done():
             raise ClientDisconnect
-        return _json(calling.result())
+        tool = gateway.catalog.view(code).tools.get(asked.name)
+        return _json(
+            calling.result() | {"builtIn": bool(tool and tool.source.origin == "built_in")}
+        )
     except MCPError as error:
         raise ExecutionFailed(error.message) from None
     finally:

@@ -34,6 +34,8 @@ class ToolCall:
     arguments: dict[str, Any] | None
     reply: dict[str, Any] | None
     """With a `result` or a `failure`. None, like `arguments`, if the quota had no room."""
+    external: bool = False
+    """The tool is not labrack's own, and may have answered for its user's account."""
 
 
 class ToolCallLog:
@@ -48,10 +50,15 @@ class ToolCallLog:
         return self._file.stat().st_size if self._file.exists() else 0
 
     def append(
-        self, tool: str | None, arguments: dict[str, Any], reply: dict[str, Any], started: float
+        self,
+        tool: str | None,
+        arguments: dict[str, Any],
+        reply: dict[str, Any],
+        started: float,
+        external: bool = False,
     ) -> None:
         """Note a call that has just ended. It blocks, and never raises."""
-        call = ToolCall(tool, started, time.time(), arguments, reply)
+        call = ToolCall(tool, started, time.time(), arguments, reply, external)
         try:
             line = _line(call)
             try:

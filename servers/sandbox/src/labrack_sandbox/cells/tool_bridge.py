@@ -58,6 +58,7 @@ class ToolBridge:
     ) -> None:
         self._gateway, self._call, self._language, self._tables = gateway, call, language, tables
         self._schemas: Json | None = None
+        self._external: set[str | None] = set()
 
     async def handle(self, request: ToolRequest) -> Json:
         """A dict with a `result` or a `failure`. Cancelling this stops the tool."""
@@ -65,7 +66,8 @@ class ToolBridge:
         reply = await self._reply_to(request)
         if request.tool != NEXT_LINE:
             calls = ToolCallLog(self._call.session, self._call.step.id)
-            await asyncio.to_thread(calls.append, request.tool, request.arguments, reply, started)
+            made = (request.tool, request.arguments, reply, started)
+            await asyncio.to_thread(calls.append, *made, request.tool in self._external)
         return reply
 
     async def _reply_to(self, request: ToolRequest) -> Json:
@@ -93,7 +95,10 @@ class ToolBridge:
         if self._language == "r":
             arguments = _fit_to_schema(arguments, (await self._tool_schemas()).get(tool))
         body = {"name": tool, "arguments": arguments, "step": self._call.step.id}
+        self._external.add(tool)  # Until it is known not to be: an error is a reply too.
         reply = await self._request("POST", "/call", json.dumps(body))
+        if reply.get("builtIn"):
+            self._external.discard(tool)
         value = _value_of(reply)
         if reply.get("isError"):
             return {"failure": _failure_of(value)}

@@ -27,8 +27,8 @@ from labrack_shared.history.export.contents import (
 )
 from labrack_shared.history.export.crate import PackedDocument, metadata_of
 from labrack_shared.history.export.documents import documents_of
-from labrack_shared.history.export.lab_access import withheld_steps
 from labrack_shared.history.export.tables import read_tables_again, reading_of
+from labrack_shared.history.export.withholding import withheld_steps
 from labrack_shared.identity import Caller
 from labrack_shared.paths import is_outside, normal_path
 from labrack_shared.results import Rows

@@ -26,7 +26,7 @@ REPLAY_DATA = "replay"
 FILES = "files"
 VERSIONS = "versions"
 MAX_NAMED_CHANGES = 5
-WITHHELD = "they may show a lab folder that not all who can open this export may read"
+WITHHELD = "they may show a lab folder or another member's account, which sharing does not lend"
 
 
 @dataclass(frozen=True)

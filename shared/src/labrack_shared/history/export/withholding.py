@@ -1,4 +1,4 @@
-"""Keeping a lab folder's content out of an export that someone without its group could read."""
+"""Keeping out of an export what sharing does not lend: lab folders, and connected accounts."""
 
 import json
 import re
@@ -14,10 +14,18 @@ from labrack_shared.workspace.tool_calls import ToolCallLog
 
 
 def withheld_steps(call: Call, history: History) -> set[str]:
-    """The ids of the steps whose recorded tool calls could hold such content.
+    """The ids of the steps whose recorded tool calls could show either."""
+    others = (s.id for s in history.steps if s.code and s.user_id != call.caller.user_id)
+    return {id_ for id_ in others if _has_personal_calls(call, id_)} | _showing_lab(call, history)
 
-    Variables carry it on, so that is each step of an interpreter from the first that met any.
-    """
+
+def _has_personal_calls(call: Call, step_id: str) -> bool:
+    calls = ToolCallLog(call.workspace.viewed, step_id)
+    return any(each.external or each.tool == "session_list" for each in calls)
+
+
+def _showing_lab(call: Call, history: History) -> set[str]:
+    """Variables carry content on, so it is each step of an interpreter from the first with any."""
     audience = _audience(call)
 
     @cache
