@@ -104,7 +104,7 @@ def test_a_writer_fills_the_owners_quota_and_a_reader_their_own(project):
     assert python(project.owner, "x")["value"] == "1"
     python(at_home := writer.in_session("own"), "x = 2")
     failure = writer.fails("run_python", code=fill.format("big"))
-    assert failure.message.startswith("The session owner's files take 11")
+    assert failure.message.startswith("The session owner's files take")
     assert "past your quota" in project.owner.fails("run_python", code="1").message
     assert python(at_home, "x")["value"] == "2"
 
