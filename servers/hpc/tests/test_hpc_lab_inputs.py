@@ -240,8 +240,9 @@ def test_a_run_reads_in_place_cannot_write_there_and_is_resumed_only_with_access
     result = bob.result("pipeline_run", pipeline="toy", resume=hanging)
     assert (result["tasks"]["cached"], result["tasks"]["done"]) == (1, 1)
     assert [text_of(carol, path).split()[-2] for path in result["outputs"]] == ["2", "1"]
-    inputs = bob.call("file_history", path=result["outputs"][0])
-    assert "/lab/seq/genome/large" in str(inputs)
+    step = list(Workspaces(lab.settings).open(bob.caller, "read").history.steps())[-1]
+    large = next(file for file in step.inputs if file.path == "/lab/seq/genome/large")
+    assert (large.size, large.sha256) == (20 * 10**9, None)
 
 
 @pytest.mark.heavy

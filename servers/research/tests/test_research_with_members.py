@@ -196,8 +196,9 @@ def test_search_by_meaning_passes_over_others_lab_files(serve, disk, seq):
     owners = owner.result("document_index", paths=["/lab/seq", "."])["vectors"]
     writers = writer.result("document_index", paths=["."])["vectors"]
     assert (owners["pending"], writers["pending"]) == (323, 3)
-    jobs = [owner.wait(owners["job_id"]), writer.wait(writers["job_id"])]
-    assert sum(job["result"]["embedded"] for job in jobs) == 323
+    owners_job, writers_job = (writer.wait(job["job_id"]) for job in (owners, writers))
+    assert "embedded" not in owners_job["result"] and "total" not in owners_job["progress"]
+    assert writers_job["result"]["embedded"] in (0, 3)  # Whichever job was first did those.
     reply = reader.result("document_search", query="heart attack", mode="semantic")
     assert [hit["path"] for hit in reply["hits"]] == ["heart.txt", "own.csv", "own.csv"]
     assert reply["notes"] == [] and found(owner, "heart attack")[0] == "/lab/seq/cases.csv"

@@ -77,12 +77,12 @@ def test_a_batch_keeps_what_it_has_and_stops_asking_a_dead_service(scientist, re
 
 
 PACED = """
-import sys, threading
+import contextlib, sys, threading
 from pathlib import Path
 from types import SimpleNamespace as Double
 from labrack_research.net.rate_limit import ServiceRateLimit
 call = Double(settings=Double(data_dir=Path(sys.argv[1])), cancelled=threading.Event(),
-              raise_if_cancelled=lambda: None)
+              raise_if_cancelled=lambda: None, waiting=contextlib.nullcontext)
 print(flush=True)
 input()
 for _ in range(5):

@@ -9,7 +9,7 @@ from labrack_research.documents.index import DocumentIndex, callers_index
 from labrack_research.documents.model import EmbeddingModel, model_name, why_no_model
 from labrack_research.locks import locked_in_turn
 from labrack_research.settings import Documents
-from labrack_shared import Call, LabrackError, Scheduler, Unavailable, as_job
+from labrack_shared import Call, LabrackError, Scheduler, Unavailable, as_job, is_outside
 
 log = logging.getLogger(__name__)
 
@@ -54,9 +54,10 @@ def embed_pending(call: Call) -> dict[str, Any]:
             index.set_meta("problem", error.message)
             raise
         index.set_meta("problem", "")
-        done = 0
+        done, may_count = 0, not _has_lab_files_and_members(call, index)
         while batch := _next_batch(index):
-            call.progress("Embedding passages", done, done + index.count("pending"))
+            counts = (done, done + index.count("pending")) if may_count else ()
+            call.progress("Embedding passages", *counts)
             vectors = [(passage, model.passage(text)) for passage, text in batch]
             call.files.quota.require()
             with index.writing():
@@ -65,7 +66,12 @@ def embed_pending(call: Call) -> dict[str, Any]:
                 for passage, windows in vectors:
                     index.add_vectors(passage, windows)
             done += len(batch)
-    return {"embedded": done}
+    return {"embedded": done} if may_count else {"note": "The passages have their vectors."}
+
+
+def _has_lab_files_and_members(call: Call, index: DocumentIndex) -> bool:
+    """Every member sees a job's progress and result, whichever lab folders they may read."""
+    return bool(call.session.members.all()) and any(map(is_outside, index.files()))
 
 
 def _next_batch(index: DocumentIndex) -> list[tuple[int, str]]:
