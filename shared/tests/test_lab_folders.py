@@ -25,14 +25,15 @@ def disk(tmp_path):
 
 
 @pytest.fixture
-def harness(serve, toy_server, disk):
+def harness(serve, toy_server, disk, request):
     folders = {"seq": "seq", "ref": "genomes", "secret": "secret", "patients": "seq/patients"}
     groups = {"seq": "lab", "ref": "lab", "secret": "pi", "patients": "pi"}
     listed = [
         {"name": name, "path": disk / path, "allowed_groups": [groups[name]]}
         for name, path in folders.items()
     ]
-    return serve(toy_server, data_dir=disk / "seq/data", files={"folders": listed})
+    settings = {"files": {"folders": listed}, **getattr(request, "param", {})}
+    return serve(toy_server, data_dir=disk / "seq/data", **settings)
 
 
 @pytest.fixture
@@ -153,6 +154,18 @@ def test_sharing_a_session_lends_no_lab_folder(harness, alice):
         alice.call("session_share", member="user:bob", role=role)
         assert "lab_folders" not in bob.call("file_list")
         assert bob.fails("file_read", path="/lab/ref/ref.fa").code == "not_found"
+
+
+@pytest.mark.parametrize("harness", [{"jobs": {"after_seconds": 0.3}}], indirect=True)
+def test_a_slow_calls_reply_is_kept_from_members_who_may_not_read_its_input(harness, alice):
+    bob, carol = harness.user("bob"), harness.user("carol", groups=["lab"])
+    for name in ("bob", "carol"):
+        alice.call("session_share", member=f"user:{name}", role="reader")
+    job = alice.call("slow_in_thread", path="/lab/ref/ref.fa")["job_id"]
+    alice.files.save("go", "")
+    assert carol.wait(job)["result"] == {"answer": 42}
+    status = bob.call("job_status", job_id=job)
+    assert (status["state"], "result" in status, "note" in status) == ("succeeded", False, True)
 
 
 def test_a_job_refuses_a_lab_input_that_changed_after_its_submission(harness, alice, disk):

@@ -16,7 +16,7 @@ import asyncio, os, pathlib
 import labrack
 from labrack import tools
 
-assert os.getcwd() == "/session"
+assert os.getcwd() == "/session" == os.environ["SESSION_OUTPUT_DIR"]
 assert {"calculate", "file_read"} <= set(dir(tools))
 assert tools.file_write(path=pathlib.Path("a.txt"), content="text")["size"] == 4
 assert tools["file_read"](path="a.txt")["content"] == "text"

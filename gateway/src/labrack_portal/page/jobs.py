@@ -28,11 +28,12 @@ def jobs(visitor: LoggedIn, offset: Offset = 0) -> Response:
 
 @router.get("/job")
 def follow(visitor: LoggedIn, job: str) -> Response:
-    found = _find(visitor.read("follow jobs"), job)
+    found = _find(workspace := visitor.read("follow jobs"), job)
     # The state first: a page that says a job has ended is not refreshed, so its log must be whole.
     summary = found.summary()
     log, skipped = found.log_tail(LOG_BYTES)
     values = {"summary": summary, "log": log, "skipped": skipped}
+    values["withheld"] = workspace.withholds(found)
     return visitor.show("job.html", job=found, cancelling=_cancelling(visitor, found), **values)
 
 

@@ -8,7 +8,8 @@ from typing import Self
 from labrack_shared.errors import Forbidden, LabrackError
 from labrack_shared.files import SessionFiles
 from labrack_shared.identity import Caller, Role, includes
-from labrack_shared.paths import OWN, normal_path, split_mount
+from labrack_shared.paths import OWN, in_lab, normal_path, split_mount
+from labrack_shared.storage.records import read_record
 from labrack_shared.workspace.jobs import Job, SessionJobs
 from labrack_shared.workspace.lab_folders import LabFolders
 from labrack_shared.workspace.open_marker import OpenMarker
@@ -71,6 +72,22 @@ class Workspace:
         own = self.session.jobs.all() if self.role == "reader" else []
         jobs = [*self.viewed.jobs.all(), *(job for job in own if job.spec.caller.membership)]
         return sorted(jobs, key=lambda job: job.spec.created, reverse=True)
+
+    def withholds(self, job: Job) -> str | None:
+        """Why the caller sees only a job's state, if so. It blocks.
+
+        A call that became a job only by being slow has the reply that was meant for its caller.
+        """
+        spec = job.spec
+        if spec.caller.user_id == self.caller.user_id or spec.request.entry:
+            return None
+        try:
+            for file in (read_record(job.step_file) or {}).get("inputs", ()):
+                if in_lab(file["path"]):
+                    self.lab.on_disk(file["path"])
+        except LabrackError:
+            return "Its result and log are not shown: it read files that you may not."
+        return None
 
     @contextmanager
     def at_work(self, *, as_interpreter: bool = False) -> Iterator[None]:

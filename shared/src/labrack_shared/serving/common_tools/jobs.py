@@ -46,7 +46,7 @@ async def job_status(
     job, caller = await _find(call, workspaces, job_id.strip())
     await job.wait(min(wait_seconds, call.settings.jobs.after_seconds))
     workspaces.locate(caller)  # Their share may have ended meanwhile.
-    return _status(call, job, caller)
+    return await _status(call, job, caller)
 
 
 @mcp.tool(destructive=True, becomes_job=False, role="reader")
@@ -58,7 +58,7 @@ async def job_cancel(call: Call, workspaces: Workspaces, job_id: str) -> dict[st
     if not job.finished:
         job.request_cancel()
         await job.wait(call.settings.jobs.after_seconds)
-    return _status(call, job, caller)
+    return await _status(call, job, caller)
 
 
 async def _find(call: Call, workspaces: Workspaces, job_id: str) -> tuple[Job, Caller]:
@@ -86,10 +86,14 @@ def _whose(call: Call, job: Job) -> dict[str, str]:
     return {} if maker.user_id == call.caller.user_id else {"user": maker.name or maker.subject}
 
 
-def _status(call: Call, job: Job, caller: Caller) -> dict[str, Any]:
-    status = job.status() | _whose(call, job)
+async def _status(call: Call, job: Job, caller: Caller) -> dict[str, Any]:
+    about = _whose(call, job)
+    why = about and await asyncio.to_thread(call.workspace.withholds, job)
     if caller.session_id != call.caller.session_id:
-        status["session"] = caller.session_id
+        about["session"] = caller.session_id
+    if why:
+        return job.summary() | about | {"note": why}
+    status = job.status() | about
     if status["state"] not in UNFINISHED and (outcome := job.outcome):
         call.images += outcome["images"]
         if job.mcp_session_id == call.session.id:

@@ -244,7 +244,7 @@ local(envir = list2env(list(export = export), parent = baseenv()), {
 
   attach(list(.replay_step = replay_step, .replay_compare = replay_compare), name = "replay")
   options(device = open_device, width = 120, max.print = 2000, warn = 1)
-  Sys.setenv(SESSION_DIR = root)
+  Sys.setenv(SESSION_DIR = root, SESSION_OUTPUT_DIR = root)
   setwd(root)
   cat("Working in ", root, "\n", sep = "")
 })

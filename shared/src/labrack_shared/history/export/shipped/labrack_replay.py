@@ -286,7 +286,7 @@ class Replay:
             self._shell.ast_transformers = [*kept, lab, paths, RecordedInstalls()]
         _format_as_in_sandbox(self._plan["programs"])
         os.chdir(self._folder.root)
-        os.environ["SESSION_DIR"] = str(self._folder.root)
+        os.environ["SESSION_DIR"] = os.environ["SESSION_OUTPUT_DIR"] = str(self._folder.root)
         sys.dont_write_bytecode = True
         sys.path += [str(EXPORT / "replay"), str(self._folder.root)]
         # `labrack.py` is the sandbox's own, and sends its calls to this module.
