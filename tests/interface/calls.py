@@ -125,6 +125,7 @@ def versions(client):
     yield client.call("file_list, deleted", deleted=True)
     yield client.call("file_restore", path="d", before_step=2)
     yield client.call("session_close, with undo", delete_files=True)
+    client.user.call("session_describe", description="Synthetic", session="other")
     yield client.call("session_list, with a deleted one")
     yield client.call("session_restore")
 

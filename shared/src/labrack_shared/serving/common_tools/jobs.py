@@ -88,7 +88,7 @@ def _whose(call: Call, job: Job) -> dict[str, str]:
 
 async def _status(call: Call, job: Job, caller: Caller) -> dict[str, Any]:
     about = _whose(call, job)
-    why = about and await asyncio.to_thread(call.workspace.withholds, job)
+    why = await asyncio.to_thread(call.workspace.withholds, job) if about else None
     if caller.session_id != call.caller.session_id:
         about["session"] = caller.session_id
     if why:
