@@ -69,6 +69,15 @@ def test_a_user_who_loses_access_loses_their_interpreters(backend_lab, how):
     assert python(backend_lab.user(how), "'subprocess' in dir()")["value"] == "False"
 
 
+@pytest.mark.heavy
+def test_revoking_a_user_ends_their_submitted_command(backend_lab):
+    user, admin = backend_lab.user("submitter"), backend_lab.user("root", ["admin"])
+    job = user.call("job_submit", command="echo began; sleep 600")["job_id"]
+    eventually(lambda: "began" in user.call("job_status", job_id=job).get("log_tail", ""), 60)
+    admin.http.post("/v1/admin/tokens/revoke", json={"user": "submitter"}).raise_for_status()
+    assert backend_lab.user("submitter").wait(job)["error"]["code"] == "cancelled"
+
+
 def test_no_process_outlives_a_server_that_is_killed(backend_lab):
     user = backend_lab.user("killed")
     background = BackgroundProcess().start(user)

@@ -5,6 +5,7 @@ import socket
 import zipfile
 from types import SimpleNamespace
 
+import httpx2
 import pytest
 from gateway_rig import error_of
 
@@ -176,6 +177,31 @@ def test_an_upload_that_has_stalled_stops_when_its_share_ends(users, shared, gat
     assert error_of(gateway.http().put(link))[2] == "This link ended with its maker's share."
     assert gateway.audit()[-1]["outcome"] == "denied"
     assert users.olga.call("file_list", session=shared)["entries"] == []
+
+
+def test_an_upload_stops_when_its_user_is_revoked(users, shared, gateway):
+    gateway.user("ulla")
+    users.olga.call("session_share", member="user:ulla", role="writer", session=shared)
+
+    def body():
+        yield b"half"
+        eventually(lambda: list(gateway.data_dir.glob("sessions/*/staging/*")))
+        gateway.admin.post("/v1/admin/tokens/revoke", json={"user": "ulla"}).raise_for_status()
+        yield b"more"
+
+    http = gateway.http(gateway.token("ulla"))
+    assert http.put("/v1/files/a", content=body(), headers={"x-session-id": shared}).is_error
+    assert users.olga.call("file_list", session=shared)["entries"] == []
+
+
+def test_a_download_stops_when_its_share_ends(users, shared, gateway):
+    headers, size = {"x-session-id": shared}, 60_000_000
+    gateway.http(gateway.token("olga")).put("/v1/files/a", content=bytes(size), headers=headers)
+    with gateway.http(gateway.token("rita")).stream("GET", "/v1/files/a", headers=headers) as reply:
+        next(chunks := reply.iter_raw())
+        users.olga.call("session_share", member="user:rita", role="none", session=shared)
+        with pytest.raises(httpx2.TransportError):
+            list(chunks)
 
 
 def test_a_history_links_another_sessions_file_only_for_those_who_can_open_it(users, shared, visit):

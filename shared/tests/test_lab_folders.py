@@ -52,7 +52,7 @@ def test_they_are_named_listed_and_read_and_make_no_session(alice):
         "/lab/seq/run1": "folder",
         "/lab/seq/run1/a.fastq": "file",
     }
-    assert alice.call("file_read", path="/lab/ref/../seq//run1/a.fastq")["content"] == READS
+    assert alice.call("file_read", path="/lab/./seq//run1/a.fastq")["content"] == READS
     with alice.files.pinned("/lab/seq/run1/a.fastq") as pinned:
         assert (pinned.name, pinned.read_text()) == ("a.fastq", READS)
     assert alice.fails("file_read", path="/lab/seq").code == "invalid_input"
@@ -157,15 +157,49 @@ def test_sharing_a_session_lends_no_lab_folder(harness, alice):
 
 
 @pytest.mark.parametrize("harness", [{"jobs": {"after_seconds": 0.3}}], indirect=True)
-def test_a_slow_calls_reply_is_kept_from_members_who_may_not_read_its_input(harness, alice):
+def test_a_reply_is_kept_from_members_who_lack_its_callers_folders(harness, alice, disk):
     bob, carol = harness.user("bob"), harness.user("carol", groups=["lab"])
-    for name in ("bob", "carol"):
-        alice.call("session_share", member=f"user:{name}", role="reader")
-    job = alice.call("slow_in_thread", path="/lab/ref/ref.fa")["job_id"]
+    long = {"text": "/lab/ref/ref.fa " + "x" * 20_000}
+    alice.call("session_share", member="user:carol", role="reader")
+    assert "full_result" in alice.call("echo", **long)["truncated"]
+    alice.call("session_share", member="user:bob", role="reader")
+    assert "member" in alice.call("echo", **long)["truncated"]["not_saved"]
+
+    job = alice.call("slow_in_thread")["job_id"]
     alice.files.save("go", "")
     assert carol.wait(job)["result"] == {"answer": 42}
     status = bob.call("job_status", job_id=job)
     assert (status["state"], "result" in status, "note" in status) == ("succeeded", False, True)
+
+
+def test_an_error_that_may_quote_a_lab_file_stays_out_of_the_history(harness, alice, disk):
+    (disk / "seq/paper.pdf").write_text("%PDF-")
+    alice.files.save("a", "")
+    alice.fails("file_read", path="/lab/seq/paper.pdf")
+    (step,) = Workspaces(harness.settings).open(alice.caller, "read").history.steps()
+    assert step.error == "It ended with the error invalid_input."
+
+
+def test_paths_as_users_give_them(alice, disk):
+    (disk / "seq" / os.fsdecode(b"M\xfcller.txt")).write_text("text")
+    assert "/lab/seq/M?ller.txt" in listed(alice, "/lab/seq")
+    assert alice.call("file_read", path="/lab/seq/M?ller.txt")["content"] == "text"
+    assert "two readings" in alice.fails("file_read", path="/lab/seq/run1/../a").message
+    on_disk = alice.fails("file_read", path=str(disk / "genomes/ref.fa"))
+    assert on_disk.next_step == f"{disk}/genomes is /lab/ref here."
+    assert "slash" in alice.fails("file_read", path="lab/ref/ref.fa").next_step
+
+
+def test_a_closed_folder_is_named(alice, disk):
+    if os.geteuid() == 0:
+        pytest.skip("No folder is closed to root")
+    (disk / "seq/run1").chmod(0o644)
+    try:
+        assert listed(alice, "/lab/seq", recursive=True) == {"/lab/seq/run1": "unreadable"}
+        assert alice.fails("file_list", path="/lab/seq/run1").code == "forbidden"
+        assert "permissions" in alice.call("file_copy", path="/lab/seq")["skipped"][0]["reason"]
+    finally:
+        (disk / "seq/run1").chmod(0o755)
 
 
 def test_a_job_refuses_a_lab_input_that_changed_after_its_submission(harness, alice, disk):

@@ -3,6 +3,7 @@
 import pytest
 
 from labrack_shared import Caller, Cancelled, Conflict, NotFound
+from labrack_shared.spelling import near_miss
 from labrack_shared.testing import eventually
 from labrack_shared.workspace.workspaces import Workspaces
 
@@ -63,7 +64,7 @@ def test_a_readers_results_are_their_own_and_outlast_the_share(owner):
     assert owner.fails("file_read", path=whole).code == "outside_session"
 
     owner.call("session_share", member="user:bob", role="none")
-    assert list(sessions(bob)) == [RESULTS]
+    assert [each["session_id"] for each in bob.call("session_list")["sessions"]] == [RESULTS]
     assert bob.call("file_read", path=whole.removeprefix("/own/"), session=RESULTS)["size"] > 20_000
     refusal = bob.fails("file_read", path="/sessions/@alice:rnaseq/counts.csv", session=RESULTS)
     assert refusal.code == "outside_session"
@@ -175,6 +176,44 @@ def test_taking_a_share_back_ends_that_members_work_and_no_others(owner):
     assert carol.call("job_status", job_id=jobs["carol"])["state"] == "cancelled"
 
 
+def test_somebody_who_keeps_their_role_by_another_share_loses_no_work(harness, owner):
+    bob, carol = (harness.user(name, SHARED, groups=["team"]) for name in ("bob", "carol"))
+    owner.call("session_share", member="group:team", role="writer")
+    bobs, carols = (
+        Workspaces(harness.settings).open(u.caller, "write").files for u in (bob, carol)
+    )
+    owner.call("session_share", member="user:bob", role="writer")
+    owner.call("session_share", member="group:team", role="reader")
+    assert bobs.save("a", "") == "a"
+    with pytest.raises(Cancelled):
+        carols.save("a", "")
+    owner.call("session_share", member="user:bob", role="none")
+    with pytest.raises(Cancelled):
+        bobs.save("b", "")
+
+
+def test_closing_removes_only_the_callers_work_folders(owner):
+    bob = member(owner, "bob", "writer")
+    jobs = Workspaces(owner.harness.settings).open(owner.caller, "read").jobs
+    ids = [user.wait(user.call("start", mode="quick")["job_id"])["job_id"] for user in (owner, bob)]
+    folders = [jobs.find(id_).work_folder for id_ in ids]
+    owner.call("session_close")
+    assert [folder.exists() for folder in folders] == [False, True]
+    bob.call("session_close")
+    assert not folders[1].exists()
+
+
+def test_another_sessions_job_is_not_saved_in_this_one(owner):
+    job = owner.call("start", mode="quick", session="private")["job_id"]
+    owner.wait(job)
+    stored = (
+        Workspaces(owner.harness.settings).find_job(owner.caller, job)[0].folder / "outcome.json"
+    )
+    stored.write_text(stored.read_text().replace('"length": 6', f'"length": "{"6" * 20_000}"'))
+    assert "session='private'" in owner.call("job_status", job_id=job)["truncated"]["not_saved"]
+    assert owner.call("file_list")["total"] == 1
+
+
 def test_a_job_is_found_by_its_id_in_any_session_that_the_caller_sees(harness, owner):
     bob, job = member(owner, "bob", "reader"), owner.call("start", mode="quick")["job_id"]
     assert owner.wait(job, session="elsewhere")["session"] == "rnaseq"
@@ -217,6 +256,7 @@ def test_the_list_describes_and_searches_sessions(owner):
         "liver volcano": {SHARED: ["plots/Volcano_1.png"]},
         "*.txt": {"kinases": ["notes.txt"]},
         "liver notes": {},
+        ".c": {},
     }.items():
         listed = sessions(bob, query=query)
         assert {name: each.get("matching_files") for name, each in listed.items()} == found
@@ -247,9 +287,27 @@ def test_a_near_miss_is_pointed_out(owner):
     assert "session_note" not in owner.call("file_write", path="a", content="", session="rnaseq2")
 
 
+@pytest.mark.parametrize(
+    ("typed", "name", "is_near"),
+    [
+        *[(typed, "rnaseq", True) for typed in ("RNA-seq", "rnasq", "rnaseqq", "ranseq", "rnaxeq")],
+        ("donne\u0301es", "Données", True),
+        ("plate a", "plateA", True),
+        ("plateB", "plateA", False),
+        ("plate_b_rep", "plate_a_rep", False),
+        ("plate", "plateA", False),
+        ("exp_female", "exp_male", False),
+        ("run1", "run2", False),
+    ],
+)
+def test_what_counts_as_a_near_miss(typed, name, is_near):
+    assert near_miss(typed, [name]) == (name if is_near else None)
+
+
 def test_a_queued_job_says_what_it_waits_for(serve, toy_server):
     alice = serve(toy_server, jobs={"max_running": 1}).user()
     first, second = alice.call("start"), alice.call("start", mode="quick")
-    assert "running jobs" in second["progress"]["message"]
+    assert "running jobs" in second["waiting"] and "waiting" not in first
+    assert alice.call("job_status", job_id=second["job_id"])["waiting"] == second["waiting"]
     alice.call("job_cancel", job_id=first["job_id"])
-    assert "progress" not in alice.wait(second["job_id"])
+    assert "waiting" not in alice.wait(second["job_id"])

@@ -71,7 +71,7 @@ TOOLS = {
     "file_delete": Case("writer", DATA),
     "file_restore": Case("writer", DATA),
     "file_fetch": Case("writer", lambda session: web_page(session) | DATA),
-    "session_list": Case("reader"),
+    "session_list": Case(ANYONE),
     "session_export": Case("reader"),
     "session_describe": Case("writer", {"description": "Changed"}),
     "session_close": Case("reader"),

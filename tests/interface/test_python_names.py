@@ -73,6 +73,7 @@ def test_what_every_server_injects(serve_with_tools, package):
     first, second = (alice.call("use_injected", session="screen") for _ in range(2))
     assert first == second
     assert first["user"] == ["alice", "alice", []]
+    alice.call("file_write", path="a", content="", session="screen")
     (listed,) = alice.call("session_list", session="screen")["sessions"]
     assert first["ids"] == ["screen", listed["mcp_session_id"], None]
     assert (first["call_has_the_same"], first["quota"], first["table_seconds"]) == (True, 10**6, 7)

@@ -13,10 +13,11 @@ from toy_runs import REGISTERED, TOY, hanging_task, start, text_of
 from labrack_hpc.pipelines import configuration, parameters
 from labrack_hpc.pipelines.catalog import Pipeline
 from labrack_hpc.pipelines.inputs import RunInputs
-from labrack_hpc.pipelines.lab_listing import FEW_FILES
+from labrack_hpc.pipelines.lab_listing import FEW_FILES, LabListing
 from labrack_hpc.pipelines.nextflow import Launch
 from labrack_hpc.pipelines.outputs import links_to_lab, publish
 from labrack_hpc.server import server
+from labrack_shared import file_history
 from labrack_shared.errors import Conflict, LabrackError
 from labrack_shared.identity import LOCAL_ISSUER, Caller
 from labrack_shared.settings import Settings
@@ -167,6 +168,36 @@ def test_a_folder_holds_only_what_the_caller_may_read(staged, seq, launch, count
     assert (again, os.stat(again).st_mtime) != known_by  # Or a resume would reuse its tasks.
     inputs.unstage()
     assert not launch.lab_links.exists() and len(os.listdir(seq / "many")) == count + 1
+
+
+@pytest.mark.parametrize("pattern", ["*/x.txt", "**.txt"])
+def test_a_pattern_names_what_it_could_not_look_into(workspace, seq, pattern):
+    write(seq, {"cohort/s1/x.txt": "1"})
+    (seq / "cohort/s2").symlink_to("/no/such/disk")
+    listing = LabListing(workspace.lab)
+    found = [entry.path for entry in listing.matching(f"/lab/seq/cohort/{pattern}")]
+    assert (found, listing.left_out) == (["/lab/seq/cohort/s1/x.txt"], {"/lab/seq/cohort/s2"})
+
+
+def test_a_climb_after_a_link_in_a_sheet_goes_where_it_does_on_the_disk(staged, seq):
+    write(seq, {"deep/r1/x.txt": "", "deep/b.txt": "right", "b.txt": "wrong"})
+    (seq / "mine").symlink_to("deep/r1")
+    write(seq, {"s.csv": f"sample,reads\ns1,mine/../b.txt\ns2,{seq}/mine/../b.txt\n"})
+    assert reads_of(staged(input="/lab/seq/s.csv")[0]) == [seq / "deep/b.txt"] * 2
+
+
+def test_a_change_in_a_large_folder_outdates_what_was_made_from_it(workspace, launch, seq):
+    write(seq, {f"index/{number}.bin": "a" for number in range(FEW_FILES + 1)})
+    RunInputs(workspace.files, workspace.lab, launch.inputs).lab.add_folder("/lab/seq/index")
+    workspace.files.save("result.txt", "")
+    workspace.step.finish()
+    history = file_history(workspace.session, "result.txt")
+    assert ([file.path for file in history.origins], history.out_of_date) == (
+        ["/lab/seq/index"],
+        False,
+    )
+    write(seq, {"index/7.bin": "bb"})
+    assert file_history(workspace.session, "result.txt").out_of_date
 
 
 def test_results_name_lab_files_as_users_do(staged, workspace, seq, launch):

@@ -49,6 +49,8 @@ class Call:
     token: TokenTerms = field(default_factory=TokenTerms)
     """What a link needs to end with the caller's token."""
     waited: str | None = None
+    unsaved_because: str | None = None
+    """Why a reply that is too long must not be saved whole in the session."""
     before_scratch_goes: list[Callable[[], object]] = field(default_factory=list)
     """Each is called once the result is saved, and can keep something of `scratch`."""
 

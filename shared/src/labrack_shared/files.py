@@ -31,7 +31,8 @@ from labrack_shared.text import read_text
 if TYPE_CHECKING:
     from _typeshed import ReadableBuffer
 
-EntryKind = Literal["file", "folder", "link", "special"]
+EntryKind = Literal["file", "folder", "link", "special", "unreadable"]
+"""`unreadable` is for a listing's folder that the permissions on a lab's disk keep closed."""
 KINDS: dict[int, EntryKind] = {stat.S_IFREG: "file", stat.S_IFDIR: "folder", stat.S_IFLNK: "link"}
 CHUNK_BYTES = 1 << 20
 MAX_LISTED = 1_000_000

@@ -39,13 +39,14 @@ class Membership:
 
     session: str
     """The session's `mcp_session_id`."""
+    user_id: str
     role: Role
     shares: tuple[str, ...]
     """Their ids. A share that is given again has a new one, so nothing that has ended revives."""
 
     @classmethod
     def from_json(cls, fields: Mapping[str, Any] | None) -> Self | None:
-        return cls(fields["session"], fields["role"], tuple(fields["shares"])) if fields else None
+        return replace(cls(**fields), shares=tuple(fields["shares"])) if fields else None
 
 
 @dataclass(frozen=True)

@@ -42,6 +42,9 @@ def split_mount(path: str) -> tuple[str, list[str]]:
     mount, parts = "", posixpath.normpath(relative).split("/")
     if not parts[0] and f"/{parts[1]}" in (LAB, OWN, SESSIONS):
         mount, parts = f"/{parts[1]}", parts[2:]
+        if mount == LAB and ".." in path.split("/"):
+            message = f"{path!r} has two readings, since .. may come after a link."
+            raise InvalidInput(message, "Give a path that has no `..`.")
     elif parts[0] in ("", ".."):
         raise leaves_session(path)
     if any(len(part.encode(errors="surrogateescape")) > MAX_NAME_BYTES for part in parts):

@@ -30,6 +30,7 @@ class ToolDefinition:
     restartable: bool = False
     describe: Callable[[Settings], str] | None = None
     role: Role = "writer"
+    needs_session: bool = True
 
     @property
     def name(self) -> str:
@@ -57,6 +58,7 @@ class Toolset:
         restartable: bool = False,
         describe: Callable[[Settings], str] | None = None,
         role: Role | None = None,
+        needs_session: bool = True,
     ) -> Callable[[F], F]:
         """Serve a function, plain or async, as a tool.
 
@@ -75,13 +77,14 @@ class Toolset:
             describe: Gives a last sentence of its description, which depends on the installation.
             role: The least that a member of a shared session needs: by default `reader` if it is
                 `read_only`, or else `writer`. What it writes for a reader goes to their `/own`.
+            needs_session: If not, it runs in `default` when the named session is out of reach.
         """
 
         def add(function: F) -> F:
             hints, running = (read_only, destructive, open_world), (runs_code, restartable)
             least = role or ("reader" if read_only else "writer")
             definition = ToolDefinition(
-                function, *hints, needs, becomes_job, *running, describe, least
+                function, *hints, needs, becomes_job, *running, describe, least, needs_session
             )
             self.tools.append(definition)
             return function

@@ -76,10 +76,8 @@ def steps(call: Call) -> dict[str, Any]:
 
 
 @mcp.tool()
-def slow_in_thread(call: Call, path: str | None = None) -> dict[str, Any]:
-    """Reads `path`, and goes on until the file `go` exists."""
-    if path:
-        call.files.open(path).close()
+def slow_in_thread(call: Call) -> dict[str, Any]:
+    """Goes on until the file `go` exists."""
     call.progress("waiting")
     while not call.files.exists("go"):
         if call.cancelled.wait(0.02):

@@ -2,6 +2,7 @@
 
 import posixpath
 from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from typing import Annotated
@@ -13,7 +14,7 @@ from starlette.responses import Response
 
 from labrack_portal.page.visitor import LoggedIn, Offset, Visitor, go_to
 from labrack_portal.routes import purge as purge_routes
-from labrack_portal.routes.transfers import BINARY, INERT, Download
+from labrack_portal.routes.transfers import BINARY, INERT, Download, access_test
 from labrack_shared import Session, SessionFiles, normal_path
 from labrack_shared.errors import Conflict, InvalidInput, LabrackError, NotFound
 from labrack_shared.paths import is_outside
@@ -75,9 +76,12 @@ def versions_page(visitor: LoggedIn, path: str, offset: Offset = 0) -> Response:
 def download_version(visitor: LoggedIn, path: str, version: int) -> Response:
     with visitor.audited("download versions", "versions/get"):
         session, held = _holder(visitor, "download versions", path := normal_path(path))
+        is_allowed = access_test(visitor.read("download versions"))
         for found in kept_versions(versions := Versions(session), held):
-            if found.number == version and (download := _download(session, versions, found)):
-                return download
+            if found.number == version and (
+                sent := _download(session, versions, found, is_allowed)
+            ):
+                return sent
         raise NotFound(f"No version {version} of a file {path!r} is kept.")
 
 
@@ -169,13 +173,15 @@ def _holder(visitor: Visitor, action: str, path: str) -> tuple[Session, str]:
     return session, held
 
 
-def _download(session: Session, versions: Versions, version: Version) -> Response | None:
+def _download(
+    session: Session, versions: Versions, version: Version, is_allowed: Callable[[], bool]
+) -> Response | None:
     name = f"v{version.number}-{posixpath.basename(version.path)}"
     if not version.content.size:  # No file is stored for it.
         attachment = {"content-disposition": f"attachment; filename*=utf-8''{quote(name)}"}
         return Response(headers=INERT | attachment, media_type=BINARY)
     file = versions.open(version.ended_by) if version.ended_by else session.files.open(version.path)
-    return Download(file, name) if file else None
+    return Download(file, name, is_allowed) if file else None
 
 
 def _entries(folder: str, held: str, deleted: list[Version]) -> list[DeletedEntry]:

@@ -3,8 +3,8 @@
 import asyncio
 import os
 import posixpath
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext, suppress
 from functools import partial
 from typing import Annotated, BinaryIO, Self
 
@@ -44,13 +44,17 @@ class Stored(BaseModel):
     undo: UndoNote = None
 
 
+class AccessEnded(Exception):
+    pass
+
+
 class Download(FileResponse):
     """Sends an open file. Opened again by its path, it could have become a symbolic link."""
 
     chunk_size = CHUNK_BYTES
 
-    def __init__(self, file: BinaryIO, name: str) -> None:
-        self._file = file
+    def __init__(self, file: BinaryIO, name: str, is_allowed: Callable[[], bool]) -> None:
+        self._file, self._is_allowed = file, is_allowed
         status = os.fstat(file.fileno())
         # Sandboxed code can set any time at all, and `Last-Modified` cannot say every one.
         if not 0 <= status.st_mtime < 2**35:
@@ -65,14 +69,20 @@ class Download(FileResponse):
 
     @classmethod
     async def of(cls, portal: PortalServices, caller: Caller, path: str) -> Self:
-        files = portal.workspaces.open(caller, "read").files
-        name = posixpath.basename(normal_path(path))
+        workspace = portal.workspaces.open(caller, "read")
+        name, is_allowed = posixpath.basename(normal_path(path)), access_test(workspace)
         # In a thread, as its closing is: a lab folder's disk may hang.
-        return await to_thread.run_sync(lambda: cls(files.open(path), name))
+        return await to_thread.run_sync(lambda: cls(workspace.files.open(path), name, is_allowed))
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        async def send_if_allowed(message: Message) -> None:
+            if message.get("body") and not self._is_allowed():
+                raise AccessEnded
+            await send(message)
+
         try:
-            await super().__call__(scope, receive, send)
+            with suppress(AccessEnded):  # The server then breaks the connection off.
+                await super().__call__(scope, receive, send_if_allowed)
         finally:
             await asyncio.shield(asyncio.to_thread(self._file.close))
 
@@ -102,7 +112,7 @@ async def receive_upload(
         if not workspace.session.exists:
             raise Conflict("The session has been deleted.")
         workspace.session.marker.touch()
-        with _while_shared(workspace, request) as request, workspace.files.draft(path) as draft:
+        with _while_allowed(workspace, request) as request, workspace.files.draft(path) as draft:
             pending = bytearray()
             async for chunk in request.stream():
                 pending += chunk
@@ -117,19 +127,27 @@ async def receive_upload(
 
 
 @contextmanager
-def _while_shared(workspace: Workspace, request: Request) -> Iterator[Request]:
-    """A member's request, whose body stops coming when their share ends, even if it has stalled."""
-    if (membership := workspace.caller.membership) is None:
-        yield request
-        return
-    members = workspace.viewed.members
+def _while_allowed(workspace: Workspace, request: Request) -> Iterator[Request]:
+    """The request, whose body stops coming when its user's access ends, even if it has stalled."""
+    is_allowed, membership = access_test(workspace), workspace.caller.membership
 
     async def receive() -> Message:
-        while members.holds(membership):
+        message = None
+        while is_allowed():
+            if message:
+                return message
             with move_on_after(CHECK_SECONDS):
-                return await request.receive()
-        message = f"You are no longer a writer of {workspace.caller.session_id!r}."
-        raise Forbidden(f"{message} Nothing was stored.", "Ask its owner.")
+                message = await request.receive()
+        refusal = f"You are no longer a writer of {workspace.caller.session_id!r}."
+        raise Forbidden(f"{refusal} Nothing was stored.", "Ask its owner or the administrator.")
 
-    with members.work_of(membership).joined():  # So that `session_share` waits for its end.
+    # So that `session_share` waits for its end.
+    with workspace.viewed.members.work_of(membership).joined() if membership else nullcontext():
         yield Request(request.scope, receive)
+
+
+def access_test(workspace: Workspace) -> Callable[[], bool]:
+    """Tells whether the caller still has their share, and has not been revoked."""
+    held, people, user_id = workspace.caller.membership, workspace.people, workspace.caller.user_id
+    permit, members = people.permit(user_id), workspace.viewed.members
+    return lambda: people.permit(user_id) == permit and (held is None or members.holds(held))

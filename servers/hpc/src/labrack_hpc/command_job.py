@@ -23,6 +23,7 @@ from labrack_shared.boxes.limits import limit_in
 from labrack_shared.boxes.quota_monitor import QuotaMonitor, past_quota
 from labrack_shared.boxes.replies import copy_to_log, reply_of
 from labrack_shared.boxes.selftest import verify_isolation
+from labrack_shared.errors import SESSION_STOPPED
 
 SLURM_SPARE_SECONDS = 600
 """Slurm keeps the time of its jobs. This is for a cluster that lets them run on."""
@@ -50,6 +51,8 @@ async def _run(
 ) -> dict[str, Any]:
     settings = resources.applied_to(call.settings)
     await verify_isolation(settings)  # Here, since a node may differ from the server's machine.
+    if _was_revoked(call):
+        raise Cancelled(SESSION_STOPPED)
     gpus = _gpus() if resources.gpus else Additions()
     interpreter = await Interpreter.start_in(call.workspace, "bash", settings, gpus)
     asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, terminated.set)
@@ -74,11 +77,17 @@ async def _watch(
 ) -> None:
     monitor = QuotaMonitor(call.files.quota, call.settings.data_dir)
     while not terminated.is_set():
+        if _was_revoked(call):
+            return await interpreter.end(Cancelled(SESSION_STOPPED))
         if used := await monitor.check(interpreter.unlinked_bytes, periodic=True):
             return await interpreter.end(past_quota(call.files.quota, used))
         await asyncio.sleep(min(QUOTA_SECONDS, max(monitor.safe_seconds, 0.005)))
     running.cancel()
     return None
+
+
+def _was_revoked(call: Call) -> bool:
+    return call.job is not None and call.workspace.was_revoked_since(call.job.spec.created)
 
 
 def _gpus() -> Additions:

@@ -13,7 +13,11 @@ from labrack_shared.workspace.changes import is_within
 from labrack_shared.workspace.stored_files import status_of_each
 
 MAX_ENTRIES = 200_000
-NOT_COPIED = {"link": "It is a link.", "special": "It is a pipe, a socket or a device."}
+NOT_COPIED = {
+    "link": "It is a link that labrack does not follow: in a session, dangling, or out of reach.",
+    "special": "It is a pipe, a socket or a device.",
+    "unreadable": "The disk's permissions keep labrack from reading it.",
+}
 
 
 @dataclass

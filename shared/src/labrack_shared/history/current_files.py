@@ -3,9 +3,10 @@
 import threading
 
 from labrack_shared.errors import LabrackError
-from labrack_shared.paths import StoredPath, in_lab
+from labrack_shared.paths import LAB, StoredPath, in_lab
 from labrack_shared.workspace.hashes import Hashes
 from labrack_shared.workspace.history import History
+from labrack_shared.workspace.lab_folders import LabFolders
 from labrack_shared.workspace.sessions import Session
 from labrack_shared.workspace.steps import FileState
 
@@ -24,10 +25,12 @@ class CurrentFiles:
 
     def __call__(self, path: str) -> FileState | None:
         try:
-            entry = self._files.stat(StoredPath(path))
+            entry, lab = self._files.stat(StoredPath(path)), self._files.mounts.get(LAB)
+            if entry.kind == "folder" and in_lab(path) and isinstance(lab, LabFolders):
+                entry = lab.whole(path)  # As a pipeline records a large one.
+            elif entry.kind != "file":
+                return None
         except LabrackError:
-            return None
-        if entry.kind != "file":
             return None
         now = FileState.of(entry)
         # A lab folder's disk may have been mounted elsewhere since.

@@ -42,7 +42,6 @@ SHUTDOWN_SECONDS = 3
 """When a host or a container stops, a job's process may end this long before its server does."""
 RESTARTED = "labrack was restarted while the job ran, and it ended without a result."
 VANISHED = "The job's process ended without a result"
-QUEUED = "Waiting for one of its user's running jobs to end"
 QUEUE = "queue"
 """The lock of all servers. Where both are needed, a server's own is taken first."""
 
@@ -219,13 +218,8 @@ class Scheduler:
     def _claim_place(self, job: Job) -> bool:
         with self._active.locked(QUEUE):
             unfinished = self._active.unfinished(user=job.spec.caller.user_id)
-            is_waiting = (job.progress or {}).get("message") == QUEUED
             if sum(other.started for other in unfinished) >= self._settings.jobs.max_running:
-                if not is_waiting:
-                    job.set_progress({"message": QUEUED})
                 return False
-            if is_waiting:
-                job.clear_progress()
             job.set_handle({})  # From here, only a restartable job can run twice.
         return True
 

@@ -3,6 +3,8 @@
 import asyncio
 import getpass
 from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from fastmcp import Context
@@ -11,18 +13,28 @@ from fastmcp.tools.base import Tool, ToolResult
 from mcp_types import ImageContent, TextContent, ToolAnnotations
 
 from labrack_shared.call import Call
-from labrack_shared.errors import Cancelled, explain
+from labrack_shared.errors import Cancelled, NotFound, explain
 from labrack_shared.formatting import to_json_value
 from labrack_shared.identity import DEFAULT_SESSION, LOCAL_ISSUER, Caller
 from labrack_shared.monitoring.logs import current_caller
 from labrack_shared.protocol import code_runs
 from labrack_shared.protocol.assertions import Assertion
-from labrack_shared.replies import BUDGET, as_text, fit, require_deliverable, size_of, whole_limit
+from labrack_shared.replies import (
+    BUDGET,
+    as_text,
+    fit,
+    head_of,
+    require_deliverable,
+    size_of,
+    whole_limit,
+)
 from labrack_shared.serving.dispatch import Answer, Dispatch
-from labrack_shared.serving.near_misses import with_near_miss
+from labrack_shared.serving.near_misses import with_lab_path, with_near_miss
 from labrack_shared.serving.runtime import Runtime
 from labrack_shared.serving.schema import Signature
 from labrack_shared.tools import ToolDefinition
+from labrack_shared.workspace.lab_audience import NOT_FOR_MEMBERS, LabAudience
+from labrack_shared.workspace.workspace import Workspace
 from labrack_shared.workspace.workspaces import OpenMode
 
 Identify = Callable[[Context, dict[str, Any]], Assertion]
@@ -81,9 +93,7 @@ class McpTool(Tool):
             given = self._signature.parse(arguments)
             asker = None if assertion.token.one_session else assertion.caller
             need: OpenMode = "read" if code_runs.LOOK_ONLY_META in meta else "work"
-            workspace = runtime.workspaces.open(
-                assertion.caller, need, tool=self.name, arguments=given
-            )
+            workspace = self._open(assertion, need, given)
             asker = asker if workspace.is_new else None
             workspace.require(self._definition.role)
             caller, public_url = workspace.caller, assertion.public_url
@@ -104,6 +114,8 @@ class McpTool(Tool):
             span.end("tools/call", self.name, current_caller.get(), Cancelled.code)
             raise
         data = answer.data
+        if call and answer.failed:
+            data = with_lab_path(call.workspace.lab, data)
         if asker and asker.session_id != DEFAULT_SESSION:
             data = await asyncio.to_thread(with_near_miss, runtime.workspaces, asker, data)
         outcome = data["error"]["code"] if answer.failed else "ok"
@@ -116,12 +128,29 @@ class McpTool(Tool):
         text = TextContent(type="text", text=as_text(data))
         return ToolResult([text, *images], data, is_error=answer.failed)
 
+    def _open(self, assertion: Assertion, need: OpenMode, arguments: dict[str, Any]) -> Workspace:
+        opening = partial(self._runtime.workspaces.open, tool=self.name, arguments=arguments)
+        try:
+            return opening(assertion.caller, need)
+        except NotFound:
+            if self._definition.needs_session or assertion.token.one_session:
+                raise
+            return opening(replace(assertion.caller, session_id=DEFAULT_SESSION), need)
+
 
 def _fit(data: dict[str, Any], tool: str, call: Call | None) -> dict[str, Any]:
     """The file with the whole result is one more output of the call's step."""
-    short = fit(data, tool, call.files if call else None)
-    if call:
-        call.step.finish(data)
+    if call is None:
+        return fit(data, tool, None)
+    audience = LabAudience(call.workspace, call.settings)
+    if audience.others and not audience.may_read(audience.paths_in(as_text(data))):
+        call.unsaved_because = call.unsaved_because or NOT_FOR_MEMBERS
+    if call.unsaved_because:
+        short = fit(data, tool, None)
+        short["truncated"]["not_saved"] = head_of(call.unsaved_because, 250)
+        return short
+    short = fit(data, tool, call.files)
+    call.step.finish(data)
     return short
 
 

@@ -1,9 +1,13 @@
-"""Pointing out that a session's name is new, and is nearly that of another."""
+"""Pointing out that a name is nearly that of a session, or a path that of a lab folder."""
 
+import re
 from typing import Any
 
+from labrack_shared.errors import NotFound, OutsideSession
 from labrack_shared.identity import ADDRESS, Caller
+from labrack_shared.paths import LAB
 from labrack_shared.spelling import near_miss
+from labrack_shared.workspace.lab_folders import LabFolders
 from labrack_shared.workspace.workspaces import Workspaces
 
 
@@ -26,3 +30,17 @@ def session_meant(workspaces: Workspaces, caller: Caller) -> str | None:
     spellings = bare | {name: name for name in names}
     near = near_miss(caller.session_id, spellings)
     return near and spellings[near]
+
+
+def with_lab_path(lab: LabFolders, reply: dict[str, Any]) -> dict[str, Any]:
+    """For an error about a lab folder's place on the disk, or about `lab/...` with no slash."""
+    error = reply["error"]
+    hints = [
+        f"{path} is {LAB}/{name} here."
+        for name, path in lab.configured.items()
+        if error["code"] == OutsideSession.code
+        and re.search(f"'{re.escape(str(path))}[/']", error["message"])
+    ]
+    if lab.paths and error["code"] == NotFound.code and re.search("no 'lab[/']", error["message"]):
+        hints.append(f"A lab folder's path starts with a slash: {LAB}/NAME.")
+    return reply | {"error": error | {"next_step": hints[-1]}} if hints else reply

@@ -46,10 +46,10 @@ class JobInputs:
             hashes, states, in_place = Hashes(session, cancelled), [], {}
             for path in paths:
                 with suppress(*NO_FILE, PermissionError):  # The job then finds the same.
-                    if is_outside(path):
-                        in_place[path] = version_text(session.files.stat(path))
-                    else:
+                    if not is_outside(path):
                         states.append(self._keep(session, path, hashes, cancelled))
+                    elif (entry := session.files.stat(path)).kind == "file":
+                        in_place[path] = version_text(entry)
             self._copy_folder_times(session.files, states)
             record = {"files": [state.model_dump() for state in states], "in_place": in_place}
             write_record(self.folder / "files.json", record)

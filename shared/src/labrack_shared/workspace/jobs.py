@@ -7,7 +7,7 @@
     settings.json  the settings for its process    that server, when the job starts
     handle.json    how the backend finds it again  that server, when the job starts
     alive          locked while it runs            the job, on the local backends
-    progress.json  how far it is                   the job; while it is queued, its server
+    progress.json  how far it is                   the job
     log            its output                      the job
     cancel         a request to stop               any server
     outcome.json   how it ended                    whoever gets there first
@@ -37,6 +37,7 @@ JobState = Literal["queued", "running", "succeeded", "failed", "cancelled", "los
 FileView = Literal["submitted", "only_submitted", "current"]
 JobEnding = dict[str, Any] | LabrackError | None
 UNFINISHED = ("queued", "running")
+QUEUED = {"waiting": "For one of its user's running jobs to end."}
 LOG_TAIL_BYTES = 1500
 POLL_SECONDS = 0.05
 
@@ -158,9 +159,6 @@ class Job:
         with unless_full():
             write_record(self.folder / "progress.json", progress, sync=False)
 
-    def clear_progress(self) -> None:
-        (self.folder / "progress.json").unlink(missing_ok=True)
-
     def append_log(self, text: str) -> None:
         with unless_full(), self.log_file.open("a", encoding="utf-8", errors="replace") as log:
             log.write(text)
@@ -199,6 +197,8 @@ class Job:
             status["progress"] = progress
         if tail := self.log_tail()[0]:
             status["log_tail"] = tail
+        if status["state"] == "queued":
+            status |= QUEUED
         if status["state"] in UNFINISHED:
             return status | ({"cancel_requested": True} if self.cancel_requested else {})
         outcome = self.outcome or {}
@@ -209,8 +209,9 @@ class Job:
     def reference(self) -> dict[str, Any]:
         """What a tool answers with, in place of a result."""
         progress = {"progress": told} if (told := self.progress) else {}
+        waiting = QUEUED if (state := self.state) == "queued" else {}
         next_step = "Call job_status with this job_id for the result."
-        return {"job_id": self.id, "state": self.state, **progress, "next_step": next_step}
+        return {"job_id": self.id, "state": state, **progress, **waiting, "next_step": next_step}
 
     async def wait(self, seconds: float) -> None:
         """Return when the job has ended, or after `seconds`."""

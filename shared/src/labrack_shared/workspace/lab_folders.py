@@ -31,6 +31,7 @@ from labrack_shared.storage import confine
 
 # Passing through a folder needs no right to list it, where the system can tell the two apart.
 THROUGH_FLAGS = getattr(os, "O_PATH", os.O_RDONLY) | os.O_DIRECTORY | os.O_NOFOLLOW
+ENTER = os.R_OK | os.X_OK
 READ_FLAGS = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
 
 
@@ -71,13 +72,20 @@ class LabFolders:
         closed = {Path(os.path.realpath(path)) for path in (self._settings.data_dir, *others)}
         return sorted(closed - set(self.roots.values()))
 
+    def hidden_in(self, real: Path) -> set[str]:
+        """The names in a folder that are not listed."""
+        return {hidden.name for hidden in self.hidden if hidden.parent == real}
+
+    def includes_those_of(self, groups: Collection[str]) -> bool:
+        return LabFolders(self._settings, groups)._allowed.keys() <= self._allowed.keys()
+
     def on_disk(self, path: str) -> Path:
         """Where a path leads, for a program that reads in place. It may not exist."""
         name, _, rest = path.removeprefix(f"{LAB}/").partition("/")
         if name not in self.roots:
             advice = "file_list names the lab folders that you may read."
             raise NotFound(f"There is no lab folder {name!r}.", advice)
-        real = Path(os.path.realpath(spelled := self.roots[name] / rest))
+        real = Path(os.path.realpath(spelled := _as_on_disk(self.roots[name], rest)))
         if self.may_read(real):
             return real
         if not self.may_read(spelled):
@@ -124,7 +132,7 @@ class LabFolders:
             return list(self._allowed)[:limit]
         with self._listing(path) as (folder, real), os.scandir(folder) as listing:
             names = os.listdir(folder) if limit is None else _first_names(listing, limit)
-        closed = {hidden.name for hidden in self.hidden if hidden.parent == real}
+        closed = self.hidden_in(real)
         return [name for name in names if name not in closed] if closed else names
 
     def below(self, path: str) -> Iterator[str]:
@@ -139,29 +147,40 @@ class LabFolders:
     def stat_each(self, paths: Iterable[str]) -> Iterator[Entry]:
         for folder, inside in itertools.groupby(paths, lambda path: path.rpartition("/")[0]):
             if folder == LAB:
-                yield from map(self._or_unreadable, inside)
+                yield from (self._followed(Entry(p, "unreadable", 0, 0, (0, 0, 0))) for p in inside)
                 continue
             with suppress(LabrackError), self._listing(folder) as (descriptor, real):
                 for path in inside:
                     name = path[len(folder) + 1 :]
-                    with suppress(FileNotFoundError, PermissionError):
+                    with suppress(FileNotFoundError):
                         entry = _entry(path, f"{real}/{name}", os.lstat(name, dir_fd=descriptor))
-                        yield self._or_unreadable(path, entry) if entry.kind == "link" else entry
+                        if entry.kind == "folder" and not os.access(name, ENTER, dir_fd=descriptor):
+                            entry = replace(entry, kind="unreadable")
+                        yield self._followed(entry) if entry.kind == "link" else entry
 
-    def _or_unreadable(self, path: str, otherwise: Entry | None = None) -> Entry:
-        """A link that leads nowhere, or out of reach, is listed as a link."""
+    def whole(self, folder: str) -> Entry:
+        """A folder with the size of all in it, and the time of the last change there."""
+        top = self.stat(folder)
+        size, latest = 0, top.version[2]
+        for entry in self.stat_each(self.below(folder)):
+            size, latest = size + entry.size, max(latest, entry.version[2])
+        return Entry(folder, "folder", size, latest / 1e9, (top.version[0], size, latest))
+
+    def _followed(self, entry: Entry) -> Entry:
+        """What it leads to; or itself, if that is nowhere or out of reach."""
         try:
-            return self.stat(path)
+            found = self.stat(entry.path)
         except LabrackError:
-            return otherwise or Entry(path, "folder", 0, 0, (0, 0, 0))
+            return entry
+        is_closed = found.kind == "folder" and not os.access(self.on_disk(entry.path), ENTER)
+        return replace(found, kind="unreadable") if is_closed else found
 
     def _below(self, path: str, above: tuple[Path, ...]) -> Iterator[str]:
         with self._listing(path) as (folder, real), os.scandir(folder) as listing:
             if real in above or len(above) == MAX_DEPTH:
                 return  # A link has led back to a folder that it is in.
             may_hold = {entry.name: not entry.is_file(follow_symlinks=False) for entry in listing}
-        closed = {hidden.name for hidden in self.hidden if hidden.parent == real}
-        for name in sorted(may_hold.keys() - closed):
+        for name in sorted(may_hold.keys() - self.hidden_in(real)):
             yield f"{path}/{name}"
             if may_hold[name]:
                 with suppress(LabrackError):
@@ -171,6 +190,9 @@ class LabFolders:
     def _listing(self, path: str) -> Iterator[tuple[int, Path]]:
         with self._parent_of(path) as (parent, real):
             folder = os.open(real.name or ".", confine.FOLDER_FLAGS, dir_fd=parent)
+            if not os.access(real.name or ".", ENTER, dir_fd=parent):
+                os.close(folder)
+                raise PermissionError
         try:
             yield folder, real
         finally:
@@ -206,6 +228,20 @@ class LabFolders:
         if isinstance(error, NotADirectoryError):
             return InvalidInput(f"{path!r} is not a folder, or is below a file.")
         return Unavailable(f"{path!r} cannot be read: {error.strerror}.")
+
+
+def _as_on_disk(folder: Path, rest: str) -> Path:
+    """Replies and histories have ? for each byte of a name that is not UTF-8."""
+    if "?" not in rest:
+        return folder / rest
+    for part in rest.split("/"):
+        if "?" in part and not os.path.lexists(folder / part):
+            with suppress(OSError, ValueError):  # Unless exactly one name is spelled so.
+                (part,) = [
+                    n for n in os.listdir(folder) if n.encode(errors="replace").decode() == part
+                ]
+        folder /= part
+    return folder
 
 
 def _entry(path: str, real: Path | str, status: os.stat_result) -> Entry:

@@ -16,7 +16,7 @@ from labrack_shared.errors import Cancelled, Conflict, ExecutionFailed
 from labrack_shared.files import Entry
 from labrack_shared.formatting import to_json_value
 from labrack_shared.identity import Caller
-from labrack_shared.paths import is_hidden, is_outside
+from labrack_shared.paths import in_lab, is_hidden, is_outside
 from labrack_shared.programs import version_of
 from labrack_shared.version import VERSION
 from labrack_shared.workspace.changer import Changer
@@ -321,6 +321,10 @@ class Recorder:
         elif isinstance(error := reply.get("error"), dict):
             step.state = "cancelled" if error.get("code") == Cancelled.code else "failed"
             step.error = to_json_value(str(error.get("message")))
+            if any(
+                in_lab(file.path) for file in step.inputs
+            ):  # It may quote what not all may read.
+                step.error = f"It ended with the error {error.get('code')}."
             if step.code:
                 raised = error.get("code") == ExecutionFailed.code
                 step.code.interrupted = not (raised and reply.get("variables_kept", True))

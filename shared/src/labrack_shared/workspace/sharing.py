@@ -102,14 +102,16 @@ class Sharing:
     def set(self, session: Session, owner: Caller, member: str, role: Role | None) -> None:
         """Give a member a role, or with None take their share back."""
         session.environment.make_folders()  # A reader's box mounts them, and may make nothing.
-        if role is None:
-            session.members.remove(member)
-        with session.members.changing() as roles:
+        with session.members.changing([person.caller for person in self._people.all()]) as roles:
             if role:
                 self.index(session, owner, member)
                 roles[member] = role
-            elif member not in roles:  # Unless it has just been given again.
-                self.unindex(session, member)
+            else:
+                roles.pop(member, None)
+        if role is None:
+            with session.members.changing() as roles:
+                if member not in roles:  # Unless it has just been given again.
+                    self.unindex(session, member)
 
     def index(self, session: Session, owner: Caller, member: str) -> None:
         """Before a session has this member: give it an address, and let them find it."""

@@ -8,8 +8,7 @@ from typing import Self
 from labrack_shared.errors import Forbidden, LabrackError
 from labrack_shared.files import SessionFiles
 from labrack_shared.identity import Caller, Role, includes
-from labrack_shared.paths import OWN, in_lab, normal_path, split_mount
-from labrack_shared.storage.records import read_record
+from labrack_shared.paths import OWN, normal_path, split_mount
 from labrack_shared.workspace.jobs import Job, SessionJobs
 from labrack_shared.workspace.lab_folders import LabFolders
 from labrack_shared.workspace.open_marker import OpenMarker
@@ -74,20 +73,10 @@ class Workspace:
         return sorted(jobs, key=lambda job: job.spec.created, reverse=True)
 
     def withholds(self, job: Job) -> str | None:
-        """Why the caller sees only a job's state, if so. It blocks.
-
-        A call that became a job only by being slow has the reply that was meant for its caller.
-        """
-        spec = job.spec
-        if spec.caller.user_id == self.caller.user_id or spec.request.entry:
+        """Why the caller sees only a job's state, if so."""
+        if job.spec.caller.user_id == self.caller.user_id or may_see_reply(self.lab, job):
             return None
-        try:
-            for file in (read_record(job.step_file) or {}).get("inputs", ()):
-                if in_lab(file["path"]):
-                    self.lab.on_disk(file["path"])
-        except LabrackError:
-            return "Its result and log are not shown: it read files that you may not."
-        return None
+        return "Its result and log are not shown, since its user has lab folders that you have not."
 
     @contextmanager
     def at_work(self, *, as_interpreter: bool = False) -> Iterator[None]:
@@ -118,11 +107,23 @@ class Workspace:
         pairs = zip(made_since, now, strict=True)
         return now[-1] is False or any(was is not None and was != is_ for was, is_ in pairs)
 
+    def was_revoked_since(self, moment: float) -> bool:
+        """Whether an administrator has ended the caller's access since then."""
+        return self.people.permit(self.caller.user_id) > moment * 1e9
+
     async def __aenter__(self) -> Self:
         return self
 
     async def __aexit__(self, _kind: object, error: BaseException | None, _trace: object) -> None:
         await self.step.finish_async(error.as_json() if isinstance(error, LabrackError) else None)
+
+
+def may_see_reply(lab: LabFolders, job: Job) -> bool:
+    """A call that is a job only by being slow has a reply that was meant for its caller alone.
+
+    Which lab files that shows cannot be known: code may print what it read long before.
+    """
+    return bool(job.spec.request.entry) or lab.includes_those_of(job.spec.caller.groups)
 
 
 def require_role(caller: Caller, role: Role) -> None:

@@ -8,7 +8,6 @@ from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 
 from labrack_hpc.pipelines.lab_inputs import LabInputs
-from labrack_hpc.pipelines.lab_listing import matching_paths
 from labrack_hpc.pipelines.lab_paths import links_folder, without_links_folder
 from labrack_hpc.pipelines.names import WILDCARD, expand_braces, matches, safe_name
 from labrack_shared import (
@@ -165,8 +164,8 @@ class RunInputs:
         if not is_outside(pattern):
             return (entry for entry in self.files.walk(top) if matches(entry.path, alternatives))
         self.files.stat(top)  # Says what is wrong, if it cannot be listed.
-        lab = self.lab.folders
-        return lab.stat_each(sorted({p for one in alternatives for p in matching_paths(lab, one)}))
+        found = {e.path: e for one in alternatives for e in self.lab.listing.matching(one)}
+        return (found[path] for path in sorted(found))
 
 
 def _is_hidden(path: str) -> bool:
@@ -174,4 +173,4 @@ def _is_hidden(path: str) -> bool:
 
 
 def _is_visible_file(entry: Entry) -> bool:
-    return entry.kind != "folder" and not _is_hidden(entry.path)
+    return entry.kind not in ("folder", "unreadable") and not _is_hidden(entry.path)

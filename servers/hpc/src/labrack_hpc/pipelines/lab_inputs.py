@@ -49,7 +49,7 @@ class LabInputs:
     def as_lab_path(self, text: str) -> str:
         """A sheet on the lab's disk often names its files by where they are there."""
         places = [*self.folders.configured.items(), *self.folders.roots.items()]
-        return lab_path(Path(os.path.normpath(text)), places) or text
+        return lab_path(Path(_without_climbs(text)), places) or text
 
     def add_sheet(self, entry: Entry, content: str) -> None:
         self._sheets[self.staged(entry.path)] = entry, content
@@ -79,6 +79,8 @@ class LabInputs:
             self._link(staged, item)
             if not is_large:
                 self._files.stat(item.path)  # For the history.
+        if is_large and self._files.watcher:
+            self._files.watcher.examined(self.folders.whole(path))
         return self.staged(base + path.removeprefix(LAB))
 
     def stage(self) -> None:
@@ -106,6 +108,12 @@ class LabInputs:
         self._links[staged] = item
         if len(self._links) > MAX_LINKS:
             raise LimitExceeded(f"A run links at most {MAX_LINKS} lab files one by one.")
+
+
+def _without_climbs(path: str) -> str:
+    """As on the disk, where `..` leaves the folder that a link leads to."""
+    before, climbs, after = path.rpartition("/../")
+    return os.path.normpath(f"{os.path.realpath(f'{before}/..')}/{after}" if climbs else path)
 
 
 def _parts(item: Item, link_folders: bool) -> Iterator[tuple[Item, bool]]:

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import posixpath
 import re
 import stat
 from collections.abc import Iterator
@@ -11,8 +12,7 @@ from pathlib import Path
 
 from labrack_hpc.pipelines.lab_paths import lab_path
 from labrack_hpc.pipelines.names import SAFE_NAME, WILDCARD, matches
-from labrack_shared import Forbidden, InvalidInput, LabFolders, LimitExceeded, NotFound
-from labrack_shared.errors import OutsideSession
+from labrack_shared import Entry, InvalidInput, LabFolders, LimitExceeded, NotFound
 from labrack_shared.files import MAX_LISTED
 from labrack_shared.paths import MAX_DEPTH
 
@@ -81,7 +81,7 @@ class LabListing:
 
     def _folder(self, path: str, real: str, modified: float, above: tuple[str, ...]) -> Item:
         names = set(os.listdir(real))
-        closed = names & {hidden.name for hidden in self.lab.hidden if str(hidden.parent) == real}
+        closed = names & self.lab.hidden_in(Path(real))
         content, digest, is_whole = [], hashlib.sha256(), not closed
         for name in sorted(names - closed):
             is_safe, inner = SAFE_NAME.fullmatch(name), f"{path}/{name}"
@@ -105,23 +105,29 @@ class LabListing:
                 self.is_writable = self.is_writable or os.access(folder, os.W_OK)
         return may_read
 
+    def matching(self, pattern: str) -> Iterator[Entry]:
+        """For a pattern without braces. What it cannot look into is noted as left out."""
+        top = posixpath.dirname(WILDCARD.split(pattern)[0])
+        parts = pattern[len(top) + 1 :].split("/")
+        with suppress(NotFound):  # Of a pattern's alternatives, some may match nothing.
+            yield from (e for e in self._below(top, parts) if matches(e.path, [pattern]))
 
-def matching_paths(lab: LabFolders, pattern: str) -> Iterator[str]:
-    """For a pattern without braces. Only the folders that it can lead into are listed."""
-    _, mount, *parts = pattern.split("/")
-    yield from (path for path in _below(lab, f"/{mount}", parts) if matches(path, [pattern]))
-
-
-def _below(lab: LabFolders, folder: str, parts: list[str]) -> Iterator[str]:
-    if not parts:
-        yield folder
-    elif not WILDCARD.search(parts[0]):
-        yield from _below(lab, f"{folder}/{parts[0]}", parts[1:])
-    else:
-        with suppress(NotFound, InvalidInput, OutsideSession, Forbidden):
-            if "**" in parts[0]:
-                yield from lab.below(folder)
-                return
-            for name in lab.names(folder):
-                if matches(name, parts[:1]):
-                    yield from _below(lab, f"{folder}/{name}", parts[1:])
+    def _below(self, folder: str, parts: list[str]) -> Iterator[Entry]:
+        """Only the folders that these parts can lead into are listed."""
+        (part, *rest), lab = parts, self.lab
+        is_deep = "**" in part
+        if is_deep:
+            paths = list(lab.below(folder))
+        elif WILDCARD.search(part):
+            paths = [
+                f"{folder}/{name}" for name in sorted(lab.names(folder)) if matches(name, [part])
+            ]
+        else:
+            paths = [f"{folder}/{part}"] if part in lab.names(folder) else []
+        for entry in list(lab.stat_each(paths)):
+            if entry.kind == "unreadable" or (entry.kind == "link" and (rest or is_deep)):
+                self.left_out.add(entry.path)
+            if is_deep or not rest:
+                yield entry
+            elif entry.kind == "folder":
+                yield from self._below(entry.path, rest)

@@ -216,11 +216,10 @@ def _meanings(inputs: RunInputs, path: str, sheet: str) -> list[str]:
         on_disk = lab.as_lab_path(path)
         return [path, on_disk] if path.startswith((f"{LAB}/", f"{SANDBOX_MOUNT}/")) else [on_disk]
     beside = posixpath.join(folder, path)
-    if not path.startswith("../"):
+    if not (path.startswith("../") or (is_outside(sheet) and ".." in path.split("/"))):
         return [beside, path] if is_outside(sheet) else [path, beside]
     if not is_outside(sheet):
         return [beside]
-    # As on the disk, where `..` leaves the folder that a link leads to, perhaps for another's.
     found = lab.as_lab_path(on_disk := f"{lab.folders.on_disk(folder)}/{path}")
     if found == on_disk:
         raise OutsideSession(f"{path[:80]!r} leaves the lab folders that you may read.")

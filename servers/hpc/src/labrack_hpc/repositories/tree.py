@@ -83,7 +83,7 @@ class Tree:
         for entry in self.files.entries(folder):
             name = posixpath.basename(entry.path)
             foreign = name in IGNORED_NAMES or is_from_macos(name)
-            if foreign or entry.kind in ("link", "special") or self._is_followed_link(entry):
+            if foreign or entry.kind not in ("file", "folder") or self._is_followed_link(entry):
                 self.left_out.append(self._relative(entry))
                 continue
             yield entry

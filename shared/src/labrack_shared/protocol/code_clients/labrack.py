@@ -89,7 +89,8 @@ def read_table(path: str | os.PathLike[str], **options: object) -> Any:
     import pandas
 
     numbers, texts, rows = [numpy.empty(0)], [numpy.empty(0, object)], 0
-    if not (whole := os.path.abspath(path)).startswith("/lab/"):  # The server follows links there.
+    whole = os.path.join(os.getcwd(), path)
+    if not whole.startswith("/lab/"):  # The server follows links there.
         whole = os.path.realpath(path)
     with _reading[os.getpid()]:  # The server holds one table at a time.
         _call_tool(READ_TABLE, {"path": whole, **options})

@@ -15,7 +15,8 @@ from labrack_shared.results import Rows
 from labrack_shared.storage.records import read_record
 from labrack_shared.tools import Toolset
 from labrack_shared.workspace.jobs import UNFINISHED, Job, no_such_job
-from labrack_shared.workspace.workspace import require_role
+from labrack_shared.workspace.lab_audience import NOT_FOR_MEMBERS, LabAudience
+from labrack_shared.workspace.workspace import may_see_reply, require_role
 from labrack_shared.workspace.workspaces import Workspaces
 
 mcp = Toolset()
@@ -46,7 +47,7 @@ async def job_status(
     job, caller = await _find(call, workspaces, job_id.strip())
     await job.wait(min(wait_seconds, call.settings.jobs.after_seconds))
     workspaces.locate(caller)  # Their share may have ended meanwhile.
-    return await _status(call, job, caller)
+    return await asyncio.to_thread(_status, call, job, caller)
 
 
 @mcp.tool(destructive=True, becomes_job=False, role="reader")
@@ -58,7 +59,7 @@ async def job_cancel(call: Call, workspaces: Workspaces, job_id: str) -> dict[st
     if not job.finished:
         job.request_cancel()
         await job.wait(call.settings.jobs.after_seconds)
-    return await _status(call, job, caller)
+    return await asyncio.to_thread(_status, call, job, caller)
 
 
 async def _find(call: Call, workspaces: Workspaces, job_id: str) -> tuple[Job, Caller]:
@@ -86,12 +87,16 @@ def _whose(call: Call, job: Job) -> dict[str, str]:
     return {} if maker.user_id == call.caller.user_id else {"user": maker.name or maker.subject}
 
 
-async def _status(call: Call, job: Job, caller: Caller) -> dict[str, Any]:
+def _status(call: Call, job: Job, caller: Caller) -> dict[str, Any]:
     about = _whose(call, job)
-    why = await asyncio.to_thread(call.workspace.withholds, job) if about else None
     if caller.session_id != call.caller.session_id:
         about["session"] = caller.session_id
-    if why:
+        call.unsaved_because = f"The job is another session's: give session={caller.session_id!r}."
+    elif not all(
+        may_see_reply(lab, job) for lab in LabAudience(call.workspace, call.settings).others
+    ):
+        call.unsaved_because = NOT_FOR_MEMBERS
+    if why := call.workspace.withholds(job):
         return job.summary() | about | {"note": why}
     status = job.status() | about
     if status["state"] not in UNFINISHED and (outcome := job.outcome):

@@ -14,7 +14,7 @@ from labrack_shared.formatting import shorten, timestamp, to_json_value, without
 from labrack_shared.paths import is_hidden
 from labrack_shared.results import Rows
 from labrack_shared.serving.common_tools.members import members_of
-from labrack_shared.spelling import letters_of
+from labrack_shared.spelling import folded, letters_of
 from labrack_shared.tools import Toolset
 from labrack_shared.workspace.sessions import Session
 from labrack_shared.workspace.sharing import Visible
@@ -28,7 +28,8 @@ PATH_LENGTH = 200
 DELETED_BYTES = 1500
 
 
-@mcp.tool(read_only=True)
+# As a job, its reply would be shown to the members of the current session.
+@mcp.tool(read_only=True, becomes_job=False, needs_session=False)
 def session_list(
     call: Call,
     workspaces: Workspaces,
@@ -43,7 +44,7 @@ def session_list(
     Args:
         query: Words to find in sessions' names, descriptions and file names; or a glob, as *.bam.
     """
-    caller, words = call.caller, query.casefold().split()
+    caller, words = call.caller, folded(query).split()
     visible = workspaces.visible_to(caller)
     if call.token.one_session:
         visible = [v for v in visible if v.role == "owner" or _may_look_into(call, v.session)]
@@ -97,10 +98,12 @@ def _search(
 
 def _has(text: str, word: str) -> bool:
     """Case and punctuation do not count, so `rnaseq` finds `RNA-seq`."""
+    text = folded(text)
     if re.search(r"[*?]", word):
-        text = text.casefold()
         return fnmatchcase(text, word) or fnmatchcase(os.path.basename(text), word)
-    return letters_of(word) in letters_of(text) or word in text.casefold()
+    if word.startswith("."):  # An ending, such as .R
+        return re.search(rf"{re.escape(word)}\b", text) is not None
+    return letters_of(word) in letters_of(text) or word in text
 
 
 def _describe(

@@ -57,14 +57,8 @@ async def session_close(
     reply = {"session_id": call.caller.session_id, "closed": True, "files_deleted": delete_files}
     if delete_files:
         call.workspace.require("owner")
-    elif call.caller.membership:  # The others' interpreters go on.
-        call.workspace.marker.remove()
-        jobs = workspaces.active_jobs.unfinished(user=call.caller.user_id, session=call.session.id)
-        return reply | {"unfinished_jobs": [job.id for job in jobs]}
     else:
-        running = workspaces.active_jobs.unfinished(session=call.session.id)
-        await asyncio.to_thread(_close, call.session, bool(running))
-        return reply | {"unfinished_jobs": [job.id for job in running]}
+        return reply | {"unfinished_jobs": await asyncio.to_thread(_close, call, workspaces)}
     # Shielded: if the session's own code asks for this, stopping that code cancels the call.
     return reply | await asyncio.shield(_delete(workspaces, call.caller.user_id, call.session))
 
@@ -77,9 +71,18 @@ async def _delete(workspaces: Workspaces, user_id: str, session: Session) -> dic
     return {"undo": session_undo_note(deleted)} if deleted or not was_empty else {}
 
 
-def _close(session: Session, in_use: bool) -> None:
-    session.close()
+def _close(call: Call, workspaces: Workspaces) -> list[str]:
+    """Other members' interpreters and work folders stay. Gives the ids of the unfinished jobs."""
+    session, user_id = call.session, call.caller.user_id
+    running = workspaces.active_jobs.unfinished(session=session.id)
+    if call.caller.membership:
+        call.workspace.marker.remove()
+    else:
+        session.close()
     # A running job may be resuming from the work folder of a finished one.
-    for job in () if in_use else session.jobs.all():
-        if job.finished:
+    for job in () if running else session.jobs.all():
+        maker = job.spec.caller
+        has_left = maker.membership and not session.members.holds(maker.membership)
+        if job.finished and (maker.user_id == user_id or has_left):
             remove_tree(job.work_folder)
+    return [job.id for job in running]
