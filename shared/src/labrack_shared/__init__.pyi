@@ -1,4 +1,5 @@
 from .call import Call as Call
+from .entries import Entry as Entry
 from .errors import Cancelled as Cancelled
 from .errors import ConfigError as ConfigError
 from .errors import Conflict as Conflict
@@ -13,7 +14,6 @@ from .errors import QuotaExceeded as QuotaExceeded
 from .errors import RateLimited as RateLimited
 from .errors import TimedOut as TimedOut
 from .errors import Unavailable as Unavailable
-from .files import Entry as Entry
 from .files import SessionFiles as SessionFiles
 from .formatting import format_bytes as format_bytes
 from .formatting import shorten as shorten

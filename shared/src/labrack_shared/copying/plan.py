@@ -5,8 +5,9 @@ import stat
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
+from labrack_shared.entries import Entry
 from labrack_shared.errors import Conflict, InvalidInput, LabrackError, LimitExceeded, NotFound
-from labrack_shared.files import Entry, SessionFiles
+from labrack_shared.files import SessionFiles
 from labrack_shared.formatting import to_json_value
 from labrack_shared.paths import StoredPath, split_path
 from labrack_shared.workspace.changes import is_within

@@ -34,13 +34,11 @@ def session_meant(workspaces: Workspaces, caller: Caller) -> str | None:
 
 def with_lab_path(lab: LabFolders, reply: dict[str, Any]) -> dict[str, Any]:
     """For an error about a lab folder's place on the disk, or about `lab/...` with no slash."""
-    error = reply["error"]
-    hints = [
-        f"{path} is {LAB}/{name} here."
-        for name, path in lab.configured.items()
-        if error["code"] == OutsideSession.code
-        and re.search(f"'{re.escape(str(path))}[/']", error["message"])
-    ]
-    if lab.paths and error["code"] == NotFound.code and re.search("no 'lab[/']", error["message"]):
-        hints.append(f"A lab folder's path starts with a slash: {LAB}/NAME.")
-    return reply | {"error": error | {"next_step": hints[-1]}} if hints else reply
+    error, hint = reply["error"], None
+    code, message = error["code"], error["message"]
+    for name, path in lab.configured.items() if code == OutsideSession.code else ():
+        if f"'{path}/" in message or f"'{path}'" in message:
+            hint = f"{path} is {LAB}/{name} here."
+    if lab.paths and code == NotFound.code and re.search("no 'lab[/']", message):
+        hint = f"A lab folder's path starts with a slash: {LAB}/NAME."
+    return reply | {"error": error | {"next_step": hint}} if hint else reply

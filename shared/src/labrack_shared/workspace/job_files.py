@@ -5,7 +5,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, BinaryIO, Self
 
-from labrack_shared.files import Entry, SessionFiles
+from labrack_shared.entries import Entry
+from labrack_shared.files import SessionFiles
 from labrack_shared.paths import is_outside, normal_path
 from labrack_shared.workspace.job_inputs import NO_FILE, JobInputs
 

@@ -17,8 +17,9 @@ from functools import cached_property
 from pathlib import Path, PurePosixPath
 from typing import Any, BinaryIO, Self
 
+from labrack_shared.entries import Entry
 from labrack_shared.errors import Cancelled, Conflict, InvalidInput, NotFound, OutsideSession
-from labrack_shared.files import CHUNK_BYTES, Entry, SessionFiles
+from labrack_shared.files import CHUNK_BYTES, SessionFiles
 from labrack_shared.paths import is_outside
 from labrack_shared.storage.confine import remove_tree
 from labrack_shared.storage.open_files import is_being_written, shows_writers

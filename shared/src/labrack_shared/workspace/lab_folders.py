@@ -15,6 +15,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import BinaryIO
 
+from labrack_shared.entries import Entry
 from labrack_shared.errors import (
     Forbidden,
     InvalidInput,
@@ -23,7 +24,6 @@ from labrack_shared.errors import (
     OutsideSession,
     Unavailable,
 )
-from labrack_shared.files import Entry
 from labrack_shared.identity import OPERATOR_GROUP
 from labrack_shared.paths import LAB, MAX_DEPTH
 from labrack_shared.settings import Settings

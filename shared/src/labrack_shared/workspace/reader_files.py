@@ -11,8 +11,9 @@ from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Any, BinaryIO, Self
 
+from labrack_shared.entries import Entry, Watcher
 from labrack_shared.errors import Forbidden, LabrackError
-from labrack_shared.files import Entry, SessionFiles, Watcher
+from labrack_shared.files import SessionFiles
 from labrack_shared.paths import OWN, StoredPath, leaves_session, normal_path, split_mount
 from labrack_shared.workspace.changes import is_within
 from labrack_shared.workspace.sessions import Session

@@ -12,8 +12,8 @@ from contextlib import AbstractContextManager
 from functools import partial
 from typing import Any
 
+from labrack_shared.entries import Entry
 from labrack_shared.errors import Cancelled, Conflict, ExecutionFailed
-from labrack_shared.files import Entry
 from labrack_shared.formatting import to_json_value
 from labrack_shared.identity import Caller
 from labrack_shared.paths import in_lab, is_hidden, is_outside

@@ -14,8 +14,9 @@ from itertools import groupby
 from pathlib import Path
 from typing import NamedTuple, Self
 
+from labrack_shared.entries import Entry
 from labrack_shared.errors import Conflict, InvalidInput, LabrackError
-from labrack_shared.files import CHUNK_BYTES, Entry
+from labrack_shared.files import CHUNK_BYTES
 from labrack_shared.paths import StoredPath
 from labrack_shared.storage import confine
 from labrack_shared.storage.open_files import is_being_written, shows_writers

@@ -8,7 +8,7 @@ from typing import Any, Literal, Self
 
 from pydantic import BaseModel, Field
 
-from labrack_shared.files import Entry
+from labrack_shared.entries import Entry
 from labrack_shared.formatting import to_json_value
 from labrack_shared.storage.records import FORMAT, append_lines, read_lines, size_of_file
 

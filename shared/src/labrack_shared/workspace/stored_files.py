@@ -8,8 +8,9 @@ from itertools import groupby
 from pathlib import Path
 from typing import NamedTuple
 
+from labrack_shared.entries import Entry
 from labrack_shared.errors import LabrackError
-from labrack_shared.files import Entry, SessionFiles
+from labrack_shared.files import SessionFiles
 from labrack_shared.paths import MAX_DEPTH, StoredPath, split_mount
 from labrack_shared.storage.confine import open_folder
 from labrack_shared.workspace.changes import Content

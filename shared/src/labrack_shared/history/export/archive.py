@@ -13,8 +13,9 @@ from pathlib import PurePosixPath
 from typing import Any, BinaryIO, TypeVar
 
 from labrack_shared.call import Call
+from labrack_shared.entries import Entry
 from labrack_shared.errors import Conflict, InvalidInput, LabrackError, LimitExceeded, NotFound
-from labrack_shared.files import CHUNK_BYTES, Entry, require_in_session
+from labrack_shared.files import CHUNK_BYTES, require_in_session
 from labrack_shared.formatting import format_bytes, to_json_value
 from labrack_shared.history.current_files import CurrentFiles
 from labrack_shared.history.export.contents import (

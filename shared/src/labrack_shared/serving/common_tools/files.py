@@ -5,8 +5,9 @@ from typing import Annotated, Any
 from pydantic import Field
 
 from labrack_shared.call import MAX_IMAGE_BYTES, Call
+from labrack_shared.entries import Entry
 from labrack_shared.errors import InvalidInput
-from labrack_shared.files import CHUNK_BYTES, Entry, SessionFiles
+from labrack_shared.files import CHUNK_BYTES, SessionFiles
 from labrack_shared.formatting import timestamp, to_json_value, without_empty
 from labrack_shared.history.lineage import file_history
 from labrack_shared.paths import OWN, normal_path
