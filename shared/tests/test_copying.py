@@ -221,6 +221,32 @@ def test_a_move_is_undone_from_wherever_the_file_has_gone(alice):
     assert tree(alice) == {"x": "1", "y": "1"}
 
 
+def test_a_move_is_undone_from_a_deleted_session(alice):
+    alice.call("file_write", path="a", content="only copy")
+    alice.call("file_copy", path="a", to_session="t", move=True)
+    alice.call("session_close", delete_files=True, session="t")
+    alice.call("file_restore", path="a")
+    assert alice.call("file_read", path="a")["content"] == "only copy"
+
+
+def test_a_session_that_has_another_ones_name_outdates_nothing(alice):
+    alice.call("file_write", path="in", content="first")
+    alice.call("join", paths=["in"], to="out")
+    alice.call("file_copy", path="out", to_session="paper")
+    alice.call("session_close", delete_files=True)
+    alice.call("file_write", path="in", content="unrelated")
+    alice.call("file_copy", path="in", to_session="paper")
+    assert not alice.call("file_read", path="out", history=True, session="paper")["out_of_date"]
+
+
+def test_what_a_killed_copy_has_staged_goes_with_the_next(alice):
+    alice.call("file_write", path="a", content="x")
+    (left := session_of(alice).files.staging / "copy-killed").mkdir()
+    (left / "lock").touch()
+    alice.call("file_copy", path="a", to="b")
+    assert not left.exists()
+
+
 def test_a_move_that_cannot_keep_what_it_would_take_away_loses_nothing(alice, bob):
     upload(alice, "big", "x" * 600_000)
     write(alice, small="1")

@@ -224,6 +224,14 @@ def test_a_job_is_found_by_its_id_in_any_session_that_the_caller_sees(harness, o
     assert list(sessions(owner)) == ["rnaseq"]
 
 
+def test_a_purge_takes_readers_caches_too(owner):
+    workspaces = Workspaces(owner.harness.settings)
+    reading = workspaces.open(member(owner, "bob", "reader").caller, "work")
+    cache = reading.session.temporary("index")
+    workspaces.purge(owner.caller, "counts.csv", delete=True)
+    assert not cache.exists()
+
+
 def test_a_restored_session_is_private(owner):
     bob = member(owner, "bob", "writer")
     owner.call("session_close", delete_files=True)

@@ -8,7 +8,7 @@ from labrack_shared.history.current_files import CurrentFiles
 from labrack_shared.history.lineage import as_shared, shared_mount
 from labrack_shared.history.successions import Successions
 from labrack_shared.identity import ADDRESS
-from labrack_shared.paths import SESSIONS, in_lab, in_other_session, other_session
+from labrack_shared.paths import SESSIONS, in_lab, in_other_session, is_outside, other_session
 from labrack_shared.workspace.changes import is_within
 from labrack_shared.workspace.history import History
 from labrack_shared.workspace.people import People
@@ -34,7 +34,7 @@ def provenance(
     cancelled: threading.Event,
 ) -> Provenance:
     known = {step.id: step for step in target.history.steps()}
-    once_changed = {path for step in known.values() for path in step.changed_there}
+    once_changed = {place for step in known.values() for place in step.changed_there}
     here = SourceHistory(source, target, people, cancelled)
     for file in files:
         here.history.link(file)
@@ -67,6 +67,9 @@ class SourceHistory:
         self._owner = f"@{people.claim_handle(owner)}/" if owner and is_anothers else ""
         self._name = f"{self._owner}{owner.session_id if owner else ''}"
         self._folder = other_session(self._name)
+        self._homes = {"": _home_of(session)}
+        if shared := shared_mount(session):
+            self._homes[f"{shared.at}/"] = _home_of(shared.session)
 
     def behind(
         self, files: Iterable[FileState], once_changed: set[str]
@@ -76,15 +79,16 @@ class SourceHistory:
         successions, changed = Successions(self.history, self._current), {}
         for step in steps:
             for file in (file for file in step.read if not in_lab(file.path)):
-                now, path = successions.latest(file, step.number), self.path(file.path)
-                if now and (path in once_changed or not file.is_same_as(now)):
-                    changed[path] = self.file(now)
+                now, place = successions.latest(file, step.number), self.file(file).place
+                if now and (place in once_changed or not file.is_same_as(now)):
+                    changed[place] = self.file(now)
         return list(map(self._step, steps)), changed
 
     def file(self, file: FileState) -> FileState:
         maker = self.history.maker_of(file)
         named = {"path": self.path(file.path), "maker_id": maker.id if maker else file.maker_id}
-        return file.model_copy(update=named)
+        folder = "/".join(file.path.split("/")[:3]) + "/" if is_outside(file.path) else ""
+        return file.model_copy(update=named | {"home": file.home or self._homes.get(folder)})
 
     def path(self, path: str) -> str:
         if not path.startswith("/"):
@@ -110,9 +114,13 @@ class SourceHistory:
             "deleted": list(map(self.path, step.deleted)),
             "copied": {self.path(to): self.path(source) for to, source in step.copied.items()},
             "changed_there": {},
-            "moved_to": None,
+            "moved_out": False,
         }
         return step.model_copy(update=renamed)
+
+
+def _home_of(session: Session) -> str | None:
+    return next((step.id for step in session.history.steps() if not step.ran_in), session.instance)
 
 
 def _adds_to(step: Step, known: Step | None) -> bool:

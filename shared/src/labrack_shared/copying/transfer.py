@@ -100,6 +100,7 @@ class Transfer:
         if self._is_within:
             require_apart(plan, top, self._source.files)
         require_free(plan, target.session.files)
+        target.session.remove_abandoned_copies()
         if not self._links:
             target.session.files.quota.require(sum(room_of(entry.size) for entry in plan.files))
         target.session.prepare()
@@ -172,10 +173,11 @@ class Transfer:
     def _remove(self, plan: Plan, staged: list[Staged], done: Copied) -> None:
         call = self._call
         if self._links and self._target is not call.workspace:
-            call.step.moves_to(self._target.session)
+            call.step.moves_out()
         try:
             plan.skipped |= remove_moved(call.workspace, staged, plan.folders)
-        except LabrackError as error:
+        except (LabrackError, OSError) as cause:
+            error = explain(cause)
             message = f"The copy is at {done.to!r}, but nothing was removed. {error.message}"
             raise type(error)(message, error.next_step) from None
         session = self._source.name if call.workspace.role == "reader" else call.caller.session_id

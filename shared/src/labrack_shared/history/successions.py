@@ -31,7 +31,7 @@ class Successions:
         self._renames: dict[tuple[str, str], list[tuple[int, str]]] = defaultdict(list)
         """By a path and its content."""
         self._sightings: dict[str, list[Sighting]] = defaultdict(list)
-        """By the file's path there, and by its version, which a rename keeps."""
+        """By the file's `place`, and by its version, which a rename keeps."""
         for step in history.steps:
             if not step.ran_in:
                 self._note(step)
@@ -75,7 +75,7 @@ class Successions:
     def _last_seen(self, file: FileState, reader: int) -> FileState | None:
         """An input in another session is followed to its copy here, if it has one."""
         began = self._history.steps[reader - 1].started
-        found = [*self._sightings.get(file.path, ()), *self._sightings.get(file.version, ())]
+        found = [*self._sightings.get(file.place, ()), *self._sightings.get(file.version, ())]
         since = [each for each in found if each.seen >= began or each.file.content == file.content]
         if not since:
             return None
@@ -85,13 +85,13 @@ class Successions:
         return self.latest(last.file, last.by) or last.file
 
     def _note_sightings(self, step: Step) -> None:
-        for path, now in step.changed_there.items():
+        for place, now in step.changed_there.items():
             self._history.link(now)
-            self._sightings[path].append(Sighting(step.started, step.number, now))
+            self._sightings[place].append(Sighting(step.started, step.number, now))
         for copy in step.outputs:
             if in_other_session(step.copied.get(copy.path, "")):
                 for original, taker in self._history.originals(copy):
-                    for key in (original.path, original.version):
+                    for key in (original.place, original.version):
                         self._sightings[key].append(Sighting(taker.started, step.number, copy))
 
     def _note(self, step: Step) -> None:

@@ -94,9 +94,9 @@ class Recorder:
         for file in sources.values():
             self._add_input(file)
 
-    def moves_to(self, session: Session) -> None:
-        """What it is about to delete lives on in that session of the same user."""
-        self._step.moved_to = session.id
+    def moves_out(self) -> None:
+        """What it is about to delete lives on in another session of the same owner."""
+        self._step.moved_out = True
 
     def _add_input(self, file: FileState) -> None:
         self._inputs.setdefault((file.path, file.version), file)
@@ -226,7 +226,7 @@ class Recorder:
         return {"undo": note} if note else {}
 
     def _losses(self) -> str:
-        if not self.changer.has_begun or self._step.moved_to:
+        if not self.changer.has_begun or self._step.moved_out:
             return ""
         outputs = {file.path: file for step in self._calls for file in step.outputs} | self._outputs
         deleted = [path for step in (self._step, *self._calls) for path in step.deleted]

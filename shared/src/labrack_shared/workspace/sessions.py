@@ -3,7 +3,7 @@
 import os
 import secrets
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
@@ -25,6 +25,7 @@ from labrack_shared.workspace.steps import StepLog
 from labrack_shared.workspace.version_store import VersionStore
 
 ABANDONED_DRAFT_SECONDS = 3600
+STAGED_COPY = "copy-"
 TRANSFER_RECORD = "transfer.json"
 
 
@@ -39,11 +40,13 @@ class Session:
         quota: Quota,
         store: VersionStore,
         uid: int | None,
+        siblings: Callable[[], Iterable["Session"]],
     ) -> None:
         self.id = mcp_session_id
-        self._data = data
         self.user_id = user_id
         """Its owner's."""
+        self.siblings = siblings
+        """All its owner's sessions, deleted ones last."""
         self.store = store
         """The content of its user's earlier versions."""
         self._state = data.sessions / mcp_session_id
@@ -59,11 +62,6 @@ class Session:
         """Set where a writer has opened it."""
         self.make: Callable[[], None] | None = None
         """Set where it was opened without being made, until something has to be stored."""
-
-    def sibling(self, mcp_session_id: str) -> "Session":
-        """Another session of the same user. It may not exist."""
-        quota, uid = self.files.quota, self.files.owner
-        return Session(self._data, self.user_id, mcp_session_id, quota, self.store, uid)
 
     @cached_property
     def members(self) -> Members:
@@ -207,8 +205,16 @@ class Session:
         self.marker.remove()
         self.remove_temporary()
 
+    def remove_abandoned_copies(self) -> None:
+        """What `file_copy` had staged when it was killed. A crash frees each folder's lock."""
+        for folder in self.files.staging.glob(f"{STAGED_COPY}*"):
+            with suppress(FileNotFoundError), RunningWork(folder / "lock").unless_any() as is_over:
+                if is_over:
+                    remove_tree(folder)
+
     def remove_temporary(self, *, even_if_open: bool = False) -> None:
         """If the session is closed and nothing runs in it. So the last work to end does it."""
+        self.remove_abandoned_copies()
         trash = self.files.staging / f"deleted-{secrets.token_hex(8)}"
         with self.running.unless_any() as is_quiet:
             if not is_quiet or (self.marker.exists and not even_if_open):

@@ -9,7 +9,7 @@ import stat
 import tempfile
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from itertools import groupby
 from pathlib import Path
 from typing import NamedTuple, Self
@@ -22,7 +22,8 @@ from labrack_shared.storage import confine
 from labrack_shared.storage.open_files import is_being_written, shows_writers
 from labrack_shared.workspace.changes import How
 from labrack_shared.workspace.hashes import Hashes
-from labrack_shared.workspace.sessions import Session
+from labrack_shared.workspace.running_work import RunningWork
+from labrack_shared.workspace.sessions import STAGED_COPY, Session
 from labrack_shared.workspace.steps import FileState, Step, version_of_status, version_text
 from labrack_shared.workspace.stored_files import status_of_each
 from labrack_shared.workspace.workspace import Workspace
@@ -45,14 +46,17 @@ class StagedFiles:
     def __init__(self, source: Session, target: Workspace, check: Callable[[], None]) -> None:
         self._source, self._target, self._check = source, target, check
         self._files = target.session.files
-        self._folder = Path(tempfile.mkdtemp(dir=self._files.staging))
+        folder, self._in_use = Path(tempfile.mkdtemp(dir=self._files.staging)), ExitStack()
+        self._in_use.enter_context(RunningWork(folder / "lock").joined())
+        self._folder = folder.rename(folder.with_name(STAGED_COPY + folder.name))
         self._count = 0
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        confine.remove_tree(self._folder)
+        with self._in_use:
+            confine.remove_tree(self._folder)
 
     def link(self, path: str, hashes: Hashes) -> Staged:
         """For a move among one user's sessions, which takes no room."""

@@ -39,6 +39,8 @@ class FileState(BaseModel):
     """The number of the step that wrote it, if one did. `History` fills it in."""
     maker_id: str | None = Field(default=None, exclude_if=not_)
     """For a file of another session, the id of the step that wrote it there."""
+    home: str | None = Field(default=None, exclude_if=not_)
+    """For such a file, the id of that session's first step. Its name may change, or be reused."""
 
     @classmethod
     def of(cls, entry: Entry, sha256: str | None = None) -> Self:
@@ -49,6 +51,11 @@ class FileState(BaseModel):
     def content(self) -> str:
         """Equal for two states that are known to hold the same bytes."""
         return self.sha256 or self.version
+
+    @property
+    def place(self) -> str:
+        """Its path in a form that stays, whatever its session is called."""
+        return f"{self.home}/{self.path.split('/', 3)[-1]}" if self.home else self.path
 
     def is_same_as(self, now: "FileState") -> bool:
         return self.content in (now.sha256, now.version)
@@ -112,9 +119,9 @@ class Step(BaseModel):
     copied: dict[str, str] = Field(default_factory=dict, exclude_if=not_)
     """For `file_copy`, the path of each output's own input."""
     changed_there: dict[str, FileState] = Field(default_factory=dict, exclude_if=not_)
-    """For a copy from another session: what had replaced the inputs behind its files, by path."""
-    moved_to: str | None = Field(default=None, exclude_if=not_)
-    """The id of the user's other session that has the `deleted` files, which need no versions."""
+    """For a copy from elsewhere: what had replaced the inputs behind its files, by `place`."""
+    moved_out: bool = Field(default=False, exclude_if=not_)
+    """Another of the owner's sessions has the `deleted` files, which so need no versions."""
 
     @property
     def code_argument(self) -> str | None:

@@ -173,7 +173,7 @@ class Transfer:
     def _move_all(self, moves: Sequence[Move]) -> None:
         try:
             with self._stores_locked():
-                sessions = self._workspaces.sessions_of(self._user_id)
+                sessions = list(self._workspaces.stored_sessions_of(self._user_id))
                 _store_moved_files(sessions, {move.old_id for move in moves})
             for move in moves:
                 with self._stores_locked():
@@ -285,9 +285,9 @@ def _has_own_use(name: str) -> bool:
 
 
 def _store_moved_files(sessions: Sequence[Session], leaving: Container[str]) -> None:
-    """A file that was moved to another session is its own version, found by that session's id."""
+    """A file that was moved to another session is its own version, while both have one owner."""
     wanted: dict[int, dict[str, str]] = defaultdict(dict)
-    for session in (s for s in sessions if any(step.moved_to for step in s.history.steps())):
+    for session in (s for s in sessions if any(step.moved_out for step in s.history.steps())):
         versions = Versions(session)
         for change in itertools.chain(*session.changes.by_path().values()):
             sha256 = change.was.sha256 if change.was and change.how == "move" else None
@@ -297,7 +297,7 @@ def _store_moved_files(sessions: Sequence[Session], leaving: Container[str]) -> 
     for session in sessions if wanted else ():
         for file in open_each(session.files.root, files_at(session.files.root, "")[0]):
             for origin, sha256 in wanted.get(file.status.st_ino, {}).items():
-                if origin != session.id and (origin in leaving or session.id in leaving):
+                if (origin in leaving) != (session.id in leaving):
                     with suppress(FileExistsError):
                         session.store.link(file.folder, file.name, sha256, file.status)
 

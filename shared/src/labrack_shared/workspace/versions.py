@@ -78,13 +78,13 @@ class Versions:
         moves = [c for c in changes if c.how == "move" and c.at >= self._cutoff]
         moved, steps = [move.was for move in moves if move.was], {move.step for move in moves}
         found = self._holding(moved, {change.path for change in changes if change.step in steps})
-        waiting, seen = [self], set[str | None]()  # A file may also have come back here.
-        while waiting and (moved := [was for was in moved if not self._has(was, found)]):
-            for id_ in {step.moved_to for step in waiting.pop().history.steps} - seen:
-                if id_ and (session := self._session.sibling(id_)).exists:
-                    seen.add(id_)
-                    waiting.append(other := Versions(session, self._cancelled))
-                    found = other._holding(moved, other._changes) | found
+        moved = [was for was in moved if not self._has(was, found)]
+        if moved and any(step.moved_out for step in self.history.steps):
+            # It may have gone on from there, and that session may be deleted or have a new name.
+            for other in (Versions(each, self._cancelled) for each in self._session.siblings()):
+                found = other._holding(moved, other._changes) | found
+                if not (moved := [was for was in moved if was.sha256 not in found]):
+                    break
         return found
 
     def _has(self, content: Content, found: Container[str | None]) -> bool:

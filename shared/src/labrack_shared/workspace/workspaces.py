@@ -3,7 +3,7 @@
 import hashlib
 import os
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -170,6 +170,8 @@ class Workspaces:
         for user_id in self.user_ids():
             retention = self.retention_of(user_id)
             if retention.store.is_due(interval):
+                for session in self.sessions_of(user_id):
+                    session.remove_abandoned_copies()
                 with unless_full(), retention.store.locked():
                     retention.sweep()
 
@@ -187,7 +189,12 @@ class Workspaces:
     def delete(self, user_id: str, session: Session) -> DeletedSession | None:
         """Take a session away, with its files. Gives what can be brought back, if anything can."""
         retention, deleted = self.retention_of(user_id), None
-        if self.settings.versions.allowance and not session.is_empty:
+        with retention.store.locked():  # Or its first file could arrive after this test.
+            if session.is_empty:
+                _require_not_deleted(session)
+                self._remove(user_id, session)
+                return None
+        if self.settings.versions.allowance:
             self.unaudited_jobs.keep_outcomes(session.id)
             session.close()
             for job in session.jobs.all():
@@ -258,9 +265,11 @@ class Workspaces:
                 with unless_full():
                     session.changes.append(purge)
         session.remove_temporary(even_if_open=True)  # A cache can hold a file's content.
+        self._remove_copies_elsewhere(session)
 
     def purge_session(self, user_id: str, session: Session | DeletedSession) -> None:
         """Remove a session for good, with its files and their versions."""
+        self._remove_copies_elsewhere(session if isinstance(session, Session) else session.session)
         self._remove(user_id, session)
         retention = self.retention_of(user_id)
         with unless_full(), retention.store.locked():
@@ -303,11 +312,21 @@ class Workspaces:
         if not session.exists:
             if owner.membership:
                 raise NotFound("The session has just been deleted.")
-            self._register(owner, session)
-            session.create(owner)
+            with session.store.locked():  # Not amid a deletion or a restore of that name.
+                self._register(owner, session)
+                session.create(owner)
         session.opened_instance = session.instance
         session.marker.touch()
         session.running.catch_up()
+
+    def _remove_copies_elsewhere(self, session: Session) -> None:
+        """For a purge: its readers' caches, and what a killed move has left in another session."""
+        for sibling in self.sessions_of(session.user_id):
+            sibling.remove_abandoned_copies()
+        name = results_name(self.sharing.address_of(session))
+        for person in self.people.all():
+            if results := self.by_id(replace(person.caller, session_id=name).mcp_session_id):
+                results.remove_temporary(even_if_open=True)
 
     def _remove(self, user_id: str, session: Session | DeletedSession) -> None:
         if isinstance(session, Session):
@@ -317,7 +336,13 @@ class Workspaces:
 
     def session_of(self, user_id: str, id_: str, data: DataFolder | None = None) -> Session:
         quota, store = self.quota(user_id), self.versions_of(user_id)
-        return Session(data or self._data, user_id, id_, quota, store, self._uid)
+        siblings = partial(self.stored_sessions_of, user_id)
+        return Session(data or self._data, user_id, id_, quota, store, self._uid, siblings)
+
+    def stored_sessions_of(self, user_id: str) -> Iterator[Session]:
+        """With the deleted ones."""
+        yield from self.sessions_of(user_id)
+        yield from (deleted.session for deleted in self.all_deleted(user_id))
 
     def deleted_session(self, user_id: str, name: str) -> DeletedSession:
         folder = self._data.deleted_sessions / user_id / name
@@ -335,7 +360,7 @@ class Workspaces:
     def _register(self, caller: Caller, session: Session) -> None:
         index = self._data.users / caller.user_id
         limit = self.settings.sessions.max_per_user
-        if len(names_in(index)) >= limit:
+        if len({*names_in(index), session.id}) > limit:
             raise LimitExceeded(
                 f"You have {limit} sessions, which is the limit.",
                 "Remove one with session_close(delete_files=true).",
