@@ -1,5 +1,6 @@
 """Settings that every process reads."""
 
+import re
 import time
 from pathlib import Path
 from typing import Annotated, Literal, TypeVar
@@ -49,7 +50,8 @@ S = TypeVar("S", bound=Section)
 
 
 class LabFolder(Section):
-    name: str = Field(pattern=r"^\w[\w.-]{0,63}$")
+    # Compiled here, since pydantic's own engine takes megabytes for a Unicode pattern.
+    name: str = Field(pattern=re.compile(r"^\w[\w.-]*\Z"), max_length=64)
     """Users see the folder as `/lab/NAME`."""
     path: AbsolutePath
     """Where it is on the disk, for the gateway, every server and every node alike."""
