@@ -13,6 +13,7 @@ from lab import BIN, NOWHERE
 pytestmark = pytest.mark.xdist_group("lab")
 
 
+@pytest.mark.heavy
 def test_token_prints_a_token_whose_groups_decide_the_tools(lab):
     printed = lab.run("token", "dana", "--group", "guests", "--group", "scientists").stdout
     assert len(printed.split()) == 1
@@ -22,6 +23,7 @@ def test_token_prints_a_token_whose_groups_decide_the_tools(lab):
     assert json.loads(lab.run("tools", "--json", "--token", guest).stdout) == []
 
 
+@pytest.mark.heavy
 def test_call_keeps_text_as_text_and_fails_with_a_status(lab):
     assert lab.run("call", "file_write", "path=007", "content=[1]", "--session=cli").returncode == 0
     read = lab.run("call", "file_read", '{"path": "007"}', "offset=1", "--session=cli")

@@ -197,6 +197,7 @@ def test_a_removed_users_connected_accounts_are_forgotten(rig, authority):  # no
     assert bob.call("eln_echo")["tool"] == "echo"
 
 
+@pytest.mark.heavy
 def test_no_file_is_deleted_while_a_job_cannot_be_stopped(rig):
     with Rig(rig.folder) as server:
         gateway = rig.gateway(servers=server.built_in(), jobs={"stop_seconds": 0.1})

@@ -132,6 +132,7 @@ def test_cells_commands_and_jobs_get_the_packages_and_none_runs_outside(alice, m
     assert "pypi:greeter" in alice.fails("run_python", code="import greeter", session="b").next_step
 
 
+@pytest.mark.heavy
 def test_a_download_serves_the_lab_and_no_user_can_alter_it(lab, alice, registry):
     install(alice, "pypi:greeter==1.0", "conda:count=1")
     attempts = """

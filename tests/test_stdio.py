@@ -52,6 +52,7 @@ def test_a_server_alone_has_its_tools_and_the_common_ones(
         assert user.call("file_list")["entries"] == []
 
 
+@pytest.mark.heavy
 def test_stdio_starts_a_labrack_of_its_own(tmp_path):
     with started(tmp_path, "labrack", "stdio", mode="legacy") as user:
         assert {"blast_search", "repo_analyze", "run_python", "job_list"} <= user.names()

@@ -174,10 +174,8 @@ class Model:
                 assert self.content(path) == content
 
 
-@pytest.mark.parametrize(
-    ("seed", "rounds", "kills"),
-    [(1, 12, 2), *(pytest.param(seed, 40, 8, marks=pytest.mark.heavy) for seed in (2, 3))],
-)
+@pytest.mark.heavy
+@pytest.mark.parametrize(("seed", "rounds", "kills"), [(1, 12, 2), (2, 40, 8), (3, 40, 8)])
 def test_nothing_acknowledged_is_lost_and_each_file_names_its_writer(tmp_path, seed, rounds, kills):
     with Lab(tmp_path, {"limits": {"calls_per_minute": 0}}) as lab, ThreadPoolExecutor() as pool:
         model = Model(lab, seed)

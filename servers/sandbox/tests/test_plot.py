@@ -322,6 +322,7 @@ def test_a_spreadsheets_export_is_saved_and_shown(plotter):
         assert Image.open(file).size == (1760, 1100)
 
 
+@pytest.mark.heavy
 def test_the_readers_types_and_notes_reach_the_figure_and_the_reply(plotter):
     table = "entrez,day,logFC,padj\n7157,01/02/2026,2.5,7e-655\n672,01/01/2026,-1.5,0.5\n1,,3,NA\n"
     plotter.files.save("hits.csv", table)
@@ -343,6 +344,7 @@ def test_a_figure_drawn_over_a_file_can_be_undone(plotter):
         assert file.read() == b"the only copy"
 
 
+@pytest.mark.heavy
 def test_figures_drawn_at_once_get_a_name_each(plotter, monkeypatch):
     all_have_a_name, copy_in = threading.Barrier(3, timeout=120), SessionFiles.copy_in
 
@@ -363,6 +365,7 @@ def test_figures_drawn_at_once_get_a_name_each(plotter, monkeypatch):
     assert len({(plotter.files.root / path).read_bytes() for path in paths}) == 3
 
 
+@pytest.mark.heavy
 def test_labels_stay_text(plotter):
     names = ["$5 and $\\oops{", "_hidden", "<script>&"]
     table = pd.DataFrame({"name": names, "n": [1, 20, 300]})

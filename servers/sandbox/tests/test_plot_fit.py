@@ -31,6 +31,7 @@ def fit_of(x, y, name="x", fit="4pl", **options):
     return fields["fits"][0], axes, notes
 
 
+@pytest.mark.heavy
 def test_twenty_dose_responses_agree_with_r_and_fit_a_reply(tmp_path):
     molar = ASSAY.assign(M=DOSES * 1e-9)
     names = [f"compound {number} from the second screen" for number in range(19)]
