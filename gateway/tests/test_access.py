@@ -183,6 +183,18 @@ def test_a_new_rule_closes_the_links_and_workers_that_exist(rig):
     assert alice.get("a.png") == b"old"
 
 
+def test_sharing_a_session_lends_none_of_its_owners_tools(rig):
+    gateway = rig.gateway(servers=rig.built_in())
+    gateway.allow("file_delete", "curators")
+    olga, will = gateway.user("olga", ["scientists", "curators"]), gateway.user("will")
+    shared = olga.call("session_share", member="user:will", role="writer")["address"]
+    will.call("file_write", path="a.txt", content="kept", session=shared)
+    assert will.fails("file_delete", path="a.txt", session=shared).code == "not_found"
+    assert will.http.delete("/v1/files/a.txt", params={"session": shared}).status_code == 403
+    assert olga.get("a.txt") == b"kept"
+    olga.call("file_delete", path="a.txt")
+
+
 def test_the_rule_for_the_server_of_the_file_tools_holds_too(rig):
     gateway = rig.gateway(servers=rig.built_in(), acl=[{"server": "toy", "allowed_groups": ["a"]}])
     assert send_as(gateway, "alice", "scientists", "PUT", FILE).status_code == 403

@@ -11,6 +11,7 @@ from starlette.datastructures import Headers
 from starlette.responses import JSONResponse, Response
 from toy_upstream import Toy
 
+from labrack_shared.identity import SESSION_HEADER
 from labrack_shared.testing import eventually
 
 pytestmark = [pytest.mark.heavy, pytest.mark.xdist_group("gateway-oauth")]
@@ -117,6 +118,20 @@ def test_each_user_connects_and_calls_as_themselves(gateway, notebook):
     connect(gateway, "alice")
     eventually(lambda: "notifications/tools/list_changed" in heard)
     assert [account(notebook, user) for user in (alice, bob)] == ["alice@eln", "bob@eln"]
+
+
+def test_sharing_a_session_lends_no_account(rig, notebook):
+    gateway = rig.gateway(servers=rig.built_in())
+    gateway.register("eln", notebook.url, auth={"mode": "oauth"})
+    olga = connect(gateway, "olga")
+    gateway.user("will").call("session_list")
+    shared = olga.call("session_share", member="user:will", role="writer")["address"]
+    will = gateway.user("will", headers={SESSION_HEADER: shared})
+    will.call("file_write", path="a.txt", content="his")
+    assert (olga.get("a.txt"), account(notebook, olga)) == (b"his", "olga@eln")
+    assert will.fails("eln_echo").code == "authorization_required"
+    connect(gateway, "will")
+    assert [account(notebook, user) for user in (will, olga)] == ["will@eln", "olga@eln"]
 
 
 def test_only_the_user_who_asked_can_follow_the_link_or_its_callback(gateway):
