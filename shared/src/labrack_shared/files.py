@@ -71,7 +71,7 @@ class SessionFiles:
             return file
         with self._parent_of(path) as (parent, name, path):
             # Without O_NONBLOCK, opening a planted pipe would wait for ever.
-            descriptor = os.open(name, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=parent)
+            descriptor = os.open(name, confine.READ_FLAGS, dir_fd=parent)
         status = os.fstat(descriptor)
         if not stat.S_ISREG(status.st_mode):
             os.close(descriptor)

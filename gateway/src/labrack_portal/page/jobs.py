@@ -1,15 +1,11 @@
 """The jobs in a user's sessions, and in those that are shared with them."""
 
-from contextlib import suppress
-
 from anyio import to_thread
 from fastapi import APIRouter
 from starlette.responses import Response
 
 from labrack_portal.page.visitor import LoggedIn, Offset, Visitor, go_to
-from labrack_shared.errors import NotFound
 from labrack_shared.workspace.jobs import Job
-from labrack_shared.workspace.workspace import Workspace
 
 router = APIRouter(prefix="/jobs")
 
@@ -28,7 +24,8 @@ def jobs(visitor: LoggedIn, offset: Offset = 0) -> Response:
 
 @router.get("/job")
 def follow(visitor: LoggedIn, job: str) -> Response:
-    found = _find(workspace := visitor.read("follow jobs"), job)
+    workspace = visitor.read("follow jobs")
+    found = workspace.find_job(job)
     # The state first: a page that says a job has ended is not refreshed, so its log must be whole.
     summary = found.summary()
     log, skipped = found.log_tail(LOG_BYTES)
@@ -40,18 +37,11 @@ def follow(visitor: LoggedIn, job: str) -> Response:
 @router.post("/cancel")
 async def cancel(visitor: LoggedIn, job: str) -> Response:
     visitor.require_tool("cancel jobs")
-    found = await to_thread.run_sync(_find, visitor.read("cancel jobs"), job)
+    found = await to_thread.run_sync(visitor.read("cancel jobs").find_job, job)
     await visitor.call(_cancelling(visitor, found), job_id=job)
     if visitor.may("follow jobs"):
         return go_to(visitor.here("/jobs/job", job=job))
     return go_to(visitor.url("/jobs"))
-
-
-def _find(workspace: Workspace, job_id: str) -> Job:
-    """A reader's own jobs are kept with their results."""
-    with suppress(NotFound):
-        return workspace.viewed.jobs.find(job_id)
-    return workspace.session.jobs.find(job_id)
 
 
 def _cancelling(visitor: Visitor, job: Job) -> str:

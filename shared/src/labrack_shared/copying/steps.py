@@ -5,13 +5,14 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from labrack_shared.history.current_files import CurrentFiles
-from labrack_shared.history.lineage import as_shared, shared_mount
+from labrack_shared.history.lineage import as_shared
 from labrack_shared.history.successions import Successions
 from labrack_shared.identity import ADDRESS
 from labrack_shared.paths import SESSIONS, in_lab, in_other_session, is_outside, other_session
 from labrack_shared.workspace.changes import is_within
 from labrack_shared.workspace.history import History
 from labrack_shared.workspace.people import People
+from labrack_shared.workspace.reader_files import shared_mount
 from labrack_shared.workspace.sessions import Session
 from labrack_shared.workspace.steps import FileState, Step
 
@@ -39,7 +40,7 @@ def provenance(
     for file in files:
         here.history.link(file)
     steps, changed = here.behind(files, once_changed)
-    if shared := shared_mount(source):
+    if shared := shared_mount(source.files):
         # A reader's results go back to the shared session's files, and so to its steps.
         there, at = SourceHistory(shared.session, target, people, cancelled), here.path(shared.at)
         inputs = (file for step in steps for file in step.inputs)
@@ -68,7 +69,7 @@ class SourceHistory:
         self._name = f"{self._owner}{owner.session_id if owner else ''}"
         self._folder = other_session(self._name)
         self._homes = {"": _home_of(session)}
-        if shared := shared_mount(session):
+        if shared := shared_mount(session.files):
             self._homes[f"{shared.at}/"] = _home_of(shared.session)
 
     def behind(

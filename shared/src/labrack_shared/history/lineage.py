@@ -6,11 +6,11 @@ from dataclasses import dataclass
 
 from labrack_shared.history.current_files import CurrentFiles
 from labrack_shared.history.staleness import ChangedInput, Staleness
-from labrack_shared.paths import SESSIONS, in_lab
+from labrack_shared.paths import in_lab
 from labrack_shared.workspace.changes import is_within
 from labrack_shared.workspace.hashes import Hashes
 from labrack_shared.workspace.history import History
-from labrack_shared.workspace.reader_files import ReaderFiles, SessionMount
+from labrack_shared.workspace.reader_files import ReaderFiles, SessionMount, shared_mount
 from labrack_shared.workspace.sessions import Session
 from labrack_shared.workspace.steps import FileState, Step
 
@@ -36,7 +36,7 @@ def file_history(
     session: Session, path: str, cancelled: threading.Event | None = None
 ) -> FileHistory:
     """What made a file as it is now. It blocks, and raises as `SessionFiles.open` does."""
-    files, shared = session.files, shared_mount(session)
+    files, shared = session.files, shared_mount(session.files)
     files.open(path).close()
     file = Hashes(session, cancelled).fill(FileState.of(files.stat(path)))
     callers_path = (ReaderFiles.over(files, shared) if shared else files).callers_path
@@ -55,12 +55,6 @@ def file_history(
     once = {(change.read.path, change.read.content): change for change in reversed(changes)}
     changed = sorted(once.values(), key=lambda change: change.now.path)
     return FileHistory(file, steps, list(origins.values()), changed, callers_path)
-
-
-def shared_mount(session: Session) -> SessionMount | None:
-    """The shared session, where a reader has opened this one for their results from it."""
-    mount = session.files.mounts.get(SESSIONS)
-    return mount if isinstance(mount, SessionMount) else None
 
 
 def as_shared(shared: SessionMount, file: FileState, history: History) -> FileState:

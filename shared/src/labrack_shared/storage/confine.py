@@ -16,6 +16,7 @@ from pathlib import Path
 from labrack_shared.errors import InvalidInput, LabrackError, NotFound, OutsideSession
 
 FOLDER_FLAGS = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
+READ_FLAGS = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
 
 
 @contextmanager

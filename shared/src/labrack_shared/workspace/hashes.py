@@ -9,10 +9,10 @@ from pathlib import Path
 
 from labrack_shared.errors import LabrackError
 from labrack_shared.files import CHUNK_BYTES
-from labrack_shared.paths import SESSIONS, StoredPath, is_outside
+from labrack_shared.paths import StoredPath, is_outside
 from labrack_shared.storage.full_disk import unless_full
 from labrack_shared.storage.records import locked
-from labrack_shared.workspace.reader_files import SessionMount
+from labrack_shared.workspace.reader_files import shared_mount
 from labrack_shared.workspace.sessions import Session
 from labrack_shared.workspace.steps import FileState, version_of_status, version_text
 from labrack_shared.workspace.version_store import room_of
@@ -83,9 +83,8 @@ class Hashes:
         Path(self._history.hashes, version).unlink(missing_ok=True)
 
     def _of_outside(self, file: FileState) -> str | None:
-        shared, path = self._files.mounts.get(SESSIONS), StoredPath(file.path)
-        holder = shared.session if isinstance(shared, SessionMount) else None
-        if holder and (sha256 := Hashes(holder).recall(file.version)):
+        shared, path = shared_mount(self._files), StoredPath(file.path)
+        if shared and (sha256 := Hashes(shared.session).recall(file.version)):
             return sha256
         if (cost := room_of(file.size)) > self._outside_bytes_left:
             return None

@@ -32,7 +32,6 @@ from labrack_shared.storage import confine
 # Passing through a folder needs no right to list it, where the system can tell the two apart.
 THROUGH_FLAGS = getattr(os, "O_PATH", os.O_RDONLY) | os.O_DIRECTORY | os.O_NOFOLLOW
 ENTER = os.R_OK | os.X_OK
-READ_FLAGS = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
 
 
 class LabFolders:
@@ -108,7 +107,7 @@ class LabFolders:
         confine.require_file(path, stat.S_IFDIR if path == LAB else stat.S_IFREG)
         with self._parent_of(path) as (parent, real):
             confine.require_file(path, os.lstat(real.name or ".", dir_fd=parent).st_mode)
-            descriptor = os.open(real.name, READ_FLAGS, dir_fd=parent)
+            descriptor = os.open(real.name, confine.READ_FLAGS, dir_fd=parent)
         status = os.fstat(descriptor)
         if not stat.S_ISREG(status.st_mode):
             os.close(descriptor)

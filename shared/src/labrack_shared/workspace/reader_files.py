@@ -14,7 +14,7 @@ from typing import Any, BinaryIO, Self
 from labrack_shared.entries import Entry, Watcher
 from labrack_shared.errors import Forbidden, LabrackError
 from labrack_shared.files import SessionFiles
-from labrack_shared.paths import OWN, StoredPath, leaves_session, normal_path, split_mount
+from labrack_shared.paths import OWN, SESSIONS, StoredPath, leaves_session, normal_path, split_mount
 from labrack_shared.workspace.changes import is_within
 from labrack_shared.workspace.sessions import Session
 
@@ -53,6 +53,12 @@ class SessionMount:
         for path in paths:
             with suppress(LabrackError):
                 yield self.stat(path)
+
+
+def shared_mount(files: SessionFiles) -> SessionMount | None:
+    """The shared session, where a reader has opened these files for their results from it."""
+    mount = files.mounts.get(SESSIONS)
+    return mount if isinstance(mount, SessionMount) else None
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -12,12 +12,10 @@ from labrack_shared.entries import Entry
 from labrack_shared.errors import LabrackError
 from labrack_shared.files import SessionFiles
 from labrack_shared.paths import MAX_DEPTH, StoredPath, split_mount
-from labrack_shared.storage.confine import open_folder
+from labrack_shared.storage.confine import READ_FLAGS, open_folder
 from labrack_shared.workspace.changes import Content
 from labrack_shared.workspace.hashes import Hashes
 from labrack_shared.workspace.steps import version_of_status
-
-READ_FLAGS = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
 
 
 class OpenFile(NamedTuple):

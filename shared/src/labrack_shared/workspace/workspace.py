@@ -1,11 +1,11 @@
 """A session as one caller has opened it."""
 
 from collections.abc import Hashable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from typing import Self
 
-from labrack_shared.errors import Forbidden, LabrackError
+from labrack_shared.errors import Forbidden, LabrackError, NotFound
 from labrack_shared.files import SessionFiles
 from labrack_shared.identity import Caller, Role, includes
 from labrack_shared.paths import OWN, normal_path, split_mount
@@ -71,6 +71,12 @@ class Workspace:
         own = self.session.jobs.all() if self.role == "reader" else []
         jobs = [*self.viewed.jobs.all(), *(job for job in own if job.spec.caller.membership)]
         return sorted(jobs, key=lambda job: job.spec.created, reverse=True)
+
+    def find_job(self, job_id: str) -> Job:
+        """One of the session's jobs, or of those that are kept with a reader's results."""
+        with suppress(NotFound):
+            return self.session.jobs.find(job_id)
+        return self.viewed.jobs.find(job_id)
 
     def withholds(self, job: Job) -> str | None:
         """Why the caller sees only a job's state, if so."""

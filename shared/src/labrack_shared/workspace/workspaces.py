@@ -27,7 +27,7 @@ from labrack_shared.workspace.lab_folders import LabFolders
 from labrack_shared.workspace.layout import DataFolder, names_in
 from labrack_shared.workspace.open_marker import OpenMarker
 from labrack_shared.workspace.people import People
-from labrack_shared.workspace.reader_files import ReaderFiles, SessionMount
+from labrack_shared.workspace.reader_files import ReaderFiles, SessionMount, shared_mount
 from labrack_shared.workspace.recorder import Recorder
 from labrack_shared.workspace.retention import Retention
 from labrack_shared.workspace.sessions import Session
@@ -97,7 +97,7 @@ class Workspaces:
                 session.marker.touch()
             if create and caller.membership:
                 marker.touch()
-        if isinstance(shared := files.mounts.get(SESSIONS), SessionMount):
+        if shared := shared_mount(files):
             files = ReaderFiles.over(files, shared)
         return Workspace(caller, viewed, session, files, lab, step, marker, self.people, is_new)
 

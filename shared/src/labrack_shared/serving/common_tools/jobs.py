@@ -64,9 +64,8 @@ async def job_cancel(call: Call, workspaces: Workspaces, job_id: str) -> dict[st
 
 async def _find(call: Call, workspaces: Workspaces, job_id: str) -> tuple[Job, Caller]:
     """The job, and the caller as they are in the session that the paths of its result are in."""
-    for session in (call.session, call.workspace.viewed):
-        with suppress(NotFound):
-            return session.jobs.find(job_id), call.caller
+    with suppress(NotFound):
+        return call.workspace.find_job(job_id), call.caller
     elsewhere = partial(workspaces.find_job, call.caller, job_id)
     if call.token.one_session or not (found := await asyncio.to_thread(elsewhere)):
         raise no_such_job(job_id)

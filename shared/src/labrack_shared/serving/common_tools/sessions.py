@@ -55,10 +55,9 @@ async def session_close(
         delete_files: Also cancel its jobs, and delete it. session_restore brings it back.
     """
     reply = {"session_id": call.caller.session_id, "closed": True, "files_deleted": delete_files}
-    if delete_files:
-        call.workspace.require("owner")
-    else:
+    if not delete_files:
         return reply | {"unfinished_jobs": await asyncio.to_thread(_close, call, workspaces)}
+    call.workspace.require("owner")
     # Shielded: if the session's own code asks for this, stopping that code cancels the call.
     return reply | await asyncio.shield(_delete(workspaces, call.caller.user_id, call.session))
 
