@@ -56,6 +56,9 @@ class CodeRun:
     call_tool: ToolCaller | None = None
     """Makes the code's tool calls, until the code has to stop."""
     tool_call: tuple[messages.ToolRequest, asyncio.Task[None]] | None = None
+    deadline: float | None = None
+    """Of its time limit. None until the code has been sent."""
+    paused_at: float | None = None
 
     def stop(self, why: errors.LabrackError) -> None:
         if self.stop_reason is None:
@@ -157,7 +160,7 @@ class Interpreter:
             await self.files.begin(step)
         printed = PrintedText(self.limits.max_output)
         run = self._run = CodeRun(printed, code, language, call_tool=call_tool)
-        deadline, final = time.monotonic() + seconds, None
+        run.deadline, final = time.monotonic() + seconds, None
         request = {
             "type": "run",
             "language": language,
@@ -168,7 +171,8 @@ class Interpreter:
         self._send({**request, "stop_seconds": stop_seconds, **self._news()})
         try:
             while not (run.done or run.stop_reason or self.end_reason):
-                if (left := deadline - time.monotonic()) <= 0:
+                left = TICK_SECONDS if run.paused_at else run.deadline - time.monotonic()
+                if left <= 0:
                     message = f"The code was stopped at its time limit of {seconds:g} s."
                     next_step = "Give a larger timeout_seconds, or do less in one call."
                     run.stop(errors.TimedOut(message, next_step))
@@ -191,6 +195,21 @@ class Interpreter:
                 run.stop(self.end_reason or errors.Cancelled("The call was cancelled."))
                 await self.end(errors.ExecutionFailed("It did not stop when it was interrupted."))
         return run
+
+    def pause(self) -> None:
+        """Stop the running code's processes, and its time limit, until `resume` or an interrupt."""
+        run = self._run
+        if run.deadline and not (run.done or run.stop_reason or run.paused_at):
+            run.paused_at = time.monotonic()
+            self._send({"type": "pause"})
+
+    def resume(self) -> None:
+        run = self._run
+        if run.deadline and run.paused_at:
+            run.deadline += time.monotonic() - run.paused_at
+            run.paused_at = None
+            run.changed.set()
+            self._send({"type": "resume"})
 
     async def end(self, why: errors.LabrackError) -> None:
         await asyncio.shield(self._start_destroying(why))

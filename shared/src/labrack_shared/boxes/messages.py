@@ -1,8 +1,8 @@
 """The messages that a box sends. It is untrusted, so each is checked and all are bounded.
 
-The server sends `run` (with `code` and `step`), `interrupt`, `go_on` and `tool_reply`. After an
-install, the next `run` or `tool_reply` has `variables`. The supervisor forwards types that it does
-not know, so a new one needs code only in the server and the worker.
+The server sends `run` (with `code` and `step`), `interrupt`, `pause`, `resume`, `go_on` and
+`tool_reply`. After an install, the next `run` or `tool_reply` has `variables`. The supervisor
+forwards types that it does not know, so a new one needs code only in the server and the worker.
 """
 
 import json

@@ -22,6 +22,7 @@ import time
 from contextlib import suppress
 
 from .file_watch import FileWatch
+from .pausing import Pause
 from .read_only_files import ReadOnlyFiles
 from .system_calls import PR_SET_DUMPABLE, prctl
 from .traps import Tracer, enter_trap, trap_of
@@ -87,6 +88,7 @@ class Supervisor:
         self.busy = True
         self.hit_process_limit = self.left_zombies = False
         self.unlinked = 0
+        self.pause = Pause()
         child, parent = socket.socketpair()
         requests, self.requests = os.pipe()
         self.replies, replies = os.pipe()
@@ -116,20 +118,21 @@ class Supervisor:
             # Between calls, what background processes print waits in its pipe for the next reply.
             sources = [trap, *self.incoming, *(self.outputs if self.busy else ())]
             sinks = [self.requests] if self.unsent else []
-            is_busy = self.busy or self.files.is_active
-            pause = BUSY_CHECK_SECONDS if is_busy else IDLE_CHECK_SECONDS
-            readable, writable, _ = select.select(sources, sinks, [], pause)
+            is_busy = (self.busy or self.files.is_active) and not self.pause.is_on
+            interval = BUSY_CHECK_SECONDS if is_busy else IDLE_CHECK_SECONDS
+            readable, writable, _ = select.select(sources, sinks, [], interval)
             if writable:
                 with suppress(BrokenPipeError):
                     del self.unsent[: os.write(self.requests, self.unsent)]
             for source in sorted(readable, key=self.incoming.__contains__):
                 if source == trap:
-                    self.receive_system_calls(sources, until=last_check + pause)
+                    self.receive_system_calls(sources, until=last_check + interval)
                 elif source in self.incoming:
                     self.read_messages(source)
                 else:
                     self.forward_output(source)
-            if time.monotonic() - last_check >= pause:
+            if time.monotonic() - last_check >= interval:
+                self.pause.renew()
                 self.reap()
                 self.files.check()
                 self.check_usage()
@@ -182,7 +185,13 @@ class Supervisor:
         elif message["type"] == "interrupt":
             with suppress(ProcessLookupError):
                 os.killpg(self.worker, signal.SIGINT)
+            self.pause.end()
             self.files.interrupt()
+        elif message["type"] == "pause":
+            if self.busy:
+                self.pause.begin()
+        elif message["type"] == "resume":
+            self.pause.end()
         else:
             self.unsent += json.dumps(message).encode() + b"\n"
         if len(self.unsent) > self.max_memory // 4:
@@ -196,6 +205,7 @@ class Supervisor:
         except (ValueError, TypeError, KeyError):
             self.end("channel")
         if message["type"] in ("ready", "done"):
+            self.pause.end()  # The code came to its end just before it was paused.
             self.drain()
             self.busy, self.printed = False, 0
             self.enforce_process_limit()
