@@ -17,6 +17,7 @@ from labrack_shared.identity import Caller
 from labrack_shared.jobs.scheduler import Scheduler
 from labrack_shared.monitoring.logs import current_caller
 from labrack_shared.monitoring.tracing import Tracer
+from labrack_shared.queues import UserThreads
 from labrack_shared.replies import whole_limit
 from labrack_shared.serving.dispatch import Dispatch
 from labrack_shared.serving.schema import Signature
@@ -73,6 +74,7 @@ class Runtime:
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
         self._loop = asyncio.get_running_loop()
+        self._loop.set_default_executor(UserThreads())
         async with AsyncExitStack() as stack:
             stack.callback(self.tracer.close)
             for kind, provider in self._toolset.providers.items():
