@@ -54,5 +54,5 @@ async def test_reading_changes_nothing(workspaces, tmp_path):
 
 async def test_reading_makes_no_session(workspaces):
     async with workspaces.open(ALICE, "read") as workspace:
-        assert (workspace.jobs.all(), workspace.files.exists("a")) == ([], False)
+        assert (list(workspace.jobs.all()), workspace.files.exists("a")) == ([], False)
     assert workspaces.user_ids() == []

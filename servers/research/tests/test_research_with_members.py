@@ -3,19 +3,16 @@
 import gzip
 import shutil
 import tempfile
-import threading
 import uuid
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
 from document_calls import found
-from service_replay import Replay, call_of, content
+from service_replay import Replay, content
 from synthetic_sequences import KINASE, PROTEINS
 
 from labrack_research.server import server
-from labrack_research.tools.per_user_limit import AT_ONCE, PerUserLimit
-from labrack_shared.testing import Harness, eventually
+from labrack_shared.testing import Harness
 
 SEARCH = "/europepmc/search"
 
@@ -170,20 +167,15 @@ def test_a_download_into_a_lab_folder_is_refused_before_it_starts(owner, served,
     assert served[1].requests == []
 
 
-def test_a_call_that_waits_for_a_slot_says_so(owner):
-    limit, release, calls = PerUserLimit(), threading.Event(), []
-
-    def hold():
-        calls.append(call := call_of(owner))
-        with limit.slot(call, "tables"):
-            release.wait(30)
-
-    with ThreadPoolExecutor(AT_ONCE + 1) as pool:
-        for _ in range(AT_ONCE + 1):
-            pool.submit(hold)
-        (told,) = eventually(lambda: [call.last_progress for call in calls if call.last_progress])
-        release.set()
-    assert told["message"] == "Waiting for one of your 2 other calls that read tables"
+def test_a_third_query_waits_and_another_users_does_not(serve):
+    harness = serve(server, jobs={"after_seconds": 0.05}, tables={"threads": 1})
+    alice, slow = harness.user("alice"), "SELECT sum(hash(range)) FROM range(20000000000)"
+    jobs = [alice.call("table_query", sql=slow) for _ in range(3)]
+    assert [job["state"] for job in jobs] == ["running", "running", "queued"]
+    assert jobs[2]["progress"]["message"] == "Waiting for your other calls that read tables"
+    assert harness.user("bob").result("table_query", sql="SELECT 7")["rows"] == [[7]]
+    for job in jobs:
+        alice.call("job_cancel", job_id=job["job_id"])
 
 
 @pytest.mark.heavy

@@ -83,7 +83,8 @@ from pathlib import Path
 from types import SimpleNamespace as Double
 from labrack_research.net.rate_limit import ServiceRateLimit
 call = Double(settings=Double(data_dir=Path(sys.argv[1])), cancelled=threading.Event(),
-              raise_if_cancelled=lambda: None, waiting=contextlib.nullcontext)
+              raise_if_cancelled=lambda: None, waiting=contextlib.nullcontext,
+              caller=Double(user_id="job"))
 print(flush=True)
 input()
 for _ in range(5):

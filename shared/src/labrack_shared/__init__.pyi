@@ -1,4 +1,5 @@
 from .call import Call as Call
+from .call_limits import CallLimit as CallLimit
 from .entries import Entry as Entry
 from .errors import Cancelled as Cancelled
 from .errors import ConfigError as ConfigError

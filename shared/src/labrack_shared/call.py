@@ -5,12 +5,13 @@ import tempfile
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractAsyncContextManager, contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
+from labrack_shared.call_limits import CallLimit, CallQueues
 from labrack_shared.errors import Cancelled
 from labrack_shared.files import SessionFiles
 from labrack_shared.formatting import to_json_value
@@ -27,6 +28,11 @@ from labrack_shared.workspace.workspace import Workspace
 # As base64 these stay under the 1 MiB that clients allow one event.
 MAX_IMAGE_BYTES = 600_000
 NOTED_WAIT_SECONDS = 0.2
+
+
+class Pausable(Protocol):
+    def pause(self) -> None: ...
+    def resume(self) -> None: ...
 
 
 @dataclass
@@ -49,10 +55,15 @@ class Call:
     token: TokenTerms = field(default_factory=TokenTerms)
     """What a link needs to end with the caller's token."""
     waited: str | None = None
+    pausable: Pausable | None = None
+    queues: CallQueues = field(default_factory=CallQueues)
     unsaved_because: str | None = None
     """Why a reply that is too long must not be saved whole in the session."""
     before_scratch_goes: list[Callable[[], object]] = field(default_factory=list)
     """Each is called once the result is saved, and can keep something of `scratch`."""
+    _waits: list[str] = field(default_factory=list, init=False)
+    _began: float = field(default_factory=time.monotonic, init=False)
+    """Moved on by each wait."""
 
     @property
     def files(self) -> SessionFiles:
@@ -91,13 +102,44 @@ class Call:
 
     @contextmanager
     def waiting(self, behind: str) -> Iterator[None]:
-        """For a block that waits its turn. The progress says for what, and so does the reply."""
+        """For a block that waits its turn. The progress says for what, and so does the reply.
+
+        Meanwhile, a call that has become a job in its server holds none of its user's places.
+        """
         began = time.monotonic()
         self.progress(f"Waiting for {behind}")
-        yield
+        self._waits.append(behind)
+        try:
+            yield
+        finally:
+            self._began += (seconds := time.monotonic() - began)
+            self._waits.remove(behind)
         self.progress("Running")
-        if (seconds := time.monotonic() - began) >= NOTED_WAIT_SECONDS:
+        if seconds >= NOTED_WAIT_SECONDS:
             self.waited = f"{seconds:.1f} s, for {behind}."
+
+    @contextmanager
+    def pausing(self, code: Pausable) -> Iterator[None]:
+        """Within the block, this is paused whenever the call is a job without a place."""
+        self.pausable = code
+        try:
+            yield
+        finally:
+            self.pausable = None
+
+    def turn(self, limit: CallLimit) -> AbstractAsyncContextManager[None]:
+        """Hold one of a limit's places for a block."""
+        queue, user = self.queues[limit], self.caller.user_id
+        return queue.turn(user, self.waiting(limit.behind(queue.held_by(user))))
+
+    @property
+    def waits_for(self) -> str | None:
+        return next(iter(self._waits), None)
+
+    @property
+    def seconds_run(self) -> float:
+        """Without the waits that are over."""
+        return time.monotonic() - self._began
 
     def log(self, text: str) -> None:
         """Add to the log that `job_status` shows. A call that is no job has none."""

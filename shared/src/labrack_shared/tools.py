@@ -1,12 +1,14 @@
 """Defining tools: one typed function each, with a docstring."""
 
 import importlib
+import inspect
 import pkgutil
 from collections.abc import AsyncIterator, Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from types import ModuleType
 from typing import Any, TypeVar, get_args, get_type_hints
 
+from labrack_shared.call_limits import CallLimit
 from labrack_shared.identity import Role
 from labrack_shared.jobs.backends import JobBackend
 from labrack_shared.programs import Need, Program
@@ -31,6 +33,7 @@ class ToolDefinition:
     describe: Callable[[Settings], str] | None = None
     role: Role = "writer"
     needs_session: bool = True
+    limit: CallLimit | None = None
 
     @property
     def name(self) -> str:
@@ -59,6 +62,7 @@ class Toolset:
         describe: Callable[[Settings], str] | None = None,
         role: Role | None = None,
         needs_session: bool = True,
+        limit: CallLimit | None = None,
     ) -> Callable[[F], F]:
         """Serve a function, plain or async, as a tool.
 
@@ -78,15 +82,18 @@ class Toolset:
             role: The least that a member of a shared session needs: by default `reader` if it is
                 `read_only`, or else `writer`. What it writes for a reader goes to their `/own`.
             needs_session: If not, it runs in `default` when the named session is out of reach.
+            limit: How many calls run at once. For a plain function it is 4 for each user.
         """
 
         def add(function: F) -> F:
             hints, running = (read_only, destructive, open_world), (runs_code, restartable)
             least = role or ("reader" if read_only else "writer")
+            is_async = inspect.iscoroutinefunction(function)
+            at_once = limit or (None if is_async else CallLimit.of_tool(function.__name__))
             definition = ToolDefinition(
                 function, *hints, needs, becomes_job, *running, describe, least, needs_session
             )
-            self.tools.append(definition)
+            self.tools.append(replace(definition, limit=at_once))
             return function
 
         return add

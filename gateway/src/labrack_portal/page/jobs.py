@@ -5,6 +5,7 @@ from fastapi import APIRouter
 from starlette.responses import Response
 
 from labrack_portal.page.visitor import LoggedIn, Offset, Visitor, go_to
+from labrack_shared.workspace.job_lists import JobList
 from labrack_shared.workspace.jobs import Job
 
 router = APIRouter(prefix="/jobs")
@@ -15,10 +16,13 @@ LOG_BYTES = 100_000
 
 @router.get("")
 def jobs(visitor: LoggedIn, offset: Offset = 0) -> Response:
-    visible = visitor.sessions("list jobs")
-    found = [(job, each) for each in visible for job in each.session.jobs.all()]
-    found.sort(key=lambda pair: (pair[0].finished, -pair[0].spec.created))
-    values = {"jobs": found, "cancelling": lambda job: _cancelling(visitor, job)}
+    visible = {each.session.id: each for each in visitor.sessions("list jobs")}
+    found = JobList.merged(each.session.jobs.all() for each in visible.values())
+    found = found.with_first(visitor.portal.workspaces.active_jobs.ids())
+    page = [(job, visible[job.mcp_session_id]) for job in found[offset : offset + JOBS_SHOWN]]
+    is_changing = not all(job.finished for job in found[:JOBS_SHOWN])
+    values = {"jobs": page, "total": len(found), "is_changing": is_changing}
+    values["cancelling"] = lambda job: _cancelling(visitor, job)
     return visitor.show("jobs.html", offset=offset, shown=JOBS_SHOWN, **values)
 
 

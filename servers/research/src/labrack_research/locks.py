@@ -1,6 +1,6 @@
 """Taking turns with other calls and jobs."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
@@ -9,18 +9,9 @@ from labrack_shared import Call, locked
 POLL_SECONDS = 0.1
 
 
-def acquire(call: Call, attempt: Callable[[], bool], behind: str) -> None:
-    """Try until it succeeds or the call is cancelled. A call that has to wait says so."""
-    if attempt():
-        return
-    with call.waiting(behind):
-        while not attempt():
-            call.cancelled.wait(POLL_SECONDS)
-            call.raise_if_cancelled()
-
-
 @contextmanager
 def locked_in_turn(call: Call, path: Path, behind: str) -> Iterator[None]:
+    """Wait for the lock, unless the call is cancelled. A call that has to wait says so."""
     with ExitStack() as stack:
 
         def attempt() -> bool:
@@ -30,5 +21,9 @@ def locked_in_turn(call: Call, path: Path, behind: str) -> Iterator[None]:
                 return False
             return True
 
-        acquire(call, attempt, behind)
+        if not attempt():
+            with call.waiting(behind):
+                while not attempt():
+                    call.cancelled.wait(POLL_SECONDS)
+                    call.raise_if_cancelled()
         yield

@@ -3,6 +3,7 @@
 import logging
 import sys
 import time
+from collections import defaultdict
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import replace
@@ -30,7 +31,8 @@ from labrack_shared.monitoring.logs import current_caller
 from labrack_shared.programs import child_environment
 from labrack_shared.storage.records import write_record
 from labrack_shared.workspace.job_inputs import JobInputs
-from labrack_shared.workspace.jobs import Job, JobRequest, JobSpec, SessionJobs
+from labrack_shared.workspace.job_lists import SessionJobs
+from labrack_shared.workspace.jobs import FOR_A_PLACE, Job, JobRequest, JobSpec
 from labrack_shared.workspace.workspaces import Workspaces
 
 log = logging.getLogger(__name__)
@@ -42,6 +44,8 @@ SHUTDOWN_SECONDS = 3
 """When a host or a container stops, a job's process may end this long before its server does."""
 RESTARTED = "labrack was restarted while the job ran, and it ended without a result."
 VANISHED = "The job's process ended without a result"
+BEING_ADOPTED = "For its server."
+"""Until its `JobPlace` says whether it runs, an adopted call must take no other's place."""
 QUEUE = "queue"
 """The lock of all servers. Where both are needed, a server's own is taken first."""
 
@@ -81,7 +85,7 @@ class Scheduler:
                     self._active.add(job)
         if not request.wait:
             self._workspaces.unaudited_jobs.add(job)
-        self.tick()
+        self.tick(call.caller.user_id)
         return job
 
     def adopt(self, call: Call, restartable: bool) -> Job:
@@ -91,6 +95,7 @@ class Scheduler:
         with self._active.locked(QUEUE):
             job = self._create(call, request, None)
             job.set_handle(self._in_server.start(job, (), {}))
+            job.set_waiting(BEING_ADOPTED)
             self._active.add(job)
         return job
 
@@ -118,21 +123,29 @@ class Scheduler:
         """The server is stopping, so what becomes of its jobs is for the next one to decide."""
         self._stopping = True
 
-    def tick(self) -> None:
-        """Bring this server's jobs up to date. Nothing more is needed after a restart."""
+    def tick(self, user: str = "*") -> None:
+        """Bring this server's jobs up to date, or one user's. A restart needs nothing more."""
         with self._active.locked(self._server):
-            queued = []
-            for job in self._active.of_server(self._server):
+            queued = defaultdict[str, list[Job]](list)
+            for job in self._active.of_server(self._server, user):
                 try:
                     if self._watch(job):
-                        queued.append((job.spec.created, job))
+                        queued[job.spec.caller.user_id].append(job)
                 except Unavailable:
                     continue  # The backend cannot tell just now, which does not make a job lost.
                 except NotFound:
                     self._forget(job)  # Its session was deleted.
-            for _, job in sorted(queued, key=lambda pair: pair[0]):
-                if not self._stopping and self._claim_place(job):
-                    self._start(job)
+            for jobs in queued.values():
+                self._give_places(sorted(jobs, key=lambda job: job.spec.created))
+
+    def _give_places(self, jobs: list[Job]) -> None:
+        """To one user's, in order."""
+        for job in jobs:
+            is_paused = job.started
+            if self._stopping or not self._claim_place(job):
+                return
+            if not is_paused:
+                self._start(job)
 
     def _watch(self, job: Job) -> bool:
         """Act on one job's state; True if it is waiting for a place."""
@@ -151,7 +164,8 @@ class Scheduler:
             self._seen_alive.add(job.id)
             if job.cancel_requested:
                 self._stop(job, backend)
-            return False
+                return False
+            return backend is self._in_server and job.waiting == FOR_A_PLACE
         if backend and job.id not in self._lost_at:
             backend.kill(job)
         if job.cancel_requested and not job.finished:
@@ -216,11 +230,15 @@ class Scheduler:
         JobInputs(job.inputs_folder).release()
 
     def _claim_place(self, job: Job) -> bool:
+        limit = self._settings.jobs.max_running
         with self._active.locked(QUEUE):
             unfinished = self._active.unfinished(user=job.spec.caller.user_id)
-            if sum(other.started for other in unfinished) >= self._settings.jobs.max_running:
+            if sum(not other.waiting for other in unfinished if other.started) >= limit:
                 return False
-            job.set_handle({})  # From here, only a restartable job can run twice.
+            if job.started:
+                job.set_waiting(None)
+            else:
+                job.set_handle({})  # From here, only a restartable job can run twice.
         return True
 
     def _start(self, job: Job) -> None:

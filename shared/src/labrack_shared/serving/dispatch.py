@@ -4,9 +4,9 @@ import asyncio
 import inspect
 import math
 import time
-from collections import defaultdict
+from collections import Counter
 from collections.abc import Coroutine, Hashable
-from contextlib import ExitStack, suppress
+from contextlib import AsyncExitStack, suppress
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, Protocol, TypeVar
@@ -14,9 +14,11 @@ from typing import Any, Protocol, TypeVar
 import anyio.to_thread
 
 from labrack_shared.call import Call
-from labrack_shared.errors import SESSION_STOPPED, Cancelled, LabrackError, explain
+from labrack_shared.call_limits import CallQueues
+from labrack_shared.errors import SESSION_STOPPED, Cancelled, LabrackError, RateLimited, explain
 from labrack_shared.formatting import to_json_value
 from labrack_shared.jobs.handover import end_own_part, keep_inputs
+from labrack_shared.jobs.places import JobPlace
 from labrack_shared.jobs.scheduler import SHUTDOWN_SECONDS, Scheduler
 from labrack_shared.programs import programs_run
 from labrack_shared.protocol.jobs import follow, is_job_reference
@@ -30,6 +32,9 @@ from labrack_shared.workspace.workspaces import Workspaces
 
 PROGRESS_SECONDS = 0.5
 CHECK_SECONDS = 0.5
+PLACE_SECONDS = 0.25
+MAX_CALLS = 200
+"""How many calls one user may have under way in a server."""
 
 T = TypeVar("T")
 Ending = dict[str, Any] | JobRequest | LabrackError
@@ -41,7 +46,9 @@ class Server(Protocol):
     settings: Settings
     workspaces: Workspaces
     scheduler: Scheduler
-    threads: defaultdict[str, anyio.CapacityLimiter]
+    queues: CallQueues
+    threads: anyio.CapacityLimiter
+    calls_by_user: Counter[str]
 
     def start(self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]: ...
 
@@ -61,9 +68,17 @@ class Dispatch:
     ) -> None:
         self._runtime, self._tool, self._call, self._arguments = runtime, tool, call, arguments
         self._is_async = inspect.iscoroutinefunction(tool.function)
+        self._is_in_line = False
         self._permit: tuple[Hashable, ...] | None = None
         self._inputs: JobInputs | None = None
+        call.queues, calls, user = runtime.queues, runtime.calls_by_user, call.caller.user_id
+        # The tools that follow and stop work are those that never become jobs.
+        if tool.becomes_job and not call.job and calls[user] >= MAX_CALLS:
+            advice = "Wait for some to end, or cancel them."
+            raise RateLimited(f"You have {MAX_CALLS} calls under way, the limit.", advice)
         self._work = runtime.start(self._run_in_session())
+        calls[user] += 1
+        self._work.add_done_callback(lambda _: calls.subtract([user]))
 
     async def answer(self) -> Answer:
         runtime, call = self._runtime, self._call
@@ -91,12 +106,13 @@ class Dispatch:
             await self._follow(job, deadline - time.monotonic())
         return _outcome_of(job) if ending.wait and job.finished else await self._hand_out(job)
 
-    def go_on_as(self, job: Job) -> None:
+    def go_on_as(self, job: Job, place: JobPlace | None = None) -> None:
         """Let the call's progress, cancel and end be those of a job that the scheduler adopted."""
         self._call.job = job
         cancel = partial(asyncio.get_running_loop().call_soon_threadsafe, self._cancel)
         self._runtime.scheduler.on_cancel(job, cancel)
-        self._runtime.start(self._record_outcome(job))
+        place = place or JobPlace(self._runtime.scheduler, self._call, job)
+        self._runtime.start(self._record_outcome(job, place))
 
     async def _wait_until(self, deadline: float) -> None:
         """Deleting a session cancels its jobs. A call that is no job yet must notice by itself."""
@@ -136,14 +152,13 @@ class Dispatch:
     async def _run(self) -> Ending:
         call = self._call
         try:
-            if not self._is_async:
-                threads, turn = self._runtime.threads[call.caller.user_id], ExitStack()
-                if not threads.available_tokens:
-                    turn.enter_context(call.waiting("your other calls"))
-                return await anyio.to_thread.run_sync(
-                    self._run_in_thread, turn, limiter=threads, abandon_on_cancel=True
-                )
-            result = await self._tool.function(**self._arguments)
+            async with AsyncExitStack() as held:
+                await self._take_turn(held)
+                if not self._is_async:
+                    return await anyio.to_thread.run_sync(
+                        self._run_in_thread, limiter=self._runtime.threads, abandon_on_cancel=True
+                    )
+                result = await self._tool.function(**self._arguments)
             if has_markers(result) or isinstance(result, JobRequest):
                 return await asyncio.to_thread(self._ending_of, result)
             return self._ending_of(result)
@@ -156,9 +171,16 @@ class Dispatch:
             if call.has_scratch:
                 await asyncio.to_thread(call.remove_scratch)
 
-    def _run_in_thread(self, turn: ExitStack) -> Ending:
-        turn.close()
-        self._call.raise_if_cancelled()  # It may have waited long for a thread.
+    async def _take_turn(self, held: AsyncExitStack) -> None:
+        self._call.raise_if_cancelled()
+        if limit := self._tool.limit:
+            self._is_in_line = True
+            try:
+                await held.enter_async_context(self._call.turn(limit))
+            finally:
+                self._is_in_line = False
+
+    def _run_in_thread(self) -> Ending:
         return self._ending_of(self._tool.function(**self._arguments))
 
     def _ending_of(self, result: object) -> Ending:
@@ -178,22 +200,27 @@ class Dispatch:
         """
         if not self._call.cancelled.is_set():
             self._call.cancelled.set()
-            if self._is_async:
+            if self._is_async or self._is_in_line:
                 self._work.cancel(why)
 
     async def _become_job(self) -> Job:
         call = self._call
         job = await asyncio.to_thread(self._runtime.scheduler.adopt, call, self._tool.restartable)
-        self.go_on_as(job)
-        if call.last_progress:
-            job.set_progress(call.last_progress)
+        call.job, place = job, JobPlace(self._runtime.scheduler, call, job)
+        try:
+            if call.last_progress:
+                job.set_progress(call.last_progress)
+            await place.update()
+        finally:
+            self.go_on_as(job, place)
         return job
 
-    async def _record_outcome(self, job: Job) -> None:
+    async def _record_outcome(self, job: Job, place: JobPlace) -> None:
         """End the job as the call ends, or queue it again if the call asks for a process."""
         scheduler, call = self._runtime.scheduler, self._call
         try:
-            await asyncio.wait([self._work])
+            while not (await asyncio.wait([self._work], timeout=PLACE_SECONDS))[0]:
+                await place.update()
             ending = None if self._work.cancelled() else self._work.result()
             if isinstance(ending, LabrackError) and not call.cancelled.is_set():
                 # If the host is stopping, that is the cause, and the next server will say so.

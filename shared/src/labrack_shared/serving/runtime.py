@@ -2,7 +2,8 @@
 
 import asyncio
 import logging
-from collections import defaultdict
+import math
+from collections import Counter
 from collections.abc import AsyncIterator, Callable, Coroutine
 from contextlib import AsyncExitStack, asynccontextmanager
 from contextvars import Context
@@ -11,6 +12,7 @@ from typing import Any, TypeVar
 from anyio import CancelScope, CapacityLimiter
 
 from labrack_shared.call import Call
+from labrack_shared.call_limits import CallQueues
 from labrack_shared.errors import explain
 from labrack_shared.files import SessionFiles
 from labrack_shared.identity import Caller
@@ -32,7 +34,6 @@ log = logging.getLogger(__name__)
 T = TypeVar("T")
 
 TICK_SECONDS = 0.2
-THREADS_PER_USER = 16
 INJECTED: dict[type, Callable[[Any, Call], object]] = {
     Call: lambda _, call: call,
     Caller: lambda _, call: call.caller,
@@ -51,8 +52,9 @@ class Runtime:
         self.scheduler = Scheduler(name, self.workspaces, backends, self._run_again_soon)
         self.tracer = Tracer(name, settings.tracing.url)
         self._tasks: set[asyncio.Task[Any]] = set()
-        # One pool for each user, so that nobody's slow calls hold up another's.
-        self.threads = defaultdict[str, CapacityLimiter](lambda: CapacityLimiter(THREADS_PER_USER))
+        self.queues = CallQueues()
+        self.threads = CapacityLimiter(math.inf)  # Each tool's `CallLimit` bounds them.
+        self.calls_by_user = Counter[str]()
         self._toolset = toolset
         self._loop: asyncio.AbstractEventLoop
         self._provided: dict[type, object] = {}

@@ -1,5 +1,6 @@
 """Two lists of jobs over all sessions, so that nothing has to read every job that there is."""
 
+import fnmatch
 import logging
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
@@ -11,7 +12,7 @@ from labrack_shared.identity import Caller
 from labrack_shared.storage.full_disk import unless_full
 from labrack_shared.storage.records import locked, read_record, write_record
 from labrack_shared.workspace.jobs import Job
-from labrack_shared.workspace.layout import DataFolder
+from labrack_shared.workspace.layout import DataFolder, names_in
 
 log = logging.getLogger(__name__)
 
@@ -31,16 +32,19 @@ class ActiveJobs:
         write_record(self._folder / name, b"")
 
     def remove(self, job: Job) -> None:
-        for entry in self._folder.glob(f"*.{job.id}"):
-            entry.unlink(missing_ok=True)
+        for entry in self._entries(f"*.{job.id}"):
+            (self._folder / entry).unlink(missing_ok=True)
 
-    def of_server(self, server: str) -> list[Job]:
+    def of_server(self, server: str, user: str = "*") -> list[Job]:
         """Also those that have just ended, or whose session has been deleted."""
-        return [_job_of(self._data, entry) for entry in self._folder.glob(f"{server}.*")]
+        return [_job_of(self._data, entry) for entry in self._entries(f"{server}.{user}.*")]
+
+    def ids(self) -> set[str]:
+        return {entry.rpartition(".")[2] for entry in names_in(self._folder)}
 
     def unfinished(self, *, user: str = "*", session: str = "*") -> list[Job]:
         """Over all servers, by `user_id` or `mcp_session_id`."""
-        jobs = (_job_of(self._data, entry) for entry in self._folder.glob(f"*.{user}.{session}.*"))
+        jobs = (_job_of(self._data, entry) for entry in self._entries(f"*.{user}.{session}.*"))
         return [job for job in jobs if job.exists and not job.finished]
 
     def of_members(self, mcp_session_id: str) -> list[Job]:
@@ -51,6 +55,9 @@ class ActiveJobs:
                 if (held := job.spec.caller.membership) and held.session == mcp_session_id:
                     found.append(job)
         return found
+
+    def _entries(self, pattern: str) -> list[str]:
+        return fnmatch.filter(names_in(self._folder), pattern)
 
 
 @dataclass(frozen=True)
@@ -86,7 +93,7 @@ class UnauditedJobs:
         """Pass on each end that has come, once, however many processes ask. It blocks."""
         with locked(self._folder / ".lock"):
             for entry in self._folder.glob("[!.]*"):
-                job = _job_of(self._data, entry)
+                job = _job_of(self._data, entry.name)
                 if job.finished or not job.exists:
                     with _set_aside_if_damaged(entry):
                         write(self._read(entry))
@@ -100,7 +107,7 @@ class UnauditedJobs:
                     write_record(entry, asdict(self._read(entry)))
 
     def _read(self, entry: Path) -> JobEnd:
-        job, end = _job_of(self._data, entry), read_record(entry) or {}
+        job, end = _job_of(self._data, entry.name), read_record(entry) or {}
         end["caller"] = Caller.from_json(end["caller"])
         if outcome := job.outcome:
             state = outcome["state"]
@@ -120,6 +127,6 @@ def _set_aside_if_damaged(entry: Path) -> Iterator[None]:
         log.error("A job's record is damaged, so the audit lacks its end: %s (%r)", kept, error)
 
 
-def _job_of(data: DataFolder, entry: Path) -> Job:
-    *_, session, job_id = entry.name.split(".")
-    return Job(data.sessions / session / "jobs" / job_id)
+def _job_of(data: DataFolder, entry: str) -> Job:
+    *_, session, job_id = entry.split(".")
+    return Job(data.sessions / f"{session}/jobs/{job_id}")

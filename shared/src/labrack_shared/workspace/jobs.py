@@ -7,6 +7,7 @@
     settings.json  the settings for its process    that server, when the job starts
     handle.json    how the backend finds it again  that server, when the job starts
     alive          locked while it runs            the job, on the local backends
+    waiting        what it waits for, once started that server
     progress.json  how far it is                   the job
     log            its output                      the job
     cancel         a request to stop               any server
@@ -17,7 +18,6 @@ So any process that sees the data folder, on whatever host, can report on a job 
 
 import asyncio
 import os
-import secrets
 import time
 from collections.abc import Sequence
 from contextlib import suppress
@@ -28,7 +28,7 @@ from typing import Any, Literal, cast
 
 from labrack_shared.errors import LabrackError, NotFound
 from labrack_shared.formatting import timestamp, to_json_value
-from labrack_shared.identity import JOB_ID, Caller
+from labrack_shared.identity import Caller
 from labrack_shared.storage.full_disk import unless_full
 from labrack_shared.storage.records import read_record, write_record
 from labrack_shared.terminal_text import last_state
@@ -37,9 +37,10 @@ JobState = Literal["queued", "running", "succeeded", "failed", "cancelled", "los
 FileView = Literal["submitted", "only_submitted", "current"]
 JobEnding = dict[str, Any] | LabrackError | None
 UNFINISHED = ("queued", "running")
-QUEUED = {"waiting": "For one of its user's running jobs to end."}
+FOR_A_PLACE = "For one of its user's running jobs to end."
 LOG_TAIL_BYTES = 1500
-POLL_SECONDS = 0.05
+POLL_SECONDS = 0.05, 0.25
+"""The shortest and the longest: a job that has run long is looked at less often."""
 
 
 @dataclass(frozen=True)
@@ -102,7 +103,15 @@ class Job:
     def state(self) -> JobState:
         if outcome := self.outcome:
             return cast(JobState, outcome["state"])
-        return "running" if self._working_job.started else "queued"
+        return "queued" if self.waiting else "running"
+
+    @property
+    def waiting(self) -> str | None:
+        """What an unfinished job waits for. While it does, it holds none of its user's places."""
+        working = self._working_job
+        with suppress(FileNotFoundError):
+            return (working.folder / "waiting").read_text("utf-8")
+        return None if working.started else FOR_A_PLACE
 
     @property
     def _working_job(self) -> "Job":
@@ -147,6 +156,15 @@ class Job:
         """Make a job that has started a queued one, to do other work or the same again."""
         self.set_spec(spec)  # First: after a crash between the two, the old work is not run again.
         (self.folder / "handle.json").unlink()
+        self.set_waiting(None)
+
+    def set_waiting(self, reason: str | None) -> None:
+        """For a job that has started."""
+        with unless_full(), suppress(FileNotFoundError):
+            if reason is None:
+                (self.folder / "waiting").unlink()
+            elif reason != self.waiting:
+                write_record(self.folder / "waiting", reason.encode(), sync=False)
 
     def mark_handed_out(self) -> bool:
         """Note that a caller knows of the job. True the first time."""
@@ -186,7 +204,7 @@ class Job:
         outcome = self.outcome or {}
         started, finished = self._working_job.handle.get("started"), outcome.get("finished")
         times = {"created_at": self.spec.created, "started_at": started, "finished_at": finished}
-        state = outcome.get("state") or ("running" if started else "queued")
+        state = outcome.get("state") or ("running" if started and not self.waiting else "queued")
         known = {name: timestamp(moment) for name, moment in times.items() if moment}
         return {"job_id": self.id, "tool": self.spec.tool, "state": state, **known}
 
@@ -198,7 +216,7 @@ class Job:
         if tail := self.log_tail()[0]:
             status["log_tail"] = tail
         if status["state"] == "queued":
-            status |= QUEUED
+            status["waiting"] = self.waiting or FOR_A_PLACE
         if status["state"] in UNFINISHED:
             return status | ({"cancel_requested": True} if self.cancel_requested else {})
         outcome = self.outcome or {}
@@ -209,15 +227,18 @@ class Job:
     def reference(self) -> dict[str, Any]:
         """What a tool answers with, in place of a result."""
         progress = {"progress": told} if (told := self.progress) else {}
-        waiting = QUEUED if (state := self.state) == "queued" else {}
+        state = self.state
+        waiting = {"waiting": self.waiting or FOR_A_PLACE} if state == "queued" else {}
         next_step = "Call job_status with this job_id for the result."
         return {"job_id": self.id, "state": state, **progress, **waiting, "next_step": next_step}
 
     async def wait(self, seconds: float) -> None:
         """Return when the job has ended, or after `seconds`."""
-        deadline = time.monotonic() + seconds
-        while not self.finished and (left := deadline - time.monotonic()) > 0:
-            await asyncio.sleep(min(POLL_SECONDS, left))
+        deadline, (shortest, longest) = time.monotonic() + seconds, POLL_SECONDS
+        with suppress(NotFound):  # Its session was deleted.
+            while not self.finished and (left := deadline - time.monotonic()) > 0:
+                age = time.time() - self.spec.created
+                await asyncio.sleep(min(max(age / 50, shortest), longest, left))
 
     def log_tail(self, size: int = LOG_TAIL_BYTES) -> tuple[str, int]:
         """The end of the log, and how many bytes come before it."""
@@ -225,30 +246,6 @@ class Job:
             skipped = log.seek(max(0, os.fstat(log.fileno()).st_size - size))
             return last_state(log.read(size).decode(errors="replace")), skipped
         return "", 0
-
-
-class SessionJobs:
-    """The jobs of one session."""
-
-    def __init__(self, folder: Path) -> None:
-        self._folder = folder
-
-    def create(self, spec: JobSpec) -> Job:
-        job = Job(self._folder / f"job_{secrets.token_hex(6)}")
-        job.folder.mkdir(parents=True)
-        job.set_spec(spec)
-        return job
-
-    def find(self, job_id: str) -> Job:
-        """Another session's job looks like one that does not exist."""
-        if not JOB_ID.fullmatch(job_id) or not (job := Job(self._folder / job_id)).exists:
-            raise no_such_job(job_id)
-        return job
-
-    def all(self) -> list[Job]:
-        """Newest first."""
-        jobs = [Job(record.parent) for record in self._folder.glob("*/job.json")]
-        return sorted(jobs, key=lambda job: job.spec.created, reverse=True)
 
 
 def no_such_job(job_id: str) -> NotFound:

@@ -16,7 +16,7 @@ from labrack_shared.storage.quota import Quota
 from labrack_shared.storage.records import read_record, write_record
 from labrack_shared.workspace.changes import ChangeLog
 from labrack_shared.workspace.environments import EnvironmentStore
-from labrack_shared.workspace.jobs import SessionJobs
+from labrack_shared.workspace.job_lists import SessionJobs
 from labrack_shared.workspace.layout import DataFolder
 from labrack_shared.workspace.members import Members
 from labrack_shared.workspace.open_marker import OpenMarker

@@ -9,7 +9,8 @@ from labrack_shared.errors import Forbidden, LabrackError, NotFound
 from labrack_shared.files import SessionFiles
 from labrack_shared.identity import Caller, Role, includes
 from labrack_shared.paths import OWN, normal_path, split_mount
-from labrack_shared.workspace.jobs import Job, SessionJobs
+from labrack_shared.workspace.job_lists import JobList, SessionJobs
+from labrack_shared.workspace.jobs import Job
 from labrack_shared.workspace.lab_folders import LabFolders
 from labrack_shared.workspace.open_marker import OpenMarker
 from labrack_shared.workspace.people import People
@@ -66,11 +67,12 @@ class Workspace:
         is_told = self.lab.is_on_own_machine and session.user_id == self.caller.user_id
         return str(session.files.root) if is_told else None
 
-    def all_jobs(self) -> list[Job]:
-        """The session's, and those that a reader has run on it. Newest first."""
-        own = self.session.jobs.all() if self.role == "reader" else []
-        jobs = [*self.viewed.jobs.all(), *(job for job in own if job.spec.caller.membership)]
-        return sorted(jobs, key=lambda job: job.spec.created, reverse=True)
+    def all_jobs(self) -> JobList:
+        """The session's, and those that a reader has run on it."""
+        jobs = self.viewed.jobs.all()
+        if self.role == "reader":
+            return JobList.merged([jobs, self.session.jobs.all().by_members()])
+        return jobs
 
     def find_job(self, job_id: str) -> Job:
         """One of the session's jobs, or of those that are kept with a reader's results."""

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import time
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -39,7 +40,7 @@ def submit(
     if job := _recent_success(call, key):
         next_step = "The same run has just succeeded. Call job_status with this job_id."
         return {"job_id": job.id, "state": job.state, "next_step": next_step}
-    own = (job for job in call.session.jobs.all() if job.spec.caller.user_id == call.caller.user_id)
+    own = (job for job in _recent_jobs(call) if job.spec.caller.user_id == call.caller.user_id)
     if not any(job.spec.request.key == key and not job.finished for job in own):
         inputs.require_room()
     NEXTFLOW.path()
@@ -67,10 +68,16 @@ def _resumable(call: Call, job_id: str, pipeline: Pipeline) -> Job:
     return job
 
 
+def _recent_jobs(call: Call) -> Iterable[Job]:
+    """As many as one user can have unfinished."""
+    limits = call.settings.jobs
+    return call.session.jobs.all()[: limits.max_running + limits.max_queued]
+
+
 def _recent_success(call: Call, key: str) -> Job | None:
     """A short run can be over before its submission is retried."""
     files = call.files.unwatched()
-    for job in call.session.jobs.all():
+    for job in _recent_jobs(call):
         outcome = job.outcome if job.spec.request.key == key else None
         if outcome and "result" in outcome and time.time() - outcome["finished"] < RETRY_SECONDS:
             outputs, end = outcome["result"]["outputs"], outcome["finished"]

@@ -16,13 +16,13 @@ from labrack_research.documents.search import Mode, search
 from labrack_research.documents.updating import update_before_search
 from labrack_research.documents.vector_search import VectorSearch
 from labrack_research.settings import Documents
-from labrack_research.tools.per_user_limit import PerUserLimit
-from labrack_shared import Call, Need, Scheduler, Settings, Toolset
+from labrack_shared import Call, CallLimit, Need, Scheduler, Settings, Toolset
 from labrack_shared.errors import InvalidInput, LimitExceeded, NotFound
 
 mcp = Toolset()
 
 MODEL = Need("embedding model", folder_problem)
+READS_DOCUMENTS = CallLimit.of_workers("that read documents")
 MAINTAIN_SECONDS = 2
 MAX_QUERY = 2000
 MAX_PATHS = 10_000
@@ -45,13 +45,9 @@ async def open_vector_search(settings: Settings) -> AsyncIterator[VectorSearch]:
         vector_search.close()
 
 
-@mcp.tool(needs=[MODEL, TESSERACT], restartable=True)
+@mcp.tool(needs=[MODEL, TESSERACT], restartable=True, limit=READS_DOCUMENTS)
 def document_index(
-    call: Call,
-    scheduler: Scheduler,
-    vector_search: VectorSearch,
-    user_limit: PerUserLimit,
-    paths: list[str],
+    call: Call, scheduler: Scheduler, vector_search: VectorSearch, paths: list[str]
 ) -> dict[str, Any]:
     """Make files searchable by document_search: PDF, DOCX, PPTX, HTML, notebooks, text, CSV, XLSX,
     transcripts. Keywords work at once; vectors follow as a job. Unchanged files are not read.
@@ -63,7 +59,7 @@ def document_index(
         raise InvalidInput("No path was given.", 'Name files or folders, or "." for all.')
     if len(paths) > MAX_PATHS:
         raise LimitExceeded(f"A call takes at most {MAX_PATHS} paths.", "Name their folder.")
-    with user_limit.slot(call, "documents"), callers_index(call, create=True) as index:
+    with callers_index(call, create=True) as index:
         report = Indexer(call, index).run(paths)
         vectors = start_embedding(call, scheduler, index)
         if "job_id" in vectors:
@@ -100,10 +96,9 @@ def document_search(
     return reply | {"notes": reply["notes"] + notes}
 
 
-@mcp.tool(read_only=True, needs=[TESSERACT], restartable=True)
+@mcp.tool(read_only=True, needs=[TESSERACT], restartable=True, limit=READS_DOCUMENTS)
 def document_read(
     call: Call,
-    user_limit: PerUserLimit,
     path: str,
     pages: Annotated[str | None, Field(coerce_numbers_to_str=True)] = None,
     image: bool = False,
@@ -116,5 +111,4 @@ def document_read(
         image: Show them as images, to see figures.
         offset: From `next` of the previous reply.
     """
-    with user_limit.slot(call, "documents"):
-        return read_pages(call, path, pages, image, offset)
+    return read_pages(call, path, pages, image, offset)

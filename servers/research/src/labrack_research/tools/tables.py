@@ -10,8 +10,8 @@ from pydantic import Field
 from labrack_research.tables import queries
 from labrack_research.tables.naming import name_tables, table_name
 from labrack_research.tables.saving import FORMATS
-from labrack_research.tools.per_user_limit import PerUserLimit
 from labrack_shared import Call, InvalidInput, LimitExceeded, Rows, Toolset, normal_path
+from labrack_shared.call_limits import READS_TABLES
 from labrack_shared.files import require_in_session
 from labrack_shared.replies import BUDGET, RESULTS_FOLDER, wanted_whole, whole_limit
 from labrack_shared.tables import TableSelection
@@ -23,10 +23,9 @@ mcp = Toolset()
 MAX_SQL = 100_000
 
 
-@mcp.tool(read_only=True)
+@mcp.tool(read_only=True, limit=READS_TABLES)
 def table_preview(
     call: Call,
-    user_limit: PerUserLimit,
     path: str,
     sheet: str | None = None,
     block: int | None = None,
@@ -52,15 +51,13 @@ def table_preview(
     """
     options = (sheet, block, header_row, decimal, data_rows, delimiter, encoding, dates, types)
     tables = {table_name(path): TableSelection(path, *options)}
-    with user_limit.slot(call, "tables"):
-        found = run_on_tables(call, f"Reading {path}", queries.preview, tables, rows=rows)
+    found = run_on_tables(call, f"Reading {path}", queries.preview, tables, rows=rows)
     return {"path": normal_path(path), **found}
 
 
-@mcp.tool(destructive=True, role="reader")
+@mcp.tool(destructive=True, role="reader", limit=READS_TABLES)
 def table_query(
     call: Call,
-    user_limit: PerUserLimit,
     sql: str,
     paths: list[str] | None = None,
     sheet: str | None = None,
@@ -101,8 +98,7 @@ def table_query(
     max_bytes = whole_limit.get() or BUDGET  # The worker sends no more rows than could be shown.
     options = {"sql": sql, "output": output.name if needs_file else None, "max_bytes": max_bytes}
     call.step.used("duckdb", version("duckdb"))
-    with user_limit.slot(call, "tables"):
-        result = run_on_tables(call, "The query", queries.query, named, **options)
+    result = run_on_tables(call, "The query", queries.query, named, **options)
     total, notes = result["row_count"], result["notes"] + result.pop("file_notes")
 
     def save() -> dict[str, Any]:

@@ -5,7 +5,7 @@ from functools import partial
 
 from labrack_sandbox.cells.diagnosis import diagnose, outdated_imports
 from labrack_sandbox.cells.pool import InterpreterPool
-from labrack_sandbox.cells.table_reads import ReadSlots, TableReads
+from labrack_sandbox.cells.table_reads import TableReads
 from labrack_sandbox.cells.tool_bridge import GatewayHttp, ToolBridge
 from labrack_shared import Call, InvalidInput
 from labrack_shared.boxes.interpreter import CodeRun
@@ -24,7 +24,6 @@ from labrack_shared.protocol.jobs import Json
 class CellRunner:
     def __init__(self, pool: InterpreterPool, gateway: GatewayHttp) -> None:
         self.pool, self._gateway = pool, gateway
-        self._read_slots = ReadSlots()
 
     async def run(
         self, call: Call, language: CodeLanguage, code: str, seconds: float | None
@@ -35,13 +34,14 @@ class CellRunner:
         if seconds is not None and not 0 < seconds <= longest:
             raise InvalidInput(f"timeout_seconds is above 0 and at most {longest:g}.")
         seconds = seconds or limits.timeout_seconds
-        tables = TableReads(call, self._read_slots)
+        tables = TableReads(call)
         call_tool = ToolBridge(self._gateway, call, language, tables).handle
         async with aclosing(tables), self.pool.lease(call, language) as lease:
             interpreter, log = lease.interpreter, partial(copy_to_log, call)
             run = CodeRun(PrintedText(0))
             try:
-                run = await interpreter.run(code, seconds, call.step, log, call_tool, language)
+                with call.pausing(interpreter):
+                    run = await interpreter.run(code, seconds, call.step, log, call_tool, language)
                 if over_quota := await self.pool.enforce_quota(call):
                     run.stop(over_quota)
             finally:  # A cancel can come just as the code ends, and its files must be recorded.

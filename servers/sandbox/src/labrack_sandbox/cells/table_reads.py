@@ -4,7 +4,6 @@ import asyncio
 import json
 import threading
 import time
-from collections import defaultdict
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import copy_context
@@ -13,7 +12,8 @@ from importlib.metadata import version
 from pathlib import PurePosixPath
 from typing import BinaryIO, TypeVar
 
-from labrack_shared import Call, Cancelled, InvalidInput
+from labrack_shared import Call, InvalidInput
+from labrack_shared.call_limits import READS_TABLES
 from labrack_shared.formatting import first_few
 from labrack_shared.history.table_readings import TableReader, selection_of
 from labrack_shared.paths import LAB, OWN, SANDBOX_MOUNT
@@ -21,16 +21,7 @@ from labrack_shared.protocol.jobs import Json
 
 T = TypeVar("T")
 
-AT_ONCE = 2
-POLL_SECONDS = 0.1
 MAX_NOTES = 20
-
-
-class ReadSlots(defaultdict[str, threading.Semaphore]):
-    """By user. A reader may take much memory, so each user runs only a few at once."""
-
-    def __init__(self) -> None:
-        super().__init__(partial(threading.Semaphore, AT_ONCE))
 
 
 def _in_lab(call: Call, path: object) -> Json:
@@ -45,8 +36,8 @@ def _in_lab(call: Call, path: object) -> Json:
 class TableReads:
     """It has a thread of its own, in which a read that was abandoned ends before the next."""
 
-    def __init__(self, call: Call, slots: ReadSlots) -> None:
-        self._call, self._slots = call, slots[call.caller.user_id]
+    def __init__(self, call: Call) -> None:
+        self._call = call
         self._thread: ThreadPoolExecutor | None = None
         self._abandoned = threading.Event()
         self._reader: TableReader | None = None
@@ -63,7 +54,8 @@ class TableReads:
 
     async def read(self, arguments: Json) -> Json:
         """What the history keeps of the reading. `next_line` gives the reading itself."""
-        return await self._do(partial(self._read, arguments))
+        async with self._call.turn(READS_TABLES):
+            return await self._do(partial(self._read, arguments))
 
     async def next_line(self) -> Json | None:
         return await self._do(self._next_line)
@@ -96,15 +88,9 @@ class TableReads:
         self._reader = self._reader or TableReader(
             call.scratch / "tables", call.settings.tables, self._abandoned
         )
-        while not self._slots.acquire(timeout=POLL_SECONDS):
-            if self._abandoned.is_set():
-                raise Cancelled("The call was cancelled.")
-        try:
-            # A reading that passed the quota would end all the user's interpreters.
-            room = (files.quota.limit - files.quota.used()) // AT_ONCE
-            reading = self._reader.read(selection, partial(files.pin, path), room)
-        finally:
-            self._slots.release()
+        # A reading that passed the quota would end all the user's interpreters.
+        room = (files.quota.limit - files.quota.used()) // READS_TABLES.per_user
+        reading = self._reader.read(selection, partial(files.pin, path), room)
         self._lines = reading.file.open("rb")
         reading.file.unlink()
         for note in reading.notes:

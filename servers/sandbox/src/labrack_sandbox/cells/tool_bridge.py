@@ -33,7 +33,7 @@ from labrack_shared.replies import require_deliverable
 log = logging.getLogger(__name__)
 
 CONNECT_SECONDS = 10
-PROGRESS_SECONDS = 1
+CHECK_SECONDS = 1
 
 
 class GatewayHttp:
@@ -119,14 +119,14 @@ class ToolBridge:
         """Reads the job directly, as a cancelled run's pass no longer lets it call `job_cancel`."""
 
         async def status_of(job_id: str) -> Json:
-            self._call.progress(f"Waiting for {tool}, which is {job_id}")
-            await job.wait(PROGRESS_SECONDS)
+            await job.wait(CHECK_SECONDS)
             if not job.exists:
                 raise Cancelled("The job's session was deleted.")
             return job.status()
 
         try:
-            return await follow(job.reference(), status_of)
+            with self._call.waiting(f"{tool}, which is {job.id}"):
+                return await follow(job.reference(), status_of)
         finally:
             with suppress(FileNotFoundError):
                 if not job.finished:

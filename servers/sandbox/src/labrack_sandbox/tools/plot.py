@@ -11,6 +11,7 @@ from pydantic import Field
 from labrack_sandbox.plots.drawing import PREVIEW, draw
 from labrack_sandbox.plots.spec import FORMATS, FitModel, PlotKind, PlotSpec
 from labrack_shared import Call, Conflict, InvalidInput, Rows, Toolset, normal_path, save_table
+from labrack_shared.call_limits import READS_TABLES
 from labrack_shared.tables import TableSelection
 from labrack_shared.tables.reading import run_on_tables
 from labrack_shared.tables.selection import ColumnType, DateOrder
@@ -25,7 +26,7 @@ KINDS_BY_OPTION = {
 }
 
 
-@mcp.tool(destructive=True, role="reader")
+@mcp.tool(destructive=True, role="reader", limit=READS_TABLES)
 def plot(
     call: Call,
     path: str,

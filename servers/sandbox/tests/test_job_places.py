@@ -1,0 +1,72 @@
+"""Code that has become a job needs one of its user's places, and only while it runs."""
+
+import time
+
+import pytest
+from sandbox_backends import harness, new_user, python
+
+from labrack_shared.testing import eventually
+
+COUNT = """
+import os, time
+for tick in range(6000):
+    if os.path.exists("go"): break
+    print(tick, flush=True)
+    time.sleep(0.02)
+"done"
+"""
+FOR_A_PLACE = "For one of its user's running jobs to end."
+
+
+@pytest.fixture(scope="module")
+def server(backend, tmp_path_factory):
+    jobs = {"after_seconds": 0.4, "max_running": 2}
+    with harness(tmp_path_factory.mktemp("places"), backend, jobs=jobs) as running:
+        yield running
+
+
+def status(user, job_id):
+    return user.call("job_status", job_id=job_id)
+
+
+def start(user, **options):
+    python(user, "kept = 5")
+    return user.call("run_python", code=COUNT, **options)["job_id"]
+
+
+def test_code_past_the_cap_is_paused_until_a_place_is_free(server):
+    user = new_user(server)
+    sessions = [user.in_session(name) for name in "abcd"]
+    ids = [start(session) for session in sessions]
+    assert [status(user, job)["state"] for job in ids] == ["running"] * 2 + ["queued"] * 2
+    assert status(user, ids[2])["waiting"] == FOR_A_PLACE
+
+    def log_stands_still(job):
+        before = eventually(lambda: status(user, job).get("log_tail"))
+        time.sleep(1.2)
+        return status(user, job)["log_tail"] == before
+
+    eventually(lambda: log_stands_still(ids[2]))
+    user.call("job_cancel", job_id=ids[3])
+    assert "The variables are kept" in user.wait(ids[3])["error"]["message"]
+    sessions[0].files.save("go", "")
+    eventually(lambda: status(user, ids[2])["state"] == "running")
+    for session, job in zip(sessions[:3], ids, strict=False):
+        session.files.save("go", "")
+        assert user.wait(job)["result"]["value"] == "'done'"
+    assert python(sessions[3], "kept")["value"] == "5"
+
+
+def test_cells_that_wait_behind_another_hold_no_place(server):
+    user = new_user(server)
+    first = start(user)
+    behind = [user.call("run_python", code=f"kept + {n}") for n in range(3)]
+    assert {(job["state"], job["waiting"]) for job in behind} == {
+        ("queued", "For another call in this interpreter.")
+    }
+    other = user.in_session("other")
+    second = start(other)
+    assert [status(user, job)["state"] for job in (first, second)] == ["running"] * 2
+    for session in (user, other):
+        session.files.save("go", "")
+    assert [user.wait(job["job_id"])["result"]["value"] for job in behind] == ["5", "6", "7"]
