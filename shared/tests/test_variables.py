@@ -2,7 +2,7 @@
 
 import pytest
 
-from labrack_shared.history.variables import variable_sources
+from labrack_shared.history.variables import Variables
 from labrack_shared.workspace.steps import Code, FileState, Step
 
 PYTHON = [
@@ -70,7 +70,7 @@ def sources_of_last(language, cells, **first):
         for number, cell in enumerate(cells, 1)
     ]
     steps[0] = steps[0].model_copy(update=first)
-    return variable_sources(steps)[len(cells)]
+    return list(map(Variables({}, {}).run, steps))[-1]
 
 
 @pytest.mark.parametrize(("cells", "sources"), PYTHON)

@@ -9,7 +9,7 @@ from fastapi import APIRouter
 from starlette.responses import Response
 
 from labrack_portal.page.history_links import HistoryLinks
-from labrack_portal.page.versions import kept_versions, page_of_deleted, purge_page
+from labrack_portal.page.versions import page_of_deleted, purge_page
 from labrack_portal.page.visitor import LoggedIn, Offset, Visitor, go_to
 from labrack_portal.routes import files as file_routes
 from labrack_portal.routes.transfers import Download
@@ -138,7 +138,7 @@ def _file_page(
     history = file_history(session, held) if visitor.may("read files") else None
     steps = {"history": history, "links": HistoryLinks(visitor, workspace, session)}
     versions = Versions(session)
-    kept = kept_versions(versions, held) if visitor.may("list versions") else []
+    kept = versions.of_file(held).kept if visitor.may("list versions") else []
     values |= steps | {"versions": versions, "kept": kept, "rows": kept[:VERSIONS_SHOWN]}
     return visitor.show("file.html", offset=offset, shown=STEPS_SHOWN, **values)
 

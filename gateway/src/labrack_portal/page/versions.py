@@ -66,7 +66,7 @@ class Rollback:
 def versions_page(visitor: LoggedIn, path: str, offset: Offset = 0) -> Response:
     with visitor.audited("list versions", "versions/list"):
         session, held = _holder(visitor, "list versions", path := normal_path(path))
-        if not (kept := kept_versions(versions := Versions(session), held)):
+        if not (kept := (versions := Versions(session)).of_file(held).kept):
             raise NotFound(f"No version of a file {path!r} is kept.")
     values = {"path": path, "versions": versions, "kept": kept}
     return visitor.show("versions.html", offset=offset, shown=ROWS_SHOWN, **values)
@@ -77,11 +77,10 @@ def download_version(visitor: LoggedIn, path: str, version: int) -> Response:
     with visitor.audited("download versions", "versions/get"):
         session, held = _holder(visitor, "download versions", path := normal_path(path))
         is_allowed = access_test(visitor.read("download versions"))
-        for found in kept_versions(versions := Versions(session), held):
-            if found.number == version and (
-                sent := _download(session, versions, found, is_allowed)
-            ):
-                return sent
+        found = (versions := Versions(session)).numbered(held, version)
+        is_kept = found and versions.is_kept(found)
+        if found and is_kept and (sent := _download(session, versions, found, is_allowed)):
+            return sent
         raise NotFound(f"No version {version} of a file {path!r} is kept.")
 
 
@@ -157,11 +156,6 @@ def page_of_deleted(visitor: Visitor, path: str) -> str | None:
     if deleted and visitor.may("list versions"):
         return visitor.here("/files/versions", path=path)
     return None
-
-
-def kept_versions(versions: Versions, path: str) -> list[Version]:
-    """Newest first."""
-    return list(filter(versions.is_kept, reversed(versions.of_file(path))))
 
 
 def _holder(visitor: Visitor, action: str, path: str) -> tuple[Session, str]:

@@ -9,11 +9,13 @@ from labrack_shared.history.lineage import as_shared
 from labrack_shared.history.successions import Successions
 from labrack_shared.identity import ADDRESS
 from labrack_shared.paths import SESSIONS, in_lab, in_other_session, is_outside, other_session
+from labrack_shared.workspace.ancestry import Ancestry
 from labrack_shared.workspace.changes import is_within
 from labrack_shared.workspace.history import History
 from labrack_shared.workspace.people import People
 from labrack_shared.workspace.reader_files import shared_mount
 from labrack_shared.workspace.sessions import Session
+from labrack_shared.workspace.step_index import StepIndex
 from labrack_shared.workspace.steps import FileState, Step
 
 
@@ -34,8 +36,9 @@ def provenance(
     people: People,
     cancelled: threading.Event,
 ) -> Provenance:
-    known = {step.id: step for step in target.history.steps()}
-    once_changed = {place for step in known.values() for place in step.changed_there}
+    known = StepIndex(target.history.file)
+    copies = map(known.step, known.numbers_where("copies_in"))
+    once_changed = {place for step in copies for place in step.changed_there}
     here = SourceHistory(source, target, people, cancelled)
     for file in files:
         here.history.link(file)
@@ -51,7 +54,7 @@ def provenance(
             file.maker_id = there.file(original).maker_id
         earlier, changed_earlier = there.behind(originals, once_changed)
         steps, changed = earlier + steps, changed_earlier | changed
-    new = [step for step in steps if _adds_to(step, known.get(step.id))]
+    new = [step for step in steps if _adds_to(step, known)]
     return Provenance(list(map(here.file, files)), new, changed)
 
 
@@ -76,7 +79,7 @@ class SourceHistory:
         self, files: Iterable[FileState], once_changed: set[str]
     ) -> tuple[list[Step], dict[str, FileState]]:
         """The steps, and what stands for each input that has changed or was once said to have."""
-        steps = sorted(self.history.behind(files, all_code=True)[0], key=lambda step: step.number)
+        steps = list(Ancestry(self.history, files, all_code=True).steps())[::-1]
         successions, changed = Successions(self.history, self._current), {}
         for step in steps:
             for file in (file for file in step.read if not in_lab(file.path)):
@@ -121,12 +124,13 @@ class SourceHistory:
 
 
 def _home_of(session: Session) -> str | None:
-    return next((step.id for step in session.history.steps() if not step.ran_in), session.instance)
+    return StepIndex(session.history.file).first_own_id() or session.instance
 
 
-def _adds_to(step: Step, known: Step | None) -> bool:
+def _adds_to(step: Step, index: StepIndex) -> bool:
     """A step that is there already may have come with only some of its files, or have gone on."""
-    if known is None:
+    if (number := index.number_of(step.id)) is None:
         return True
+    known = index.step(number)
     versions = {file.version for file in known.written}
     return bool(known.ran_in) and any(file.version not in versions for file in step.written)

@@ -19,9 +19,6 @@ class CurrentFiles:
     ) -> None:
         self._files, self._history = session.files, history
         self._hashes = Hashes(session, cancelled)
-        recorded = [file for step in history.steps for file in (*step.inputs, *step.outputs)]
-        self._known = {file.version: file.sha256 for file in recorded}
-        self._in_lab = {(f.path, f.size_and_time): f.version for f in recorded if in_lab(f.path)}
 
     def __call__(self, path: str) -> FileState | None:
         try:
@@ -33,10 +30,10 @@ class CurrentFiles:
         except LabrackError:
             return None
         now = FileState.of(entry)
-        # A lab folder's disk may have been mounted elsewhere since.
-        now.version = self._in_lab.get((now.path, now.size_and_time), now.version)
-        now.sha256 = self._known.get(now.version)
-        if not (now.sha256 or (in_lab(path) and now.version in self._known)):
+        if in_lab(now.path):  # Its disk may have been mounted elsewhere since.
+            now.version = self._history.index.version_in_lab(now) or now.version
+        is_known, now.sha256 = self._history.index.recorded(now.version)
+        if not (now.sha256 or (in_lab(path) and is_known)):
             self._hashes.fill(now)
-        self._history.link(now)
+        self._history.writer_of(now)
         return now

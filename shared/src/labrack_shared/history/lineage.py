@@ -1,12 +1,13 @@
 """Tracing a file back through the steps that made it. None of this needs the `server` extra."""
 
 import threading
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from labrack_shared.history.current_files import CurrentFiles
-from labrack_shared.history.staleness import ChangedInput, Staleness
+from labrack_shared.history.staleness import ChangedInput, Staleness, is_surely_current
 from labrack_shared.paths import in_lab
+from labrack_shared.workspace.ancestry import Ancestry
 from labrack_shared.workspace.changes import is_within
 from labrack_shared.workspace.hashes import Hashes
 from labrack_shared.workspace.history import History
@@ -18,10 +19,12 @@ from labrack_shared.workspace.steps import FileState, Step
 @dataclass(frozen=True)
 class FileHistory:
     file: FileState
-    steps: list[Step]
+    steps: Sequence[Step]
     """Its maker, then the others from the latest. Empty if no step wrote the file as it is now."""
     origins: list[FileState]
     """The files from outside that it all started with."""
+    origin_tools: dict[int | None, str]
+    """The tools that made those, by `made_by`."""
     changed_inputs: list[ChangedInput]
     """The files that it depends on, directly or not, which have other content now."""
     callers_path: Callable[[str], str]
@@ -41,20 +44,23 @@ def file_history(
     file = Hashes(session, cancelled).fill(FileState.of(files.stat(path)))
     callers_path = (ReaderFiles.over(files, shared) if shared else files).callers_path
     if in_lab(file.path):
-        return FileHistory(file, [], [file], [], callers_path)
+        return FileHistory(file, [], [file], {}, [], callers_path)
     history = History(session)
     history.link(file)
-    steps, inputs = history.behind([file])
-    steps.sort(key=lambda step: (step.number != file.made_by, -step.number))
-    met = [file, *inputs]
+    ancestry = Ancestry(history, [file])
+    met = [file, *ancestry.inputs]
     origins = {(each.path, each.content): each for each in met if history.is_origin(each)}
-    staleness = Staleness(history, CurrentFiles(session, history, cancelled), [file])
-    changes = list(staleness.changed_inputs(file))
-    if shared:
-        changes += _changed_behind(shared, staleness.unchanged, cancelled)
+    tools = {each.made_by: s.tool for each in origins.values() if (s := history.maker_of(each))}
+    changes: list[ChangedInput] = []
+    if shared or not is_surely_current(history, CurrentFiles(session, history, cancelled), file):
+        staleness = Staleness(history, CurrentFiles(session, history, cancelled), [file])
+        changes += staleness.changed_inputs(file)
+        if shared:
+            changes += _changed_behind(shared, staleness.unchanged, cancelled)
     once = {(change.read.path, change.read.content): change for change in reversed(changes)}
     changed = sorted(once.values(), key=lambda change: change.now.path)
-    return FileHistory(file, steps, list(origins.values()), changed, callers_path)
+    steps = ancestry.steps(first=file.made_by)
+    return FileHistory(file, steps, list(origins.values()), tools, changed, callers_path)
 
 
 def as_shared(shared: SessionMount, file: FileState, history: History) -> FileState:

@@ -11,14 +11,15 @@
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import reduce
 from operator import or_
 from typing import NamedTuple
 
 from labrack_shared.history.successions import CurrentFile, Successions
-from labrack_shared.history.variables import variable_sources
+from labrack_shared.history.variables.indexed import IndexedVariables
+from labrack_shared.workspace.ancestry import Ancestry
 from labrack_shared.workspace.history import History
 from labrack_shared.workspace.steps import FileState, Step
 
@@ -57,23 +58,28 @@ class PathGroup(NamedTuple):
     """Those that wrote the present content."""
 
 
+def is_surely_current(history: History, current: CurrentFile, result: FileState) -> bool:
+    """Whether nothing at all behind a result has changed, which takes no reading of code."""
+    inputs = Ancestry(history, [result], all_code=True, callers=True).inputs
+    return all(map(Successions(history, current).is_unchanged, inputs))
+
+
 class Staleness:
     """Judges `results`, which `History.link` has linked to their steps."""
 
     def __init__(self, history: History, current: CurrentFile, results: Iterable[FileState]):
-        by_id = history.numbers
-        self._unit = {s.number: by_id.get(s.called_by or "", s.number) for s in history.steps}
-        self._members: dict[int, list[Step]] = defaultdict(list)
-        for step in history.steps:
-            self._members[self._unit[step.number]].append(step)
-        self._successions = Successions(history, current)
-        self._variables = variable_sources(history.steps)
+        self._history, self._successions = history, Successions(history, current)
+        self._variables: dict[int, list[int]] = {}
         self._sources: dict[int, set[tuple[Units, Units]]] = {}
         """For each unit, the makers of its inputs, each with any that have made the same again."""
         self._reads: dict[str, list[tuple[int, ChangedInput | None]]] = defaultdict(list)
         self.unchanged: list[FileState] = []
         """The inputs behind the results that are still as they were read."""
-        self._trace({unit for file in results for unit in self._makers(file)})
+        makers = {unit for file in results for unit in self._makers(file)}
+        self._trace(set(makers), IndexedVariables(history).readers)
+        if self._is_rewritten_by_skipped_cell():
+            self._sources, self._reads, self.unchanged = {}, defaultdict(list), []
+            self._trace(makers, IndexedVariables(history).sources)
         self._by_bit: list[list[ChangedInput]] = []
         self._found: dict[int, Reads] = {}
         self._propagate(*self._number_reads())
@@ -94,18 +100,31 @@ class Staleness:
             stale &= stale - 1
 
     def _makers(self, file: FileState) -> Units:
-        return frozenset(self._unit[number] for number in self._successions.makers(file))
+        return frozenset(map(self._unit, self._successions.makers(file)))
+
+    def _unit(self, number: int) -> int:
+        return self._history.number_of(self._history.step(number).called_by) or number
+
+    def _members(self, unit: int) -> list[Step]:
+        calls = self._history.calls_of(self._history.step(unit))
+        own = [unit] if self._unit(unit) == unit else []
+        return [self._history.step(number) for number in sorted({*own, *calls})]
+
+    def _is_rewritten_by_skipped_cell(self) -> bool:
+        """A cell that reads no file only passes changes on, unless it made one of them."""
+        changed = {c.now.path: c.now for reads in self._reads.values() for _, c in reads if c}
+        return any(map(self._history.index.is_written_without_reading, changed.values()))
 
     def _behind(self, units: Iterable[int]) -> Reads:
         return reduce(or_, (self._found.get(unit, Reads()) for unit in units), Reads())
 
-    def _trace(self, waiting: set[int]) -> None:
+    def _trace(self, waiting: set[int], variables: Callable[[int], list[int]]) -> None:
         """Compare the inputs of these units, and of all behind them, with the present files."""
         while waiting:
             if (unit := waiting.pop()) in self._sources:
                 continue
             sources = self._sources[unit] = set()
-            for step in self._members[unit]:
+            for step in self._members(unit):
                 for file, reader in self._read_by(step):
                     if (makers := self._makers(file)) == {unit}:
                         continue
@@ -117,7 +136,8 @@ class Staleness:
                     elif now:
                         self._reads[now.path].append((unit, ChangedInput(file, reader, now)))
                     sources.add((makers, remakers))
-            waiting.update(*(a | b for a, b in sources), self._variables.get(unit, ()))
+            self._variables[unit] = variables(unit)
+            waiting.update(*(a | b for a, b in sources), self._variables[unit])
 
     def _read_by(self, step: Step) -> Iterator[tuple[FileState, int]]:
         for file in step.read:
@@ -144,7 +164,7 @@ class Staleness:
         """The changed reads of each group, by their unit."""
         writers: dict[tuple[str, str], set[int]] = defaultdict(set)
         for unit in self._sources:
-            for file in (file for step in self._members[unit] for file in step.outputs):
+            for file in (file for step in self._members(unit) for file in step.outputs):
                 if file.path in self._reads:
                     writers[file.path, file.content].add(unit)
         groups: dict[PathGroup, dict[int, list[ChangedInput]]] = {}

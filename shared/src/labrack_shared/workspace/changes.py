@@ -42,21 +42,21 @@ class Change(NamedTuple):
 
 class ChangeLog:
     def __init__(self, folder: Path) -> None:
-        self._file = f"{folder}/changes.jsonl"
+        self.file = f"{folder}/changes.jsonl"
 
     @property
     def end(self) -> int:
-        return size_of_file(self._file)
+        return size_of_file(self.file)
 
     def append(self, changes: Iterable[Change]) -> None:
         line = json.dumps({"format": FORMAT, "changes": list(changes)}, separators=(",", ":"))
-        append_lines(self._file, line.encode() + b"\n")
+        append_lines(self.file, line.encode() + b"\n")
 
     def since(self, offset: int) -> tuple[list[Change], int]:
         """The changes from an `end` on, and where they end."""
         if offset == self.end:
             return [], offset
-        records, offset = read_lines(self._file, offset)
+        records, offset = read_lines(self.file, offset)
         rows = (row for record in records for row in record["changes"])
         changes = [Change(at, s, p, how, was and Content(*was)) for at, s, p, how, was in rows]
         return changes, offset

@@ -101,12 +101,14 @@ class Keeper:
         """Those of these paths whose content there is room for."""
         if self._retention.fits(sum(sizes.values())):
             return dict(sizes)
+        if not self._store.limits.allowance:
+            return {}
         ranks = self._ranks = self._ranks or Ranks(self._session)
         items = {
             path: Item(size, ranks.of(found[path].sha256, found[path].version), repr(path))
             for path, size in sizes.items()
         }
-        if not self._store.limits.allowance or self._is_futile(list(items.values())):
+        if self._is_futile(list(items.values())):
             return {}
         kept = set(self._retention.make_room(list(items.values())))
         if left := [item for item in items.values() if item not in kept]:

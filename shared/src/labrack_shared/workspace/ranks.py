@@ -3,6 +3,7 @@
 from enum import IntEnum
 
 from labrack_shared.errors import LabrackError
+from labrack_shared.workspace.ancestry import Ancestry
 from labrack_shared.workspace.history import History
 from labrack_shared.workspace.sessions import Session
 from labrack_shared.workspace.steps import COPY, RESTORE, UPLOAD, FileState
@@ -39,7 +40,7 @@ class Ranks:
         latest = {f.path: f for step in history.steps if not step.ran_in for f in step.outputs}
         present = [file for file in latest.values() if _exists(session, file)]
         copied = {id(file) for step in history.steps if step.copied for file in step.inputs}
-        for file in history.behind(present)[1]:
+        for file in Ancestry(history, present).inputs:
             if id(file) not in copied:
                 self._raise(file, Rank.INPUT)
         for file in (f for step in history.steps if step.tool in CARRIERS for f in step.written):

@@ -17,7 +17,7 @@ from labrack_shared.formatting import to_json_value
 from labrack_shared.paths import StoredPath, normal_path
 from labrack_shared.workspace.changes import Change, Content
 from labrack_shared.workspace.version_store import room_of
-from labrack_shared.workspace.versions import Version, Versions
+from labrack_shared.workspace.versions import Versions
 from labrack_shared.workspace.workspace import Workspace
 
 SEE_VERSIONS = "file_versions shows what can be restored."
@@ -51,9 +51,9 @@ def restore(
         if not (changes or unlogged or workspace.files.unwatched().exists(path)):
             raise _nothing_earlier(path)
     elif version is not None:
-        changes = _ends_of([_numbered(versions.of_file(path), path, version)])
-    else:
-        changes = _ends_of(_last_ended(versions, path))
+        changes = _end_of(versions, path, version)
+    elif not (changes := versions.last_ended(path)):
+        raise _nothing_earlier(path)
     _undo(workspace, versions, changes, done)
     if done.failed and not (done.restored or done.removed):
         name, error = next(iter(done.failed.items()))
@@ -62,26 +62,10 @@ def restore(
     return done
 
 
-def _numbered(versions: list[Version], path: str, number: int) -> Version:
-    if not 0 < number <= len(versions):
+def _end_of(versions: Versions, path: str, number: int) -> list[Change]:
+    if not (version := versions.numbered(path, number)):
         raise NotFound(f"There is no version {number} of a file {path!r}.", SEE_VERSIONS)
-    return versions[number - 1]
-
-
-def _last_ended(versions: Versions, path: str) -> list[Version]:
-    """What the last step that replaced or deleted anything there took away."""
-    ended = [version for version in versions.below(path) if version.ended_by]
-    if versions.contents([path]):  # A folder of that name may have stood there once.
-        ended = [version for version in ended if version.path == path]
-    if not ended:
-        raise _nothing_earlier(path)
-    (last,) = _ends_of(ended[:1])
-    by_step = [v for v in ended if v.ended_by and v.ended_by.step == last.step]
-    return list({version.path: version for version in by_step}.values())
-
-
-def _ends_of(versions: list[Version]) -> list[Change]:
-    return [version.ended_by for version in versions if version.ended_by]
+    return [version.ended_by] if version.ended_by else []
 
 
 def _nothing_earlier(path: str) -> NotFound:

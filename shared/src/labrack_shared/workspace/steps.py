@@ -172,7 +172,7 @@ class StepLog:
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
-        self._file, self.hashes = f"{folder}/steps.jsonl", f"{folder}/hashes"
+        self.file, self.hashes = f"{folder}/steps.jsonl", f"{folder}/hashes"
         self.running = f"{folder}/running"
 
     def make_folders(self) -> None:
@@ -181,17 +181,17 @@ class StepLog:
             folder.mkdir(exist_ok=True)
 
     def append(self, *steps: Step) -> None:
-        if not os.path.exists(self._file):
+        if not os.path.exists(self.file):
             self.make_folders()
-        append_lines(self._file, b"".join(s.model_dump_json().encode() + b"\n" for s in steps))
+        append_lines(self.file, b"".join(s.model_dump_json().encode() + b"\n" for s in steps))
 
     @property
     def end(self) -> int:
-        return size_of_file(self._file)
+        return size_of_file(self.file)
 
     def steps(self, start: int = 0) -> list[Step]:
         """From an `end` on, in the order of their ending. A later line of a step adds to it."""
         steps: dict[str, Step] = {}
-        for step in map(Step.model_validate, read_lines(self._file, start)[0]):
+        for step in map(Step.model_validate, read_lines(self.file, start)[0]):
             steps[step.id] = steps[step.id].followed_by(step) if step.id in steps else step
         return list(steps.values())

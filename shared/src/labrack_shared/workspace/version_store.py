@@ -18,6 +18,7 @@ from labrack_shared.storage.full_disk import unless_full
 EMPTY = hashlib.sha256().hexdigest()
 BLOCK_BYTES = 4096
 USED = "used"
+SETTLED_NANOSECONDS = 2 * 10**9
 
 
 class VersionStore:
@@ -74,7 +75,22 @@ class VersionStore:
         return digest.hexdigest()
 
     def remove(self, name: str) -> None:
-        (self.folder / name).unlink(missing_ok=True)
+        if self.status(name):
+            lock = f"{self.folder}/.lock"
+            os.chmod(lock, 0o600)  # For `generation`. It needs no room on the disk.
+            (self.folder / name).unlink(missing_ok=True)
+            os.chmod(lock, 0o600)
+
+    def generation(self) -> int:
+        """It changes whenever a content is removed, and at each sweep."""
+        # Opened, since NFS may answer a `stat` from its cache.
+        with suppress(FileNotFoundError), open(f"{self.folder}/.lock", "rb") as lock:
+            return os.fstat(lock.fileno()).st_ctime_ns
+        return 0
+
+    def is_settled(self, generation: int) -> bool:
+        """Whether any removal from now on is sure to give another, however coarse the clock."""
+        return generation < time.time_ns() - SETTLED_NANOSECONDS
 
     def sizes(self) -> dict[str, int]:
         """What each content takes. One that a file in use or a job shares takes none."""

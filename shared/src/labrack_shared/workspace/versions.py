@@ -1,20 +1,24 @@
 """The versions of a session's files, as its changes and steps tell them."""
 
-import math
 import threading
-from collections.abc import Container, Iterable, Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from functools import cached_property
-from typing import BinaryIO
+from typing import BinaryIO, NamedTuple
 
 from labrack_shared.errors import InvalidInput
 from labrack_shared.paths import StoredPath
+from labrack_shared.workspace.change_index import ChangeIndex, Logged, Scope
 from labrack_shared.workspace.changes import Change, Content, is_within
 from labrack_shared.workspace.hashes import Hashes
 from labrack_shared.workspace.history import History
+from labrack_shared.workspace.lazy_list import LazyList
 from labrack_shared.workspace.sessions import Session
 from labrack_shared.workspace.steps import version_of_status
 from labrack_shared.workspace.stored_files import open_each, status_of_each
+
+UNSEEN_VERSIONS = 64
+"""Looking for fewer in the store again costs less than noting that they were there."""
 
 
 @dataclass(frozen=True)
@@ -31,13 +35,30 @@ class Version:
     """The change left no file at the path."""
 
 
+class Listing(NamedTuple):
+    kept: Sequence[Version]
+    """Newest first."""
+    total: int
+    """With those that are kept no longer."""
+
+
+class State(NamedTuple):
+    """Of some paths that have versions."""
+
+    now: dict[str, Content]
+    current: list[Version]
+    unchanged: list[int]
+    """The changes that left the present content as it was, and so ended no version."""
+    total: int
+
+
 class Versions:
     """As they are when it is made. It blocks."""
 
     def __init__(self, session: Session, cancelled: threading.Event | None = None) -> None:
         self._session, self._hashes = session, Hashes(session, cancelled)
         self._cancelled = cancelled
-        self._changes = session.changes.by_path()
+        self._index = ChangeIndex(session.changes.file)
         self._cutoff = session.store.limits.cutoff()
 
     @cached_property
@@ -46,11 +67,10 @@ class Versions:
 
     def made_by(self, version: Version) -> int | None:
         """The number of the step that wrote it."""
-        step = self.history.link(version.content.at(version.path))
-        return step.number if step else None
+        return self.history.writer_of(version.content.at(version.path))
 
     def ended_by(self, version: Version) -> int | None:
-        return self.history.numbers.get(version.ended_by.step) if version.ended_by else None
+        return self.history.number_of(version.ended_by.step) if version.ended_by else None
 
     def is_kept(self, version: Version) -> bool:
         change = version.ended_by
@@ -74,15 +94,14 @@ class Versions:
     @cached_property
     def _renamed(self) -> dict[str | None, tuple[Session, str]]:
         """Where renamed and moved contents are now, by their hashes. The store has no copies."""
-        changes = [change for of_path in self._changes.values() for change in of_path]
-        moves = [c for c in changes if c.how == "move" and c.at >= self._cutoff]
+        moves = self._index.moves_since(self._cutoff)
         moved, steps = [move.was for move in moves if move.was], {move.step for move in moves}
-        found = self._holding(moved, {change.path for change in changes if change.step in steps})
+        found = self._holding(moved, {change.path for change in self._index.of_steps(steps)})
         moved = [was for was in moved if not self._has(was, found)]
-        if moved and any(step.moved_out for step in self.history.steps):
+        if moved and self.history.index.numbers_where("moved_out"):
             # It may have gone on from there, and that session may be deleted or have a new name.
             for other in (Versions(each, self._cancelled) for each in self._session.siblings()):
-                found = other._holding(moved, other._changes) | found
+                found = other._holding(moved, other._index.paths()) | found
                 if not (moved := [was for was in moved if was.sha256 not in found]):
                     break
         return found
@@ -105,23 +124,34 @@ class Versions:
             found |= {path: content.sha256 for path, content in unknown.items()}
         return {sha256: (self._session, path) for path, sha256 in found.items() if sha256}
 
-    def of_file(self, path: str) -> list[Version]:
-        """Oldest first, also those that are kept no longer."""
-        return self._versions(path, self.contents([path]).get(path))
+    def of_file(self, path: str) -> Listing:
+        return self._listing(Scope(path, is_folder=False))
 
-    def below(self, folder: str) -> list[Version]:
-        """Of each file in a folder that has ever been changed. Newest first."""
-        paths = [path for path in self._paths(folder) if any(c.was for c in self._changes[path])]
-        now = self.contents(paths)
-        versions = [version for path in paths for version in self._versions(path, now.get(path))]
-        return sorted(versions, key=lambda v: v.ended_by.at if v.ended_by else math.inf)[::-1]
+    def below(self, folder: str) -> Listing:
+        """Of each file in a folder that has ever been changed."""
+        return self._listing(Scope(folder))
+
+    def numbered(self, path: str, number: int) -> Version | None:
+        """Also one that is kept no longer."""
+        state = self._state(Scope(path, is_folder=False))
+        if current := next((each for each in state.current if each.number == number), None):
+            return current
+        logged = self._index.numbered(path, number) if number <= state.total else None
+        return self._version(logged, state.now) if logged else None
+
+    def last_ended(self, path: str) -> list[Change]:
+        """For each file, how the last step that replaced or deleted anything there began to."""
+        # A folder of a file's name may have stood there once.
+        scope = Scope(path, is_folder=not self.contents([path]))
+        ends = self._index.last_ends(scope, self._state(scope).unchanged)
+        return list({change.path: change for _, _, change in ends}.values())
 
     def deleted(self, folder: str) -> list[Version]:
         """The last version of each deleted file in a folder, or below it, that can be restored."""
-        paths = [path for path in self._paths(folder) if any(c.was for c in self._changes[path])]
-        present = {file.path for file in open_each(self._session.files.root, paths)}
-        last = (self._versions(path, None)[-1] for path in paths if path not in present)
-        return list(filter(self.is_kept, last))
+        last = {each.change.path: each for each in self._index.last_states(Scope(folder))}
+        present = {file.path for file in open_each(self._session.files.root, last)}
+        gone = (self._version(each, {}) for path, each in last.items() if path not in present)
+        return list(filter(self.is_kept, gone))
 
     def earlier(self, folder: str) -> list[Content]:
         """The kept contents that a file, or those in a folder, once held."""
@@ -132,8 +162,7 @@ class Versions:
         return {was.sha256: change for was, change in self._kept("")}
 
     def _kept(self, folder: str) -> Iterator[tuple[Content, Change]]:
-        changes = (change for path in self._paths(folder) for change in self._changes[path])
-        return ((c.was, c) for c in changes if c.was and self.can_restore(c))
+        return ((c.was, c) for c in self._index.within(folder) if c.was and self.can_restore(c))
 
     def present(self, paths: Iterable[str]) -> list[str]:
         """Those of the paths at which there is something now."""
@@ -148,20 +177,21 @@ class Versions:
                 f"Step {number} ran in the session {step.ran_in!r}, and changed nothing here.",
                 "Give the number of the file_copy that brought it along.",
             )
-        own = {step.id, *(other.id for other in steps if other.called_by == step.id)}
-
-        def is_later(change: Change) -> bool:
-            if (its := self.history.numbers.get(change.step)) is None:  # It has not ended yet.
-                return change.at >= step.started
-            return its >= number or change.step in own
-
-        firsts = (next(filter(is_later, self._changes[path]), None) for path in self._paths(folder))
-        return list(filter(None, firsts))
+        index = self.history.index
+        later = {each.id for each in index.names_from(number)}
+        later |= {self.history.step(call).id for call in self.history.calls_of(step)}
+        unended = {s for s in self._index.steps_since(step.started) if not index.number_of(s)}
+        firsts: dict[str, Change] = {}
+        for change in self._index.of_steps(later | unended, folder):
+            if change.step in later or change.at >= step.started:
+                firsts.setdefault(change.path, change)
+        return list(firsts.values())
 
     def unlogged_from(self, number: int, folder: str) -> list[str]:
         """The paths that this step or a later one changed before labrack kept versions."""
-        logged = {change.step for changes in self._changes.values() for change in changes}
-        steps = (s for s in self.history.steps[number - 1 :] if not (s.id in logged or s.ran_in))
+        names = self.history.index.names_from(number)
+        unlogged = (each for each in names if each.changes and not self._index.has_step(each.id))
+        steps = (self.history.step(each.number) for each in unlogged)
         paths = (path for s in steps for path in (*s.deleted, *(f.path for f in s.outputs)))
         return [path for path in dict.fromkeys(paths) if is_within(path, folder)]
 
@@ -170,26 +200,41 @@ class Versions:
         files = open_each(self._session.files.root, paths)
         return {file.path: file.content(self._hashes) for file in files}
 
-    def _paths(self, folder: str) -> list[str]:
-        return sorted(path for path in self._changes if is_within(path, folder))
+    def _state(self, scope: Scope) -> State:
+        last = {each.change.path: each for each in self._index.last_states(scope)}
+        now = self.contents(list(last) if scope.is_folder else [scope.path])
+        current, unchanged = [], []
+        for path, content in now.items():
+            line, number, change = last.get(path, (0, 0, None))
+            if change and change.was and content.sha256 and change.was.sha256 == content.sha256:
+                unchanged.append(line)
+            else:
+                number += 1
+            current.append(Version(path, number, content, None))
+        total = sum(each.number for each in last.values()) + len(current) - len(unchanged)
+        return State(now, current[::-1], unchanged, total)
 
-    def _versions(self, path: str, now: Content | None) -> list[Version]:
-        versions: list[Version] = []
-        for content, change, after in _states(self._changes.get(path, []), now):
-            version = Version(path, len(versions) + 1, content, change, after is None)
-            if versions and content.sha256 and versions[-1].content.sha256 == content.sha256:
-                version = replace(version, number=versions.pop().number)
-            versions.append(version)
-        return versions
+    def _listing(self, scope: Scope) -> Listing:
+        state, store = self._state(scope), self._session.store
+        generation = store.generation()
+        count, unseen = self._index.count_restorable(scope, self._cutoff, generation)
+        seen = [line for line, sha256 in unseen.items() if store.has(sha256)]
+        if len(seen) >= UNSEEN_VERSIONS and store.is_settled(generation):
+            self._index.mark_seen(seen, generation)
+        lost = (n for n in unseen.keys() - seen if unseen[n] not in self._renamed)
+        without = list({*lost, *state.unchanged})
+        count -= self._index.count_among(without, self._cutoff)
 
+        def kept_from(start: int) -> Iterator[Version]:
+            yield from state.current[start:]
+            start = max(start - len(state.current), 0)
+            for logged in self._index.restorable(scope, self._cutoff, without, start):
+                yield self._version(logged, state.now)
 
-def _states(
-    changes: list[Change], now: Content | None
-) -> Iterator[tuple[Content, Change | None, Content | None]]:
-    """Each content, with the change that ended it and what that left."""
-    following = [*(change.was for change in changes[1:]), now]
-    for change, after in zip(changes, following, strict=False):
-        if change.was:
-            yield change.was, change, after
-    if now:
-        yield now, None, now
+        return Listing(LazyList(len(state.current) + count, kept_from), state.total)
+
+    def _version(self, logged: Logged, now: Mapping[str, Content]) -> Version:
+        change, following = logged.change, self._index.following(logged)
+        assert change.was
+        after = following.was if following else now.get(change.path)
+        return Version(change.path, logged.number, change.was, change, after is None)

@@ -1,7 +1,6 @@
 """Which earlier steps a step's code takes its variables from, as the text of the code shows."""
 
-from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import MutableMapping
 
 from labrack_shared.history.variables import python, r
 from labrack_shared.history.variables.names import ANY, Names
@@ -11,37 +10,32 @@ MAX_CHARACTERS = 200_000
 READERS = {"python": python.names_in, "r": r.names_in}
 
 
-def variable_sources(steps: Iterable[Step]) -> dict[int, set[int]]:
-    """For each step of code, the numbers of the steps that last set the variables that it uses."""
-    interpreters: dict[str, Variables] = defaultdict(Variables)
-    return {
-        step.number: interpreters[step.code.interpreter].run(
-            step, _names_in(step, step.code.language)
-        )
-        for step in steps
-        if step.code
-    }
-
-
 class Variables:
     """Of one interpreter."""
 
-    def __init__(self) -> None:
-        self._set_by: dict[str, int] = {}
-        self._functions: dict[str, Names] = {}
+    def __init__(
+        self, set_by: MutableMapping[str, int], functions: MutableMapping[str, Names]
+    ) -> None:
+        self._set_by = set_by
+        self._functions = functions
         """What calling each variable may do: what the functions of the step that bound it do."""
 
-    def run(self, step: Step, names: Names) -> set[int]:
+    def run(self, step: Step) -> set[int]:
+        """The numbers of the steps that last set the variables that its code uses."""
+        names = _names_in(step, step.code.language) if step.code else Names()
         uses, changes = self._with_calls(names)
         # A library holds none of the session's data, but a module of the session may.
         if any(file.path.endswith((".py", ".pyc")) for file in step.inputs):
             changes |= names.imports
-        changes |= (names.receivers & self._set_by.keys()) | (names.binds if step.error else set())
-        used = self._set_by.keys() if ANY in uses else {ANY, *uses, *changes} & self._set_by.keys()
+        changes |= self._known(names.receivers) | (names.binds if step.error else set())
+        used = list(self._set_by) if ANY in uses else self._known({ANY, *uses, *changes})
         sources = {self._set_by[name] for name in used}
-        self._set_by |= dict.fromkeys(names.binds | changes, step.number)
-        self._functions |= dict.fromkeys(names.binds, names.functions or Names())
+        self._set_by.update(dict.fromkeys(names.binds | changes, step.number))
+        self._functions.update(dict.fromkeys(names.binds, names.functions or Names()))
         return sources
+
+    def _known(self, names: set[str]) -> set[str]:
+        return {name for name in names if name in self._set_by}
 
     def _with_calls(self, names: Names) -> tuple[set[str], set[str]]:
         """What the code uses and changes, itself or through functions."""
@@ -52,7 +46,7 @@ class Variables:
                 uses.add(name)
                 if called := self._functions.get(name):
                     waiting += called.uses
-                    changes |= called.changes | (called.receivers & self._set_by.keys())
+                    changes |= called.changes | self._known(called.receivers)
         return uses, changes
 
 

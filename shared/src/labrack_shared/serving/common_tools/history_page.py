@@ -1,7 +1,7 @@
 """A file's history as pages that fit a reply."""
 
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from labrack_shared.formatting import timestamp
@@ -21,8 +21,8 @@ Naming = Callable[[str], str]
 
 def page_of(history: FileHistory, offset: int) -> dict[str, Any]:
     file, steps, named = history.file, history.steps, history.callers_path
-    tools = {step.number: step.tool for step in steps}
-    origins = [_file(f, named) | {"tool": tools.get(f.made_by or 0)} for f in history.origins]
+    tools = history.origin_tools
+    origins = [_file(f, named) | {"tool": tools.get(f.made_by)} for f in history.origins]
     reply = {**_file(file, named), "size": file.size, **_some("origins", origins, 2 * PART_BYTES)}
     reply["out_of_date"] = history.out_of_date
     if history.out_of_date:
@@ -37,7 +37,7 @@ def page_of(history: FileHistory, offset: int) -> dict[str, Any]:
     return reply | {"steps": Rows(rows, offset=offset, total=len(steps))}
 
 
-def _described(steps: list[Step], named: Naming) -> Iterator[dict[str, Any]]:
+def _described(steps: Iterable[Step], named: Naming) -> Iterator[dict[str, Any]]:
     told: set[tuple[str, str | None]] = set()
     for step in steps:
         # An interpreter's packages are many, and much the same from call to call.

@@ -26,13 +26,14 @@ def file_versions(call: Call, path: str, offset: Annotated[int, Field(ge=0)] = 0
     """List the kept versions of a file, deleted or not, or of a folder's changed files, newest
     first. `step` wrote a version, and `ended_by_step` replaced or deleted it."""
     asked, (versions, path) = normal_path(path), _versions_at(call, path)
-    found = versions.of_file(path)[::-1] or versions.below(path)
-    if not found:
+    kept, total = versions.of_file(path)
+    if not total:
+        kept, total = versions.below(path)
+    if not total:
         call.files.unwatched().stat(asked)  # A folder may have none, but a typo is an error.
-    kept = list(filter(versions.is_kept, found))
     rows = (_describe(versions, version, path) for version in kept[offset:])
     reply = {"path": asked, "versions": Rows(rows, offset=offset, total=len(kept))}
-    gone = {"no_longer_kept": len(found) - len(kept)} if kept != found else {}
+    gone = {"no_longer_kept": total - len(kept)} if total > len(kept) else {}
     return reply | {"total": len(kept)} | gone
 
 

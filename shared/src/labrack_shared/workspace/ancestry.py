@@ -1,0 +1,162 @@
+"""Every step that some files may depend on, and every input.
+
+Code can use any variable of its interpreter, so it depends on all that ran there before. Those
+cells are counted and not read, unless they have inputs that no later cell has shown.
+"""
+
+import heapq
+import json
+from bisect import bisect_left, insort
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
+from typing import NamedTuple
+
+from labrack_shared.workspace.history import History, in_its_session
+from labrack_shared.workspace.lazy_list import LazyList
+from labrack_shared.workspace.steps import FileState, Step
+
+RECENT_READS = 32
+"""How many different lists of inputs are known again when another cell has them."""
+FIRST_ROWS = 64
+
+
+class Before(NamedTuple):
+    """The cells before this one. The walk comes to it after the cell's own inputs."""
+
+    cell: Step
+    interpreter: str
+
+
+class Ancestry:
+    def __init__(
+        self,
+        history: History,
+        files: Iterable[FileState],
+        *,
+        all_code: bool = False,
+        callers: bool = False,
+    ) -> None:
+        """
+        Args:
+            all_code: Also what lies behind code that only renamed a file.
+            callers: Also the code that made a call.
+        """
+        self._history, self._all_code, self._callers = history, all_code, callers
+        self.inputs: list[FileState] = []
+        """One that several cells have read may be here only once."""
+        self._found: set[int] = set()
+        self._cells: dict[str, list[int]] = defaultdict(list)
+        """Those of them that ran in each interpreter, in order."""
+        self._passed: dict[int, set[str]] = {}
+        """Copies, renames and restores, through which a file depends only on its earlier self."""
+        self._shown: dict[str, range] = {}
+        """By `reads`, the steps for which those inputs have the makers that were followed."""
+        waiting: list[int | FileState | Before] = list(files)
+        while waiting:
+            met = waiting.pop()
+            if isinstance(met, FileState):
+                waiting += self._behind_file(met)
+            elif isinstance(met, Before):
+                waiting += self._next_cell(*met)
+            elif met not in self._found:
+                waiting += self._behind_step(history.step(met))
+
+    def steps(self, first: int | None = None) -> Sequence[Step]:
+        """Latest first, after the one with that number, which must be among them.
+
+        A step of `file_copy` is given with only the files that matter here.
+        """
+        history, last_cells = self._history, {name: n[-1] for name, n in self._cells.items()}
+
+        def is_cell(number: int) -> bool:
+            code = history.step(number).code
+            return bool(code and number <= last_cells.get(code.interpreter, 0))
+
+        def whole_or_part(number: int) -> Step:
+            is_part = number in self._passed and number not in self._found
+            step = history.step(number)
+            return _part_of(step, self._passed[number]) if is_part and not is_cell(number) else step
+
+        def steps_from(start: int) -> Iterator[Step]:
+            cells = (self._cells_from(*each) for each in last_cells.items())
+            rest = (n for n in heapq.merge(others, *cells, reverse=True) if n != first)
+            if first and not start:
+                yield whole_or_part(first)
+            yield from map(whole_or_part, islice(rest, max(start - bool(first), 0), None))
+
+        others = sorted((n for n in {*self._found, *self._passed} if not is_cell(n)), reverse=True)
+        query = "SELECT count(*) FROM steps WHERE interpreter = :i AND number <= :n"
+        counts = (history.index.value(query, i=name, n=last) for name, last in last_cells.items())
+        return LazyList(len(others) + sum(counts), steps_from)
+
+    def _cells_from(self, interpreter: str, last: int) -> Iterator[int]:
+        query = """SELECT number FROM steps WHERE interpreter = :i AND number <= :n
+            ORDER BY number DESC LIMIT :rows"""
+        rows = FIRST_ROWS
+        while found := self._history.index.rows(query, i=interpreter, n=last, rows=rows):
+            yield from (number for (number,) in found)
+            last, rows = found[-1][0] - 1, 2 * rows
+
+    def _behind_step(self, step: Step) -> Iterator[int | FileState | Before]:
+        self._found.add(step.number)
+        self.inputs += step.inputs
+        if self._callers and (caller := self._history.number_of(step.called_by)):
+            yield caller
+        if step.code:
+            insort(self._cells[step.code.interpreter], step.number)
+            yield Before(step, step.code.interpreter)
+        yield from step.inputs
+        yield from self._history.calls_of(step)
+
+    def _behind_file(self, file: FileState) -> Iterator[int | FileState]:
+        if not (maker := self._history.maker_of(file)):
+            return
+        earlier, path = self._history.carried_from(file), in_its_session(file.path)
+        if not (earlier and earlier.content == file.content) or (self._all_code and maker.code):
+            yield maker.number
+        elif path not in self._passed.setdefault(maker.number, set()):
+            self._passed[maker.number].add(path)
+            self.inputs.append(earlier)
+            yield earlier
+
+    def _next_cell(self, cell: Step, interpreter: str) -> list[int]:
+        """The latest earlier one that can lead to something new."""
+        index, number = self._history.index, cell.number
+        if cell.inputs:
+            reads = index.value("SELECT reads FROM steps WHERE number = :n", n=number)
+            makers = [f.made_by for f in cell.inputs if f.made_by and f.made_by < number]
+            self._shown.pop(reads, None)
+            self._shown[reads] = range(max(makers, default=0) + 1, number)
+            if len(self._shown) > RECENT_READS:
+                del self._shown[next(iter(self._shown))]
+        shown = {reads: steps.start for reads, steps in self._shown.items() if number - 1 in steps}
+        cells = self._cells[interpreter]
+        place = bisect_left(cells, number)
+        query = """SELECT number FROM steps INDEXED BY reading
+            WHERE interpreter = :i AND number < :n AND number > :found AND reads IS NOT NULL
+            AND (number < :start OR reads NOT IN (SELECT value FROM json_each(:shown)))
+            ORDER BY number DESC LIMIT 1"""
+        rows = index.rows(
+            query,
+            i=interpreter,
+            n=number,
+            found=cells[place - 1] if place else 0,
+            start=max(shown.values(), default=0),
+            shown=json.dumps(list(shown)),
+        )
+        return [earlier for (earlier,) in rows]
+
+
+def _part_of(step: Step, paths: set[str]) -> Step:
+    if not step.copied:
+        return step
+    copied = {to: source for to, source in step.copied.items() if in_its_session(to) in paths}
+    sources = set(copied.values())
+    files = {
+        "copied": copied,
+        "inputs": [file for file in step.inputs if file.path in sources],
+        "outputs": [file for file in step.outputs if file.path in copied],
+        "deleted": [path for path in step.deleted if path in sources],
+    }
+    return step.model_copy(update=files)

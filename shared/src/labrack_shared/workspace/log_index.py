@@ -1,0 +1,215 @@
+"""An SQLite index of a file of JSON lines. The log is the truth: its index can always be deleted.
+
+Whoever opens an index first adds the lines that it lacks. It is made anew unless it was built by
+this version from this very log, so a restored backup or another session of the same name never
+gets a wrong one. It has a rollback journal, since a write-ahead log fails between hosts.
+"""
+
+import hashlib
+import itertools
+import json
+import logging
+import os
+import secrets
+import weakref
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from typing import Any, ClassVar
+
+from labrack_shared.errors import Unavailable
+from labrack_shared.storage.full_disk import is_full
+from labrack_shared.storage.records import FORMAT, locked
+from labrack_shared.version import VERSION
+
+log = logging.getLogger(__name__)
+
+SHORT_LOG_BYTES = 16_000
+"""A shorter log is indexed in memory each time, which costs less than keeping a file."""
+BATCH_BYTES = 500_000
+"""For each transaction, so that a crash loses little and readers get in between."""
+CHECKED_BYTES = 4096
+BUSY_SECONDS = 60
+PROGRESS = "CREATE TABLE progress (position, mark); INSERT INTO progress VALUES (0, '');"
+
+
+class LogIndex:
+    """For one call. It holds no lock between queries, so others may add to it meanwhile.
+
+    A query leaves out what they add by comparing with `:last`. Its methods block.
+    """
+
+    SCHEMA: ClassVar[str]
+    LAST: ClassVar[str]
+    """The query for `last`."""
+
+    def __init__(self, path: str) -> None:
+        self._path, self._folder = Path(path), Path(path).with_name("index")
+        self._resources = ExitStack()
+        weakref.finalize(self, self._resources.close)
+        self._file: Path | None = None
+        self._is_writing = False
+        self.last = 0
+        try:
+            self._log = os.open(path, os.O_RDONLY)
+        except FileNotFoundError:
+            self._log = os.open(os.devnull, os.O_RDONLY)
+        self._resources.callback(os.close, self._log)
+        if os.fstat(self._log).st_size < SHORT_LOG_BYTES:
+            self._use_memory()
+        else:
+            self._or_in_memory(self._use_file, self._use_memory)
+        self.last = self.value(self.LAST) or 0
+
+    def add(self, record: dict[str, Any], start: int, length: int) -> None:
+        """Index one line of the log."""
+        raise NotImplementedError
+
+    def rows(self, query: str, **values: object) -> list[Any]:
+        def run() -> list[Any]:
+            return self._database.execute(query, {"last": self.last, **values}).fetchall()
+
+        return run() if self._is_writing else self._or_in_memory(run)
+
+    def value(self, query: str, **values: object) -> Any:
+        """Of the first row, or None."""
+        rows = self.rows(query, **values)
+        return rows[0][0] if rows else None
+
+    def insert(self, table: str, rows: list[tuple[object, ...]]) -> None:
+        if rows:
+            places = ", ".join("?" * len(rows[0]))
+            self._database.executemany(f"REPLACE INTO {table} VALUES ({places})", rows)
+
+    def update(self, change: Callable[[], object]) -> None:
+        """Store something else that can be derived, all of it or none."""
+
+        def run() -> None:
+            with ExitStack() as stack:
+                if self._file:
+                    stack.enter_context(locked(self._lock))
+                with self._transaction():
+                    change()
+
+        self._or_in_memory(run)
+
+    def line(self, start: int, length: int) -> Any:
+        return json.loads(os.pread(self._log, length, start))
+
+    @property
+    def _lock(self) -> Path:
+        return self._folder / f"{self._path.stem}.lock"
+
+    def _or_in_memory(
+        self, work: Callable[[], Any], instead: Callable[[], Any] | None = None
+    ) -> Any:
+        """The disk may be full, the file damaged, or the session deleted meanwhile."""
+        import sqlite3  # Only now, so that an idle server does not hold it
+
+        try:
+            return work()
+        except (OSError, sqlite3.DatabaseError) as error:
+            log.warning("The index of %s is made in memory this time: %s", self._path, error)
+            if self._file and type(error) is sqlite3.DatabaseError:
+                with suppress(OSError):
+                    self._file.unlink()
+        if instead:
+            return instead()
+        self._use_memory()
+        return work()
+
+    def _use_memory(self) -> None:
+        self._connect(None, "rwc")
+        self._database.executescript(self.SCHEMA + PROGRESS)
+        self._catch_up(0)
+
+    def _use_file(self) -> None:
+        if self._open_existing() == os.fstat(self._log).st_size:
+            return
+        if is_full(self._path.parent):
+            raise OSError("the data disk is full")
+        self._folder.mkdir(exist_ok=True)
+        with locked(self._lock):
+            if (position := self._position() if self._file else None) is None:
+                position = self._open_existing()
+            if position is None:
+                for stale in self._folder.glob(f"{self._path.stem}-*"):
+                    stale.unlink(missing_ok=True)
+                # A new name, or whoever still has the old file open would take this one's journal.
+                name = f"{self._path.stem}-{secrets.token_hex(8)}.sqlite3"
+                self._connect(self._folder / name, "rwc")
+                self._database.executescript(f"BEGIN; {self.SCHEMA} {PROGRESS} COMMIT;")
+            self._catch_up(position or 0)
+
+    def _open_existing(self) -> int | None:
+        """How far the stored index has read the log. None if there is none that fits the log."""
+        import sqlite3
+
+        for file in self._folder.glob(f"{self._path.stem}-*.sqlite3"):
+            with suppress(sqlite3.DatabaseError):
+                self._connect(file, "rw")
+                return self._position()
+        self._file = None
+        return None
+
+    def _connect(self, file: Path | None, mode: str) -> None:
+        import sqlite3
+
+        self._file = file
+        self._database: sqlite3.Connection = sqlite3.connect(
+            f"{file.absolute().as_uri()}?mode={mode}" if file else ":memory:",
+            timeout=BUSY_SECONDS,
+            isolation_level=None,
+            check_same_thread=False,
+            uri=True,
+        )
+        self._resources.callback(self._database.close)
+        self._database.executescript("PRAGMA synchronous = NORMAL; PRAGMA temp_store = MEMORY")
+
+    def _position(self) -> int | None:
+        ((position, mark),) = self._database.execute("SELECT * FROM progress").fetchall()
+        return int(position) if mark == self._mark(position) else None
+
+    def _mark(self, position: int) -> str:
+        """A copy of either file has another inode, and a power cut can cost a log its end."""
+        start = max(position - CHECKED_BYTES, 0)
+        inodes = os.fstat(self._log).st_ino, self._file and self._file.stat().st_ino
+        made = repr((VERSION, FORMAT, self.SCHEMA, inodes)).encode()
+        return hashlib.sha256(made + os.pread(self._log, position - start, start)).hexdigest()
+
+    def _catch_up(self, position: int) -> None:
+        lines = self._lines(position)
+        for first in lines:
+            with self._transaction():
+                full = position + BATCH_BYTES
+                for line in itertools.chain([first], lines):
+                    self._add_line(line, position)
+                    if (position := position + len(line)) > full:
+                        break
+                query = "UPDATE progress SET position = :position, mark = :mark"
+                self.rows(query, position=position, mark=self._mark(position))
+
+    def _lines(self, position: int) -> Iterator[bytes]:
+        with open(self._log, "rb", closefd=False) as file:
+            file.seek(position)
+            yield from itertools.takewhile(lambda line: line.endswith(b"\n"), file)
+
+    def _add_line(self, line: bytes, start: int) -> None:
+        try:
+            record = json.loads(line)
+        except ValueError:
+            log.warning("A line of %s is cut short", self._path)
+            return
+        if record["format"] > FORMAT:
+            raise Unavailable("A newer labrack wrote this history.", "Upgrade labrack.")
+        self.add(record, start, len(line))
+
+    @contextmanager
+    def _transaction(self) -> Iterator[None]:
+        self._is_writing = True
+        try:
+            with self._database:
+                self._database.execute("BEGIN IMMEDIATE")
+                yield
+        finally:
+            self._is_writing = False
