@@ -8,7 +8,7 @@ import secrets
 import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from functools import partial
 from typing import Any
 
@@ -54,7 +54,7 @@ class Recorder:
         self._session, self._retention, self._caller = session, retention, caller
         self.cancelled = threading.Event()
         """Stops the work, and the hashing of its large files."""
-        self._hashes = Hashes(session, self.cancelled)
+        self._hashes = Hashes(session, self.cancelled, caller.user_id)
         who = to_json_value(caller.ids | {"user_id": caller.user_id, "mcp_session_id": session.id})
         self._step = Step(id=secrets.token_hex(6), tool=tool, started=time.time(), **who)
         self._inputs: dict[tuple[str, str], FileState] = {}
@@ -256,11 +256,25 @@ class Recorder:
         if not self.pending or self._is_quick():
             self.finish(reply)
         else:
-            await asyncio.shield(asyncio.to_thread(self.finish, reply))
+            await asyncio.shield(self._hash_and_finish(reply))
+
+    async def _hash_and_finish(self, reply: Mapping[str, Any] | None) -> None:
+        try:
+            with suppress(OSError):  # `finish` meets it again, and logs it.
+                if self._is_there():
+                    await self._hashes.hash_large(self._files())
+        finally:
+            await asyncio.to_thread(self.finish, reply)
+
+    def _files(self) -> list[FileState]:
+        return [*self._inputs.values(), *self._examined.values(), *self._outputs.values()]
+
+    def _is_there(self) -> bool:
+        return self._session.opened_instance is not None and not self._session.was_deleted
 
     def _is_quick(self) -> bool:
         """Whether `finish` has so little to do that handing it to a thread would cost more."""
-        files = [*self._inputs.values(), *self._examined.values(), *self._outputs.values()]
+        files = self._files()
         if self.programs_run or len(files) > QUICK_FILES or any(is_outside(f.path) for f in files):
             return False
         return self._hashes.is_quick((file.size, file.version) for file in files)
@@ -269,8 +283,7 @@ class Recorder:
         """Store the step, with what its result or error says. It blocks, and it never raises."""
         was_pending, self.pending = self.pending, False
         try:
-            is_there = self._session.opened_instance is not None and not self._session.was_deleted
-            if was_pending and is_there:
+            if was_pending and self._is_there():
                 self._session.history.append(self._whole(reply or {}))
                 self._forget_stored()
             self.changer.end()
