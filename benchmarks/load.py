@@ -1,9 +1,11 @@
-"""Forty users at mixed work, and the cost of a call with 10 and with 10,000 stored sessions.
+"""A hundred users at mixed work, and the cost of a call with 10 and with 10,000 stored sessions.
 
-    load.py [SECONDS]    how long the forty work; by default 600
+    load.py [SECONDS]    how long the hundred work; by default 600
 
-Each user has a real MCP client, one in four of an earlier revision, and pauses for a second on
-average between tasks. Every answer is checked. Document search is by keyword, which needs no model.
+Each user has a real MCP client, one in four of an earlier revision, and a live interpreter in each
+of two sessions. They pause for 2.5 s on average between tasks, and every answer is checked. Each
+server is killed once, in the first quarter of the run. Document search is by keyword, which needs
+no model.
 """
 
 import argparse
@@ -21,10 +23,11 @@ from workload import MAX_SECONDS, Scientist, attempts_of, working
 
 from labrack_shared.identity import LOCAL_ISSUER, Caller
 from labrack_shared.settings import Settings
+from labrack_shared.testing import eventually
 from labrack_shared.workspace.workspaces import Workspaces
 
-USERS = 40
-PAUSE_SECONDS = 1
+USERS = 100
+PAUSE_SECONDS = 2.5
 MIX = {
     "read": 20,
     "write": 12,
@@ -32,7 +35,8 @@ MIX = {
     "upload": 6,
     "download": 6,
     "list_tools": 5,
-    "python": 20,
+    "python": 8,
+    "count": 12,
     "calculate": 8,
     "search": 8,
     "pipelines": 3.5,
@@ -42,6 +46,13 @@ MIX = {
     "plot": 0.3,
 }
 SAMPLES = 60
+KILLED_AT_SAMPLE = {4: "sandbox", 8: "research", 12: "hpc"}
+TASKS_OF = {
+    "sandbox": ("python", "count", "calculate", "plot"),
+    "research": ("read", "write", "list_files", "search", "query", "blast"),
+    "hpc": ("pipelines",),
+}
+SESSIONS = ("default", "second chat")
 MAX_GROWTH = 1.05
 FEW, MANY, SESSIONS_EACH = 10, 10_000, 10
 ROUNDS, CALLS = 11, 100
@@ -63,23 +74,74 @@ def megabytes(lab):
     return sizes
 
 
-def forty_users(folder, seconds):
+class Analyst(Scientist):
+    """Counts in a variable of each of two interpreters, and notes each time that it was gone."""
+
+    def __init__(self, *arguments, **options):
+        super().__init__(*arguments, **options)
+        self.last_seen, self.losses = {}, []
+
+    def count(self, number):
+        for session in SESSIONS:
+            code, began = (
+                f"held = [*globals().get('held', ())[-1:], {number}]; held",
+                time.monotonic(),
+            )
+            held = self._call("run_python", code=code, session=session)["value"]
+            if session in self.last_seen and "," not in held:
+                self.losses.append((self.last_seen[session], time.monotonic()))
+            self.last_seen[session] = began
+
+
+def kill(lab, name):
+    """When it was alive for the last time, and dead for the first."""
+    process, began = lab.servers()[name], time.monotonic()
+    process.kill()
+    with suppress(psutil.NoSuchProcess):
+        while process.is_running() and process.status() != psutil.STATUS_ZOMBIE:
+            time.sleep(0.001)
+    ended = time.monotonic()
+    eventually(lambda: lab.servers().get(name, process) != process)
+    return began, ended
+
+
+def overlap(first, second):
+    return first[0] <= second[1] and second[0] <= first[1]
+
+
+def faults_of(users, kills):
+    """Prints what the kills cost, and gives all else that went wrong."""
+    failed = [attempt for attempt in attempts_of(users) if attempt.failure]
+    faults = [
+        f"{a.task}: {a.failure}"
+        for a in failed
+        if not any(a.task in TASKS_OF[n] and overlap((a.began, a.ended), kills[n]) for n in kills)
+    ]
+    print(f"calls that failed in a server as it was killed: {len(failed) - len(faults)}")
+    losses = [loss for user in users for loss in user.losses]
+    faults += ["Variables were lost." for loss in losses if not overlap(loss, kills["sandbox"])]
+    return faults + [fault for user in users for fault in (*user.wrong, *user.missing_files())]
+
+
+def hundred_users(folder, seconds):
     with Lab(folder) as lab:
         modes = [{"mode": "legacy"} if number % 4 == 0 else {} for number in range(USERS)]
-        users = [Scientist(lab, f"user{n:02}", MIX, **mode) for n, mode in enumerate(modes)]
+        users = [Analyst(lab, f"user{n:02}", MIX, **mode) for n, mode in enumerate(modes)]
         # Libraries are loaded and interpreters started first: that memory is no leak.
-        with ThreadPoolExecutor(4) as pool:
-            list(pool.map(lambda user: [user.attempt(t) for t in ("index", "python")], users))
-        for task in MIX:
-            users[0].attempt(task)
-        processes, began, samples = processes_of(lab), time.monotonic(), []
+        with ThreadPoolExecutor(USERS) as pool:
+            list(pool.map(lambda user: [user.attempt(t) for t in ("count", "index")], users))
+        began, samples, kills = time.monotonic(), [], {}
         with working(users, PAUSE_SECONDS):
             for number in range(1, SAMPLES + 1):
                 time.sleep(max(0, began + seconds * number / SAMPLES - time.monotonic()))
                 samples.append(megabytes(lab))
-        faults = [f"{a.task}: {a.failure}" for a in attempts_of(users) if a.failure]
-        faults += [fault for user in users for fault in (*user.wrong, *user.missing_files())]
-        faults += ["A server was restarted."] * (processes_of(lab) != processes)
+                if name := KILLED_AT_SAMPLE.get(number):
+                    kills[name] = kill(lab, name)
+                    processes = processes_of(lab)
+        for user in users:
+            user.attempt("count")
+        faults = faults_of(users, kills)
+        faults += ["A server ended by itself."] * (processes_of(lab) != processes)
 
     attempts = attempts_of(users, began)
     print(f"{USERS} users for {seconds:g} s: {len(attempts):,} tasks")
@@ -87,7 +149,11 @@ def forty_users(folder, seconds):
         if times := sorted(1000 * (a.ended - a.began) for a in attempts if a.task == task):
             median, p95 = (times[int(share * len(times))] for share in (0.5, 0.95))
             print(f"  {task:<11}{len(times):>6}, median {median:>5.0f} ms, 95% {p95:>5.0f} ms")
-    print(f"failed or wrong: {len(faults)} (target 0)", *sorted(set(faults))[:10], sep="\n")
+    print(
+        f"other failures, wrong answers or losses: {len(faults)} (target 0)",
+        *sorted(set(faults))[:10],
+        sep="\n",
+    )
 
     print("memory in each quarter of the run, in MB:")
     quarters = [samples[n * SAMPLES // 4 : (n + 1) * SAMPLES // 4] for n in range(4)]
@@ -157,7 +223,7 @@ def main():
     if not 0 < seconds < MAX_SECONDS:
         parser.error(f"seconds is above 0 and under {MAX_SECONDS}")
     with tempfile.TemporaryDirectory() as folder:
-        met = [forty_users(Path(folder) / "load", seconds), stored_sessions(Path(folder))]
+        met = [hundred_users(Path(folder) / "load", seconds), stored_sessions(Path(folder))]
     return not all(met)
 
 
