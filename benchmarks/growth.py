@@ -189,9 +189,11 @@ def sessions(lab):
         user.call("file_write", path="notes.txt", content=str(next(counter)))
 
     def pause(_):
-        time.sleep(0.05)  # A figure that is merely reused for a moment must not pass.
+        time.sleep(0.7)  # A figure that is only reused for a moment must not pass.
 
-    yield compare("file_write, 10 and 1,000 sessions", users, write, before=pause)
+    name = "file_write, 10 and 1,000 sessions"
+    yield compare(name, users, write)
+    yield compare(f"{name}, after a pause", users, write, before=pause, rounds=15)
 
 
 ROWS = {"python": python, "list": listing, "history": history, "jobs": jobs, "sessions": sessions}

@@ -14,6 +14,7 @@ from labrack_shared import Conflict, NotFound
 from labrack_shared.errors import Cancelled
 from labrack_shared.serving import ToolServer
 from labrack_shared.workspace import stopping
+from labrack_shared.workspace.housekeeping import Housekeeping
 from labrack_shared.workspace.steps import UPLOAD
 from labrack_shared.workspace.workspaces import Workspaces
 
@@ -263,7 +264,7 @@ def test_versions_and_deleted_sessions_go_after_thirty_days(alice, monkeypatch):
     for days, count in ((29.9, 1), (30.1, 0)):
         monkeypatch.setattr(time, "time", lambda days=days: now() + days * 86400)
         assert len(deleted(alice)) == count
-        workspaces.sweep_versions()
+        Housekeeping(workspaces).sweep_versions()
         assert len(store_of(alice).sizes()) == count
         assert len(list(alice.harness.settings.data_dir.glob("deleted_sessions/*/*"))) == count
 

@@ -1,11 +1,14 @@
 """Runaway code, on every backend. Each piece ends by itself even if the limit fails."""
 
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from sandbox_backends import new_user, python, r
 
+from labrack_shared import QuotaExceeded
 from labrack_shared.testing import eventually
+from labrack_shared.workspace.workspaces import Workspaces
 
 MB = 10**6
 SPIN = "import time\nend = time.time() + 60\nwhile time.time() < end: pass"
@@ -137,6 +140,44 @@ def test_a_background_writer_is_stopped_between_calls(sandbox):
     for entry in user.files.entries():
         user.files.delete(entry.path)
     assert "past your quota" in python(user, "1")["notes"][0]
+
+
+def test_a_writer_that_wakes_with_its_files_open_is_stopped(newcomer):
+    code = """
+import os, threading, time
+held = [open(str(n), "wb", buffering=0) for n in range(60)]
+def fill():
+    time.sleep(2.5)
+    for file in held:
+        file.write(b"x" * 5_000_000)
+        time.sleep(0.05)
+threading.Thread(target=fill).start()
+"""
+    python(newcomer, code)
+    session = Workspaces(newcomer.harness.settings).by_id(newcomer.caller.mcp_session_id)
+    eventually(lambda: session.interpreters.is_quiet)
+    assert 50 * MB < newcomer.files.quota.used(fresh=True) < 150 * MB
+
+
+def test_an_idle_interpreter_has_nothing_measured_while_others_write(newcomer, sandbox):
+    python(newcomer, "import numpy")
+    usage, counts = newcomer.files.quota.usage, []
+
+    def has_settled():
+        counts.append((time.monotonic(), usage.figure.changes))
+        return any(at < counts[-1][0] - 1 and count == counts[-1][1] for at, count in counts)
+
+    eventually(has_settled)
+    usage.measure()
+    for _ in range(2):
+        python(new_user(sandbox), "for n in 'ab': open(n, 'wb').write(b'x' * 15_000_000)")
+    assert not usage.figure.changed
+
+
+def test_what_code_has_written_counts_against_tools_at_once(newcomer):
+    python(newcomer, "for n in 'abc': open(n, 'wb').write(b'x' * 15_000_000)")
+    with pytest.raises(QuotaExceeded):
+        newcomer.in_session("other").files.save("more", b"x" * 10 * MB)
 
 
 def test_files_without_a_name_count_toward_the_quota(newcomer):

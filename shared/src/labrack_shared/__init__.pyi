@@ -52,10 +52,10 @@ from .settings.common import Settings as Settings
 from .spreadsheets import defused as defused
 from .storage.confine import remove_tree as remove_tree
 from .storage.quota import Quota as Quota
-from .storage.quota import disk_usage as disk_usage
 from .storage.records import locked as locked
 from .storage.records import read_record as read_record
 from .storage.records import write_record as write_record
+from .storage.sizes import disk_usage as disk_usage
 from .tables.reading import read_table as read_table
 from .text import decode_text as decode_text
 from .tools import Toolset as Toolset

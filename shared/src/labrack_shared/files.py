@@ -27,6 +27,7 @@ from labrack_shared.errors import (
 from labrack_shared.paths import LAB, leaves_session, normal_path, split_mount, split_path
 from labrack_shared.storage import confine
 from labrack_shared.storage.quota import Quota
+from labrack_shared.storage.sizes import disk_usage
 from labrack_shared.text import read_text
 
 if TYPE_CHECKING:
@@ -239,6 +240,7 @@ class SessionFiles:
             os.chown(source, self.owner, self.owner)
         status = source.lstat()
         with self._parent_of(path, create=True) as (parent, name, path):
+            replaced = _bytes_at(parent, name)
             with watcher.changing(path, "replace" if replace else "create"):
                 try:
                     (os.replace if replace else os.link)(source, name, dst_dir_fd=parent)
@@ -246,6 +248,7 @@ class SessionFiles:
                     raise name_taken(path) from None
                 source.unlink(missing_ok=True)
             os.fsync(parent)
+        self.quota.note_change(freed=replaced)
         watcher.wrote(Entry.of(path, status), sha256)
         return path
 
@@ -255,6 +258,8 @@ class SessionFiles:
         trash = self.staging / f"deleted-{secrets.token_hex(8)}"
         with self._parent_of(path) as (parent, name, path):
             is_folder = stat.S_ISDIR(os.lstat(name, dir_fd=parent).st_mode)
+            freed = _bytes_at(parent, name)
+            self.quota.note_change()
             if is_folder:
                 confine.unlock_tree(self.root)
             with watcher.changing(path, "delete"):
@@ -264,7 +269,9 @@ class SessionFiles:
                     os.unlink(name, dir_fd=parent)
         watcher.deleted(path)
         if is_folder:
+            freed = disk_usage([trash])
             confine.remove_tree(trash)
+        self.quota.note_change(freed=freed)
 
     def _before_change(self, path: str) -> Watcher:
         """Every write and deletion passes here first."""
@@ -353,6 +360,13 @@ def require_in_session(path: str) -> None:
 
 def name_taken(path: str) -> Conflict:
     return Conflict(f"{path!r} exists already.", "Choose another name.")
+
+
+def _bytes_at(folder: int, name: str) -> int:
+    try:
+        return 512 * os.lstat(name, dir_fd=folder).st_blocks
+    except FileNotFoundError:
+        return 0
 
 
 def _file_parts(path: str) -> list[str]:

@@ -8,7 +8,7 @@ from labrack_portal.page.visitor import LoggedIn, Offset, Visitor, go_to
 from labrack_portal.routes import purge as purge_routes
 from labrack_shared.errors import LabrackError, QuotaExceeded
 from labrack_shared.formatting import timestamp
-from labrack_shared.storage.quota import disk_usage
+from labrack_shared.storage.sizes import disk_usage
 from labrack_shared.workspace.lab_folders import LabFolders
 
 router = APIRouter(prefix="/sessions")

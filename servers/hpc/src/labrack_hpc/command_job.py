@@ -3,6 +3,7 @@
 import asyncio
 import os
 import signal
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -20,7 +21,7 @@ from labrack_shared import (
 from labrack_shared.boxes.interpreter import CodeRun, Interpreter
 from labrack_shared.boxes.launch import Additions
 from labrack_shared.boxes.limits import limit_in
-from labrack_shared.boxes.quota_monitor import QuotaMonitor, past_quota
+from labrack_shared.boxes.quota_monitor import QuotaMonitor
 from labrack_shared.boxes.replies import copy_to_log, reply_of
 from labrack_shared.boxes.selftest import verify_isolation
 from labrack_shared.errors import SESSION_STOPPED
@@ -29,7 +30,7 @@ SLURM_SPARE_SECONDS = 600
 """Slurm keeps the time of its jobs. This is for a cluster that lets them run on."""
 SIGNAL_SECONDS = 2
 """Slurm signals all of a job's processes, so the box may end just before this one is told."""
-QUOTA_SECONDS = 0.5
+CHECK_SECONDS = 0.5
 KEPT_CHARACTERS = 2500
 
 
@@ -75,13 +76,14 @@ async def _run(
 async def _watch(
     call: Call, interpreter: Interpreter, running: asyncio.Task[CodeRun], terminated: asyncio.Event
 ) -> None:
-    monitor = QuotaMonitor(call.files.quota, call.settings.data_dir)
+    monitor = QuotaMonitor()
+    monitor.watch(interpreter, call.files.quota)
+    await monitor.enforce(call.files.quota)
     while not terminated.is_set():
         if _was_revoked(call):
             return await interpreter.end(Cancelled(SESSION_STOPPED))
-        if used := await monitor.check(interpreter.unlinked_bytes, periodic=True):
-            return await interpreter.end(past_quota(call.files.quota, used))
-        await asyncio.sleep(min(QUOTA_SECONDS, max(monitor.safe_seconds, 0.005)))
+        with suppress(TimeoutError):
+            await asyncio.wait_for(terminated.wait(), CHECK_SECONDS)
     running.cancel()
     return None
 

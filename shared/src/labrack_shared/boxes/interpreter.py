@@ -78,6 +78,12 @@ class Interpreter:
         """None while it lives."""
         self.unlinked_bytes = 0
         """Disk space in deleted files that its processes hold open."""
+        self.active_at = time.monotonic()
+        """When it was last known to do anything, in a call or between calls."""
+        self.stirred = asyncio.Event()
+        """Set with `active_at`, and at its end."""
+        self.has_writers = False
+        """Between calls, one of its processes has a file of the session open for writing."""
         self.missing_folders: list[str] = []
         """The lab folders that could not be reached at its start."""
         self.files = FileTracker(self._send)
@@ -168,6 +174,7 @@ class Interpreter:
             "step": step.id if step else "",
         }
         stop_seconds = SHELL_STOP_SHARE * self.limits.interrupt_seconds
+        self._stir()
         self._send({**request, "stop_seconds": stop_seconds, **self._news()})
         try:
             while not (run.done or run.stop_reason or self.end_reason):
@@ -215,13 +222,22 @@ class Interpreter:
         await asyncio.shield(self._start_destroying(why))
         await asyncio.shield(self._listening)
 
+    @property
+    def is_running(self) -> bool:
+        return self._run.done is None and self.end_reason is None
+
     def when_over(self, callback: Callable[[], object]) -> None:
         """Once its processes have ended, and what they did is recorded."""
         self._listening.add_done_callback(lambda _: callback())
 
+    def _stir(self) -> None:
+        self.active_at = time.monotonic()
+        self.stirred.set()
+
     def _start_destroying(self, why: errors.LabrackError) -> asyncio.Future[None]:
         if self._destroying is None:
             self.end_reason = why
+            self._stir()
             self._run.changed.set()
             self._destroying = asyncio.ensure_future(self._box.destroy())
         return self._destroying
@@ -283,6 +299,7 @@ class Interpreter:
         await self.files.close()
 
     def _receive(self, line: bytes) -> None:
+        self._stir()
         match message := messages.parse(line):
             case messages.Output():
                 self._add_output(message)
@@ -297,6 +314,8 @@ class Interpreter:
                 self._start_tool_call(message)
             case messages.UnlinkedFiles():
                 self.unlinked_bytes = message.size
+            case messages.Active():
+                self.has_writers = message.has_writers
             case messages.Ended():
                 self._start_destroying(_error_for(message, self.limits))
 

@@ -108,13 +108,20 @@ class UnlinkedFiles(BaseModel):
     size: NonNegativeInt
 
 
+class Active(BaseModel):
+    """Something has run between calls, and so may have written."""
+
+    type: Literal["active"]
+    has_writers: bool
+
+
 class Ended(BaseModel):
     type: Literal["ended"]
     reason: Literal["exit", "memory", "channel"]
     status: int
 
 
-Message = Output | Done | Files | ToolRequest | UnlinkedFiles | Ended
+Message = Output | Done | Files | ToolRequest | UnlinkedFiles | Active | Ended
 MESSAGE: TypeAdapter[Message] = TypeAdapter(Annotated[Message, Field(discriminator="type")])
 
 

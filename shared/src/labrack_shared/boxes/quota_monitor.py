@@ -1,69 +1,120 @@
-"""Watching a user's quota without measuring their files at every call."""
+"""Holding sandboxed code to its quota. An idle interpreter costs nothing."""
 
 import asyncio
-import shutil
+import logging
 import time
-from pathlib import Path
+from dataclasses import dataclass, field
 
-from labrack_shared.errors import QuotaExceeded
+from labrack_shared.boxes.interpreter import Interpreter
+from labrack_shared.errors import QuotaExceeded, Unavailable
 from labrack_shared.formatting import format_bytes
+from labrack_shared.storage.ledger import EVERYTHING, Figure
 from labrack_shared.storage.quota import Quota
+from labrack_shared.storage.usage import Usage, is_due
+
+log = logging.getLogger(__name__)
 
 MAX_WRITE_RATE = 4 * 10**9
 """Bytes a second that code is assumed not to exceed."""
-REMEASURE_SECONDS = 10
-REUSE_FACTOR = 10
-"""A slow measurement is reused for this many times as long as it took."""
+CHECK_SECONDS, SHORTEST_PAUSE_SECONDS = 0.5, 0.005
+NOTICE_SECONDS = 1.2
+"""A box reports within this time that something has run in it between calls."""
 
 
-def past_quota(quota: Quota, used: int) -> QuotaExceeded:
+@dataclass
+class Writers:
+    """The live interpreters that write to one user's quota."""
+
+    quotas: dict[Interpreter, Quota] = field(default_factory=dict)
+    measuring: asyncio.Lock = field(default_factory=asyncio.Lock)
+
+    def room(self, quota: Quota, figure: Figure) -> int:
+        """At least."""
+        return quota.limit - figure.at_most - self.unlinked
+
+    def may_be_over(self, quota: Quota, figure: Figure) -> bool:
+        return self.room(quota, figure) < 0 or EVERYTHING in figure.changed
+
+    @property
+    def unlinked(self) -> int:
+        return sum(each.unlinked_bytes for each in self.quotas if each.end_reason is None)
+
+
+class QuotaMonitor:
+    """Reads the running figure, which is cheap, and measures only when that gives cause."""
+
+    def __init__(self) -> None:
+        self._writers: dict[Usage, Writers] = {}
+        self._tasks: set[asyncio.Task[None]] = set()
+
+    def watch(self, interpreter: Interpreter, quota: Quota) -> None:
+        """Until it ends, also between its calls."""
+        writers = self._writers.setdefault(quota.usage, Writers())
+        writers.quotas[interpreter] = quota
+        self._tasks.add(task := asyncio.create_task(self._watch(interpreter, quota, writers)))
+        task.add_done_callback(self._tasks.discard)
+
+        def forget() -> None:
+            del writers.quotas[interpreter]
+            if not writers.quotas:
+                del self._writers[quota.usage]
+
+        interpreter.when_over(forget)
+
+    async def enforce(self, quota: Quota, unseen: int = 0) -> QuotaExceeded | None:
+        """Around code's work. If the quota is passed, end all interpreters that write to it."""
+        writers = self._writers.get(quota.usage) or Writers()
+        if not writers.may_be_over(quota, quota.usage.note_change(quota.session, unseen=unseen)):
+            return None
+        async with writers.measuring:
+            if not writers.may_be_over(quota, quota.usage.figure):
+                return None
+            unlinked = writers.unlinked
+            if (used := await asyncio.to_thread(quota.measured_excess, unlinked)) is None:
+                return None
+        used += unlinked
+        ending = (each.end(_past(its, used)) for each, its in writers.quotas.items())
+        await asyncio.gather(*ending)
+        return _past(quota, used)
+
+    async def _watch(self, interpreter: Interpreter, quota: Quota, writers: Writers) -> None:
+        try:
+            while interpreter.end_reason is None:
+                await self._while_it_may_write(interpreter, quota, writers)
+                interpreter.stirred.clear()
+                if interpreter.end_reason is None and not _is_active(interpreter):
+                    await interpreter.stirred.wait()
+                if interpreter.end_reason is None and not interpreter.is_running:
+                    await self.enforce(quota, unseen=int(NOTICE_SECONDS * MAX_WRITE_RATE))
+        except Exception:
+            log.exception("A quota could not be measured")
+            await interpreter.end(Unavailable("The quota could not be measured."))
+
+    async def _while_it_may_write(
+        self, interpreter: Interpreter, quota: Quota, writers: Writers
+    ) -> None:
+        figure, unseen = quota.usage.figure, 0
+        while _is_active(interpreter) or interpreter.has_writers:
+            pause = min((writers.room(quota, figure) - unseen) / MAX_WRITE_RATE, CHECK_SECONDS)
+            await asyncio.sleep(max(pause, SHORTEST_PAUSE_SECONDS))
+            if interpreter.end_reason:
+                return
+            # Near the quota, the box's report that a writer has woken would come too late.
+            free, figure = figure.free, quota.usage.figure
+            unseen += 0 if figure.changed else max(free - figure.free, 0)
+            if _is_active(interpreter) or unseen > writers.room(quota, figure):
+                await self.enforce(quota, unseen)
+                if is_due(figure):  # On a cluster's node, a job goes on while no server does this.
+                    await asyncio.to_thread(quota.usage.reconcile)
+                figure, unseen = quota.usage.figure, 0
+
+
+def _is_active(interpreter: Interpreter) -> bool:
+    return interpreter.is_running or time.monotonic() - interpreter.active_at < NOTICE_SECONDS
+
+
+def _past(quota: Quota, used: int) -> QuotaExceeded:
     return QuotaExceeded(
         f"{quota.whose.capitalize()} files take {format_bytes(used)}, "
         f"which is past {quota.whose} quota of {format_bytes(quota.limit)}."
     )
-
-
-class QuotaMonitor:
-    """Reads the disk's free space, which is cheap, and runs `du` only when that gives cause.
-
-    A user cannot have passed their quota until free space has fallen by as much as they had left.
-    """
-
-    def __init__(self, quota: Quota, disk: Path) -> None:
-        self._quota = quota
-        self._disk = disk
-        self._lock = asyncio.Lock()
-        self._used = 0
-        self._free = 0
-        self._written = 0
-        self._stale_at = 0.0
-
-    @property
-    def safe_seconds(self) -> float:
-        """The shortest time in which the user could reach their quota."""
-        return (self._quota.limit - self._used - self._written) / MAX_WRITE_RATE
-
-    async def check(self, unlinked: int = 0, *, periodic: bool = False) -> int | None:
-        """The bytes in use, if they are past the quota.
-
-        Args:
-            unlinked: Bytes in deleted files that are still open.
-            periodic: Also renew an old measurement, as one user's deleting hides another's writes.
-        """
-        if not periodic and self._stale_at and not self._may_be_over(unlinked):
-            return None
-        async with self._lock:
-            began = time.monotonic()
-            if not self._may_be_over(unlinked) and began < self._stale_at:
-                return None
-            self._written = 0
-            self._used = await asyncio.to_thread(self._quota.used, fresh=True)
-            ended = time.monotonic()
-            self._stale_at = ended + max(REMEASURE_SECONDS, REUSE_FACTOR * (ended - began))
-            return used if (used := self._used + unlinked) > self._quota.limit else None
-
-    def _may_be_over(self, unlinked: int) -> bool:
-        free = shutil.disk_usage(self._disk).free
-        self._written += max(0, self._free - free)
-        self._free = free
-        return self._used + self._written + unlinked > self._quota.limit

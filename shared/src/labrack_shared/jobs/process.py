@@ -52,6 +52,7 @@ def run(job: Job) -> None:
     signal.signal(signal.SIGTERM, stop)
     try:
         with workspace.at_work():
+            call.files.quota.note_change()
             _run_and_record(call, job)
             call.session.marker.note_use()
     finally:

@@ -26,6 +26,7 @@ from labrack_shared.serving.schema import Signature
 from labrack_shared.settings import Settings
 from labrack_shared.storage.records import read_record
 from labrack_shared.tools import Toolset
+from labrack_shared.workspace.housekeeping import Housekeeping
 from labrack_shared.workspace.jobs import Job
 from labrack_shared.workspace.workspaces import Workspaces
 
@@ -34,6 +35,7 @@ log = logging.getLogger(__name__)
 T = TypeVar("T")
 
 TICK_SECONDS = 0.2
+USAGE_SECONDS = 2
 INJECTED: dict[type, Callable[[Any, Call], object]] = {
     Call: lambda _, call: call,
     Caller: lambda _, call: call.caller,
@@ -84,8 +86,10 @@ class Runtime:
                 self._provided[kind] = await stack.enter_async_context(made)
             sweep_seconds = min(60, self.settings.sessions.idle_seconds / 2)
             self.start(_every(TICK_SECONDS, self.scheduler.tick))
-            self.start(_every(sweep_seconds, self.workspaces.close_idle))
-            self.start(_every(sweep_seconds, self.workspaces.sweep_versions))
+            chores = Housekeeping(self.workspaces)
+            for chore in (chores.close_idle, chores.sweep_versions, chores.audit_usage):
+                self.start(_every(sweep_seconds, chore))
+            self.start(_every(USAGE_SECONDS, chores.reconcile_usage))
             try:
                 yield
             finally:

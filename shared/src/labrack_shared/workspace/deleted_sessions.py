@@ -13,8 +13,8 @@ from labrack_shared.formatting import to_json_value
 from labrack_shared.identity import MAX_NAME_LENGTH
 from labrack_shared.storage.confine import remove_tree, unlink_file, unlock_tree
 from labrack_shared.storage.full_disk import unless_full
-from labrack_shared.storage.quota import disk_usage
 from labrack_shared.storage.records import FORMAT, append_lines, read_lines
+from labrack_shared.storage.sizes import disk_usage
 from labrack_shared.workspace.sessions import Session
 
 DROPPED = "dropped.jsonl"
@@ -65,11 +65,13 @@ class DeletedSession:
         # where the next session of that name finds them.
         for source, target in reversed(list(self._folders(session))):
             target.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-            rename_folder(source, target)
+            with session.files.quota.changing():
+                rename_folder(source, target)
 
     def give_back(self, session: Session) -> None:
         for target, source in self._folders(session):
-            rename_folder(source, target)
+            with session.files.quota.changing():
+                rename_folder(source, target)
         remove_tree(self.folder)
 
     def _folders(self, session: Session) -> Iterator[tuple[Path, Path]]:

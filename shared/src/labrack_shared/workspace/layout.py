@@ -3,6 +3,9 @@
 import os
 from pathlib import Path
 
+ENVIRONMENT, RUNNING = "environment", "running.lock"
+"""In a session's own folder."""
+
 
 class DataFolder:
     """The paths in `settings.data_dir`."""
@@ -19,6 +22,10 @@ class DataFolder:
         """`{user_id}/{nanoseconds}.{mcp_session_id}/`: sessions that can be brought back."""
         self.users = root / "users"
         """`{user_id}/{mcp_session_id}`: which sessions a user has."""
+        self.usage = root / "usage"
+        """`{user_id}.*`: the running figure of each user's disk use. It is made anew if missing."""
+        self.unmeasured = root / "unmeasured"
+        """`{user_id}`: whose sessions have changed since they were measured."""
         self.people = root / "people"
         """`{user_id}.json`: the name and groups of each user who has been seen."""
         self.handles = root / "handles"

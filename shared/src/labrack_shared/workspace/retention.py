@@ -10,7 +10,7 @@ from functools import partial
 from labrack_shared.errors import QuotaExceeded
 from labrack_shared.formatting import format_bytes
 from labrack_shared.storage.full_disk import is_full
-from labrack_shared.storage.quota import disk_usage
+from labrack_shared.storage.sizes import disk_usage
 from labrack_shared.workspace.changes import Change
 from labrack_shared.workspace.deleted_sessions import DeletedSession
 from labrack_shared.workspace.ranks import Rank, Ranks

@@ -17,7 +17,7 @@ from labrack_shared.storage.records import read_record, write_record
 from labrack_shared.workspace.changes import ChangeLog
 from labrack_shared.workspace.environments import EnvironmentStore
 from labrack_shared.workspace.job_lists import SessionJobs
-from labrack_shared.workspace.layout import DataFolder
+from labrack_shared.workspace.layout import ENVIRONMENT, RUNNING, DataFolder
 from labrack_shared.workspace.members import Members
 from labrack_shared.workspace.open_marker import OpenMarker
 from labrack_shared.workspace.running_work import RunningWork
@@ -70,7 +70,7 @@ class Session:
     @cached_property
     def running(self) -> RunningWork:
         """Its calls and jobs."""
-        return RunningWork(self._state / "running.lock")
+        return RunningWork(self._state / RUNNING)
 
     @cached_property
     def interpreters(self) -> RunningWork:
@@ -91,7 +91,7 @@ class Session:
 
     @cached_property
     def environment(self) -> EnvironmentStore:
-        return EnvironmentStore(self._state / "environment")
+        return EnvironmentStore(self._state / ENVIRONMENT)
 
     def folder(self, name: str) -> Path:
         """Where a tool may keep something, such as an index, for as long as the user's files."""
@@ -113,6 +113,7 @@ class Session:
         if make := self.make:
             make()
             self.make = None
+        self.files.quota.note_change()
 
     @property
     def exists(self) -> bool:
@@ -210,7 +211,7 @@ class Session:
         for folder in self.files.staging.glob(f"{STAGED_COPY}*"):
             with suppress(FileNotFoundError), RunningWork(folder / "lock").unless_any() as is_over:
                 if is_over:
-                    remove_tree(folder)
+                    self._remove_tree(folder)
 
     def remove_temporary(self, *, even_if_open: bool = False) -> None:
         """If the session is closed and nothing runs in it. So the last work to end does it."""
@@ -224,10 +225,14 @@ class Session:
         for draft in self.files.staging.glob("*"):
             with suppress(FileNotFoundError):
                 if draft == trash or draft.lstat().st_mtime < time.time() - ABANDONED_DRAFT_SECONDS:
-                    remove_tree(draft)
+                    self._remove_tree(draft)
 
     def remove(self) -> None:
         self._record.unlink(missing_ok=True)
         self.marker.remove()
         for folder in self.stored_in:
+            self._remove_tree(folder)
+
+    def _remove_tree(self, folder: Path) -> None:
+        with self.files.quota.changing():
             remove_tree(folder)

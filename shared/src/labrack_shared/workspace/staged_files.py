@@ -46,6 +46,7 @@ class StagedFiles:
     def __init__(self, source: Session, target: Workspace, check: Callable[[], None]) -> None:
         self._source, self._target, self._check = source, target, check
         self._files = target.session.files
+        self._files.quota.note_change()
         folder, self._in_use = Path(tempfile.mkdtemp(dir=self._files.staging)), ExitStack()
         self._in_use.enter_context(RunningWork(folder / "lock").joined())
         self._folder = folder.rename(folder.with_name(STAGED_COPY + folder.name))
@@ -146,7 +147,7 @@ def remove_moved(source: Workspace, files: Iterable[Staged], folders: list[str])
         ]
 
     how: dict[str, How] = {p: "move" if staged[p].is_link else "delete" for p in unchanged(staged)}
-    with source.step.changer.changing_each(how):
+    with source.session.files.quota.changing(), source.step.changer.changing_each(how):
         for path in unchanged(how):
             try:
                 confine.unlink_file(root, _parts(path))

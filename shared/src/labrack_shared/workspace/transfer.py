@@ -19,8 +19,8 @@ from labrack_shared.formatting import format_bytes
 from labrack_shared.identity import ADDRESS, DEFAULT_SESSION, Caller
 from labrack_shared.spelling import near_miss
 from labrack_shared.storage.confine import remove_tree
-from labrack_shared.storage.quota import disk_usage
 from labrack_shared.storage.records import locked, read_record, write_record
+from labrack_shared.storage.sizes import disk_usage
 from labrack_shared.workspace.deleted_sessions import (
     DROPPED,
     DeletedSession,
@@ -221,6 +221,8 @@ class Transfer:
     def _finish(self, move: Move) -> None:
         source, target = self._source(move), self._target(move)
         _take_files_out(target)
+        for user_id in (source.user_id, target.user_id):
+            self._workspaces.quota(user_id).note_change()
         if deleted := self._deleted_source(move):
             deleted.remove()
         elif not source.exists:  # After a crash, its user may have used the name again.
@@ -243,6 +245,7 @@ class Transfer:
                     if id_ == move.old_id:
                         source = self._workspaces.session_of(move.from_user, id_, data)
                         _take_files_out(source)
+                        source.files.quota.note_change()
                         source.transfer_record.unlink()
                     else:
                         self._finish(move)

@@ -2,12 +2,10 @@
 
 import hashlib
 import os
-import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
 from typing import Any, Literal
 
 from labrack_shared.errors import LimitExceeded, NotFound
@@ -17,10 +15,13 @@ from labrack_shared.paths import LAB, SESSIONS, normal_path, other_session
 from labrack_shared.settings import Settings
 from labrack_shared.storage.confine import remove_tree
 from labrack_shared.storage.full_disk import unless_full
+from labrack_shared.storage.ledger import EVERYTHING
 from labrack_shared.storage.quota import Quota
 from labrack_shared.storage.records import read_record
+from labrack_shared.storage.usage import Usage
 from labrack_shared.workspace.deleted_sessions import DeletedSession, names_for
 from labrack_shared.workspace.hashes import Hashes
+from labrack_shared.workspace.holdings import usage_of
 from labrack_shared.workspace.job_indexes import ActiveJobs, UnauditedJobs
 from labrack_shared.workspace.jobs import Job
 from labrack_shared.workspace.lab_folders import LabFolders
@@ -39,9 +40,6 @@ from labrack_shared.workspace.workspace import Workspace, require_role
 
 OpenMode = Literal["read", "work", "write"]
 
-SWEEP_SECONDS = 3600
-ABANDONED_SCRATCH_SECONDS = 7 * 24 * 3600
-
 
 class Workspaces:
     """Every user's sessions."""
@@ -50,10 +48,11 @@ class Workspaces:
         self.settings = settings
         self._data = data = DataFolder(settings.data_dir)
         self._uid = settings.files.uid if os.geteuid() == 0 else None
-        self._quotas: dict[str, Quota] = {}
+        self._usages: dict[str, Usage] = {}
         data.make()
         stores = (data.uploaded_files, data.sessions, data.versions, data.deleted_sessions)
-        for folder in (*stores, data.users, data.open_sessions, data.scratch):
+        indexes = (data.users, data.open_sessions, data.usage, data.unmeasured)
+        for folder in (*stores, *indexes, data.scratch):
             folder.mkdir(mode=0o700, exist_ok=True)
         self.active_jobs = ActiveJobs(data)
         self.unaudited_jobs = UnauditedJobs(data)
@@ -142,38 +141,10 @@ class Workspaces:
     def sessions_of(self, user_id: str) -> list[Session]:
         return [self.session_of(user_id, name) for name in names_in(self._data.users / user_id)]
 
-    def quota(self, user_id: str) -> Quota:
-        def folders() -> list[Path]:
-            return [folder for session in self.sessions_of(user_id) for folder in session.stored_in]
-
-        return self._quotas.setdefault(user_id, Quota(self.settings.files.quota, folders))
-
-    def close_idle(self) -> None:
-        """Close the sessions that have had no call and no job for `sessions.idle_seconds`."""
-        cutoff = time.time() - self.settings.sessions.idle_seconds
-        for name in names_in(self._data.open_sessions):
-            session = self.session_of("", name)  # Closing needs nobody's quota.
-            if session.last_used >= cutoff:
-                continue
-            if self.active_jobs.unfinished(session=name):
-                session.marker.touch()
-            else:
-                session.close()
-        for folder in self._data.scratch.iterdir():  # What a crash has left.
-            with suppress(FileNotFoundError):
-                if folder.lstat().st_mtime < time.time() - ABANDONED_SCRATCH_SECONDS:
-                    remove_tree(folder)
-
-    def sweep_versions(self) -> None:
-        """Remove the versions and deleted sessions that are too old, unless that was just done."""
-        interval = min(SWEEP_SECONDS, self.settings.versions.days * 24 * 3600 / 2)
-        for user_id in self.user_ids():
-            retention = self.retention_of(user_id)
-            if retention.store.is_due(interval):
-                for session in self.sessions_of(user_id):
-                    session.remove_abandoned_copies()
-                with unless_full(), retention.store.locked():
-                    retention.sweep()
+    def quota(self, user_id: str, session: str = EVERYTHING) -> Quota:
+        """For writing to the session with this id."""
+        usage = self._usages.get(user_id) or usage_of(self._data, user_id)
+        return Quota(self.settings.files.quota, self._usages.setdefault(user_id, usage), session)
 
     def require_room_for(self, user_id: str, session: Session) -> None:
         """Refuse as `delete` would, before the session's work is stopped for nothing."""
@@ -223,7 +194,7 @@ class Workspaces:
             if (name := deleted.session.name) is None:
                 raise NotFound("That session is no longer among the deleted ones.")
             deleted.session.require_settled()
-            self.quota(caller.user_id).require(deleted.size)
+            deleted.session.files.quota.charge(deleted.size)
             for free in names_for(name):
                 owner = replace(caller, session_id=free, membership=None)
                 if (session := self.session_of(owner.user_id, owner.mcp_session_id)).is_empty:
@@ -283,6 +254,7 @@ class Workspaces:
         self.people.forget(user_id)
         for folder in (self._data.deleted_sessions, self._data.versions):
             remove_tree(folder / user_id)
+        self.quota(user_id).usage.remove()
         with suppress(OSError):  # A call that was under way may have begun a session.
             (self._data.users / user_id).rmdir()
 
@@ -335,7 +307,7 @@ class Workspaces:
         (self._data.users / user_id / session.id).unlink(missing_ok=True)
 
     def session_of(self, user_id: str, id_: str, data: DataFolder | None = None) -> Session:
-        quota, store = self.quota(user_id), self.versions_of(user_id)
+        quota, store = self.quota(user_id, id_), self.versions_of(user_id)
         siblings = partial(self.stored_sessions_of, user_id)
         return Session(data or self._data, user_id, id_, quota, store, self._uid, siblings)
 

@@ -12,7 +12,7 @@ from labrack_shared import Call, Settings, Workspace
 from labrack_shared.boxes.interpreter import Interpreter
 from labrack_shared.boxes.lab_mounts import state_of
 from labrack_shared.boxes.launch import CodeLanguage, Language, interpreter_for
-from labrack_shared.boxes.quota_monitor import QuotaMonitor, past_quota
+from labrack_shared.boxes.quota_monitor import QuotaMonitor
 from labrack_shared.boxes.selftest import verify_isolation
 from labrack_shared.errors import (
     SESSION_STOPPED,
@@ -26,7 +26,6 @@ from labrack_shared.errors import (
 log = logging.getLogger(__name__)
 
 CHECK_SECONDS = 0.5
-SHORTEST_PAUSE_SECONDS = 0.005
 CLOSED = "The session was closed."
 BEHIND = "another call in this interpreter"
 
@@ -76,11 +75,6 @@ class InterpreterSlot:
     @property
     def user(self) -> str:
         return self.access.workspace.caller.user_id
-
-    @property
-    def quota_user(self) -> str:
-        """Whose storage it writes to: for a writer, the owner's."""
-        return self.access.workspace.session.user_id
 
     @property
     def live(self) -> bool:
@@ -139,7 +133,7 @@ class InterpreterPool:
         self._settings = settings
         self._limits = settings.sandbox
         self._slots: dict[Hashable, InterpreterSlot] = {}
-        self._monitors: dict[str, tuple[QuotaMonitor, asyncio.Task[None]]] = {}
+        self._quotas = QuotaMonitor()
         self._self_test_run: asyncio.Task[None]
 
     @asynccontextmanager
@@ -149,12 +143,10 @@ class InterpreterPool:
         try:
             yield
         finally:
-            tasks = [expiring, *(task for _, task in self._monitors.values())]
-            for task in tasks:
-                task.cancel()
+            expiring.cancel()
             why = Unavailable("The sandbox server stopped.")
             endings = [slot.end(why) for slot in self._slots.values()]
-            await asyncio.gather(self._self_test_run, *tasks, *endings, return_exceptions=True)
+            await asyncio.gather(self._self_test_run, expiring, *endings, return_exceptions=True)
 
     @asynccontextmanager
     async def lease(self, call: Call, wanted: CodeLanguage) -> AsyncIterator[Lease]:
@@ -198,38 +190,7 @@ class InterpreterPool:
 
     async def enforce_quota(self, call: Call) -> QuotaExceeded | None:
         """If the quota that the call writes to is passed, end all interpreters that do too."""
-        user = call.session.user_id
-        if user not in self._monitors:
-            monitor = QuotaMonitor(call.files.quota, self._settings.data_dir)
-            self._monitors[user] = monitor, asyncio.create_task(self._watch_quota(user, monitor))
-        used = await self._enforce(user, periodic=False)
-        return past_quota(call.files.quota, used) if used else None
-
-    def _writing_for(self, user: str) -> list[InterpreterSlot]:
-        return [slot for slot in self._slots.values() if slot.quota_user == user]
-
-    async def _enforce(self, user: str, periodic: bool) -> int | None:
-        monitor, _ = self._monitors[user]
-        slots = [slot for slot in self._writing_for(user) if slot.live]
-        unlinked = sum(slot.interpreter.unlinked_bytes for slot in slots if slot.interpreter)
-        if used := await monitor.check(unlinked, periodic=periodic):
-            errors = [past_quota(slot.access.workspace.files.quota, used) for slot in slots]
-            await asyncio.gather(*map(InterpreterSlot.end, slots, errors))
-        return used
-
-    async def _watch_quota(self, user: str, monitor: QuotaMonitor) -> None:
-        """Watch a quota while interpreters can write to it, as they can between calls too."""
-        try:
-            while any(slot.live or slot.callers for slot in self._writing_for(user)):
-                pause = min(CHECK_SECONDS, monitor.safe_seconds)
-                await asyncio.sleep(max(SHORTEST_PAUSE_SECONDS, pause))
-                await self._enforce(user, periodic=True)
-        except Exception:
-            log.exception("A quota could not be measured")
-            why = Unavailable("The quota could not be measured.")
-            await asyncio.gather(*(slot.end(why) for slot in self._writing_for(user)))
-        finally:
-            del self._monitors[user]
+        return await self._quotas.enforce(call.files.quota)
 
     async def _start(self, slot: InterpreterSlot, access: Access, language: Language) -> None:
         evicted, workspace = self._slot_to_evict(slot.user), access.workspace
@@ -241,6 +202,7 @@ class InterpreterPool:
                 alive.enter_context(workspace.at_work(as_interpreter=True))
                 slot.interpreter = await Interpreter.start_in(workspace, language, self._settings)
                 slot.interpreter.when_over(alive.pop_all().close)
+                self._quotas.watch(slot.interpreter, workspace.files.quota)
         finally:
             slot.starting = False
 

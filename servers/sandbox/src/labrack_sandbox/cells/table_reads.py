@@ -89,7 +89,7 @@ class TableReads:
             call.scratch / "tables", call.settings.tables, self._abandoned
         )
         # A reading that passed the quota would end all the user's interpreters.
-        room = (files.quota.limit - files.quota.used()) // READS_TABLES.per_user
+        room = files.quota.room() // READS_TABLES.per_user
         reading = self._reader.read(selection, partial(files.pin, path), room)
         self._lines = reading.file.open("rb")
         reading.file.unlink()

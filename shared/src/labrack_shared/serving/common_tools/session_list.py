@@ -54,7 +54,7 @@ def session_list(
     quota, store = workspaces.quota(caller.user_id), workspaces.versions_of(caller.user_id)
     reply: dict[str, Any] = {
         "current": caller.session_id,
-        "used_bytes": quota.used(fresh=True),
+        "used_bytes": quota.used(),
         "quota_bytes": quota.limit,
         "versions_bytes": store.used,
         "versions_allowance_bytes": store.limits.allowance,

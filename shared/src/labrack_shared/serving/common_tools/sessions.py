@@ -83,5 +83,6 @@ def _close(call: Call, workspaces: Workspaces) -> list[str]:
         maker = job.spec.caller
         has_left = maker.membership and not session.members.holds(maker.membership)
         if job.finished and (maker.user_id == user_id or has_left):
-            remove_tree(job.work_folder)
+            with session.files.quota.changing():
+                remove_tree(job.work_folder)
     return [job.id for job in running]

@@ -55,7 +55,7 @@ class FileWatch:
         self._last_change: dict[int, tuple[float, str, Use]] = {}
         """By thread, other than the interpreter's own. It may not have been made yet."""
         self._openers: dict[str, int] = {}
-        self._may_have_writers = False
+        self.may_have_writers = False
 
     @property
     def is_active(self) -> bool:
@@ -148,7 +148,7 @@ class FileWatch:
 
     def _must_wait(self, thread: int, step: str, use: Use) -> bool:
         activity = self._steps[step]
-        activity.is_recorded, self._may_have_writers = False, True
+        activity.is_recorded, self.may_have_writers = False, True
         if thread != self._worker:
             self._last_change[thread] = time.monotonic(), step, use
             self._openers[use.path] = thread
@@ -173,7 +173,7 @@ class FileWatch:
     def _writers(self) -> defaultdict[str | None, set[str]]:
         """The files that each step's tasks may still be writing. Under None, the interpreter's."""
         writers: defaultdict[str | None, set[str]] = defaultdict(set)
-        if not self._may_have_writers:
+        if not self.may_have_writers:
             return writers
         background = self._tasks.background
         found = list(open_for_writing(self._root, self._calls.may_have_mapped))
@@ -188,8 +188,8 @@ class FileWatch:
             else:
                 del self._last_change[thread]
         self._openers = {path: self._openers[path] for _, path in found if path in self._openers}
-        self._may_have_writers = any(writers.values())
-        self._calls.may_have_mapped &= self._may_have_writers
+        self.may_have_writers = any(writers.values())
+        self._calls.may_have_mapped &= self.may_have_writers
         return writers
 
     def _report(self, step: str, **more: object) -> None:

@@ -26,12 +26,12 @@ from .pausing import Pause
 from .read_only_files import ReadOnlyFiles
 from .system_calls import PR_SET_DUMPABLE, prctl
 from .traps import Tracer, enter_trap, trap_of
-from .usage import proc_total, processes, unlinked_bytes
+from .usage import proc_total, processes, unlinked_bytes, work_done
 
 PIPE_BYTES = 1 << 16
 MAX_MESSAGE_BYTES = 16 << 20
 BUSY_CHECK_SECONDS, IDLE_CHECK_SECONDS = 0.05, 0.5
-SUPERVISOR_TYPES = ("output", "unlinked", "files", "ended")
+SUPERVISOR_TYPES = ("output", "unlinked", "active", "files", "ended")
 ALL_CHILDREN = 0x40000000
 
 
@@ -88,6 +88,7 @@ class Supervisor:
         self.busy = True
         self.hit_process_limit = self.left_zombies = False
         self.unlinked = 0
+        self.work: object = None
         self.pause = Pause()
         child, parent = socket.socketpair()
         requests, self.requests = os.pipe()
@@ -244,6 +245,9 @@ class Supervisor:
     def check_usage(self) -> None:
         """Apply to the sum of all processes the limits that the kernel applies to each one."""
         pids = processes()
+        if not self.busy and (work := (work_done(pids), self.files.may_have_writers)) != self.work:
+            self.work = work
+            send(type="active", has_writers=self.files.may_have_writers)
         unlinked = unlinked_bytes(pids)
         on_disk = unlinked.pop(self.disk_device, 0)
         if on_disk != self.unlinked:

@@ -19,6 +19,17 @@ def proc_total(pid: str, table: str, *names: bytes) -> int:
     return 0
 
 
+def work_done(pids: list[str]) -> list[bytes]:
+    """A value that differs once a process has used a tick of CPU time, or has started another."""
+    found = []
+    with suppress(*UNREADABLE), open("/proc/loadavg", "rb") as load:
+        found += load.read().split()[-1:]  # The namespace's latest process id.
+    for pid in pids:
+        with suppress(*UNREADABLE), open(f"/proc/{pid}/stat", "rb") as status:
+            found += status.read().rpartition(b")")[2].split()[11:13]
+    return found
+
+
 def unlinked_bytes(pids: list[str]) -> dict[int, int]:
     """For each device, the bytes of deleted files that are still open, which `du` cannot see."""
     sizes: dict[int, dict[int, int]] = {}  # By inode, as several descriptors can share a file.
