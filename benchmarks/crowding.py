@@ -204,6 +204,7 @@ LOADS = {
     "sleep": Load("3 users sleep in 64 interpreters", sleeping_interpreters, (run_python,)),
     "hash": Load("12 reads of a changed 1 GB file", large_reads, (read_file,)),
     "service": Load("12 AlphaFold batches", alphafold_batches, (look_up,), pause=0.5),
+    "parsing": Load("12 AlphaFold batches", alphafold_batches),
     "history": Load("6 history reads at 5,000 steps", history_reads, prepare=store_history),
     "loops": Load("12 busy loops", busy_loops, (list_files, run_python)),
     "keys": Load("Calls with 300,000 unknown keys", unknown_keys),

@@ -2,7 +2,7 @@
 
 import io
 from collections.abc import Sequence
-from itertools import groupby
+from itertools import filterfalse, groupby
 from statistics import fmean
 from typing import Any, NamedTuple
 
@@ -27,12 +27,24 @@ def read_residues(structure: str, file_format: str, start: int) -> list[Residue]
     else:
         from Bio.PDB.MMCIF2Dict import MMCIF2Dict
 
-        table = MMCIF2Dict(io.StringIO(structure))  # type: ignore[no-untyped-call]
+        table = MMCIF2Dict(io.StringIO(_alpha_carbons_of(structure)))  # type: ignore[no-untyped-call]
         columns = ("label_atom_id", "label_seq_id", "label_comp_id", "B_iso_or_equiv")
         atoms = list(zip(*(table[f"_atom_site.{column}"] for column in columns), strict=True))
     shift = start - int(atoms[0][1])
     alpha_carbons = (fields for atom, *fields in atoms if atom == "CA")
     return [Residue(int(at) + shift, name, float(score)) for at, name, score in alpha_carbons]
+
+
+def _alpha_carbons_of(cif: str) -> str:
+    """Its table of atoms, less most others. Parsing all would keep the server's threads waiting."""
+    lines = cif[cif.index("\n_atom_site.") :].splitlines()
+    width = sum(line.startswith("_atom_site.") for line in lines)
+
+    def is_other_atom(line: str) -> bool:
+        fields = line.split()
+        return line.startswith("ATOM") and len(fields) == width and "CA" not in fields
+
+    return "\n".join(["data_model", "loop_", *filterfalse(is_other_atom, lines)])
 
 
 def band(plddt: float) -> str:
