@@ -4,29 +4,29 @@ The gateway checks a JWT and an ACL and writes its audit; the proxy does none of
 tuned with a CA file of one certificate, since it loads that file for every call.
 """
 
-import itertools
-import json
 import statistics
 import subprocess
 import sys
 import tempfile
 import time
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 
 import certifi
 import httpx2
 import psutil
 from lab import Lab, environment, free_port
+from wire import LEGACY, MODERN, Wire
 
 from labrack_shared.programs import NO_TELEMETRY
 from labrack_shared.testing import eventually
 
 ROUNDS = 5
-CALLS = 200
+CALLS = 400
 MANY = 1000
-MODERN, LEGACY = "2026-07-28", "2025-11-25"
-CLIENT = {"name": "benchmark", "version": "1"}
+TARGETS = {MODERN: 0.2, LEGACY: 0.5}
+missed = []
 
 
 def serve_upstream(port, count):
@@ -71,38 +71,15 @@ def serve_proxy(port, upstream_port):
     uvicorn.run(proxy.http_app("/mcp"), port=port, log_level="error")
 
 
-class Wire:
-    """The least client that speaks an era, so that it leaves the two cores to what is measured."""
+def report(what, figure, target):
+    print(f"{what}: {figure:.3g} (target {target})")
+    if figure > target:
+        missed.append(what.strip())
 
-    def __init__(self, http, url, version, token=None):
-        self._http, self._url, self._version = http, url, version
-        self._numbers = itertools.count(1)
-        self._headers = {"accept": "application/json, text/event-stream"}
-        if token:
-            self._headers["authorization"] = f"Bearer {token}"
-        if version == LEGACY:
-            self.ask("initialize", protocolVersion=LEGACY, capabilities={}, clientInfo=CLIENT)
-            ready = {"jsonrpc": "2.0", "method": "notifications/initialized"}
-            http.post(url, json=ready, headers=self._headers).raise_for_status()
 
-    def ask(self, method, **params):
-        headers = self._headers | {"mcp-protocol-version": self._version}
-        if self._version == MODERN:
-            headers |= {"mcp-method": method, "mcp-name": params.get("name", "")}
-            params["_meta"] = {
-                "io.modelcontextprotocol/protocolVersion": MODERN,
-                "io.modelcontextprotocol/clientCapabilities": {},
-                "io.modelcontextprotocol/clientInfo": CLIENT,
-            }
-        request = {"jsonrpc": "2.0", "id": next(self._numbers), "method": method, "params": params}
-        response = self._http.post(self._url, json=request, headers=headers).raise_for_status()
-        if session := response.headers.get("mcp-session-id"):
-            self._headers["mcp-session-id"] = session
-        return json.loads(response.text.rpartition("data: ")[2])["result"]
-
-    def echo(self):
-        result = self.ask("tools/call", name="echo", arguments={"text": "ACGT"})
-        assert result["content"][0]["text"] == "ACGT", result
+def echo(wire):
+    result = wire.ask("tools/call", name="echo", arguments={"text": "ACGT"})
+    assert result["content"][0]["text"] == "ACGT", result
 
 
 def cpu_ms(process, work, times):
@@ -166,15 +143,14 @@ def compare(stack, folder, http):
         costs = {name: [] for name in rivals}
         for _ in range(1 + ROUNDS):
             for name, (process, wire) in rivals.items():
-                costs[name].append(
-                    cpu_ms(process, wire.echo, CALLS // (4 if name == "proxy" else 1))
-                )
+                calls = CALLS // (4 if name == "proxy" else 1)
+                costs[name].append(cpu_ms(process, partial(echo, wire), calls))
         # The first round only warms.
         cost = {name: statistics.median(rounds[1:]) for name, rounds in costs.items()}
         print(f"client of {version}: fastmcp's proxy, 1 tool: {cost['proxy']:.1f} ms of CPU a call")
         for count in labs:
-            ratio = cost[count] / cost["proxy"]
-            print(f"  gateway, {count} tools: {cost[count]:.2f} ms, {ratio:.2f} of it (target 0.5)")
+            what = f"  gateway, {count} tools: {cost[count]:.2f} ms, which is of it"
+            report(what, cost[count] / cost["proxy"], TARGETS[version])
 
     process, wire = rivals[MANY]
     counter = f"http://127.0.0.1:{ports[MANY]}/count"
@@ -182,10 +158,8 @@ def compare(stack, folder, http):
     assert len(wire.ask("tools/list")["tools"]) == MANY
     listing = cpu_ms(process, lambda: wire.ask("tools/list"), 20)
     sent = http.get(counter).json() - before
-    print(
-        f"tools/list of {MANY} tools: {listing:.0f} ms of CPU, {sent} requests upstream (target 0)"
-    )
-    print(f"memory with {MANY} tools: {resident_mb(process):.0f} MB (target 150)")
+    report(f"tools/list of {MANY} tools: {listing:.0f} ms of CPU; requests upstream", sent, 0)
+    report(f"MB of memory with {MANY} tools", resident_mb(process), 150)
     return ports[1]
 
 
@@ -202,7 +176,7 @@ def replicate(stack, folder, http, upstream_port):
         register(http, first, f"server{count}", upstream_port)
         eventually(lambda count=count: len(wire.ask("tools/list")["tools"]) == count)
         lags.append(time.monotonic() - began)
-    print(f"a registration reaches a second replica in {max(lags):.2f} s at most (target 2)")
+    report("seconds for a registration to reach a second replica, at most", max(lags), 2)
 
 
 def main():
@@ -210,6 +184,7 @@ def main():
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         http = stack.enter_context(httpx2.Client(verify=False, timeout=60))
         replicate(stack, folder, http, compare(stack, folder, http))
+    sys.exit(f"Missed: {'; '.join(missed)}" if missed else 0)
 
 
 if __name__ == "__main__":
