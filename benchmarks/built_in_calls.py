@@ -1,6 +1,6 @@
 """The CPU of a small built-in call, in all of labrack's processes, beside release 3f16c3e's.
 
-The release's source comes from this repository's history, and runs on the same Python and libraries.
+Its source comes from this repository's history, and runs on the same Python and libraries.
 """
 
 import io
@@ -20,8 +20,14 @@ from lab import NOWHERE, Lab
 from wire import MODERN, Wire
 
 RELEASE = "3f16c3e"
-SOURCES = ["shared/src", "gateway/src", *(f"servers/{s}/src" for s in ("research", "hpc", "sandbox"))]
-RELEASED_SERVICES = "UNIPROT PUBCHEM ALPHAFOLD BLAST RCSB_DATA RCSB_SEARCH RCSB_FILES EUROPEPMC SEARXNG BRAVE"
+SOURCES = [
+    "shared/src",
+    "gateway/src",
+    *(f"servers/{s}/src" for s in ("research", "hpc", "sandbox")),
+]
+RELEASED_SERVICES = (
+    "UNIPROT PUBCHEM ALPHAFOLD BLAST RCSB_DATA RCSB_SEARCH RCSB_FILES EUROPEPMC SEARXNG BRAVE"
+)
 CONFIG = {"documents": {"model": "none"}, "limits": {"calls_per_minute": 0}}
 TARGET = 2 / 3
 ROUNDS = 7

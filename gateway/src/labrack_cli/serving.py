@@ -9,11 +9,12 @@ from pathlib import Path
 
 import uvicorn
 
+from labrack_cli.http_protocol import LimitedHead
 from labrack_cli.supervisor import supervised_servers
 from labrack_gateway.settings import GatewaySettings
 from labrack_shared.errors import Unavailable
 from labrack_shared.monitoring.logs import configure_logging
-from labrack_shared.protocol.listening import listen
+from labrack_shared.protocol.listening import listen, prepare_to_serve
 
 READY_SECONDS = 120
 DRAIN_SECONDS = 3
@@ -63,12 +64,14 @@ async def serving_gateway(
         instance.app,
         log_config=None,
         access_log=False,
+        http=LimitedHead,
         ws="none",
         lifespan="off",
         timeout_keep_alive=75,
         timeout_graceful_shutdown=DRAIN_SECONDS,
     )
     server = _Server(config)
+    prepare_to_serve()
     # The lifespan runs here, so that a failure to start reaches the user as one line.
     async with instance.app.router.lifespan_context(instance.app):
         serving = asyncio.create_task(server.serve([listener]))

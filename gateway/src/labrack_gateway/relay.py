@@ -1,5 +1,6 @@
 """A call from start to end: the ACL, the session, the limits, the upstream and the audit."""
 
+import asyncio
 import re
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import AbstractContextManager
@@ -11,6 +12,7 @@ from mcp.shared.exceptions import MCPError
 from mcp_types import INVALID_PARAMS, METHOD_NOT_FOUND, SERVER_INFO_META_KEY
 from pydantic_core import to_json
 
+from labrack_gateway.access.pacing import Pacing
 from labrack_gateway.access.rate_limit import RateLimit
 from labrack_gateway.audit.log import Audit, AuditRecord
 from labrack_gateway.auth.run_passes import RunPasses
@@ -28,6 +30,7 @@ from labrack_shared.identity import SESSION_META, TEAM_META
 from labrack_shared.monitoring.logs import current_caller
 from labrack_shared.protocol.code_runs import CALLED_BY_META, PASS_META, RunPass
 from labrack_shared.protocol.jobs import is_job_reference
+from labrack_shared.protocol.json_limits import PIECE_BYTES, JsonCount
 
 MCP_SESSION_META = "io.labrack/mcp_session_id"
 # Not relayed: these keys describe one hop, or labrack's sessions, so the gateway sets its own.
@@ -60,6 +63,7 @@ class Relay:
     catalog: Catalog
     audit: Audit
     rate_limit: RateLimit
+    pacing: Pacing
     runs: RunPasses
 
     async def call_tool(self, incoming: ClientRequest) -> Json:
@@ -211,7 +215,7 @@ class Relay:
         secrets = request.secrets = source.secrets_for(request.principal)
         try:
             with source.deadline(request.principal, task, source.timeout) as request.timeout_scope:
-                result = hide_in(await send(request), secrets)
+                result = await send(request)
         except MCPError as error:
             raise MCPError(**hide_in(error.error.model_dump(), secrets)) from None
         except Unavailable:
@@ -219,8 +223,14 @@ class Relay:
             if cache and cache.state == "ready":
                 cache.refresh()  # So that its state shows the outage.
             raise
-        if len(to_json(result)) > self.settings.limits.max_result:
+        if len(encoded := to_json(result)) > self.settings.limits.max_result:
             raise too_large(self.settings.limits.max_result)
+        if request.principal and len(encoded) > PIECE_BYTES:
+            await (count := JsonCount()).add_slowly(encoded)
+            await self.pacing.wait(request.principal.caller.user_id, count, count.values)
+            result = await asyncio.to_thread(hide_in, result, secrets)
+        else:
+            result = hide_in(result, secrets)
         if isinstance(meta := result.get("_meta"), dict):
             meta.pop(SERVER_INFO_META_KEY, None)
             if not meta:

@@ -4,6 +4,7 @@ from collections.abc import AsyncIterator, Callable
 from contextlib import AsyncExitStack, asynccontextmanager
 from typing import Protocol
 
+from labrack_gateway.access.pacing import Pacing
 from labrack_gateway.access.rate_limit import RateLimit
 from labrack_gateway.audit.log import Audit
 from labrack_gateway.auth.authenticator import Authenticator
@@ -35,8 +36,6 @@ class Search(Protocol):
     async def call_tool(self, incoming: ClientRequest) -> Json: ...
 
     def prepare(self, view: CatalogView) -> None: ...
-
-    def close(self) -> None: ...
 
 
 class GatewayServices:
@@ -77,7 +76,8 @@ class GatewayServices:
         self.registry = Registry(settings, self.store_cache, self.catalog, self.factory)
         self.rate_limit = RateLimit(settings.limits.calls_per_minute)
         self.runs = RunPasses(settings.inner_url or _listening_url(settings), job_has_ended)
-        self.relay = Relay(settings, self.catalog, self.audit, self.rate_limit, self.runs)
+        self.pacing = pacing = Pacing()
+        self.relay = Relay(settings, self.catalog, self.audit, self.rate_limit, pacing, self.runs)
         self.search = search_over(self.relay)
 
     @asynccontextmanager
@@ -85,7 +85,6 @@ class GatewayServices:
         async with AsyncExitStack() as stack:
             stack.callback(self._tracer.close)
             stack.callback(self.audit.close)
-            stack.callback(self.search.close)
             for part in (self._store, self._inside, self._outside, self.background):
                 stack.push_async_callback(part.close)
             stack.callback(lambda: self.catalog.configure([], self.catalog.acl))

@@ -27,6 +27,7 @@ from labrack_portal.routes import (
     users,
 )
 from labrack_portal.services import PortalServices
+from labrack_portal.threads import share_threads_by_user
 from labrack_shared import Caller
 from labrack_shared.errors import LabrackError, Unauthenticated
 
@@ -50,6 +51,7 @@ class PortalExtension:
             api.include_router(module.router, include_in_schema=False)
 
     async def run(self) -> None:
+        share_threads_by_user()
         self._portal.background.start(self._portal.tool_changes.follow())
         workspaces, log = self._portal.workspaces, self._portal.audit
         await asyncio.to_thread(note_earlier_users, workspaces, log.folder)

@@ -7,6 +7,8 @@ from collections.abc import Callable, Iterable, Mapping
 from contextvars import ContextVar
 from typing import Any, TypeVar
 
+from pydantic_core import to_json
+
 from labrack_shared.errors import LabrackError, LimitExceeded
 from labrack_shared.files import SessionFiles
 from labrack_shared.formatting import format_bytes
@@ -38,7 +40,7 @@ def room_for(usual: int = BUDGET) -> int:
 
 
 def require_deliverable(data: Any, limit: int) -> None:
-    if len(as_text(data).encode()) > limit:
+    if len(to_json(data)) > limit:
         raise LimitExceeded(
             f"The result is over the limit of {format_bytes(limit)}.",
             "Ask for less at a time, or work on it as a file of the session.",
@@ -47,6 +49,19 @@ def require_deliverable(data: Any, limit: int) -> None:
 
 def size_of(value: Any) -> int:
     return len(json.dumps(value))
+
+
+def fits(value: Any, budget: int) -> bool:
+    """Whether `size_of(value) <= budget`, in a time that does not grow with a longer value."""
+    unseen, left = [value], budget
+    while unseen:
+        part = unseen.pop()
+        if isinstance(part, str | list | dict):
+            if (left := left - len(part)) < 0:
+                return False
+            if not isinstance(part, str):
+                unseen += part.values() if isinstance(part, dict) else part
+    return size_of(value) <= budget
 
 
 def as_text(data: dict[str, Any]) -> str:
@@ -82,7 +97,7 @@ def fit(
     data: dict[str, Any], tool: str, files: SessionFiles | None, room: int = BUDGET
 ) -> dict[str, Any]:
     """`data`, or as much of it as fits with a `truncated` key that says where the rest is."""
-    if size_of(data) <= room:
+    if fits(data, room):
         return data
     cuts: list[str] = []
     short: dict[str, Any] = _shrink(data, BUDGET - NOTE_BYTES, "", cuts)
@@ -111,7 +126,7 @@ def not_saved(error: LabrackError | OSError) -> dict[str, str]:
 
 
 def _shrink(value: Any, budget: int, where: str, cuts: list[str]) -> Any:
-    if size_of(value) <= budget:
+    if fits(value, budget):
         return value
     if isinstance(value, dict):
         return _shrink_dict(value, budget, where, cuts)
@@ -125,7 +140,7 @@ def _shrink(value: Any, budget: int, where: str, cuts: list[str]) -> Any:
     # The end of a text matters as much as its start: errors and totals come last.
     text = str(value)
     half = (budget - 48) // 2
-    head, tail = head_of(text, half), head_of(text[::-1], half)[::-1]
+    head, tail = head_of(text, half), head_of(text[: -max(half, 0) - 1 : -1], half)[::-1]
     cuts.append(f"{where}: {len(head) + len(tail)} of {len(text)} characters shown")
     return f"{head}\n[... {len(text) - len(head) - len(tail)} characters cut ...]\n{tail}"
 
@@ -135,7 +150,7 @@ def _shrink_dict(value: dict[str, Any], budget: int, where: str, cuts: list[str]
     sizes: dict[str, int] = {}
     needed = 0
     for key, item in value.items():
-        size, overhead = size_of(item), size_of(key) + 4
+        size, overhead = size_of(item) if fits(item, budget) else budget + 1, size_of(key) + 4
         needed += overhead + min(size, MIN_SHARE)
         if needed > budget - 2:
             cuts.append(f"{where or 'result'}: {len(sizes)} of {len(value)} keys shown")

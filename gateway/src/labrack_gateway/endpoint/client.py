@@ -1,5 +1,8 @@
 """The client behind a request, as upstreams may address it."""
 
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from functools import partial
 from typing import Any, get_args
 
 import mcp_types as types
@@ -11,6 +14,7 @@ from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 from pydantic import RootModel, ValidationError
 
 from labrack_gateway.upstreams.base import Client, Json
+from labrack_gateway.upstreams.mcp.transport import as_object
 
 Context = ServerRequestContext[Any, Any]
 
@@ -21,7 +25,9 @@ QUESTIONS: dict[str, tuple[str, type[Any]]] = {
     "roots/list": ("roots", types.ListRootsRequest),
 }
 RELAYED_CAPABILITIES = {capability for capability, _ in QUESTIONS.values()}
+PROGRESS = "notifications/progress"
 NOTIFICATIONS: dict[str, type[Any]] = {
+    PROGRESS: types.ProgressNotification,
     "notifications/message": types.LoggingMessageNotification,
     "notifications/elicitation/complete": types.ElicitCompleteNotification,
 }
@@ -32,31 +38,40 @@ def connection_of(context: Context) -> Connection:
     return context.session._connection
 
 
-class McpClient(Client):
-    def __init__(self, context: Context) -> None:
-        self._session, self._request_id = context.session, context.request_id
-        meta = (context.params or {}).get("_meta") or {}
+class NotifiedClient(Client):
+    def __init__(self, meta: Json, send: Callable[[Any], Awaitable[None]]) -> None:
+        """From a request's `_meta`, in which a client of 2026-07-28 says all about itself."""
+        self._send, self._progress_token = send, meta.get("progressToken")
         self.wants_progress = "progressToken" in meta
-        self.retries_with_input = context.protocol_version in MODERN_PROTOCOL_VERSIONS
-        if self.retries_with_input:
-            declared = meta.get(types.CLIENT_CAPABILITIES_META_KEY) or {}
-            self.log_level = meta.get(types.LOG_LEVEL_META_KEY)
-        else:
-            known = context.session.client_capabilities
-            declared = known.model_dump(by_alias=True, exclude_none=True) if known else {}
-            self.log_level = connection_of(context).state.get("log_level", LEVELS[0])
-        self.capabilities = {k: v for k, v in declared.items() if k in RELAYED_CAPABILITIES}
+        self.retries_with_input, self.log_level = True, meta.get(types.LOG_LEVEL_META_KEY)
+        self.capabilities = _relayed(meta.get(types.CLIENT_CAPABILITIES_META_KEY))
 
     async def notify(self, method: str, params: Json) -> None:
-        try:
-            if method == "notifications/progress":
-                step = types.ProgressNotificationParams.model_validate(params)
-                await self._session.report_progress(step.progress, step.total, step.message)
-            elif method in NOTIFICATIONS and self._wants(method, params):
-                notification = NOTIFICATIONS[method].model_validate({"params": params})
-                await self._session.send_notification(notification, self._request_id)
-        except ValidationError:
-            pass  # A malformed notice is no reason to fail the call.
+        if method == PROGRESS:
+            params = params | {"progressToken": self._progress_token, "_meta": None}
+        if method in NOTIFICATIONS and self._wants(method, params):
+            with suppress(ValidationError):  # A malformed notice is no reason to fail the call.
+                await self._send(NOTIFICATIONS[method].model_validate({"params": params}))
+
+    def _wants(self, method: str, params: Json) -> bool:
+        if method != "notifications/message":
+            return self.wants_progress if method == PROGRESS else not self.retries_with_input
+        wanted = LEVELS[LEVELS.index(self.log_level) :] if self.log_level in LEVELS else ()
+        return params.get("level") in wanted
+
+
+class McpClient(NotifiedClient):
+    def __init__(self, context: Context) -> None:
+        send = partial(context.session.send_notification, related_request_id=context.request_id)
+        super().__init__((context.params or {}).get("_meta") or {}, send)
+        self._session, self._request_id = context.session, context.request_id
+        if context.protocol_version not in MODERN_PROTOCOL_VERSIONS:
+            known = context.session.client_capabilities
+            self.capabilities = _relayed(
+                known and known.model_dump(by_alias=True, exclude_none=True)
+            )
+            self.log_level = connection_of(context).state.get("log_level", LEVELS[0])
+            self.retries_with_input = False
 
     async def ask(self, method: str, params: Json) -> Json:
         capability, kind = QUESTIONS.get(method, ("", types.PingRequest))
@@ -70,8 +85,6 @@ class McpClient(Client):
             raise MCPError(types.INVALID_PARAMS, f"{method} or its answer is malformed.") from None
         return answer.root
 
-    def _wants(self, method: str, params: Json) -> bool:
-        if method != "notifications/message":
-            return not self.retries_with_input
-        wanted = LEVELS[LEVELS.index(self.log_level) :] if self.log_level in LEVELS else ()
-        return params.get("level") in wanted
+
+def _relayed(declared: object) -> Json:
+    return {key: value for key, value in as_object(declared).items() if key in RELAYED_CAPABILITIES}

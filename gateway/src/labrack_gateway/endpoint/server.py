@@ -25,6 +25,9 @@ from labrack_gateway.upstreams.base import ITEM_KINDS, ItemKind, Json
 from labrack_shared.errors import LabrackError
 from labrack_shared.version import VERSION
 
+Relayed = Callable[[ClientRequest], Awaitable[Json]]
+
+SERVER_INFO = {types.SERVER_INFO_META_KEY: {"name": "labrack", "version": VERSION}}
 MAX_SUBSCRIPTIONS = 100
 """How many resources one client may subscribe to."""
 
@@ -35,6 +38,7 @@ current_principal: ContextVar[Principal] = ContextVar("current_principal")
 class McpEndpoint(Server[Any]):
     def __init__(self, gateway: GatewayServices) -> None:
         super().__init__("labrack", version=VERSION, get_tool_input_schema=self._header_schema)
+        self.middleware.clear()  # It holds only the SDK's tracing. The audit makes the spans.
         self._gateway = gateway
         handle = self.add_request_handler
         for kind in ITEM_KINDS:
@@ -104,16 +108,18 @@ class McpEndpoint(Server[Any]):
         self._gateway.background.start(connection.notify(method, params))
 
 
-async def _relay_request(
-    relayed: Callable[[ClientRequest], Awaitable[Json]], context: Context, _: object
-) -> Json:
+async def _relay_request(relayed: Relayed, context: Context, _: object) -> Json:
     headers = context.request.headers if context.request else None
     incoming = ClientRequest(_principal(context), context.params or {}, McpClient(context), headers)
+    return await relayed_result(relayed, incoming, modern=_is_modern(context))
+
+
+async def relayed_result(relayed: Relayed, incoming: ClientRequest, *, modern: bool) -> Json:
     try:
         result = await relayed(incoming)
     except LabrackError as error:
         raise MCPError(types.INTERNAL_ERROR, str(error), error.as_json()) from None
-    if not _is_modern(context):
+    if not modern:
         if not isinstance(result.get("structuredContent"), dict):
             result.pop("structuredContent", None)  # MCP before 2026-07-28 allows only objects.
         return {key: value for key, value in result.items() if key not in UNCACHED}

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from fastapi.exceptions import RequestValidationError
+from mcp_types import INVALID_REQUEST
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect, HTTPConnection
 from starlette.responses import JSONResponse, Response
@@ -29,6 +30,10 @@ def error_response(
         headers["www-authenticate"] = f"Bearer {', '.join(challenge)}"
     if "text/html" in request.headers.get("accept", "") and request.scope["path"] != MCP:
         response = extension.error_page(request, error, headers)
+    elif isinstance(error, errors.LimitExceeded) and request.scope["path"].startswith(MCP):
+        # MCP clients show an error's message only in this shape.
+        refusal = {"code": INVALID_REQUEST, "message": str(error), "data": error.as_json()}
+        response = JSONResponse({"jsonrpc": "2.0", "id": None, "error": refusal}, error.status)
     else:
         response = JSONResponse(error.as_json(), error.status, headers)
     if isinstance(cause, HTTPException):
@@ -45,8 +50,8 @@ def _translate(error: Exception) -> LabrackError:
             return invalid(error.errors())
         case HTTPException(status_code=errors.NotFound.status):
             return errors.NotFound("There is no such route.", "/openapi.json lists the routes.")
-        case HTTPException(status_code=errors.LimitExceeded.status):
-            return errors.LimitExceeded(f"{error.detail}.")
+        case HTTPException(__cause__=LabrackError() as cause):
+            return cause
         case HTTPException():
             return InvalidInput(f"{error.detail}.")
         case ClientDisconnect():

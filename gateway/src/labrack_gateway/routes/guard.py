@@ -1,36 +1,43 @@
 """What every request passes first: its origin, its size and its login. Closed by default."""
 
+import re
+from collections.abc import Awaitable, Callable
 from urllib.parse import urlsplit
 
-from starlette.exceptions import HTTPException
 from starlette.requests import HTTPConnection
-from starlette.types import ASGIApp, Message, Receive, Scope, Send
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from labrack_gateway.extension import Extension
 from labrack_gateway.principal import Principal
+from labrack_gateway.routes.bodies import Bodies
 from labrack_gateway.routes.errors import error_response
 from labrack_gateway.routes.paths import MCP
 from labrack_gateway.services import GatewayServices
 from labrack_shared.errors import Forbidden, InvalidInput, Unauthenticated
-from labrack_shared.formatting import format_bytes
+from labrack_shared.monitoring.logs import current_caller
 from labrack_shared.protocol import code_runs
 
 OPEN_PATHS = ("/healthz", "/readyz")
 # The routes for running code check a credential of their own.
 OPEN_PREFIXES = ("/.well-known/", f"{code_runs.ROUTE}/")
-MAX_BODY_BYTES = 16 * 10**6
+CONTROL_CHARACTER = re.compile("[\x00-\x1f]")
 LOOPBACK = ("localhost", "127.0.0.1", "::1")
+
+
+McpApp = Callable[[bytes, Scope, Receive, Send], Awaitable[None]]
+"""Takes the request's whole body first."""
 
 
 class RequestGuard:
     def __init__(
-        self, app: ASGIApp, mcp: ASGIApp, gateway: GatewayServices, extension: Extension
+        self, app: ASGIApp, mcp: McpApp, gateway: GatewayServices, extension: Extension
     ) -> None:
         self._mcp, self._routes, self._authenticator = mcp, app, gateway.authenticator
         self._public_url = public_url = gateway.public_url
         self._origins = set(map(origin_of, [public_url, *gateway.settings.login.allowed_origins]))
         self._is_local = urlsplit(public_url).hostname in LOOPBACK
-        self._extension = extension
+        self._extension, self._pacing = extension, gateway.pacing
+        self._bodies = Bodies(gateway.pacing)
         self._open_paths = (*OPEN_PATHS, *extension.open_paths)
         self._open_prefixes = (*OPEN_PREFIXES, *extension.open_prefixes)
         self._worker_prefixes = (MCP, *extension.worker_prefixes)
@@ -40,24 +47,29 @@ class RequestGuard:
             await self._routes(scope, receive, send)
             return
         request, path = HTTPConnection(scope), scope["path"]
+        current_caller.set(None)  # A task may inherit it from its connection's last request.
         try:
             self._check(request, path)
             if not (path in self._open_paths or path.startswith(self._open_prefixes)):
-                request.state.principal = await self._identify(request, path)
-                await self._extension.admit(request.state.principal)
+                user = request.state.principal = await self._identify(request, path)
+                current_caller.set(user.caller)  # Whose threads do the request's work.
+                self._pacing.note_request(user.caller.user_id)
+                await self._extension.admit(user)
+            body = await self._bodies.read(request, receive) if path in (MCP, f"{MCP}/") else None
         except Exception as error:  # noqa: BLE001 - this is the edge
             response = error_response(request, error, self._public_url, self._extension)
             await response(scope, receive, send)
             return
-        if path in (MCP, f"{MCP}/"):
+        if body is not None:
             # Not through the router, whose layers every call would pay for.
-            await self._mcp(scope, receive, send)
+            await self._mcp(body, scope, receive, send)
+        elif path.startswith(tuple(self._extension.streamed_prefixes)):
+            await self._routes(scope, receive, send)
         else:
-            streamed = path.startswith(tuple(self._extension.streamed_prefixes))
-            await self._routes(scope, receive if streamed else _limited(receive), send)
+            await self._routes(scope, self._bodies.when_asked(request, receive), send)
 
     def _check(self, request: HTTPConnection, path: str) -> None:
-        if any(character < " " for character in path):
+        if CONTROL_CHARACTER.search(path):
             raise InvalidInput("The path holds a control character.")
         if "\N{REPLACEMENT CHARACTER}" in path:
             raise InvalidInput("The path is not UTF-8.", "Percent-encode its UTF-8 bytes.")
@@ -96,17 +108,3 @@ def _host_of(origin: str) -> str | None:
         return urlsplit(origin).hostname
     except ValueError:
         return None
-
-
-def _limited(receive: Receive) -> Receive:
-    size = 0
-
-    async def counting() -> Message:
-        nonlocal size
-        message = await receive()
-        size += len(message.get("body", b""))
-        if size > MAX_BODY_BYTES:
-            raise HTTPException(413, f"A request's body is at most {format_bytes(MAX_BODY_BYTES)}")
-        return message
-
-    return counting

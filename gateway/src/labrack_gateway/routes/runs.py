@@ -33,6 +33,8 @@ async def _code(request: Request, gateway: Services) -> Principal:
     secret = request.headers.get("authorization", "").removeprefix("Bearer ")
     principal = gateway.runs.principal_of(secret)
     gateway.authenticator.refuse_if_revoked(principal)
+    request.state.principal = principal
+    gateway.pacing.note_request(principal.caller.user_id)
     return principal
 
 

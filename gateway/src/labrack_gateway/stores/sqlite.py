@@ -10,6 +10,8 @@ from pathlib import Path
 from typing import TypeVar
 
 from labrack_shared.errors import Unavailable
+from labrack_shared.monitoring.logs import current_caller
+from labrack_shared.queues import FairQueue
 
 FORMAT = 1
 T = TypeVar("T")
@@ -19,6 +21,7 @@ class SqliteStore:
     def __init__(self, path: Path) -> None:
         self._path = path
         self._thread = ThreadPoolExecutor(1, "store")
+        self._turns = FairQueue(1)
         self._connection: sqlite3.Connection | None = None
 
     async def get(self, key: str) -> str | None:
@@ -55,7 +58,8 @@ class SqliteStore:
                 return work(self._connection)
 
         try:
-            return await asyncio.wrap_future(self._thread.submit(transaction))
+            async with self._turns.turn(caller.user_id if (caller := current_caller.get()) else ""):
+                return await asyncio.wrap_future(self._thread.submit(transaction))
         except (sqlite3.Error, OSError) as error:
             raise Unavailable(f"The gateway's SQLite store failed: {error}.") from None
 

@@ -13,6 +13,7 @@ from referencing import Registry
 from labrack_gateway.upstreams import patterns
 from labrack_gateway.upstreams.base import Json
 from labrack_shared.errors import InvalidInput
+from labrack_shared.protocol.json_limits import holds_json
 
 CONTAINERS: dict[type, str] = {list: "array", dict: "object"}
 COMBINERS = ("allOf", "anyOf", "oneOf")
@@ -105,11 +106,12 @@ class ArgumentSchema:
         """It blocks while patterns are matched."""
         patterns.seconds_used.set(0)
         properties, required = self.schema.get("properties", {}), self.schema.get("required", ())
-        arguments = {
-            name: _parse_container(value, properties.get(name))
-            for name, value in given.items()
-            if name in required or name not in properties or not self._is_unset(name, value)
-        }
+        arguments = dict(given)
+        for name in filter(given.__contains__, properties):
+            if name not in required and self._is_unset(name, given[name]):
+                del arguments[name]
+            else:
+                arguments[name] = _parse_container(given[name], properties[name])
         if error := best_match(islice(self._validator.iter_errors(arguments), 100)):
             where = ".".join(map(str, error.absolute_path)) or "The arguments"
             raise InvalidInput(f"{where}: {error.message:.300}.")
@@ -127,7 +129,8 @@ class ArgumentSchema:
 
 def _parse_container(value: Any, schema: object) -> Any:
     types = str([branch.get("type") for branch in branches(schema)])
-    if isinstance(value, str) and "string" not in types:
+    takes_one = "string" not in types and any(kind in types for kind in CONTAINERS.values())
+    if isinstance(value, str) and takes_one and holds_json(value):
         with suppress(ValueError, KeyError):
             if CONTAINERS[type(decoded := from_json(value))] in types:
                 return decoded

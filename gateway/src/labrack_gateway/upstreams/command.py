@@ -11,19 +11,27 @@ from labrack_gateway.upstreams.process import ENCODING, TAIL_CHARACTERS, Command
 from labrack_gateway.upstreams.replies import binary_result, read_within, text_result
 from labrack_gateway.upstreams.secrets import hide
 from labrack_shared.errors import ExecutionFailed
+from labrack_shared.queues import FairQueue
 from labrack_shared.text import decode_text
+
+RUNS_PER_USER = 8
 
 
 class CommandUpstream(Upstream):
     def __init__(self, command: Command, description: str, schema: Json | None) -> None:
         self._command, self._description = command, description
-        self._arguments = ArgumentSchema(schema)
+        self._arguments, self._turns = ArgumentSchema(schema), FairQueue(per_user=RUNS_PER_USER)
 
     async def discover_all_tools(self, principal: Principal | None) -> RawListing:
         tool = {"name": self._command.name, "description": self._description}
         return RawListing({TOOLS: [tool | {"inputSchema": self._arguments.schema}]})
 
     async def call_tool(self, request: Request) -> Json:
+        assert request.principal
+        async with self._turns.turn(request.principal.caller.user_id):
+            return await self._run(request)
+
+    async def _run(self, request: Request) -> Json:
         arguments = await asyncio.to_thread(self._arguments.parse, request.params["arguments"])
         process = await self._command.start()
         try:

@@ -2,11 +2,13 @@
 
 import re
 import sqlite3
+import threading
 import weakref
 from collections import defaultdict
-from collections.abc import Container, Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping, Sequence
 from heapq import nlargest
 from importlib.resources import files
+from typing import Any
 
 from labrack_gateway.catalog.listing import Item
 
@@ -36,6 +38,7 @@ class ToolIndex:
     def __init__(self, tools: Iterable[Item]) -> None:
         self._tools = list(tools)
         self._db = db = sqlite3.connect(":memory:", check_same_thread=False)
+        self._lock = threading.Lock()
         weakref.finalize(self, db.close)
         db.executescript(SCHEMA)
         for row, tool in enumerate(self._tools):
@@ -87,7 +90,7 @@ class ToolIndex:
         return self._scores("tools", [word], 1, "{name summary}:").keys().isdisjoint(tools)
 
     def _synonyms(self, word: str) -> list[str]:
-        groups = self._db.execute("SELECT words FROM synonyms(?)", [f'"{word}"'])
+        groups = self._rows("SELECT words FROM synonyms(?)", [f'"{word}"'])
         return sorted({each for (group,) in groups for each in group.split()} - {word})
 
     def _scores_of_word(self, word: str) -> dict[int, float]:
@@ -105,7 +108,12 @@ class ToolIndex:
         if not words:
             return {}
         match = " OR ".join(f'{column}"{word}"' for word in words)
-        return dict(self._db.execute(f"SELECT rowid, -rank * ? FROM {table}(?)", (weight, match)))
+        return dict(self._rows(f"SELECT rowid, -rank * ? FROM {table}(?)", (weight, match)))
+
+    def _rows(self, query: str, values: Sequence[object]) -> list[Any]:
+        """Searches in several threads take turns, a statement at a time."""
+        with self._lock:
+            return self._db.execute(query, values).fetchall()
 
 
 def _keywords(query: str) -> list[str]:

@@ -1,11 +1,11 @@
 """Answers `tool_search` and `tool_call`, and passes every other call to the relay."""
 
 import asyncio
-from concurrent.futures import ThreadPoolExecutor
+import threading
 from contextlib import suppress
 from dataclasses import replace
 
-from cachetools import LRUCache
+from cachetools import LRUCache, cached
 from pydantic_core import to_json
 
 from labrack_gateway.catalog.search_tools import CALL, DEFAULT_HITS, SCHEMAS, SEARCH_TOOLS
@@ -20,6 +20,7 @@ from labrack_portal.tool_search.long_results import LongResults, reply_of
 from labrack_shared.errors import InvalidInput, explain
 from labrack_shared.formatting import shorten
 from labrack_shared.identity import SESSION_ARGUMENT, SESSION_META
+from labrack_shared.queues import FairQueue
 from labrack_shared.replies import BUDGET, NOTE_BYTES, size_of
 
 INDEXES = 8
@@ -34,8 +35,11 @@ ARGUMENTS = {name: ArgumentSchema(schema) for name, schema in SCHEMAS.items()}
 class ToolSearch:
     def __init__(self, relay: Relay, long_results: LongResults) -> None:
         self._relay, self._long_results = relay, long_results
-        self._thread = ThreadPoolExecutor(1, "search")
-        self._indexes: LRUCache[bytes, ToolIndex] = LRUCache(INDEXES)
+        self._turns = FairQueue(per_user=1)
+        # Whoever needs an index that is being made waits for that one alone.
+        indexes = LRUCache[bytes, ToolIndex](INDEXES)
+        keep = cached(indexes, lambda view: view.all_tools_digest, condition=threading.Condition())
+        self._index_of = keep(lambda view: ToolIndex(view.all_tools))
 
     async def call_tool(self, incoming: ClientRequest) -> Json:
         """The two work whether or not they are listed, so no script depends on a list's length."""
@@ -59,10 +63,7 @@ class ToolSearch:
 
     def prepare(self, view: CatalogView) -> None:
         """Start to index the view's tools, so that the first search is as quick as the next."""
-        self._thread.submit(self._index_of, view)
-
-    def close(self) -> None:
-        self._thread.shutdown(cancel_futures=True)
+        asyncio.get_running_loop().run_in_executor(None, self._index_of, view)
 
     def _unwrapped(self, incoming: ClientRequest) -> ClientRequest:
         """The call as if it had been made by the tool's own name."""
@@ -80,8 +81,8 @@ class ToolSearch:
 
     async def _search(self, user: Principal, request: Request) -> Json:
         view = await self._relay.catalog.listed_view(user)
-        ranking = self._thread.submit(self._hits, view, request.params["arguments"])
-        hits = await asyncio.wrap_future(ranking)
+        async with self._turns.turn(user.caller.user_id):
+            hits = await asyncio.to_thread(self._hits, view, request.params["arguments"])
         note = shorten(self._outages(user), 400) or ("" if hits else NOTHING)
         reply: Json = {"tools": hits, "note": note} if note else {"tools": hits}
         if user.is_code or size_of(reply) <= BUDGET:
@@ -107,11 +108,6 @@ class ToolSearch:
         names = self._index_of(view).search(given["query"], limit, view.tools)
         tools = (view.tools[name].definition for name in names)
         return [{key: tool.get(key) or "" for key in HIT_KEYS} for tool in tools]
-
-    def _index_of(self, view: CatalogView) -> ToolIndex:
-        if view.all_tools_digest not in self._indexes:
-            self._indexes[view.all_tools_digest] = ToolIndex(view.all_tools)
-        return self._indexes[view.all_tools_digest]
 
 
 def _arguments(incoming: ClientRequest) -> Json:

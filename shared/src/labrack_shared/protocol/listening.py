@@ -1,9 +1,29 @@
-"""Opening the socket that a process serves on."""
+"""Opening the socket that a process serves on, and readying the process for many users."""
 
+import gc
 import os
+import resource
 import socket
+import sys
+from contextlib import suppress
 
 from labrack_shared.errors import ConfigError
+
+SWITCH_SECONDS = 0.0002
+OPEN_FILES = 65_536
+
+
+def prepare_to_serve() -> None:
+    """Call it when the imports are done."""
+    gc.freeze()  # Otherwise a call that makes many objects waits while all the imports are scanned.
+    # After each system call, a small call waits this long for a busy thread. The default is 5 ms.
+    sys.setswitchinterval(SWITCH_SECONDS)
+    # Each call under way holds sockets, and the usual soft limit is 1,024.
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    wanted = OPEN_FILES if hard == resource.RLIM_INFINITY else min(OPEN_FILES, hard)
+    if 0 <= soft < wanted:
+        with suppress(ValueError, OSError):  # macOS may allow less than it says.
+            resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
 
 
 def listen(host: str, port: int) -> socket.socket:

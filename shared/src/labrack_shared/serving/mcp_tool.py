@@ -10,7 +10,13 @@ from typing import Any
 from fastmcp import Context
 from fastmcp.server.dependencies import get_context
 from fastmcp.tools.base import Tool, ToolResult
-from mcp_types import ImageContent, TextContent, ToolAnnotations
+from mcp_types import (
+    ImageContent,
+    ProgressNotification,
+    ProgressNotificationParams,
+    TextContent,
+    ToolAnnotations,
+)
 from mcp_types import Tool as ListedTool
 
 from labrack_shared.call import Call
@@ -20,13 +26,14 @@ from labrack_shared.identity import DEFAULT_SESSION, LOCAL_ISSUER, Caller
 from labrack_shared.monitoring.logs import current_caller
 from labrack_shared.protocol import code_runs
 from labrack_shared.protocol.assertions import Assertion
+from labrack_shared.protocol.call_replies import CallReply
 from labrack_shared.replies import (
     BUDGET,
     as_text,
     fit,
+    fits,
     head_of,
     require_deliverable,
-    size_of,
     whole_limit,
 )
 from labrack_shared.serving.dispatch import Answer, Dispatch
@@ -56,10 +63,7 @@ def local_user(context: Context, arguments: dict[str, Any]) -> Assertion:
 
 
 class McpTool(Tool):
-    _definition: ToolDefinition
-    _signature: Signature
-    _runtime: Runtime
-    _identify: Identify
+    _edge: "ToolEdge"
 
     @classmethod
     def of(
@@ -77,8 +81,7 @@ class McpTool(Tool):
                 open_world_hint=definition.open_world,
             ),
         )
-        tool._definition, tool._signature = definition, signature
-        tool._runtime, tool._identify = runtime, identify
+        tool._edge = ToolEdge(definition, signature, runtime, identify)
         return tool
 
     def to_mcp_tool(self, **overrides: Any) -> ListedTool:
@@ -86,7 +89,20 @@ class McpTool(Tool):
         return super().to_mcp_tool(**overrides | {"title": None, "_meta": self.meta})
 
     async def run(self, arguments: dict[str, Any]) -> ToolResult:
-        context, runtime, arguments = get_context(), self._runtime, dict(arguments)
+        return await self._edge.answer(get_context(), arguments)
+
+
+class ToolEdge:
+    """Apart from `McpTool`, since a pydantic model's private attributes are slow to read."""
+
+    def __init__(
+        self, definition: ToolDefinition, signature: Signature, runtime: Runtime, identify: Identify
+    ) -> None:
+        self.name, self._definition, self._signature = definition.name, definition, signature
+        self._runtime, self._identify = runtime, identify
+
+    async def answer(self, context: Context, arguments: dict[str, Any]) -> ToolResult:
+        runtime, arguments = self._runtime, dict(arguments)
         call = asker = None  # `asker` stays set if they name a session that is not there.
         meta = (context.request_context and context.request_context.meta) or {}
         span = runtime.tracer.begin(meta)
@@ -107,7 +123,7 @@ class McpTool(Tool):
             call.step.called_by = meta.get(code_runs.CALLED_BY_META)
             if run_pass := meta.get(code_runs.PASS_META):
                 call.run_pass = code_runs.RunPass(**run_pass)
-            call.on_progress = _progress_sender(context)
+            call.on_progress = _progress_sender(context, meta)
             for name, kind in self._signature.injected.items():
                 given[name] = runtime.resolve(kind, call)
             answer = await Dispatch(runtime, self._definition, call, given).answer()
@@ -126,12 +142,12 @@ class McpTool(Tool):
         outcome = data["error"]["code"] if answer.failed else "ok"
         span.end("tools/call", self.name, current_caller.get(), outcome)
         if limit:  # A program reads no text and sees no images.
-            return ToolResult([], data, is_error=answer.failed)
-        if size_of(data) > BUDGET:
+            return _result([], data, answer.failed)
+        if not fits(data, BUDGET):
             data = await asyncio.to_thread(_fit, data, self.name, call)
         images = [ImageContent(data=i["data"], mime_type=i["mime_type"]) for i in answer.images]
         text = TextContent(type="text", text=as_text(data))
-        return ToolResult([text, *images], data, is_error=answer.failed)
+        return _result([text, *images], data, answer.failed)
 
     def _open(self, assertion: Assertion, need: OpenMode, arguments: dict[str, Any]) -> Workspace:
         opening = partial(self._runtime.workspaces.open, tool=self.name, arguments=arguments)
@@ -141,6 +157,11 @@ class McpTool(Tool):
             if self._definition.needs_session or assertion.token.one_session:
                 raise
             return opening(replace(assertion.caller, session_id=DEFAULT_SESSION), need)
+
+
+def _result(content: list[Any], data: dict[str, Any], failed: bool) -> ToolResult:
+    """`data` is JSON already, and the constructor would convert all of it again."""
+    return ToolResult.model_construct(content=content, structured_content=data, is_error=failed)
 
 
 def _fit(data: dict[str, Any], tool: str, call: Call | None) -> dict[str, Any]:
@@ -159,9 +180,20 @@ def _fit(data: dict[str, Any], tool: str, call: Call | None) -> dict[str, Any]:
     return short
 
 
-def _progress_sender(context: Context) -> Callable[[dict[str, Any]], None]:
+def _progress_sender(context: Context, meta: dict[str, Any]) -> Callable[[dict[str, Any]], None]:
     loop = asyncio.get_running_loop()
     sent = 0.0
+
+    async def report(done: float, total: float | None, message: str) -> None:
+        request = context.request_context and context.request_context.request
+        reply: CallReply | None = request.scope["state"].get("reply") if request else None
+        if reply is None:
+            await context.report_progress(done, total, message)
+        elif (token := meta.get("progressToken")) is not None:
+            step = ProgressNotificationParams(
+                progress_token=token, progress=done, total=total, message=message
+            )
+            await reply.notify(ProgressNotification(params=step))
 
     def send(progress: dict[str, Any]) -> None:
         nonlocal sent
@@ -169,7 +201,7 @@ def _progress_sender(context: Context) -> Callable[[dict[str, Any]], None]:
         done = progress.get("done", sent + 1)
         if done > sent or not sent:
             sent = done
-            report = context.report_progress(done, progress.get("total"), progress["message"])
-            asyncio.run_coroutine_threadsafe(report, loop)
+            sending = report(done, progress.get("total"), progress["message"])
+            asyncio.run_coroutine_threadsafe(sending, loop)
 
     return send

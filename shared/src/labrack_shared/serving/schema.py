@@ -4,17 +4,38 @@ import inspect
 import json
 from collections.abc import Callable, Container
 from contextlib import suppress
+from itertools import islice
 from typing import Any, get_type_hints
 
 from fastmcp.utilities.docstring_parsing import parse_docstring
 from fastmcp.utilities.json_schema import dereference_refs
-from pydantic import ConfigDict, ValidationError, create_model
+from pydantic import BaseModel, ConfigDict, ValidationError, create_model
 
 from labrack_shared.errors import InvalidInput
 from labrack_shared.identity import SESSION_ARGUMENT
+from labrack_shared.protocol.json_limits import holds_json
 
 SESSION_SCHEMA = {"type": "string", "description": "Default: current."}
 CONTAINERS = {"array": list, "object": dict}
+MAX_PROBLEMS = 5
+
+
+class Arguments(BaseModel):
+    model_config = ConfigDict(extra="forbid", coerce_numbers_to_str=True, allow_inf_nan=False)
+
+    @classmethod
+    def __get_pydantic_core_schema__(cls, source: Any, handler: Any) -> Any:
+        """Stop at a list's first wrong item. Describing 100,000 would hold the event loop."""
+        unseen = [schema := handler(source)]
+        while unseen:
+            part = unseen.pop()
+            if isinstance(part, dict):
+                if part.get("type") in ("list", "dict"):
+                    part["fail_fast"] = True
+                unseen += (inner for key, inner in part.items() if key != "default")
+            elif isinstance(part, list | tuple):
+                unseen += part
+        return schema
 
 
 class Signature:
@@ -30,8 +51,7 @@ class Signature:
             else:
                 required = parameter.default is parameter.empty
                 fields[name] = (hints[name], ... if required else parameter.default)
-        config = ConfigDict(extra="forbid", coerce_numbers_to_str=True, allow_inf_nan=False)
-        self._model = create_model(function.__name__, __config__=config, **fields)
+        self._model = create_model(function.__name__, __base__=Arguments, **fields)
         schema = self._model.model_json_schema()
         # Resolving loads requests, which would cost an idle server 6 MB.
         self.schema = flatten(dereference_refs(schema) if "$defs" in schema else schema)
@@ -41,15 +61,16 @@ class Signature:
 
     def parse(self, arguments: dict[str, Any]) -> dict[str, Any]:
         properties, required = self.schema["properties"], self.schema.get("required", ())
+        unknown = islice((name for name in arguments if name not in properties), MAX_PROBLEMS)
         given = {
-            name: _decode(value, properties.get(name, {}))
-            for name, value in arguments.items()
-            if value not in ("", None) or name in required or name not in properties
-        }
+            name: _decode(arguments[name], schema)
+            for name, schema in properties.items()
+            if name in arguments and (arguments[name] not in ("", None) or name in required)
+        } | dict.fromkeys(unknown)
         try:
             return dict(self._model.model_validate(given))
         except ValidationError as error:
-            problems = " ".join(map(_describe, error.errors()[:5]))
+            problems = " ".join(map(_describe, error.errors()[:MAX_PROBLEMS]))
             raise InvalidInput(problems, f"The arguments are: {', '.join(properties)}.") from None
 
 
@@ -73,7 +94,7 @@ def _decode(value: Any, schema: dict[str, Any]) -> Any:
     """Clients send lists and objects as JSON strings, and one item where a list is due."""
     types = [option.get("type") for option in schema.get("anyOf", [schema])]
     wanted = tuple(CONTAINERS[t] for t in types if t in CONTAINERS)
-    if isinstance(value, str) and wanted:
+    if isinstance(value, str) and wanted and holds_json(value):
         with suppress(ValueError, RecursionError):
             if isinstance(decoded := json.loads(value), wanted):
                 return decoded

@@ -1,0 +1,36 @@
+"""Large requests and results hold the event loops, so each user's are spaced while others work."""
+
+import asyncio
+import math
+import time
+
+from labrack_shared.protocol.json_limits import JsonCount
+
+VALUE_BYTES, KEY_BYTES = 40, 160
+"""A value and a key take about as long to handle as this much text."""
+SMALL_BYTES = 256_000
+"""So much of any message is not counted."""
+BYTES_PER_SECOND = 4 * 10**6
+SHARED_SECONDS = 5
+"""For this long after another user's request, one is not alone."""
+
+
+class Pacing:
+    def __init__(self) -> None:
+        self._free_at: dict[str, float] = {}
+        self._latest, self._latest_at, self._other_at = "", -math.inf, -math.inf
+
+    def note_request(self, user_id: str) -> None:
+        if user_id != self._latest:
+            self._latest, self._other_at = user_id, self._latest_at
+        self._latest_at = time.monotonic()
+
+    async def wait(self, user_id: str, count: JsonCount, values: int) -> None:
+        """Until the user's earlier large messages are paid for. A small one never waits."""
+        weight = count.size + VALUE_BYTES * values + KEY_BYTES * count.keys - SMALL_BYTES
+        now = time.monotonic()
+        other_at = self._other_at if user_id == self._latest else self._latest_at
+        if weight > 0 and now - other_at < SHARED_SECONDS:
+            start = max(self._free_at.get(user_id, now), now)
+            self._free_at[user_id] = start + weight / BYTES_PER_SECOND
+            await asyncio.sleep(start - now)
