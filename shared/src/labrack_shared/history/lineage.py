@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 from labrack_shared.history.current_files import CurrentFiles
 from labrack_shared.history.staleness import ChangedInput, Staleness, is_surely_current
@@ -46,20 +47,21 @@ def file_history(
     if in_lab(file.path):
         return FileHistory(file, [], [file], {}, [], callers_path)
     history = History(session)
-    history.link(file)
-    ancestry = Ancestry(history, [file])
-    met = [file, *ancestry.inputs]
-    origins = {(each.path, each.content): each for each in met if history.is_origin(each)}
-    tools = {each.made_by: s.tool for each in origins.values() if (s := history.maker_of(each))}
-    changes: list[ChangedInput] = []
-    if shared or not is_surely_current(history, CurrentFiles(session, history, cancelled), file):
-        staleness = Staleness(history, CurrentFiles(session, history, cancelled), [file])
-        changes += staleness.changed_inputs(file)
-        if shared:
-            changes += _changed_behind(shared, staleness.unchanged, cancelled)
+    with history.index.work.one_at_a_time(session.user_id, cancelled):
+        history.link(file)
+        ancestry = Ancestry(history, [file])
+        steps, met = ancestry.steps(first=file.made_by), [file, *ancestry.inputs]
+        origins = {(each.path, each.content): each for each in met if history.is_origin(each)}
+        tools = {each.made_by: s.tool for each in origins.values() if (s := history.maker_of(each))}
+        changes: list[ChangedInput] = []
+        current = partial(CurrentFiles, session, history, cancelled)
+        if shared or not is_surely_current(history, current(), ancestry):
+            staleness = Staleness(history, current(), [file])
+            changes += staleness.changed_inputs(file)
+            if shared:
+                changes += _changed_behind(shared, staleness.unchanged, cancelled)
     once = {(change.read.path, change.read.content): change for change in reversed(changes)}
     changed = sorted(once.values(), key=lambda change: change.now.path)
-    steps = ancestry.steps(first=file.made_by)
     return FileHistory(file, steps, list(origins.values()), tools, changed, callers_path)
 
 

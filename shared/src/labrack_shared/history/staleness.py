@@ -13,7 +13,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from functools import reduce
+from functools import cache, partial, reduce
 from operator import or_
 from typing import NamedTuple
 
@@ -58,10 +58,13 @@ class PathGroup(NamedTuple):
     """Those that wrote the present content."""
 
 
-def is_surely_current(history: History, current: CurrentFile, result: FileState) -> bool:
-    """Whether nothing at all behind a result has changed, which takes no reading of code."""
-    inputs = Ancestry(history, [result], all_code=True, callers=True).inputs
-    return all(map(Successions(history, current).is_unchanged, inputs))
+def is_surely_current(history: History, current: CurrentFile, ancestry: Ancestry) -> bool:
+    """Whether nothing at all behind a result has changed, which takes no reading of code.
+
+    It widens the result's `ancestry`.
+    """
+    ancestry.widen()
+    return all(map(Successions(history, current).is_unchanged, ancestry.inputs))
 
 
 class Staleness:
@@ -69,6 +72,7 @@ class Staleness:
 
     def __init__(self, history: History, current: CurrentFile, results: Iterable[FileState]):
         self._history, self._successions = history, Successions(history, current)
+        self._members = cache(partial(_members_of, history))
         self._variables: dict[int, list[int]] = {}
         self._sources: dict[int, set[tuple[Units, Units]]] = {}
         """For each unit, the makers of its inputs, each with any that have made the same again."""
@@ -100,15 +104,7 @@ class Staleness:
             stale &= stale - 1
 
     def _makers(self, file: FileState) -> Units:
-        return frozenset(map(self._unit, self._successions.makers(file)))
-
-    def _unit(self, number: int) -> int:
-        return self._history.number_of(self._history.step(number).called_by) or number
-
-    def _members(self, unit: int) -> list[Step]:
-        calls = self._history.calls_of(self._history.step(unit))
-        own = [unit] if self._unit(unit) == unit else []
-        return [self._history.step(number) for number in sorted({*own, *calls})]
+        return frozenset(_unit_of(self._history, n) for n in self._successions.makers(file))
 
     def _is_rewritten_by_skipped_cell(self) -> bool:
         """A cell that reads no file only passes changes on, unless it made one of them."""
@@ -181,6 +177,7 @@ class Staleness:
     def _propagate(self, own: dict[int, Reads], rewritten: dict[int, int]) -> None:
         # Twice, since a step that made an input again comes after the step that read it.
         for unit in sorted(self._sources) * 2 if self._by_bit else ():
+            self._history.index.work.give_way()
             reads = own[unit]
             for makers, remakers in self._sources[unit]:
                 is_judged = remakers and remakers <= self._found.keys()
@@ -189,3 +186,12 @@ class Staleness:
             held = self._behind(self._variables.get(unit, ()))
             stale = (reads.stale | (held.stale & ~reads.covered)) & ~rewritten[unit]
             self._found[unit] = Reads(stale, reads.covered | held.covered)
+
+
+def _unit_of(history: History, number: int) -> int:
+    return history.number_of(history.step(number).called_by) or number
+
+
+def _members_of(history: History, unit: int) -> list[Step]:
+    own = [unit] if _unit_of(history, unit) == unit else []
+    return list(map(history.step, sorted({*own, *history.calls_of(history.step(unit))})))

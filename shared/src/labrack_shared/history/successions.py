@@ -55,7 +55,8 @@ class Successions:
             if not (found := self._current(path)) and (written := self._last_written(path)):
                 is_later = (written.made_by or 0) > max(since, file.made_by or reader)
                 found = written if is_later else None
-            renames = self._renames_of(path, file)
+            is_taken = since < reader and (path, file.content) in self._moves(reader)
+            renames = self._renames_of(path, file) if is_taken or not found else []
             rename = next((each for each in renames if each[0] > since), None)
             if rename is None or (found and rename[0] != reader):
                 return found

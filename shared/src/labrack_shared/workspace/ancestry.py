@@ -29,20 +29,9 @@ class Before(NamedTuple):
 
 
 class Ancestry:
-    def __init__(
-        self,
-        history: History,
-        files: Iterable[FileState],
-        *,
-        all_code: bool = False,
-        callers: bool = False,
-    ) -> None:
-        """
-        Args:
-            all_code: Also what lies behind code that only renamed a file.
-            callers: Also the code that made a call.
-        """
-        self._history, self._all_code, self._callers = history, all_code, callers
+    def __init__(self, history: History, files: Iterable[FileState], *, all_code: bool = False):
+        """With `all_code`, also what lies behind code that only renamed a file."""
+        self._history, self._all_code = history, all_code
         self.inputs: list[FileState] = []
         """One that several cells have read may be here only once."""
         self._found: set[int] = set()
@@ -52,7 +41,17 @@ class Ancestry:
         """Copies, renames and restores, through which a file depends only on its earlier self."""
         self._shown: dict[str, range] = {}
         """By `reads`, the steps for which those inputs have the makers that were followed."""
-        waiting: list[int | FileState | Before] = list(files)
+        self._walk(list(files))
+
+    def widen(self) -> None:
+        """Add the code that made its calls or only renamed its files, and all behind that."""
+        history, checked = self._history, set[int]()
+        while steps := [history.step(n) for n in {*self._found, *self._passed} - checked]:
+            checked.update(step.number for step in steps)
+            callers = filter(None, (history.number_of(step.called_by) for step in steps))
+            self._walk([*callers, *(step.number for step in steps if step.code)])
+
+    def _walk(self, waiting: list[int | FileState | Before]) -> None:
         while waiting:
             met = waiting.pop()
             if isinstance(met, FileState):
@@ -60,7 +59,7 @@ class Ancestry:
             elif isinstance(met, Before):
                 waiting += self._next_cell(*met)
             elif met not in self._found:
-                waiting += self._behind_step(history.step(met))
+                waiting += self._behind_step(self._history.step(met))
 
     def steps(self, first: int | None = None) -> Sequence[Step]:
         """Latest first, after the one with that number, which must be among them.
@@ -74,9 +73,8 @@ class Ancestry:
             return bool(code and number <= last_cells.get(code.interpreter, 0))
 
         def whole_or_part(number: int) -> Step:
-            is_part = number in self._passed and number not in self._found
             step = history.step(number)
-            return _part_of(step, self._passed[number]) if is_part and not is_cell(number) else step
+            return _part_of(step, parts[number]) if number in parts else step
 
         def steps_from(start: int) -> Iterator[Step]:
             cells = (self._cells_from(*each) for each in last_cells.items())
@@ -86,6 +84,7 @@ class Ancestry:
             yield from map(whole_or_part, islice(rest, max(start - bool(first), 0), None))
 
         others = sorted((n for n in {*self._found, *self._passed} if not is_cell(n)), reverse=True)
+        parts = {n: set(self._passed[n]) for n in others if n not in self._found}
         query = "SELECT count(*) FROM steps WHERE interpreter = :i AND number <= :n"
         counts = (history.index.value(query, i=name, n=last) for name, last in last_cells.items())
         return LazyList(len(others) + sum(counts), steps_from)
@@ -101,8 +100,6 @@ class Ancestry:
     def _behind_step(self, step: Step) -> Iterator[int | FileState | Before]:
         self._found.add(step.number)
         self.inputs += step.inputs
-        if self._callers and (caller := self._history.number_of(step.called_by)):
-            yield caller
         if step.code:
             insort(self._cells[step.code.interpreter], step.number)
             yield Before(step, step.code.interpreter)
@@ -123,6 +120,10 @@ class Ancestry:
     def _next_cell(self, cell: Step, interpreter: str) -> list[int]:
         """The latest earlier one that can lead to something new."""
         index, number = self._history.index, cell.number
+        cells = self._cells[interpreter]
+        place = bisect_left(cells, number)
+        if (found := cells[place - 1] if place else 0) == number - 1:
+            return []
         if cell.inputs:
             reads = index.value("SELECT reads FROM steps WHERE number = :n", n=number)
             makers = [f.made_by for f in cell.inputs if f.made_by and f.made_by < number]
@@ -131,8 +132,6 @@ class Ancestry:
             if len(self._shown) > RECENT_READS:
                 del self._shown[next(iter(self._shown))]
         shown = {reads: steps.start for reads, steps in self._shown.items() if number - 1 in steps}
-        cells = self._cells[interpreter]
-        place = bisect_left(cells, number)
         query = """SELECT number FROM steps INDEXED BY reading
             WHERE interpreter = :i AND number < :n AND number > :found AND reads IS NOT NULL
             AND (number < :start OR reads NOT IN (SELECT value FROM json_each(:shown)))
@@ -141,7 +140,7 @@ class Ancestry:
             query,
             i=interpreter,
             n=number,
-            found=cells[place - 1] if place else 0,
+            found=found,
             start=max(shown.values(), default=0),
             shown=json.dumps(list(shown)),
         )

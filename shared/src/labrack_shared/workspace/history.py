@@ -9,6 +9,8 @@ from labrack_shared.workspace.sessions import Session
 from labrack_shared.workspace.step_index import Role, StepIndex
 from labrack_shared.workspace.steps import FileState, Step
 
+RUN = 16
+
 
 class History:
     """A session's steps, numbered, with each file linked to the step that wrote it.
@@ -33,6 +35,7 @@ class History:
         return LazyList(end - 1, lambda start: map(self.step, range(start + 1, end)))
 
     def step(self, number: int) -> Step:
+        self.index.work.give_way()
         step = self._with_outputs(number)
         if number not in self._linked:
             self._linked.add(number)
@@ -49,8 +52,6 @@ class History:
 
     def calls_of(self, step: Step) -> list[int]:
         """The numbers of the steps that its code has called."""
-        if step.id not in self._calls:
-            self._calls[step.id] = self.index.calls_of(step.id)
         return self._calls[step.id]
 
     def link(self, file: FileState) -> Step | None:
@@ -90,22 +91,30 @@ class History:
         return maker is None or not (maker.inputs or maker.code)
 
     def _with_outputs(self, number: int) -> Step:
-        if step := self._stored.get(number):
-            return step
-        step = self.index.step(number)
-        files = [*step.inputs, *step.written]
+        if number not in self._stored:
+            # Whoever has gone through many steps in a row will want the next ones too.
+            ways = (range(number + way, number + way * RUN, way) for way in (1, -1))
+            is_run = any(all(n in self._stored for n in way) for way in ways)
+            near = range(max(number - RUN, 1), min(number + RUN, self.index.last) + 1)
+            self._load([n for n in near if n not in self._stored] if is_run else [number])
+        return self._stored[number]
+
+    def _load(self, numbers: list[int]) -> None:
+        steps = self.index.steps(numbers)
+        self._calls |= {step.id: calls for step, calls in steps}
+        files = [file for step, _ in steps for file in (*step.inputs, *step.written)]
         if unhashed := [file for file in files if not file.sha256]:
             hashes = self.index.hashes({file.version for file in unhashed})
             for file in unhashed:
                 file.sha256 = hashes[file.version]
         self._find_writers(file.version for file in files)
-        for file in step.written:
-            # A further line of the step may have come since its versions were looked up.
-            writers = self._by_version[file.version]
-            file.made_by = writers.setdefault((file.path, file.sha256), number)
-        step.outputs = [file for file in step.outputs if file.made_by == number]
-        self._stored[number] = step
-        return step
+        for step, _ in steps:
+            for file in step.written:
+                # A further line of the step may have come since its versions were looked up.
+                writers = self._by_version[file.version]
+                file.made_by = writers.setdefault((file.path, file.sha256), step.number)
+            step.outputs = [file for file in step.outputs if file.made_by == step.number]
+            self._stored[step.number] = step
 
     def _find_writers(self, versions: Iterable[str]) -> None:
         if new := set(versions).difference(self._by_version):
@@ -117,7 +126,8 @@ class History:
                 self._by_version[version].setdefault((path, sha256), number)
 
     def _writer(self, path: str, version: str, sha256: str | None) -> int | None:
-        self._find_writers([version])
+        if version not in self._by_version:
+            self._find_writers([version])
         return self._by_version[version].get((path, sha256))
 
     def _link(self, file: FileState, before: int | None = None) -> None:

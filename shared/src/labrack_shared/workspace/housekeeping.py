@@ -54,6 +54,7 @@ class Housekeeping:
             if retention.store.is_due(interval):
                 for session in self._workspaces.sessions_of(user_id):
                     session.remove_abandoned_copies()
+                retention.read_ahead()
                 with unless_full(), retention.store.locked():
                     retention.sweep()
 

@@ -21,6 +21,7 @@ from labrack_shared.errors import Unavailable
 from labrack_shared.storage.full_disk import is_full
 from labrack_shared.storage.records import FORMAT, locked
 from labrack_shared.version import VERSION
+from labrack_shared.workspace.long_work import LongWork
 
 log = logging.getLogger(__name__)
 
@@ -50,6 +51,7 @@ class LogIndex:
         self._file: Path | None = None
         self._is_writing = False
         self.last = 0
+        self.work = LongWork()
         try:
             self._log = os.open(path, os.O_RDONLY)
         except FileNotFoundError:
@@ -69,6 +71,7 @@ class LogIndex:
         def run() -> list[Any]:
             return self._database.execute(query, {"last": self.last, **values}).fetchall()
 
+        self.work.give_way(holds_lock=self._is_writing)
         return run() if self._is_writing else self._or_in_memory(run)
 
     def value(self, query: str, **values: object) -> Any:

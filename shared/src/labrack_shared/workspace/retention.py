@@ -55,6 +55,16 @@ class Retention:
         """What this step has kept, which its later changes do not push out."""
         self.coming_back: set[str | None] = set()
         """What this step is about to restore. It stays, and is not counted."""
+        self._read_ahead: dict[tuple[str, str | None, int], dict[str, float]] = {}
+
+    def read_ahead(self) -> None:
+        """Without the lock, so that a sweep holds it only for the logs that have grown since."""
+        cutoff = self.store.limits.cutoff()
+        for session in [*self._sessions(), *(deleted.session for deleted in self._deleted())]:
+            state = _state_of(session)
+            kept = session.changes.kept_since(cutoff)
+            if state == _state_of(session):
+                self._read_ahead[state] = kept
 
     def fits(self, size: int) -> bool:
         """Whether this many more bytes can be kept as things are."""
@@ -140,12 +150,15 @@ class Retention:
         for deleted in self._deleted():
             if deleted.deleted_at < cutoff or not deleted.session.exists:
                 deleted.remove()
-        held: dict[str, dict[Session, float]] = {name: {} for name in self.store.sizes()}
+        held: dict[str, dict[Session, float]] = {name: {} for name in self.store.names()}
         live = self._sessions()
         for session in [*live, *(deleted.session for deleted in self._deleted())]:
             coming = purges.get(session.id, ()) if session in live else ()
-            for sha256, at in session.changes.kept_since(cutoff, coming).items():
-                if sha256 in held:
+            kept = self._read_ahead.get(_state_of(session)) if self._read_ahead else None
+            if kept is None or coming:
+                kept = session.changes.kept_since(cutoff, coming)
+            for sha256, at in kept.items():
+                if sha256 in held and at >= cutoff:
                     held[sha256][session] = at
         for name in [name for name, sessions in held.items() if not sessions]:
             self.store.remove(name)
@@ -166,6 +179,10 @@ class Retention:
             for file, paths in files.items():
                 file.remove = partial(deleted.drop, paths)
             yield from (records, *files)
+
+
+def _state_of(session: Session) -> tuple[str, str | None, int]:
+    return session.changes.file, session.instance, session.changes.end
 
 
 def _parts_of(session: Session, at: float) -> tuple[Item, dict[Item, list[str]]]:

@@ -76,10 +76,19 @@ class StepIndex(LogIndex):
 
     def step(self, number: int) -> Step:
         """As it is stored, with its number."""
-        lines = self.value("SELECT lines FROM steps WHERE number = :n", n=number)
-        step = self._read(json.loads(lines))
-        step.number = number
-        return step
+        return self.steps([number])[0][0]
+
+    def steps(self, numbers: list[int]) -> list[tuple[Step, list[int]]]:
+        """Each with the numbers of the steps that its code has called."""
+        query = """SELECT number, lines, (SELECT json_group_array(call.number) FROM steps call
+                WHERE call.called_by = s.id AND +call.number <= :last)
+            FROM json_each(:numbers) j CROSS JOIN steps s ON number = j.value"""
+        found = []
+        for number, lines, calls in self.rows(query, numbers=json.dumps(numbers)):
+            step = self._read(json.loads(lines))
+            step.number = number
+            found.append((step, sorted(json.loads(calls))))
+        return found
 
     def number_of(self, step_id: str | None) -> int | None:
         query = "SELECT number FROM steps WHERE id = :id AND number <= :last"
@@ -93,10 +102,6 @@ class StepIndex(LogIndex):
     def names_from(self, number: int) -> list[StepName]:
         query = "SELECT number, id, changes FROM steps WHERE number BETWEEN :n AND :last ORDER BY 1"
         return list(map(StepName._make, self.rows(query, n=number)))
-
-    def calls_of(self, step_id: str) -> list[int]:
-        query = "SELECT number FROM steps WHERE called_by = :id AND number <= :last ORDER BY 1"
-        return [number for (number,) in self.rows(query, id=step_id)]
 
     def hashes(self, versions: Iterable[str]) -> dict[str, str | None]:
         query = f"SELECT value, {_hash_of('value')} FROM json_each(:versions)"

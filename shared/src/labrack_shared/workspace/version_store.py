@@ -92,11 +92,13 @@ class VersionStore:
         """Whether any removal from now on is sure to give another, however coarse the clock."""
         return generation < time.time_ns() - SETTLED_NANOSECONDS
 
+    def names(self) -> list[str]:
+        return [name for name in os.listdir(self.folder) if name not in (USED, ".lock")]
+
     def sizes(self) -> dict[str, int]:
         """What each content takes. One that a file in use or a job shares takes none."""
-        with os.scandir(self.folder) as listing:
-            found = {e.name: e.stat() for e in listing if e.name not in (USED, ".lock")}
-        return {name: room_of(s.st_size) * (s.st_nlink == 1) for name, s in found.items()}
+        found = ((name, os.stat(f"{self.folder}/{name}")) for name in self.names())
+        return {name: room_of(s.st_size) * (s.st_nlink == 1) for name, s in found}
 
     def is_due(self, seconds: float) -> bool:
         """Whether the last sweep is that long ago. If it is, this notes that one is coming."""

@@ -90,10 +90,10 @@ def export_session(call: Call, path: str) -> dict[str, Any]:
             time.time(),
         )
         documents = [
-            PackedDocument(each, *_write(call, archive, each.name, map(str.encode, each.parts)))
+            PackedDocument(each, *_write(call, archive, each.name, _encoded(history, each.parts)))
             for each in documents_of(contents, session)
         ]
-        _write(call, archive, METADATA, map(str.encode, metadata_of(contents, documents)))
+        _write(call, archive, METADATA, _encoded(history, metadata_of(contents, documents)))
         for member in archive.infolist():
             member.external_attr = 0o100644 << 16
     names = [each.document.name for each in documents]
@@ -117,6 +117,12 @@ def export_session(call: Call, path: str) -> dict[str, Any]:
         "left_out": [{"path": name, "reason": reason} for name, reason in left_out.items()],
         **({"lab_inputs": first} if lab else {}),
     }
+
+
+def _encoded(history: History, parts: Iterable[str]) -> Iterator[bytes]:
+    for part in parts:
+        history.index.work.give_way()
+        yield part.encode()
 
 
 def _owner(call: Call) -> Caller:
