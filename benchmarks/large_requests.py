@@ -18,7 +18,7 @@ from lab import Lab
 from wire import LEGACY, MODERN, Wire
 
 TARGET = 3
-SECONDS = 6
+SECONDS = 5
 PAUSE_SECONDS = 0.01
 ROWS = 40_000
 
@@ -39,6 +39,10 @@ def call(tool, version=MODERN, /, **arguments):
     return build
 
 
+def from_code(expression):
+    return call("run_python", code=f"from labrack import tools; print('got', {expression})")
+
+
 def post(path, kind, body):
     return lambda http, lab, token: (
         path,
@@ -51,7 +55,8 @@ def loads():
     """By name: the request, and what every answer to it must say."""
     text, form = "ACGT,12.5,well\n" * 255_000, "x-www-form-urlencoded"
     query = f"SELECT range AS n, range * 2 AS twice, 'well' AS kind FROM range({ROWS})"
-    ask = "tools.file_write(path='big.csv', content='ACGT,12.5,well\\n' * 240_000)"
+    write = "tools.file_write(path='big.csv', content='ACGT,12.5,well\\n' * 240_000)['size']"
+    read = f"len(tools.table_query(sql={query!r})['rows'])"
     return {
         "300,000 unknown keys": (call("file_list", **keys(300_000)), "at most 50,000 keys"),
         "49,000 unknown keys": (call("file_list", **keys(49_000)), "Unknown argument"),
@@ -64,7 +69,7 @@ def loads():
             call("tool_call", name="file_list", arguments=json.dumps(keys(250_000))),
             "at most 50,000 keys",
         ),
-        "file_write of 4 MB": (call("file_write", path="big.csv", content=text), "big.csv"),
+        "file_write of 4 MB": (call("file_write", path="big.csv", content=text), str(len(text))),
         "110,000 genes": (
             call("enrichment_run", genes=genes(10_000), background=genes(100_000), gmt="no.gmt"),
             "no.gmt",
@@ -76,11 +81,8 @@ def loads():
             "error",
         ),
         "a form": (post("/login", form, "token=" + "%41" * 21_000), "token"),
-        "4 MB from code": (call("run_python", code=ask), "big.csv"),
-        f"{ROWS:,} rows to code": (
-            call("run_python", code=f"len(tools.table_query(sql={query!r})['rows'])"),
-            str(ROWS),
-        ),
+        "4 MB from code": (from_code(write), "got 3600000"),
+        f"{ROWS:,} rows to code": (from_code(read), f"got {ROWS}"),
     }
 
 

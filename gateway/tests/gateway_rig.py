@@ -13,6 +13,7 @@ from anyio.from_thread import start_blocking_portal
 from lxml import html
 
 from labrack_cli.application import build_gateway
+from labrack_cli.http_protocol import LimitedHead
 from labrack_gateway.auth.local import LocalTokens
 from labrack_gateway.settings import GatewaySettings
 from labrack_shared.protocol.listening import listen
@@ -178,7 +179,9 @@ def error_of(response):
 @asynccontextmanager
 async def _serving(app, listener):
     """uvicorn without its main loop, whose pauses would be most of a test's time."""
-    config = uvicorn.Config(app, log_config=None, access_log=False, ws="none", lifespan="on")
+    config = uvicorn.Config(
+        app, log_config=None, access_log=False, http=LimitedHead, ws="none", lifespan="on"
+    )
     config.load()
     server = uvicorn.Server(config)
     server.lifespan = config.lifespan_class(config)

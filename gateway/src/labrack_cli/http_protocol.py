@@ -15,7 +15,7 @@ class LimitedHead(HttpToolsProtocol):
     """An error in one of the parser's callbacks makes uvicorn answer 400 and hang up."""
 
     _size = _fields = _unparsed = 0
-    _in_head = False
+    _in_head = _in_body = False
 
     def on_message_begin(self) -> None:
         super().on_message_begin()
@@ -23,10 +23,13 @@ class LimitedHead(HttpToolsProtocol):
 
     def data_received(self, data: bytes) -> None:
         # The parser gathers a header before it tells of it, so an endless one must be caught here.
-        self._unparsed += len(data) if self._in_head else 0
+        is_first = not self._in_body
         super().data_received(data)
-        if self._in_head and self._unparsed > MAX_HEAD_BYTES and not self.transport.is_closing():
-            self.send_400_response(REFUSAL)
+        if self._in_head and not self.transport.is_closing():
+            # Data that begins with an earlier request's body is not all this one's head.
+            self._unparsed += len(data) if is_first or self._unparsed else 1
+            if self._unparsed > MAX_HEAD_BYTES:
+                self.send_400_response(REFUSAL)
 
     def on_url(self, url: bytes) -> None:
         self._count(len(url), url.count(b"&"))
@@ -37,8 +40,12 @@ class LimitedHead(HttpToolsProtocol):
         super().on_header(name, value)
 
     def on_headers_complete(self) -> None:
-        self._in_head = False
+        self._in_head, self._in_body = False, True
         super().on_headers_complete()
+
+    def on_message_complete(self) -> None:
+        self._in_body = False
+        super().on_message_complete()
 
     def send_400_response(self, msg: str) -> None:
         is_over = self._size > MAX_HEAD_BYTES or self._fields > MAX_FIELDS

@@ -226,8 +226,10 @@ class Relay:
         if len(encoded := to_json(result)) > self.settings.limits.max_result:
             raise too_large(self.settings.limits.max_result)
         if request.principal and len(encoded) > PIECE_BYTES:
-            await (count := JsonCount()).add_slowly(encoded)
-            await self.pacing.wait(request.principal.caller.user_id, count, count.values)
+            user_id, count = request.principal.caller.user_id, JsonCount()
+            await count.add_slowly(encoded)
+            # A result's values are converted about twice as often as a request's.
+            await self.pacing.wait(user_id, count.size, 2 * count.values, count.keys)
             result = await asyncio.to_thread(hide_in, result, secrets)
         else:
             result = hide_in(result, secrets)

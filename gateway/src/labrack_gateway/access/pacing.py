@@ -4,8 +4,6 @@ import asyncio
 import math
 import time
 
-from labrack_shared.protocol.json_limits import JsonCount
-
 VALUE_BYTES, KEY_BYTES = 40, 160
 """A value and a key take about as long to handle as this much text."""
 SMALL_BYTES = 256_000
@@ -25,9 +23,9 @@ class Pacing:
             self._latest, self._other_at = user_id, self._latest_at
         self._latest_at = time.monotonic()
 
-    async def wait(self, user_id: str, count: JsonCount, values: int) -> None:
+    async def wait(self, user_id: str, size: int, values: int = 0, keys: int = 0) -> None:
         """Until the user's earlier large messages are paid for. A small one never waits."""
-        weight = count.size + VALUE_BYTES * values + KEY_BYTES * count.keys - SMALL_BYTES
+        weight = size + VALUE_BYTES * values + KEY_BYTES * keys - SMALL_BYTES
         now = time.monotonic()
         other_at = self._other_at if user_id == self._latest else self._latest_at
         if weight > 0 and now - other_at < SHARED_SECONDS:

@@ -11,7 +11,6 @@ from labrack_gateway.access.pacing import Pacing
 from labrack_gateway.principal import ADMIN, Principal
 from labrack_gateway.routes.paths import MCP
 from labrack_shared.errors import LabrackError, LimitExceeded
-from labrack_shared.formatting import format_bytes
 from labrack_shared.protocol import code_runs, json_limits
 from labrack_shared.queues import FairQueue
 
@@ -62,17 +61,19 @@ class Bodies:
         async with AsyncExitStack() as stack:
             while message["type"] == "http.request":
                 chunks.append(chunk := message.get("body", b""))
-                if max(declared, size := count.size + len(chunk)) > limit:
-                    refusal = f"This request is at most {format_bytes(limit)}."
-                    raise LimitExceeded(refusal, json_limits.ADVICE)
-                if count.size <= MAX_FORM_BYTES < size:
+                if count.size <= MAX_FORM_BYTES < (size := count.size + len(chunk)) <= limit:
                     await stack.enter_async_context(self._places.turn(user_id))
-                await count.add_slowly(chunk)
-                if not (is_form or is_exempt):
-                    count.require_within_limits()
+                try:
+                    json_limits.require_size(max(declared, size), limit)
+                    await count.add_slowly(chunk)
+                    if not (is_form or is_exempt):
+                        count.require_within_limits()
+                except LimitExceeded:  # The rest is still read, at a tenth of the cost.
+                    await self._pacing.wait(f"refused {user_id}", min(declared, 10**8) // 10)
+                    raise
                 if not message.get("more_body"):
-                    values = size if is_form else max(count.commas, count.values)
-                    await self._pacing.wait(user_id, count, min(values, json_limits.MAX_VALUES))
+                    values = min(size if is_form else count.most_values, json_limits.MAX_VALUES)
+                    await self._pacing.wait(user_id, size, values, count.keys)
                     return b"".join(chunks)
                 message = {"type": "http.disconnect"}
                 with anyio.move_on_after(STALL_SECONDS):

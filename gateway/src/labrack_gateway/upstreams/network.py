@@ -5,6 +5,7 @@ import socket
 from collections.abc import AsyncIterator, Mapping, Sequence
 from functools import cached_property, lru_cache
 from http.cookies import BaseCookie
+from io import BytesIO
 from urllib.parse import quote, urlsplit
 
 import aiohttp
@@ -19,6 +20,7 @@ from labrack_shared.outbound import check_host, host_of
 from labrack_shared.version import VERSION
 
 MAX_REDIRECTS = 5
+ONE_WRITE = 2**20  # A longer body is sent in pieces, so that it does not hold the event loop.
 PATH_CHARACTERS = "%/:@!$&'()*+,;="
 # Under the 5 s after which uvicorn and Node close theirs: a POST that meets a closing connection
 # cannot be sent again, since it may have run.
@@ -49,8 +51,9 @@ class HttpPool:
         target = self._checked(url)
         for _ in range(MAX_REDIRECTS + 1):
             sent = _with_cookies(headers or {}, jar.filter_cookies(target)) if jar else headers
+            data = BytesIO(body) if isinstance(body, bytes) and len(body) > ONE_WRITE else body
             response = await self._session.request(
-                method, target, headers=sent, data=body, allow_redirects=False
+                method, target, headers=sent, data=data, allow_redirects=False
             )
             if jar is not None:
                 jar.update_cookies_from_headers(response.headers.getall("set-cookie", ()), target)

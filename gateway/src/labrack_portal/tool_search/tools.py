@@ -17,7 +17,7 @@ from labrack_gateway.upstreams.base import Json, Request
 from labrack_portal.tool_search.hits import hits_within
 from labrack_portal.tool_search.index import ToolIndex
 from labrack_portal.tool_search.long_results import LongResults, reply_of
-from labrack_shared.errors import InvalidInput, explain
+from labrack_shared.errors import InvalidInput, LimitExceeded, explain
 from labrack_shared.formatting import shorten
 from labrack_shared.identity import SESSION_ARGUMENT, SESSION_META
 from labrack_shared.queues import FairQueue
@@ -47,7 +47,7 @@ class ToolSearch:
         if name not in SEARCH_TOOLS:
             return await relay.call_tool(incoming)
         if name == CALL:
-            with suppress(InvalidInput):  # It is raised again below, where the audit sees it.
+            with suppress(InvalidInput, LimitExceeded):  # Raised again below, for the audit.
                 return await relay.call_tool(self._unwrapped(incoming))
         try:
             with relay.audited(incoming, "tools/call") as record:

@@ -15,7 +15,6 @@ from pydantic_core import to_json
 from starlette.types import Message, Receive, Scope, Send
 
 SLOW_SECONDS = 0.05
-PING_SECONDS = 15
 EVENT = b"event: message\r\ndata: %b\r\n\r\n"
 STREAM_HEADERS = [
     (b"content-type", b"text/event-stream"),
@@ -38,8 +37,8 @@ def is_tool_call(scope: Scope) -> bool:
 
 
 class CallReply:
-    def __init__(self, receive: Receive, send: Send) -> None:
-        self._receive, self._send = receive, send
+    def __init__(self, receive: Receive, send: Send, ping_seconds: float = 15) -> None:
+        self._receive, self._send, self._ping_seconds = receive, send, ping_seconds
         self._wanted = anyio.CancelScope()
         self._writing = asyncio.Lock()
         self._is_stream = self._has_ended = False
@@ -89,7 +88,7 @@ class CallReply:
 
     async def _watch(self) -> None:
         while True:
-            with anyio.move_on_after(PING_SECONDS):
+            with anyio.move_on_after(self._ping_seconds):
                 await self._receive()  # After the body, only a disconnection can come.
                 self._wanted.cancel()
                 return

@@ -3,6 +3,7 @@
 import asyncio
 
 from labrack_shared.errors import LimitExceeded
+from labrack_shared.formatting import format_bytes
 
 MAX_MCP_BYTES = 4 * 2**20
 MAX_VALUES = 200_000
@@ -21,11 +22,15 @@ class JsonCount:
 
     def __init__(self) -> None:
         self.size = self.keys = self.values = 0
-        self.commas = 0
-        """Also those inside texts, which may be lists that are decoded later."""
+        self._commas = 0
         self._quotes = 0
         self._escape = self._digits = b""
         self._has_long_number = False
+
+    @property
+    def most_values(self) -> int:
+        """With those in texts, since an argument's text may be decoded as a list."""
+        return max(self.values, self._commas)
 
     async def add_slowly(self, content: bytes) -> None:
         """A piece at a time, between which the event loop does other work."""
@@ -36,7 +41,7 @@ class JsonCount:
 
     def add(self, piece: bytes) -> None:
         self.size += len(piece)
-        self.commas += piece.count(b",")
+        self._commas += piece.count(b",")
         piece = self._escape + piece
         if b"\\" in piece:
             piece = piece.replace(b"\\\\", b"").replace(b'\\"', b"")
@@ -60,6 +65,11 @@ class JsonCount:
             raise LimitExceeded(f"A request has at most {MAX_VALUES:,} values.", ADVICE)
         if self._has_long_number:
             raise LimitExceeded(f"A number has at most {MAX_DIGITS} digits.", "Send it as text.")
+
+
+def require_size(size: int, limit: int) -> None:
+    if size > limit:
+        raise LimitExceeded(f"This request is at most {format_bytes(limit)}.", ADVICE)
 
 
 def holds_json(text: str) -> bool:

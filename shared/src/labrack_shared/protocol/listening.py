@@ -9,7 +9,7 @@ from contextlib import suppress
 
 from labrack_shared.errors import ConfigError
 
-SWITCH_SECONDS = 0.0002
+SWITCH_SECONDS = 0.00005
 OPEN_FILES = 65_536
 
 
