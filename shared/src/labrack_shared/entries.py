@@ -62,5 +62,10 @@ class Mount(Protocol):
     def below(self, path: str) -> Iterator[str]:
         """The paths of all below a folder, by name, each folder before its content."""
 
+    def page(
+        self, path: str, offset: int, recursive: bool, *, folders_first: bool
+    ) -> tuple[Iterator[Entry], int]:
+        """As `SessionFiles.page`."""
+
     def stat_each(self, paths: Iterable[str]) -> Iterator[Entry]:
         """Those of the paths that exist."""

@@ -20,10 +20,10 @@ from labrack_shared.errors import (
     Conflict,
     Forbidden,
     InvalidInput,
-    LimitExceeded,
     NotFound,
     OutsideSession,
 )
+from labrack_shared.pages import page_of
 from labrack_shared.paths import LAB, leaves_session, normal_path, split_mount, split_path
 from labrack_shared.storage import confine
 from labrack_shared.storage.quota import Quota
@@ -34,7 +34,6 @@ if TYPE_CHECKING:
     from _typeshed import ReadableBuffer
 
 CHUNK_BYTES = 1 << 20
-MAX_LISTED = 1_000_000
 
 
 @dataclass(frozen=True)
@@ -161,21 +160,14 @@ class SessionFiles:
                 except (NotFound, InvalidInput, OutsideSession):
                     continue  # Gone, swapped, or beyond what a path can name.
 
-    def page(self, path: str, offset: int, recursive: bool = False) -> tuple[Iterator[Entry], int]:
-        """`entries` or `walk` from an offset on, and their number. A lab folder may be huge, so
-        there only the entries that are taken are examined."""
-        if (mount := self._mount_of(path)) is None:
-            entries = list(self.walk(path)) if recursive else self.entries(path)
-            return iter(entries[offset:]), len(entries)
-        path = normal_path(path)
-        if not recursive:
-            names = sorted(mount.names(path))
-            return mount.stat_each(f"{path}/{name}" for name in names[offset:]), len(names)
-        paths = list(itertools.islice(mount.below(path), MAX_LISTED + 1))
-        if len(paths) > MAX_LISTED:
-            message = f"{path!r} holds more than {MAX_LISTED:,} files and folders."
-            raise LimitExceeded(message, "List one folder in it at a time.")
-        return mount.stat_each(paths[offset:]), len(paths)
+    def page(
+        self, path: str, offset: int, recursive: bool = False, *, folders_first: bool = False
+    ) -> tuple[Iterator[Entry], int]:
+        """`entries` or `walk` from an offset on, and their number. Only the entries that are taken
+        are examined. `folders_first` is for one folder, and has no effect in a lab folder."""
+        if mount := self._mount_of(path):
+            return mount.page(normal_path(path), offset, recursive, folders_first=folders_first)
+        return page_of(self.root, split_path(path), offset, recursive, folders_first)
 
     def output_path(self, path: str) -> str:
         """Where a file written under this name is found. Only for a reader is that elsewhere."""

@@ -16,8 +16,7 @@ from labrack_portal.routes.transfers import Download
 from labrack_shared import Entry, SessionFiles, file_history, normal_path
 from labrack_shared.errors import InvalidInput, LabrackError, NotFound, QuotaExceeded, TimedOut
 from labrack_shared.files import require_in_session
-from labrack_shared.paths import LAB, is_outside
-from labrack_shared.workspace.changes import is_within
+from labrack_shared.paths import is_outside
 from labrack_shared.workspace.versions import Versions
 from labrack_shared.workspace.workspace import Workspace
 
@@ -109,13 +108,8 @@ def _entries(files: SessionFiles, path: str) -> list[Entry]:
 
 
 def _folder_page(visitor: Visitor, workspace: Workspace, path: str, offset: int) -> Response:
-    if is_within(path, LAB):  # By name alone, so that only the rows shown need examining.
-        rest, total = workspace.files.page(path, offset)
-        entries = list(itertools.islice(rest, FILES_SHOWN))
-    else:
-        found = _entries(workspace.files, path)
-        found.sort(key=lambda entry: (entry.kind != "folder", entry.path.casefold()))
-        entries, total = found[offset : offset + FILES_SHOWN], len(found)
+    rest, total = workspace.files.page(path, offset, folders_first=True)
+    entries = list(itertools.islice(rest, FILES_SHOWN))
     return visitor.show(
         "folder.html",
         path=path,

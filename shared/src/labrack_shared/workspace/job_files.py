@@ -1,5 +1,6 @@
 """The session's files as a job's process sees them."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from pathlib import Path
@@ -58,6 +59,14 @@ class JobFiles(SessionFiles):
         found = [self._as_submitted(entry) for entry in kept if self._is_kept(entry.path)]
         found += [entry for entry in current if not self._is_kept(entry.path)]
         return sorted(found, key=lambda entry: entry.path)[:limit]
+
+    def page(
+        self, path: str, offset: int, recursive: bool = False, *, folders_first: bool = False
+    ) -> tuple[Iterator[Entry], int]:
+        entries = list(self.walk(path)) if recursive else self.entries(path)
+        if folders_first:
+            entries.sort(key=lambda entry: (entry.kind != "folder", entry.path.casefold()))
+        return iter(entries[offset:]), len(entries)
 
     def move_in(self, source: Path, path: str, *more: Any, **options: Any) -> str:
         path = self.current.move_in(source, path, *more, **options)

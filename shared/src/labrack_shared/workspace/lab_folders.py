@@ -20,6 +20,7 @@ from labrack_shared.errors import (
     Forbidden,
     InvalidInput,
     LabrackError,
+    LimitExceeded,
     NotFound,
     OutsideSession,
     Unavailable,
@@ -30,6 +31,7 @@ from labrack_shared.settings import Settings
 from labrack_shared.storage import confine
 
 # Passing through a folder needs no right to list it, where the system can tell the two apart.
+MAX_LISTED = 1_000_000
 THROUGH_FLAGS = getattr(os, "O_PATH", os.O_RDONLY) | os.O_DIRECTORY | os.O_NOFOLLOW
 ENTER = os.R_OK | os.X_OK
 
@@ -142,6 +144,19 @@ class LabFolders:
             yield folder
             with suppress(LabrackError):
                 yield from self._below(folder, ())
+
+    def page(
+        self, path: str, offset: int, recursive: bool, *, folders_first: bool
+    ) -> tuple[Iterator[Entry], int]:
+        """By name alone, since only examining a link tells whether it leads to a folder."""
+        if not recursive:
+            names = sorted(self.names(path))
+            return self.stat_each(f"{path}/{name}" for name in names[offset:]), len(names)
+        paths = list(itertools.islice(self.below(path), MAX_LISTED + 1))
+        if len(paths) > MAX_LISTED:
+            message = f"{path!r} holds more than {MAX_LISTED:,} files and folders."
+            raise LimitExceeded(message, "List one folder in it at a time.")
+        return self.stat_each(paths[offset:]), len(paths)
 
     def stat_each(self, paths: Iterable[str]) -> Iterator[Entry]:
         for folder, inside in itertools.groupby(paths, lambda path: path.rpartition("/")[0]):

@@ -49,6 +49,13 @@ class SessionMount:
     def below(self, path: str) -> Iterator[str]:
         return (f"{self.at}/{entry.path}" for entry in self._files.walk(self.inside(path)))
 
+    def page(
+        self, path: str, offset: int, recursive: bool, *, folders_first: bool
+    ) -> tuple[Iterator[Entry], int]:
+        inside = self.inside(path)
+        entries, total = self._files.page(inside, offset, recursive, folders_first=folders_first)
+        return (replace(entry, path=f"{self.at}/{entry.path}") for entry in entries), total
+
     def stat_each(self, paths: Iterable[str]) -> Iterator[Entry]:
         for path in paths:
             with suppress(LabrackError):
@@ -106,8 +113,8 @@ class ReaderFiles(SessionFiles):
     def walk(self, path: str = "") -> Iterator[Entry]:
         return map(self._shown, self.own.walk(self.recorded_path(path)))
 
-    def page(self, path: str, offset: int, recursive: bool = False) -> tuple[Iterator[Entry], int]:
-        entries, total = self.own.page(self.recorded_path(path), offset, recursive)
+    def page(self, path: str, *more: Any, **options: Any) -> tuple[Iterator[Entry], int]:
+        entries, total = self.own.page(self.recorded_path(path), *more, **options)
         return map(self._shown, entries), total
 
     def prepare(self, path: str) -> Watcher:
