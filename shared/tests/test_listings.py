@@ -12,6 +12,8 @@ from labrack_shared.identity import Caller
 from labrack_shared.settings import Settings
 from labrack_shared.storage.listings import Listings
 from labrack_shared.storage.sizes import FEW
+from labrack_shared.workspace.file_totals import totals_of
+from labrack_shared.workspace.stored_files import files_at, status_of_each
 from labrack_shared.workspace.workspaces import Workspaces
 
 pytestmark = pytest.mark.as_root  # Permissions close a folder to an ordinary user alone.
@@ -93,6 +95,16 @@ def test_a_folder_that_has_not_changed_is_not_read_again(files):
     assert after.total == before.total + 1
     assert after.below["kept"] is before.below["kept"]
     assert after.names[0] is before.names[0]
+
+
+def test_totals_follow_every_change_and_every_write(files):
+    with open(files.root / "log", "ab", buffering=0) as log:
+        for chance in changes(files.root, 30):
+            log.write(b"x" * chance.choice([0, 0, 5]))
+            found = dict(status_of_each(files.root, sorted(files_at(files.root, "")[0])))
+            latest = sorted(found, key=lambda path: -found[path].st_mtime_ns)[:3]
+            totals, size = totals_of(files.root), sum(status.st_size for status in found.values())
+            assert (totals.files, totals.size, totals.latest) == (len(found), size, latest)
 
 
 def test_more_changes_than_the_kernel_keeps_are_not_lost(files):

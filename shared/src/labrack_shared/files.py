@@ -34,6 +34,7 @@ if TYPE_CHECKING:
     from _typeshed import ReadableBuffer
 
 CHUNK_BYTES = 1 << 20
+MAX_LISTED = 1_000_000
 
 
 @dataclass(frozen=True)
@@ -253,7 +254,7 @@ class SessionFiles:
             freed = _bytes_at(parent, name)
             self.quota.note_change()
             if is_folder:
-                confine.unlock_tree(self.root)
+                confine.unlock_to_remove(self.root, path)
             with watcher.changing(path, "delete"):
                 if is_folder:  # No folder is made for it: on a full disk that would fail.
                     os.rename(name, trash, src_dir_fd=parent)

@@ -13,10 +13,10 @@ def near_miss(wanted: str, names: Iterable[str]) -> str | None:
 
     Names of a series, such as `run1` and `run2` or `plateA` and `plateB`, are meant to differ.
     """
-    letters, labels = letters_of(wanted), _labels(wanted)
-    spelled = [(name, letters_of(name)) for name in names if _numbers(name) == _numbers(wanted)]
+    letters, labels, numbers = letters_of(wanted), _labels(wanted), _numbers(wanted)
+    spelled = [(name, letters_of(name)) for name in names if _numbers(name) == numbers]
     same = (name for name, its in spelled if its == letters)
-    close = (name for name, its in spelled if _labels(name) == labels and _is_slip(letters, its))
+    close = (name for name, its in spelled if _is_slip(letters, its) and _labels(name) == labels)
     return next(same, None) or next(close, None)
 
 
@@ -41,6 +41,8 @@ def _labels(name: str) -> list[str]:
 
 def _is_slip(one: str, other: str) -> bool:
     """A letter more or less, two swapped, or a wrong one that is neither first nor last."""
+    if abs(len(one) - len(other)) > 1 or (one[:1] != other[:1] and one[-1:] != other[-1:]):
+        return False  # A quick way out for most names.
     start = _shared_start(one, other)
     end = _shared_start(one[start:][::-1], other[start:][::-1])
     ours, theirs = one[start : len(one) - end], other[start : len(other) - end]

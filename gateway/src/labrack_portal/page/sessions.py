@@ -13,12 +13,13 @@ from labrack_shared.workspace.lab_folders import LabFolders
 
 router = APIRouter(prefix="/sessions")
 
-DELETED_SHOWN = 50
+OWN_SHOWN = DELETED_SHOWN = 50
 DROPPED_SHOWN = 20
 
 
 @router.get("")
-def sessions(visitor: LoggedIn, offset: Offset = 0) -> Response:
+def sessions(visitor: LoggedIn, offset: Offset = 0, start: Offset = 0) -> Response:
+    """The user's own sessions are shown from `start` on, and deleted ones from `offset`."""
     visible = sorted(visitor.sessions("list sessions"), key=lambda each: -each.session.last_used)
     workspaces, user_id = visitor.portal.workspaces, visitor.user.caller.user_id
     use = {"quota": workspaces.quota(user_id), "store": workspaces.versions_of(user_id)}
@@ -31,6 +32,8 @@ def sessions(visitor: LoggedIn, offset: Offset = 0) -> Response:
         name_of=workspaces.people.name_of,
         lab_folders=LabFolders(visitor.portal.settings, visitor.user.caller.groups).paths,
         offset=offset,
+        start=start,
+        own_shown=OWN_SHOWN,
         **use,
         **deleted,
     )

@@ -105,9 +105,20 @@ def remove_tree(path: Path) -> None:
 def unlock_tree(*roots: Path) -> None:
     """Give the owner back the folders that code has closed with chmod. No link is followed."""
     for root in roots:
-        # Opening one level may show closed folders below it.
-        while sum(unlock_folder(path, root.parent) for path in _closed_folders(root)):
-            pass
+        _unlock_below(root, root.parent)
+
+
+def unlock_to_remove(root: Path, path: str) -> None:
+    """Like `unlock_tree`, for the folder at a path below `root` and for the one that holds it."""
+    if not os.access((root / path).parent, os.W_OK):
+        unlock_folder((root / path).parent, root.parent)
+    _unlock_below(root / path, root.parent)
+
+
+def _unlock_below(top: Path, base: Path) -> None:
+    # Opening one level may show closed folders below it.
+    while sum(unlock_folder(path, base) for path in _closed_folders(top)):
+        pass
 
 
 def _closed_folders(root: Path) -> list[Path]:

@@ -11,19 +11,23 @@ import weakref
 from collections.abc import Iterator
 from contextlib import suppress
 
-ATTRIB, MOVED_FROM, MOVED_TO, CREATE, DELETE, IS_FOLDER = 0x4, 0x40, 0x80, 0x100, 0x200, 1 << 30
+MODIFY, ATTRIB, IS_FOLDER = 0x2, 0x4, 1 << 30
+NAMES = 0x40 | 0x80 | 0x100 | 0x200
+"""Moved from, moved to, created and deleted."""
 OVERFLOW = -1
 """In place of a watch: events were lost."""
+READ_BYTES = 1 << 20
 EVENT = struct.Struct("iIII")
-# ext4, XFS, Btrfs, ZFS, F2FS, tmpfs and overlayfs. On others, another host may make changes unheard.
+# ext4, XFS, Btrfs, ZFS, F2FS, tmpfs and overlayfs. Elsewhere, another host's changes go unheard.
 LOCAL = (0xEF53, 0x58465342, 0x9123683E, 0x2FC12FC1, 0xF2F52010, 0x01021994, 0x794C7630)
 
 libc = ctypes.CDLL(None)
 
 
 class Inotify:
-    def __init__(self) -> None:
-        self._descriptor = -1
+    def __init__(self, of_contents: bool) -> None:
+        """With `of_contents`, a file's new size or time is a change of its name too."""
+        self._descriptor, self._of_contents = -1, of_contents
 
     def watch(self, folder: int) -> int | None:
         """None where changes could go unheard, or the system has no watch left."""
@@ -34,7 +38,7 @@ class Inotify:
             if self._descriptor < 0:
                 return None
             weakref.finalize(self, os.close, self._descriptor)
-        wanted = ATTRIB | MOVED_FROM | MOVED_TO | CREATE | DELETE
+        wanted = NAMES | ATTRIB | (MODIFY if self._of_contents else 0)
         watch: int = libc.inotify_add_watch(self._descriptor, b"/proc/self/fd/%d" % folder, wanted)
         return watch if watch >= 0 else None
 
@@ -42,15 +46,13 @@ class Inotify:
         """Each watch with a name in its folder, or with "" for the folder's permissions or end."""
         with suppress(BlockingIOError):
             while self._descriptor >= 0:
-                events, at = os.read(self._descriptor, 1 << 20), 0
+                events, at = os.read(self._descriptor, READ_BYTES), 0
                 while at < len(events):
                     watch, mask, _, length = EVENT.unpack_from(events, at)
                     at += EVENT.size + length
-                    if mask & (ATTRIB | IS_FOLDER) != ATTRIB:
+                    if self._of_contents or mask & (ATTRIB | IS_FOLDER) != ATTRIB:
                         yield watch, os.fsdecode(events[at - length : at].rstrip(b"\0"))
-                if (
-                    len(events) < 1 << 19
-                ):  # The queue was empty. Busy code could refill it for ever.
+                if len(events) < READ_BYTES // 2:  # That was all. Busy code would keep adding more.
                     return
 
 

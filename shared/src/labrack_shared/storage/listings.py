@@ -21,14 +21,14 @@ from labrack_shared.storage.confine import FOLDER_FLAGS
 from labrack_shared.storage.inotify import OVERFLOW, Inotify
 from labrack_shared.storage.sizes import FEW
 
-MAX_INDEXES, MAX_NAMES, MAX_WATCHES = 24, 300_000, 10_000
-"""For one process. Names take about 100 bytes each."""
+MAX_INDEXES, MAX_NAMES, MAX_WATCHES = 16, 200_000, 10_000
+"""For each `Listings`. A name takes about 100 bytes."""
 TICK_SECONDS, COARSE_TICK_SECONDS = 0.02, 2
 """Two changes this close together may leave a folder with the same time of change."""
 CLOSED = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP, errno.EACCES)
 
 
-@dataclass
+@dataclass(eq=False)
 class Listing:
     """A folder at one moment. It never changes."""
 
@@ -54,9 +54,7 @@ class Listing:
     @cached_property
     def folders_first(self) -> list[str]:
         """The names as people look for them, whatever their case."""
-        return sorted(
-            sorted(self.names, key=str.casefold), key=self.folders.__contains__, reverse=True
-        )
+        return sorted(self.names, key=lambda name: (name not in self.folders, name.casefold()))
 
 
 @dataclass(eq=False)
@@ -77,11 +75,13 @@ class Folder:
 
 
 class Index:
-    def __init__(self, may_enter: Callable[[str], bool] | None, watches: int) -> None:
+    def __init__(
+        self, may_enter: Callable[[str], bool] | None, watches: int, of_contents: bool
+    ) -> None:
         self.lock = threading.Lock()
         self.size = self.watches = 0
         self._may_enter, self._max_watches = may_enter, watches
-        self._top, self._inotify = Folder(), Inotify()
+        self._top, self._inotify = Folder(), Inotify(of_contents)
         self._watched: WeakValueDictionary[int, Folder] = WeakValueDictionary()
 
     def listing(self, descriptor: int, prefix: str) -> Listing:
@@ -181,8 +181,9 @@ def _look_at_changed(folder: Folder, names: list[str], descriptor: int) -> None:
 class Listings:
     """The indexes that were used last."""
 
-    def __init__(self, max_watches: int = MAX_WATCHES) -> None:
-        self._max_watches = max_watches
+    def __init__(self, max_watches: int = MAX_WATCHES, *, of_contents: bool = False) -> None:
+        """With `of_contents`, a folder has a new `Listing` also once a file in it is written to."""
+        self._max_watches, self._of_contents = max_watches, of_contents
         self._indexes: dict[Hashable, Index] = {}
         self._lock = threading.Lock()
 
@@ -191,9 +192,9 @@ class Listings:
         status = os.fstat(folder)
         key = status.st_dev, status.st_ino, prefix, may_enter
         if (index := self._indexes.get(key)) is None:
-            if (listing := Index(may_enter, 0).listing(folder, prefix)).total < FEW:
+            if (listing := Index(may_enter, 0, False).listing(folder, prefix)).total < FEW:
                 return listing
-            index = Index(may_enter, self._max_watches)
+            index = Index(may_enter, self._max_watches, self._of_contents)
         with index.lock:
             listing = index.listing(folder, prefix)
         dropped = []  # Closing a watch takes a while, so it comes after the lock.

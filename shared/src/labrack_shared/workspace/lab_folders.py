@@ -25,13 +25,13 @@ from labrack_shared.errors import (
     OutsideSession,
     Unavailable,
 )
+from labrack_shared.files import MAX_LISTED
 from labrack_shared.identity import OPERATOR_GROUP
 from labrack_shared.paths import LAB, MAX_DEPTH
 from labrack_shared.settings import Settings
 from labrack_shared.storage import confine
 
 # Passing through a folder needs no right to list it, where the system can tell the two apart.
-MAX_LISTED = 1_000_000
 THROUGH_FLAGS = getattr(os, "O_PATH", os.O_RDONLY) | os.O_DIRECTORY | os.O_NOFOLLOW
 ENTER = os.R_OK | os.X_OK
 

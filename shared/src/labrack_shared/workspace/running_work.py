@@ -12,7 +12,7 @@ from labrack_shared.storage.full_disk import unless_full
 class RunningWork:
     """An empty file, on which each piece of work holds a shared lock. A crash frees it."""
 
-    def __init__(self, file: Path) -> None:
+    def __init__(self, file: Path | str) -> None:
         self._file = file
         self._joined = ExitStack()
         self._is_pending = False
@@ -62,7 +62,7 @@ class RunningWork:
     def permit(self) -> tuple[int, int] | None:
         """A value that holds until `stop_code`, or until the session is deleted."""
         with suppress(FileNotFoundError):
-            status = self._file.stat()
+            status = os.stat(self._file)
             return status.st_ino, status.st_mtime_ns
         return None
 

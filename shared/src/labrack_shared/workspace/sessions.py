@@ -17,6 +17,7 @@ from labrack_shared.storage.records import read_record, write_record
 from labrack_shared.workspace.changes import ChangeLog
 from labrack_shared.workspace.environments import EnvironmentStore
 from labrack_shared.workspace.job_lists import SessionJobs
+from labrack_shared.workspace.jobs import Job
 from labrack_shared.workspace.layout import ENVIRONMENT, RUNNING, DataFolder
 from labrack_shared.workspace.members import Members
 from labrack_shared.workspace.open_marker import OpenMarker
@@ -25,8 +26,13 @@ from labrack_shared.workspace.steps import StepLog
 from labrack_shared.workspace.version_store import VersionStore
 
 ABANDONED_DRAFT_SECONDS = 3600
+RECORD = "session.json"
 STAGED_COPY = "copy-"
 TRANSFER_RECORD = "transfer.json"
+MAX_KNOWN_NAMES = 50_000
+
+_names: dict[str, str] = {}
+"""By id. An id is a hash of its session's name, so these never go out of date."""
 
 
 class Session:
@@ -49,19 +55,32 @@ class Session:
         """All its owner's sessions, deleted ones last."""
         self.store = store
         """The content of its user's earlier versions."""
-        self._state = data.sessions / mcp_session_id
-        self._record = self._state / "session.json"
-        self.marker = OpenMarker(data.open_sessions / mcp_session_id)
-        self._spare_scratch = data.scratch
-        root = data.uploaded_files / mcp_session_id
-        self.files = SessionFiles(root, self._state / "staging", quota, uid, scratch=self.scratch)
-        """For reading. Those of a `Workspace` can also be changed."""
+        self._data, self._quota, self._uid = data, quota, uid
         self.opened_instance: str | None = None
         """Its `instance` when it was opened for writing."""
         self.opened_as: Membership | None = None
         """Set where a writer has opened it."""
         self.make: Callable[[], None] | None = None
         """Set where it was opened without being made, until something has to be stored."""
+
+    # Made on demand, since a list of a thousand sessions asks little of each.
+    @cached_property
+    def _state(self) -> Path:
+        return self._data.sessions / self.id
+
+    @cached_property
+    def _record(self) -> Path:
+        return self._state / RECORD
+
+    @cached_property
+    def marker(self) -> OpenMarker:
+        return OpenMarker(self._data.open_sessions / self.id)
+
+    @cached_property
+    def files(self) -> SessionFiles:
+        """For reading. Those of a `Workspace` can also be changed."""
+        root, staging = self._data.uploaded_files / self.id, self._state / "staging"
+        return SessionFiles(root, staging, self._quota, self._uid, scratch=self.scratch)
 
     @cached_property
     def members(self) -> Members:
@@ -106,7 +125,7 @@ class Session:
 
     def scratch(self) -> Path:
         """Where a call can make a private folder, which it removes. It makes no session."""
-        return self.temporary("calls") if self.exists else self._spare_scratch
+        return self.temporary("calls") if self.exists else self._data.scratch
 
     def prepare(self) -> None:
         """Before anything is stored in it."""
@@ -117,13 +136,14 @@ class Session:
 
     @property
     def exists(self) -> bool:
-        return self._record.exists()
+        return os.path.exists(f"{self._data.sessions}/{self.id}/{RECORD}")
 
     @property
     def is_empty(self) -> bool:
         """It has no files, jobs, history, description or members, if it exists at all."""
         try:
-            has_files = bool(os.listdir(self.files.root))
+            with os.scandir(self.files.root) as entries:
+                has_files = any(entries)
         except OSError as error:
             has_files = not isinstance(error, FileNotFoundError)
         has_history = (self._state / "history").exists()
@@ -173,7 +193,12 @@ class Session:
 
     @property
     def name(self) -> str | None:
-        return owner.session_id if (owner := self.owner) else None
+        if self.id in _names and self.exists:
+            return _names[self.id]
+        owner = self.owner
+        if owner and owner.mcp_session_id == self.id and len(_names) < MAX_KNOWN_NAMES:
+            _names[self.id] = owner.session_id
+        return owner.session_id if owner else None
 
     @property
     def stored_in(self) -> tuple[Path, Path]:
@@ -182,11 +207,12 @@ class Session:
 
     @property
     def last_used(self) -> float:
-        if self.marker.exists and not self.running.is_quiet:
-            return time.time()
-        for path in (self.marker.file, self._record):
-            with suppress(FileNotFoundError):
-                return path.stat().st_mtime
+        with suppress(FileNotFoundError):
+            used = os.stat(f"{self._data.open_sessions}/{self.id}").st_mtime
+            is_quiet = RunningWork(f"{self._data.sessions}/{self.id}/{RUNNING}").is_quiet
+            return used if is_quiet else time.time()
+        with suppress(FileNotFoundError):
+            return os.stat(f"{self._data.sessions}/{self.id}/{RECORD}").st_mtime
         return 0.0
 
     def create(self, owner: Caller, *, renew: bool = False) -> None:
@@ -226,6 +252,12 @@ class Session:
             with suppress(FileNotFoundError):
                 if draft == trash or draft.lstat().st_mtime < time.time() - ABANDONED_DRAFT_SECONDS:
                     self._remove_tree(draft)
+
+    def remove_work_folders(self, whose: Callable[[Job], bool] = lambda _: True) -> None:
+        """Most jobs have none, and their records are not read."""
+        for folder in (self._state / "jobs").glob("*/work"):
+            if (job := Job(folder.parent)).exists and whose(job):
+                self._remove_tree(folder)
 
     def remove(self) -> None:
         self._record.unlink(missing_ok=True)

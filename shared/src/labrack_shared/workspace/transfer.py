@@ -18,7 +18,6 @@ from labrack_shared.errors import Conflict, InvalidInput, LimitExceeded, NotFoun
 from labrack_shared.formatting import format_bytes
 from labrack_shared.identity import ADDRESS, DEFAULT_SESSION, Caller
 from labrack_shared.spelling import near_miss
-from labrack_shared.storage.confine import remove_tree
 from labrack_shared.storage.records import locked, read_record, write_record
 from labrack_shared.storage.sizes import disk_usage
 from labrack_shared.workspace.deleted_sessions import (
@@ -216,7 +215,7 @@ class Transfer:
         session.close()
         for job in session.jobs.all():
             JobInputs(job.inputs_folder).release()
-            remove_tree(job.work_folder)  # What Nextflow has there names the folder's present path.
+        session.remove_work_folders()  # What Nextflow has there names the folder's present path.
 
     def _finish(self, move: Move) -> None:
         source, target = self._source(move), self._target(move)

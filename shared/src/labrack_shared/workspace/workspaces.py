@@ -10,7 +10,7 @@ from typing import Any, Literal
 
 from labrack_shared.errors import LimitExceeded, NotFound
 from labrack_shared.files import require_in_session
-from labrack_shared.identity import ADDRESS, MAX_NAME_LENGTH, Caller
+from labrack_shared.identity import ADDRESS, JOB_ID, MAX_NAME_LENGTH, Caller
 from labrack_shared.paths import LAB, SESSIONS, normal_path, other_session
 from labrack_shared.settings import Settings
 from labrack_shared.storage.confine import remove_tree
@@ -130,16 +130,18 @@ class Workspaces:
 
     def find_job(self, caller: Caller, job_id: str) -> tuple[Job, Visible] | None:
         """A job by its id alone, in any session that the caller may see."""
-        for visible in self.visible_to(caller):
-            with suppress(NotFound):
-                return visible.session.jobs.find(job_id), visible
+        for visible in self.visible_to(caller) if JOB_ID.fullmatch(job_id) else ():
+            if os.path.exists(f"{self._data.sessions}/{visible.session.id}/jobs/{job_id}"):
+                with suppress(NotFound):
+                    return visible.session.jobs.find(job_id), visible
         return None
 
     def user_ids(self) -> list[str]:
         return names_in(self._data.users)
 
     def sessions_of(self, user_id: str) -> list[Session]:
-        return [self.session_of(user_id, name) for name in names_in(self._data.users / user_id)]
+        store, ids = self.versions_of(user_id), names_in(self._data.users / user_id)
+        return [self._session(self._data, user_id, id_, store) for id_ in ids]
 
     def quota(self, user_id: str, session: str = EVERYTHING) -> Quota:
         """For writing to the session with this id."""
@@ -168,8 +170,7 @@ class Workspaces:
         if self.settings.versions.allowance:
             self.unaudited_jobs.keep_outcomes(session.id)
             session.close()
-            for job in session.jobs.all():
-                remove_tree(job.work_folder)
+            session.remove_work_folders()
             with retention.store.locked():
                 _require_not_deleted(session)
                 if (left_out := retention.admit(session)) is not None:
@@ -307,9 +308,11 @@ class Workspaces:
         (self._data.users / user_id / session.id).unlink(missing_ok=True)
 
     def session_of(self, user_id: str, id_: str, data: DataFolder | None = None) -> Session:
-        quota, store = self.quota(user_id, id_), self.versions_of(user_id)
+        return self._session(data or self._data, user_id, id_, self.versions_of(user_id))
+
+    def _session(self, data: DataFolder, user_id: str, id_: str, store: VersionStore) -> Session:
         siblings = partial(self.stored_sessions_of, user_id)
-        return Session(data or self._data, user_id, id_, quota, store, self._uid, siblings)
+        return Session(data, user_id, id_, self.quota(user_id, id_), store, self._uid, siblings)
 
     def stored_sessions_of(self, user_id: str) -> Iterator[Session]:
         """With the deleted ones."""

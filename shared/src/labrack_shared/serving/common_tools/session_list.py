@@ -1,6 +1,5 @@
 """The tool that lists and searches sessions."""
 
-import heapq
 import os
 import re
 from collections.abc import Iterator, Sequence
@@ -16,14 +15,15 @@ from labrack_shared.results import Rows
 from labrack_shared.serving.common_tools.members import members_of
 from labrack_shared.spelling import folded, letters_of
 from labrack_shared.tools import Toolset
+from labrack_shared.workspace.file_totals import totals_of
 from labrack_shared.workspace.sessions import Session
 from labrack_shared.workspace.sharing import Visible
-from labrack_shared.workspace.stored_files import files_at, status_of_each
+from labrack_shared.workspace.stored_files import files_at
 from labrack_shared.workspace.workspaces import Workspaces
 
 mcp = Toolset()
 
-LATEST_SHOWN, MATCHES_SHOWN, MEMBERS_SHOWN = 3, 10, 10
+MATCHES_SHOWN, MEMBERS_SHOWN = 10, 10
 PATH_LENGTH = 200
 DELETED_BYTES = 1500
 
@@ -114,19 +114,15 @@ def _describe(
     row |= {"open": session.marker.exists, "last_used": timestamp(session.last_used)}
     if not _may_look_into(call, session):
         return row
-    root = session.files.root
-    files = dict(status_of_each(root, sorted(filter(None, files_at(root, "")[0]))))
-    latest = heapq.nlargest(
-        LATEST_SHOWN, files, key=lambda path: (not is_hidden(path), files[path].st_mtime_ns)
-    )
+    totals = totals_of(session.files.root)
     members, is_own = members_of(workspaces, session), visible.role == "owner"
     details = {
         "role": visible.role,
         "owner": None if is_own else workspaces.people.name_of(session.user_id),
         "description": session.description,
-        "file_count": len(files),
-        "size_bytes": sum(status.st_size for status in files.values()),
-        "latest_files": _names(latest),
+        "file_count": totals.files,
+        "size_bytes": totals.size,
+        "latest_files": _names(totals.latest),
         "folder_on_disk": call.workspace.folder_on_disk(session),
         "address": workspaces.sharing.address_of(session) if is_own and members else None,
         "members": members[:MEMBERS_SHOWN],

@@ -7,8 +7,8 @@ from pydantic import Field
 
 from labrack_shared.call import Call
 from labrack_shared.formatting import to_json_value
-from labrack_shared.storage.confine import remove_tree
 from labrack_shared.tools import Toolset
+from labrack_shared.workspace.jobs import Job
 from labrack_shared.workspace.sessions import Session
 from labrack_shared.workspace.undo_note import session_undo_note
 from labrack_shared.workspace.workspaces import Workspaces
@@ -78,11 +78,12 @@ def _close(call: Call, workspaces: Workspaces) -> list[str]:
         call.workspace.marker.remove()
     else:
         session.close()
-    # A running job may be resuming from the work folder of a finished one.
-    for job in () if running else session.jobs.all():
+
+    def is_over(job: Job) -> bool:
         maker = job.spec.caller
         has_left = maker.membership and not session.members.holds(maker.membership)
-        if job.finished and (maker.user_id == user_id or has_left):
-            with session.files.quota.changing():
-                remove_tree(job.work_folder)
+        return job.finished and bool(maker.user_id == user_id or has_left)
+
+    if not running:  # A running job may be resuming from the work folder of a finished one.
+        session.remove_work_folders(is_over)
     return [job.id for job in running]
