@@ -103,6 +103,13 @@ def python(lab):
 def listing(lab):
     yield from pages(users_with_files(lab, IN_A_FOLDER), "many folders, recursive", "run0/", TARGET)
     yield from pages(users_with_files(lab, 0), "one folder", "", HUGE_FOLDER_TARGET)
+    users = users_with_files(lab, IN_A_FOLDER)
+
+    def change(user):
+        user.call("file_write", path="run0/sample0.txt", content=str(next(counter)))
+
+    name = "session_list, 20 and 20,000 files in many folders, after file_write"
+    yield compare(name, users, lambda user: user.call("session_list"), before=change, rounds=30)
 
 
 def pages(users, layout, folder, target):

@@ -25,7 +25,7 @@ def with_near_miss(workspaces: Workspaces, caller: Caller, reply: dict[str, Any]
 
 def session_meant(workspaces: Workspaces, caller: Caller) -> str | None:
     """Another that they may see. A shared one is also found without its `@owner/`."""
-    names = [each.name for each in workspaces.visible_to(caller) if each.name != caller.session_id]
+    names = [name for name in workspaces.names_visible_to(caller) if name != caller.session_id]
     bare = {address[2]: name for name in names if (address := ADDRESS.fullmatch(name))}
     spellings = bare | {name: name for name in names}
     near = near_miss(caller.session_id, spellings)

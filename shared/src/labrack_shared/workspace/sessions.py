@@ -33,6 +33,7 @@ MAX_KNOWN_NAMES = 50_000
 
 _names: dict[str, str] = {}
 """By id. An id is a hash of its session's name, so these never go out of date."""
+known_name = _names.get
 
 
 class Session:

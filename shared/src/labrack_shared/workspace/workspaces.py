@@ -2,7 +2,7 @@
 
 import hashlib
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -31,7 +31,7 @@ from labrack_shared.workspace.people import People
 from labrack_shared.workspace.reader_files import ReaderFiles, SessionMount, shared_mount
 from labrack_shared.workspace.recorder import Recorder
 from labrack_shared.workspace.retention import Retention
-from labrack_shared.workspace.sessions import Session
+from labrack_shared.workspace.sessions import Session, known_name
 from labrack_shared.workspace.sharing import Sharing, Visible
 from labrack_shared.workspace.stopping import stop_work
 from labrack_shared.workspace.stored_files import files_at, open_each
@@ -124,16 +124,24 @@ class Workspaces:
 
     def visible_to(self, caller: Caller) -> list[Visible]:
         """The caller's sessions, and those that are shared with them."""
-        named = ((session, session.name) for session in self.sessions_of(caller.user_id))
-        own = [Visible(session, name, "owner") for session, name in named if name is not None]
-        return own + self.sharing.shared_with(caller)
+        return _as_owner(self.sessions_of(caller.user_id)) + self.sharing.shared_with(caller)
+
+    def names_visible_to(self, caller: Caller) -> list[str]:
+        """Like `visible_to`, but quicker: after a crash it may name one that was being deleted."""
+        ids = names_in(self._data.users / caller.user_id)
+        own = (known_name(id_) or self.session_of(caller.user_id, id_).name for id_ in ids)
+        return [*filter(None, own), *(each.name for each in self.sharing.shared_with(caller))]
 
     def find_job(self, caller: Caller, job_id: str) -> tuple[Job, Visible] | None:
         """A job by its id alone, in any session that the caller may see."""
-        for visible in self.visible_to(caller) if JOB_ID.fullmatch(job_id) else ():
-            if os.path.exists(f"{self._data.sessions}/{visible.session.id}/jobs/{job_id}"):
-                with suppress(NotFound):
-                    return visible.session.jobs.find(job_id), visible
+        if not JOB_ID.fullmatch(job_id):
+            return None
+        folder, own = str(self._data.sessions), names_in(self._data.users / caller.user_id)
+        found = (id_ for id_ in own if os.access(f"{folder}/{id_}/jobs/{job_id}", os.F_OK))
+        holders = _as_owner(self.session_of(caller.user_id, id_) for id_ in found)
+        for visible in holders or self.sharing.shared_with(caller):
+            with suppress(NotFound):
+                return visible.session.jobs.find(job_id), visible
         return None
 
     def user_ids(self) -> list[str]:
@@ -342,6 +350,11 @@ class Workspaces:
             )
         index.mkdir(exist_ok=True)
         (index / session.id).touch()
+
+
+def _as_owner(sessions: Iterable[Session]) -> list[Visible]:
+    named = ((session, session.name) for session in sessions)
+    return [Visible(session, name, "owner") for session, name in named if name is not None]
 
 
 def _require_not_deleted(session: Session) -> None:
