@@ -1,6 +1,10 @@
 """uvicorn's HTTP, which by itself would take a request's address and headers of any size."""
 
+from typing import Any
+
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
+
+from labrack_shared.protocol.joined_writes import JoiningTransport
 
 MAX_HEAD_BYTES = 64_000
 MAX_FIELDS = 1000
@@ -16,6 +20,10 @@ class LimitedHead(HttpToolsProtocol):
 
     _size = _fields = _unparsed = 0
     _in_head = _in_body = False
+
+    def connection_made(self, transport: Any) -> None:
+        joining: Any = JoiningTransport(transport)
+        super().connection_made(joining)
 
     def on_message_begin(self) -> None:
         super().on_message_begin()

@@ -66,6 +66,7 @@ async def serving_gateway(
         access_log=False,
         http=LimitedHead,
         ws="none",
+        proxy_headers=False,  # Nothing reads the address or the scheme of a request.
         lifespan="off",
         timeout_keep_alive=75,
         timeout_graceful_shutdown=DRAIN_SECONDS,

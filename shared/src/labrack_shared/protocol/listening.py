@@ -10,12 +10,15 @@ from contextlib import suppress
 from labrack_shared.errors import ConfigError
 
 SWITCH_SECONDS = 0.00005
+YOUNG_OBJECTS = 20_000
+"""Between collections. With the default of 700, most scan what calls under way still use."""
 OPEN_FILES = 65_536
 
 
 def prepare_to_serve() -> None:
     """Call it when the imports are done."""
     gc.freeze()  # Otherwise a call that makes many objects waits while all the imports are scanned.
+    gc.set_threshold(YOUNG_OBJECTS)
     # After each system call, a small call waits this long for a busy thread. The default is 5 ms.
     sys.setswitchinterval(SWITCH_SECONDS)
     # Each call under way holds sockets, and the usual soft limit is 1,024.

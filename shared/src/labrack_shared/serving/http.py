@@ -16,6 +16,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from labrack_shared.errors import Unauthenticated
 from labrack_shared.protocol.assertions import AssertionVerifier
 from labrack_shared.protocol.call_replies import CallReply, is_tool_call
+from labrack_shared.protocol.joined_writes import JoinedWrites
 from labrack_shared.protocol.json_limits import MAX_MCP_BYTES
 from labrack_shared.protocol.listening import prepare_to_serve
 
@@ -68,6 +69,7 @@ def serve(app: ASGIApp, listener: socket.socket) -> None:
         app,
         log_config=None,
         access_log=False,
+        http=JoinedWrites,
         ws="none",
         proxy_headers=False,
         server_header=False,

@@ -2,7 +2,7 @@
 
 import asyncio
 import getpass
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -18,6 +18,7 @@ from mcp_types import (
     ToolAnnotations,
 )
 from mcp_types import Tool as ListedTool
+from pydantic import Field
 
 from labrack_shared.call import Call
 from labrack_shared.errors import Cancelled, NotFound, explain
@@ -63,14 +64,15 @@ def local_user(context: Context, arguments: dict[str, Any]) -> Assertion:
 
 
 class McpTool(Tool):
-    _edge: "ToolEdge"
+    answer: Callable[[Context, dict[str, Any]], Awaitable[ToolResult]] = Field(exclude=True)
 
     @classmethod
     def of(
         cls, definition: ToolDefinition, signature: Signature, runtime: Runtime, identify: Identify
     ) -> "McpTool":
         more = f" {definition.describe(runtime.settings)}" if definition.describe else ""
-        tool = cls(
+        return cls(
+            answer=ToolEdge(definition, signature, runtime, identify).answer,
             name=definition.name,
             description=signature.description + more,
             parameters=signature.schema,
@@ -81,19 +83,17 @@ class McpTool(Tool):
                 open_world_hint=definition.open_world,
             ),
         )
-        tool._edge = ToolEdge(definition, signature, runtime, identify)
-        return tool
 
     def to_mcp_tool(self, **overrides: Any) -> ListedTool:
         """Without the title and the tags that fastmcp makes up, which only lengthen the list."""
         return super().to_mcp_tool(**overrides | {"title": None, "_meta": self.meta})
 
     async def run(self, arguments: dict[str, Any]) -> ToolResult:
-        return await self._edge.answer(get_context(), arguments)
+        return await self.answer(get_context(), arguments)
 
 
 class ToolEdge:
-    """Apart from `McpTool`, since a pydantic model's private attributes are slow to read."""
+    """One tool's way in and out."""
 
     def __init__(
         self, definition: ToolDefinition, signature: Signature, runtime: Runtime, identify: Identify

@@ -41,9 +41,9 @@ from labrack_shared.version import VERSION
 class FixedTools(FastMCP):
     """Its tools never change, so a call need not search providers and transforms for one."""
 
-    def __init__(self, name: str, tools: list[Tool], lifespan: Any) -> None:
+    def __init__(self, name: str, tools: list[McpTool], lifespan: Any) -> None:
         options: dict[str, Any] = {"dereference_schemas": False, "on_duplicate": "error"}
-        super().__init__(name, version=VERSION, tools=tools, lifespan=lifespan, **options)
+        super().__init__(name, version=VERSION, tools=[*tools], lifespan=lifespan, **options)
         self._by_name = {tool.name: tool for tool in tools}
         # This layer serves fastmcp's own middleware and spans, of which there are none.
         layers = self._mcp_server.middleware
@@ -60,8 +60,7 @@ class FixedTools(FastMCP):
         """There is no middleware to pass, and a tool makes its own span and explains its errors."""
         if name not in self._by_name:
             raise NotFoundError(f"Unknown tool: {name!r}")
-        async with Context(self):
-            return await self._by_name[name].run(arguments or {})
+        return await self._by_name[name].answer(Context(self), arguments or {})
 
 
 class ToolServer:
@@ -94,7 +93,7 @@ class ToolServer:
             async with runtime.running():
                 yield
 
-        tools: list[Tool] = [
+        tools = [
             McpTool.of(tool, Signature(tool.function, injectable), runtime, identify)
             for tool in toolset.tools
         ]
