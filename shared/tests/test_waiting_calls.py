@@ -67,3 +67,20 @@ def test_calls_past_the_limit_are_refused_but_can_be_cancelled(harness, alice, m
     alice.call("job_cancel", job_id=first)
     alice.wait(first)
     assert alice.result("echo", text="a")["text"] == "a"
+
+
+def test_later_calls_do_not_keep_a_queued_job_from_its_place(serve, toy_server):
+    alice = serve(toy_server, jobs={"after_seconds": 0.05, "max_running": 1}).user()
+    first = alice.call("slow_coroutine")["job_id"]
+    queued = alice.call("start", mode="quick")["job_id"]
+    eventually(lambda: alice.call("job_status", job_id=queued)["state"] == "queued")
+    assert alice.call("slow_coroutine")["state"] == "running"
+    alice.call("job_cancel", job_id=first)
+    assert alice.wait(queued)["state"] == "succeeded"
+
+
+def test_a_call_that_was_accepted_becomes_a_job_however_many_there_are(serve, toy_server):
+    jobs = {"after_seconds": 0.05, "max_running": 1, "max_queued": 1}
+    alice = serve(toy_server, jobs=jobs).user()
+    assert [alice.call("slow_coroutine")["state"] for _ in range(3)] == ["running"] * 3
+    assert alice.fails("start").code == "limit_exceeded"

@@ -1,10 +1,12 @@
 """Code that has become a job needs one of its user's places, and only while it runs."""
 
+import errno
 import time
 
 import pytest
 from sandbox_backends import harness, new_user, python
 
+from labrack_shared import Job
 from labrack_shared.testing import eventually
 
 COUNT = """
@@ -54,6 +56,7 @@ def test_code_past_the_cap_is_paused_until_a_place_is_free(server):
     for session, job in zip(sessions[:3], ids, strict=False):
         session.files.save("go", "")
         assert user.wait(job)["result"]["value"] == "'done'"
+    assert "paused" in user.wait(ids[2])["result"]["waited"]
     assert python(sessions[3], "kept")["value"] == "5"
 
 
@@ -70,3 +73,19 @@ def test_cells_that_wait_behind_another_hold_no_place(server):
     for session in (user, other):
         session.files.save("go", "")
     assert [user.wait(job["job_id"])["result"]["value"] for job in behind] == ["5", "6", "7"]
+
+
+def test_a_full_disk_neither_strands_code_nor_loses_its_result(server, monkeypatch):
+    set_waiting, failures = Job.set_waiting, [OSError(errno.ENOSPC, "A test double's")] * 2
+
+    def fail_twice(job, reason):
+        if reason == FOR_A_PLACE and failures:
+            raise failures.pop()
+        set_waiting(job, reason)
+
+    monkeypatch.setattr(Job, "set_waiting", fail_twice)
+    user = new_user(server)
+    job_id = start(user)
+    eventually(lambda: not failures and status(user, job_id)["state"] == "running")
+    user.files.save("go", "")
+    assert user.wait(job_id)["result"]["value"] == "'done'"

@@ -106,17 +106,24 @@ class Call:
 
         Meanwhile, a call that has become a job in its server holds none of its user's places.
         """
-        began = time.monotonic()
+        began, before = time.monotonic(), self.last_progress or {"message": "Running"}
         self.progress(f"Waiting for {behind}")
+        with self.idle(behind):
+            yield
+        self.progress(**before)
+        if (seconds := time.monotonic() - began) >= NOTED_WAIT_SECONDS:
+            self.waited = f"{seconds:.1f} s, for {behind}."
+
+    @contextmanager
+    def idle(self, behind: str) -> Iterator[None]:
+        """As `waiting`, for a wait that is a part of the work, and so is not reported."""
+        began = time.monotonic()
         self._waits.append(behind)
         try:
             yield
         finally:
-            self._began += (seconds := time.monotonic() - began)
+            self._began += time.monotonic() - began
             self._waits.remove(behind)
-        self.progress("Running")
-        if seconds >= NOTED_WAIT_SECONDS:
-            self.waited = f"{seconds:.1f} s, for {behind}."
 
     @contextmanager
     def pausing(self, code: Pausable) -> Iterator[None]:
@@ -130,7 +137,8 @@ class Call:
     def turn(self, limit: CallLimit) -> AbstractAsyncContextManager[None]:
         """Hold one of a limit's places for a block."""
         queue, user = self.queues[limit], self.caller.user_id
-        return queue.turn(user, self.waiting(limit.behind(queue.held_by(user))))
+        whose = "your other" if queue.held_by(user) else "other users'"
+        return queue.turn(user, self.waiting(f"{whose} calls {limit.kind}"))
 
     @property
     def waits_for(self) -> str | None:

@@ -29,10 +29,6 @@ class CallLimit:
         """For calls that start a `Worker`, which may take much memory."""
         return cls(kind, WORKERS_PER_USER, WORKERS)
 
-    def behind(self, held: int) -> str:
-        """What a user who holds this many places waits for."""
-        return f"your other calls {self.kind}" if held else f"other users' calls {self.kind}"
-
 
 class CallQueues(dict[CallLimit, FairQueue]):
     """One server's."""

@@ -4,7 +4,7 @@ import importlib
 import inspect
 import pkgutil
 from collections.abc import AsyncIterator, Callable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from types import ModuleType
 from typing import Any, TypeVar, get_args, get_type_hints
 
@@ -86,14 +86,17 @@ class Toolset:
         """
 
         def add(function: F) -> F:
-            hints, running = (read_only, destructive, open_world), (runs_code, restartable)
             least = role or ("reader" if read_only else "writer")
             is_async = inspect.iscoroutinefunction(function)
-            at_once = limit or (None if is_async else CallLimit.of_tool(function.__name__))
             definition = ToolDefinition(
-                function, *hints, needs, becomes_job, *running, describe, least, needs_session
+                function,
+                *(read_only, destructive, open_world, needs, becomes_job, runs_code, restartable),
+                describe=describe,
+                role=least,
+                needs_session=needs_session,
+                limit=limit or (None if is_async else CallLimit.of_tool(function.__name__)),
             )
-            self.tools.append(replace(definition, limit=at_once))
+            self.tools.append(definition)
             return function
 
         return add

@@ -29,6 +29,7 @@ from labrack_shared.jobs.handover import (
 )
 from labrack_shared.monitoring.logs import current_caller
 from labrack_shared.programs import child_environment
+from labrack_shared.storage.full_disk import unless_full
 from labrack_shared.storage.records import write_record
 from labrack_shared.workspace.job_inputs import JobInputs
 from labrack_shared.workspace.job_lists import SessionJobs
@@ -81,6 +82,7 @@ class Scheduler:
             call.files.quota.require()
             with self._active.locked(QUEUE):
                 if not (job := self._with_same_key(call, request, inputs)):
+                    self._require_room(call)
                     job = self._create(call, request, inputs)
                     self._active.add(job)
         if not request.wait:
@@ -113,6 +115,7 @@ class Scheduler:
         with released_afterwards(inputs):
             call.files.quota.require()
             with self._active.locked(self._server), self._active.locked(QUEUE):
+                self._require_room(call, apart_from=1)
                 same = self._with_same_key(call, request, inputs)
                 hand_over(call, job, None if same else inputs)
                 job.requeue(replace(job.spec, request=request, same_as=same.id if same else None))
@@ -136,7 +139,8 @@ class Scheduler:
                 except NotFound:
                     self._forget(job)  # Its session was deleted.
             for jobs in queued.values():
-                self._give_places(sorted(jobs, key=lambda job: job.spec.created))
+                with unless_full(), suppress(NotFound):
+                    self._give_places(sorted(jobs, key=lambda job: job.spec.created))
 
     def _give_places(self, jobs: list[Job]) -> None:
         """To one user's, in order."""
@@ -233,10 +237,12 @@ class Scheduler:
         limit = self._settings.jobs.max_running
         with self._active.locked(QUEUE):
             unfinished = self._active.unfinished(user=job.spec.caller.user_id)
-            if sum(not other.waiting for other in unfinished if other.started) >= limit:
+            running = (other for other in unfinished if other.started and not other.waiting)
+            # Or a stream of later calls, which run without asking, would keep it waiting for ever.
+            if sum(o.has_place or o.spec.created < job.spec.created for o in running) >= limit:
                 return False
             if job.started:
-                job.set_waiting(None)
+                job.give_place()
             else:
                 job.set_handle({})  # From here, only a restartable job can run twice.
         return True
@@ -269,13 +275,16 @@ class Scheduler:
                 return job
         return None
 
-    def _create(self, call: Call, request: JobRequest, inputs: JobInputs | None) -> Job:
+    def _require_room(self, call: Call, apart_from: int = 0) -> None:
+        """For a job with a process. A call in a server was counted when it came."""
         limit = self._settings.jobs.max_running + self._settings.jobs.max_queued
-        if len(self._active.unfinished(user=call.caller.user_id)) >= limit:
+        if len(self._active.unfinished(user=call.caller.user_id)) - apart_from >= limit:
             raise LimitExceeded(
                 f"You have {limit} unfinished jobs, the limit.",
                 "Wait for some to end, or cancel them with job_cancel.",
             )
+
+    def _create(self, call: Call, request: JobRequest, inputs: JobInputs | None) -> Job:
         call.session.prepare()
         spec = JobSpec(call.tool, self._server, call.caller, request, time.time())
         job = call.workspace.jobs.create(spec)

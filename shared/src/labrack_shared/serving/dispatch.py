@@ -32,7 +32,6 @@ from labrack_shared.workspace.workspaces import Workspaces
 
 PROGRESS_SECONDS = 0.5
 CHECK_SECONDS = 0.5
-PLACE_SECONDS = 0.25
 MAX_CALLS = 200
 """How many calls one user may have under way in a server."""
 
@@ -219,7 +218,7 @@ class Dispatch:
         """End the job as the call ends, or queue it again if the call asks for a process."""
         scheduler, call = self._runtime.scheduler, self._call
         try:
-            while not (await asyncio.wait([self._work], timeout=PLACE_SECONDS))[0]:
+            while not (await asyncio.wait([self._work], timeout=CHECK_SECONDS))[0]:
                 await place.update()
             ending = None if self._work.cancelled() else self._work.result()
             if isinstance(ending, LabrackError) and not call.cancelled.is_set():

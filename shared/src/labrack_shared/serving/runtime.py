@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import math
+import time
 from collections import Counter
 from collections.abc import AsyncIterator, Callable, Coroutine
 from contextlib import AsyncExitStack, asynccontextmanager
@@ -35,6 +36,7 @@ log = logging.getLogger(__name__)
 T = TypeVar("T")
 
 TICK_SECONDS = 0.2
+HOUSEKEEPING_SHARE = 0.05
 USAGE_SECONDS = 2
 INJECTED: dict[type, Callable[[Any, Call], object]] = {
     Call: lambda _, call: call,
@@ -127,10 +129,17 @@ class Runtime:
 
 
 async def _every(seconds: float, task: Callable[[], None]) -> None:
+    """Or less often, if it would take more than its share of the server's CPU."""
+
+    def cpu_of_task() -> float:
+        began = time.thread_time()
+        task()
+        return time.thread_time() - began
+
     while True:
         try:
-            await asyncio.to_thread(task)
+            pause = max(seconds, await asyncio.to_thread(cpu_of_task) / HOUSEKEEPING_SHARE)
         except Exception:
             log.exception("Housekeeping failed, and will be tried again")
-            await asyncio.sleep(1)
-        await asyncio.sleep(seconds)
+            pause = seconds + 1
+        await asyncio.sleep(pause)

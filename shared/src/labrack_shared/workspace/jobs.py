@@ -8,6 +8,7 @@
     handle.json    how the backend finds it again  that server, when the job starts
     alive          locked while it runs            the job, on the local backends
     waiting        what it waits for, once started that server
+    placed         its code was given a place      that server
     progress.json  how far it is                   the job
     log            its output                      the job
     cancel         a request to stop               any server
@@ -160,11 +161,20 @@ class Job:
 
     def set_waiting(self, reason: str | None) -> None:
         """For a job that has started."""
-        with unless_full(), suppress(FileNotFoundError):
-            if reason is None:
-                (self.folder / "waiting").unlink()
-            elif reason != self.waiting:
-                write_record(self.folder / "waiting", reason.encode(), sync=False)
+        if reason is None:
+            (self.folder / "waiting").unlink(missing_ok=True)
+        else:
+            write_record(self.folder / "waiting", reason.encode(), sync=False)
+
+    def give_place(self) -> None:
+        """To code that was paused for want of one."""
+        (self.folder / "placed").touch()
+        self.set_waiting(None)
+
+    @property
+    def has_place(self) -> bool:
+        """For one that runs. A call that cannot be paused runs without having been given one."""
+        return self.spec.request.backend != "server" or (self.folder / "placed").exists()
 
     def mark_handed_out(self) -> bool:
         """Note that a caller knows of the job. True the first time."""

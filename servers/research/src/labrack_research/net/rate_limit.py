@@ -15,7 +15,6 @@ LONGEST_WAIT = 120
 LONGEST_BLOCK = 3600
 HEAD_START = 4
 """A user who has sent nothing lately has this many requests go before those of busy users."""
-NOTED_SECONDS = 1
 RECHECK_SECONDS = 1
 """Those ahead may be cancelled, so a request looks again this soon after the next turn."""
 LATE_SECONDS = 2
@@ -87,7 +86,8 @@ class ServiceRateLimit:
             try:
                 while (wait := self._take_turn(ticket)) is not None:
                     seconds, ahead = wait
-                    if ahead * self._interval >= NOTED_SECONDS and not is_told:
+                    # One interval is the service's own pace, and a part of the work.
+                    if (ahead or seconds > self._interval) and not is_told:
                         behind, is_told = f"other requests to {self._service}", True
                         until_sent.enter_context(self._call.waiting(behind))
                     pause(self._call, seconds)

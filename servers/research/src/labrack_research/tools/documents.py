@@ -22,6 +22,7 @@ from labrack_shared.errors import InvalidInput, LimitExceeded, NotFound
 mcp = Toolset()
 
 MODEL = Need("embedding model", folder_problem)
+INDEXES = CallLimit.of_workers("that index documents")
 READS_DOCUMENTS = CallLimit.of_workers("that read documents")
 MAINTAIN_SECONDS = 2
 MAX_QUERY = 2000
@@ -45,7 +46,7 @@ async def open_vector_search(settings: Settings) -> AsyncIterator[VectorSearch]:
         vector_search.close()
 
 
-@mcp.tool(needs=[MODEL, TESSERACT], restartable=True, limit=READS_DOCUMENTS)
+@mcp.tool(needs=[MODEL, TESSERACT], restartable=True, limit=INDEXES)
 def document_index(
     call: Call, scheduler: Scheduler, vector_search: VectorSearch, paths: list[str]
 ) -> dict[str, Any]:

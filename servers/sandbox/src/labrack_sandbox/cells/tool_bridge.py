@@ -5,8 +5,8 @@ import json
 import logging
 import time
 from collections.abc import Mapping
-from contextlib import suppress
-from functools import cached_property
+from contextlib import ExitStack, suppress
+from functools import cached_property, partial
 from typing import Any
 from urllib.parse import quote
 
@@ -34,6 +34,7 @@ log = logging.getLogger(__name__)
 
 CONNECT_SECONDS = 10
 CHECK_SECONDS = 1
+QUICK_CALL_SECONDS = 1
 
 
 class GatewayHttp:
@@ -97,7 +98,12 @@ class ToolBridge:
             arguments = await self._fitted(tool, arguments)
         body = {"name": tool, "arguments": arguments, "step": self._call.step.id}
         self._external.add(tool)  # Until it is known not to be: an error is a reply too.
-        reply = await self._request("POST", "/call", json.dumps(body))
+        with ExitStack() as until_answered:
+            # The tool may be queued for the very place that this code holds.
+            idle = partial(until_answered.enter_context, self._call.idle(tool))
+            timer = asyncio.get_running_loop().call_later(QUICK_CALL_SECONDS, idle)
+            until_answered.callback(timer.cancel)
+            reply = await self._request("POST", "/call", json.dumps(body))
         if reply.get("builtIn"):
             self._external.discard(tool)
         value = _value_of(reply)
