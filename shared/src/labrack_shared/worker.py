@@ -101,7 +101,7 @@ class Worker:
 
 def serve(seconds: int, memory: int) -> None:
     """The worker's side. Its own alarm ends it, so the limit holds after its server has died."""
-    resource.setrlimit(resource.RLIMIT_DATA, (memory, memory))
+    resource.setrlimit(resource.RLIMIT_DATA, (memory, resource.getrlimit(resource.RLIMIT_DATA)[1]))
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     replies = os.fdopen(os.dup(1), "w")
     os.dup2(2, 1)
