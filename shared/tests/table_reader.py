@@ -30,7 +30,7 @@ def sizes():
 def read(tmp_path, monkeypatch, sizes):
     monkeypatch.chdir(tmp_path)
 
-    def read(content, path="t.csv", sql="FROM t", **options):
+    def read(content, path="t.csv", sql="FROM t", choose=None, **options):
         Path("source0").write_bytes(content.encode() if isinstance(content, str) else content)
         sources = {"t": ["source0", asdict(TableSelection(path, **options))]}
         limits = Tables(threads=1, disk=10**7).model_dump(mode="json")
@@ -40,7 +40,7 @@ def read(tmp_path, monkeypatch, sizes):
             result = database.sql(sql)
             return result.columns, list(map(str, result.types)), result.fetchall()
 
-        columns, types, rows = engine.run(query)
+        columns, types, rows = engine.run(query, choose=choose)
         return Read(columns, rows, " ".join(engine.notes), types, engine.sources["t"].scan.meanings)
 
     return read

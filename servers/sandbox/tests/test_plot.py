@@ -392,3 +392,15 @@ def test_a_wrong_column_lists_the_right_ones(plotter):
     unused = plotter.fails("plot", path="growth.csv", kind="bar", x="strain", value="od")
     assert unused.message == "value is for heatmap, not for bar."
     assert plotter.fails("plot", path="absent.csv", kind="bar").code == "not_found"
+
+
+@pytest.mark.heavy
+def test_chosen_columns_of_a_wide_table(plotter):
+    rows = [[f"g{g}" for g in range(20_000)], *(range(s, s + 20_000) for s in range(3))]
+    lines = (f"s{n}," * bool(n) + ",".join(map(str, row)) for n, row in enumerate(rows))
+    plotter.files.save("wide.csv", "\n".join(lines))
+    reply = plotter.result("plot", path="wide.csv", kind="heatmap", y=["G7", "g19999"])
+    assert [reply[key] for key in ("rows", "columns", "min", "max")] == [3, 2, 7, 20_001]
+    typo = plotter.fails("plot", path="wide.csv", kind="scatter", x="g1", y="g19999x")
+    assert "Did you mean 'g19999'?" in typo.message
+    assert "in y" in plotter.fails("plot", path="wide.csv", kind="heatmap").next_step

@@ -55,19 +55,21 @@ def bare_number_sql(at: int) -> str:
     return rf"regexp_replace(c{at}, '^ *0+([0-9])|[\s\pZ]*% *$', '\1', 'g') AS c{at}"
 
 
-def typed_select(rows: str, columns: Sequence[Column], typing: Typing) -> tuple[str, list[str]]:
-    """A SELECT of the typed columns from `rows`, and notes.
+def typed_selects(
+    parts: Mapping[str, Sequence[Column]], known: Sequence[Column], typing: Typing
+) -> tuple[list[str], list[str]]:
+    """For each part's rows, a SELECT of its typed columns; and notes. `known` are all the table's.
 
     In a column that was only sampled, a value of another shape raises `UNEXPECTED`.
     """
     selection = typing.selection
     hints = numbers.decimal_hints(
-        columns, selection.decimal, typing.delimiter, typing.commas_are_lists
+        known, selection.decimal, typing.delimiter, typing.commas_are_lists
     )
-    orders = dates.orders_seen(columns)
-    expressions = []
+    orders = dates.orders_seen(known)
     notes: dict[str, tuple[str, list[str]]] = {}
-    for column in columns:
+
+    def expression(column: Column) -> str:
         raw, given = f"c{column.at}", typing.types.get(column.at)
         value, note = None, None
         if given == "number" or (given == NUMBER_IF_EMPTY and not column.shapes):
@@ -76,14 +78,22 @@ def typed_select(rows: str, columns: Sequence[Column], typing: Typing) -> tuple[
             value, note = _typed_sql(f"trim({raw})", column, hints, selection.dates, orders)
         if column.is_sampled and (value or not column.shapes):
             value = _checked(raw, value or _text_sql(raw), column)
-        expressions.append(f"{value or _text_sql(raw)} AS {identifier(column.name)}")
         if note:
             # Columns whose notes differ only in their examples share the first one's.
             notes.setdefault(re.sub("'.*'", "", note), (note, []))[1].append(column.name)
-    # Within a CASE, DuckDB would cast a cell anew for each use.
+        return f"{value or _text_sql(raw)} AS {identifier(column.name)}"
+
+    selects = [
+        f"SELECT {', '.join(map(expression, columns))} FROM {_with_casts(rows, columns)}"
+        for rows, columns in parts.items()
+    ]
+    return selects, [_column_note(names, note) for note, names in notes.values()]
+
+
+def _with_casts(rows: str, columns: Sequence[Column]) -> str:
+    """Within a CASE, DuckDB would cast a cell anew for each use."""
     casts = [f"TRY_CAST(c{c.at} AS {kind}) AS n{c.at}" for c in columns if (kind := _plain_type(c))]
-    select = f"SELECT {', '.join(expressions)} FROM (SELECT {', '.join(['*', *casts])} FROM {rows})"
-    return select, [_column_note(names, note) for note, names in notes.values()]
+    return f"(SELECT *, {', '.join(casts)} FROM {rows})" if casts else rows
 
 
 def _column_note(names: Sequence[str], note: str) -> str:

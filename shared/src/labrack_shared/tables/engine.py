@@ -1,30 +1,40 @@
 """A DuckDB that holds the named tables and can reach nothing else. It runs in a worker."""
 
+import difflib
 import errno
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from labrack_shared.errors import ExecutionFailed, Forbidden, InvalidInput, LimitExceeded
-from labrack_shared.tables.columns import Typing, bare_number_sql, typed_select
-from labrack_shared.tables.dates import NOT_A_DATE, is_order_open
-from labrack_shared.tables.profile import Column, profile
+from labrack_shared.tables.dates import NOT_A_DATE
+from labrack_shared.tables.memory import resident_limit
+from labrack_shared.tables.scans import Irregular
 from labrack_shared.tables.selection import TableSelection
+from labrack_shared.tables.slices import is_sliced, slice_files
 from labrack_shared.tables.source import Source
 from labrack_shared.tables.sql import identifier, literal
 from labrack_shared.tables.table_file import Thresholds
+from labrack_shared.tables.views import create_view
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
 
 # DuckDB counts only its buffers; the rest of the process needs room too.
 BUFFER_SHARE = 0.4
-WIDE_COLUMNS = 500
+# It also counts what it reserves for each column of a result, and mostly never touches.
+RESERVED_PER_COLUMN = 200_000
 THRESHOLDS = Thresholds()
 
+# These take time by the square of a query's width.
+SLOW_OPTIMIZERS = "statistics_propagation,projection_placement,aggregate_function_rewriter"
+
 T = TypeVar("T")
+Chooser = Callable[["DuckDBPyConnection", str, list[str]], Iterable[int] | None]
+"""Given a wide table's name and columns: the places of those that may be used, or None for all."""
 
 
 class Engine:
@@ -51,14 +61,29 @@ class Engine:
             for note in source.scan.notes + self._column_notes.get(name, [])
         ]
 
-    def run(self, work: Callable[["DuckDBPyConnection"], T], output: str | None = None) -> T:
-        """Do `work` on the tables, again and more slowly if a large file turns out irregular."""
+    def run(
+        self,
+        work: Callable[["DuckDBPyConnection"], T],
+        output: str | None = None,
+        choose: Chooser | None = None,
+    ) -> T:
+        """Do `work` on the tables, again and more slowly if a large file turns out irregular.
+
+        A wide table has only its first column and those that `choose` gives.
+        """
         import duckdb
 
         while True:
             try:
-                with self._connect(output) as database:
-                    return work(database)
+                with ExitStack() as stack:
+                    database = stack.enter_context(self._connect(output))
+                    places = {name: self._places(database, name, choose) for name in self.sources}
+                    if (width := sum(map(len, places.values()))) > THRESHOLDS.wide_columns:
+                        stack.enter_context(resident_limit(self._limits["memory"]))
+                        self._allow_for(database, width)
+                    database.execute("SET lock_configuration = true")
+                    if self._create_views(database, places):
+                        return work(database)
             except duckdb.OutOfMemoryException:
                 raise LimitExceeded(
                     f"The query needs more than its {self._limits['memory'] // 10**6} MB of "
@@ -105,20 +130,31 @@ class Engine:
         tables = ", ".join(map(identifier, self.sources))
         raise ExecutionFailed(
             message[:1000],
-            f"The tables are: {tables}. table_preview shows their columns and types.",
+            f"{self._guess(message)}The tables are: {tables}. "
+            "table_preview shows their columns and types.",
             details={"notes": self.notes} if self.notes else None,
         ) from None
+
+    def _guess(self, message: str) -> str:
+        """DuckDB suggests only the columns that it was given."""
+        missing = re.search('column (?:named )?"(.+?)"', message)
+        names = [name for s in self.sources.values() if s.is_wide for name in s.scan.names]
+        close = difflib.get_close_matches(missing[1], names) if missing else []
+        return f"Columns with like names: {', '.join(close)}. " if close else ""
 
     def _is_sampled(self, source: Source) -> bool:
         is_streamed = source.scan.is_in_place or bool(source.scan.format)
         # Checking a sampled column takes a pattern of its own, and so time and memory.
-        is_wide = len(source.scan.names) > WIDE_COLUMNS and source.file.fits_in_memory
-        return self._is_sampling and source.file.is_large and is_streamed and not is_wide
+        is_wide = source.is_wide and source.file.fits_in_memory
+        is_streamed &= not is_wide and not is_sliced(source.scan, source.file)
+        return self._is_sampling and source.file.is_large and is_streamed
 
     def _connect(self, output: str | None) -> "DuckDBPyConnection":
         import duckdb
 
         allowed = [source.scan.file.name for source in self.sources.values()]
+        for source in self.sources.values():
+            allowed += [file.name for file in slice_files(source.scan, source.file)]
         allowed += [output] if output else []
         database = duckdb.connect(
             config={
@@ -134,59 +170,53 @@ class Engine:
         database.execute(f"""
             SET enable_progress_bar = false;
             SET allowed_paths = [{", ".join(map(literal, allowed))}];
-            SET enable_external_access = false;
-            SET lock_configuration = true""")
-        for name, source in self.sources.items():
-            if source.file.is_parquet:
-                select = _parquet_select(database, source)
-            else:
-                sampled = self._is_sampled(source)
-                select, self._column_notes[name] = _typed_select(database, source, sampled)
-            database.execute(f"CREATE VIEW {identifier(name)} AS {select}")
-        self._check_typed_names()
+            SET enable_external_access = false""")
         return database
+
+    def _allow_for(self, database: "DuckDBPyConnection", width: int) -> None:
+        buffers = int(BUFFER_SHARE * self._limits["memory"]) + width * RESERVED_PER_COLUMN
+        database.execute(f"SET memory_limit = '{buffers}B'")
+        database.execute(f"SET disabled_optimizers = '{SLOW_OPTIMIZERS}'")
+
+    def _places(
+        self, database: "DuckDBPyConnection", name: str, choose: Chooser | None
+    ) -> Sequence[int]:
+        source = self.sources[name]
+        if source.file.is_parquet and not source.scan.names:
+            source.scan.names = database.sql(f"FROM {source.scan.sql}").columns
+            source.file.check_width(len(source.scan.names))
+        names = source.scan.names
+        chosen = choose(database, name, names) if choose and source.is_wide else None
+        return range(len(names)) if chosen is None else sorted({0, *chosen})
+
+    def _create_views(
+        self, database: "DuckDBPyConnection", places: dict[str, Sequence[int]]
+    ) -> bool:
+        """False if a file had to be read anew, which may have given it other columns."""
+        for name, source in self.sources.items():
+            try:
+                sampled = self._is_sampled(source)
+                self._column_notes[name] = create_view(
+                    database, name, source, places[name], sampled
+                )
+            except Irregular as error:
+                if not source.can_fall_back:
+                    raise InvalidInput(f"{source.path} cannot be read. {error}") from None
+                source.fall_back()
+                return False
+        self._check_typed_names()
+        return True
 
     def _check_typed_names(self) -> None:
         """One `types` may serve several tables, so each name need be in only one."""
         sources = self.sources.values()
+        if not any(source.selection.types for source in sources):
+            return
         known = {name.lower(): name for source in sources for name in source.scan.names}
         for name in (name for source in sources for name in source.selection.types or ()):
             if name.lower() not in known:
                 some = ", ".join(list(known.values())[:40])
                 raise InvalidInput(f"types names no column {name!r}.", f"The columns: {some}.")
-
-
-def _given_types(source: Source) -> dict[int, str]:
-    given = {name.lower(): kind for name, kind in (source.selection.types or {}).items()}
-    names = (name.lower() for name in source.scan.names)
-    return source.scan.types | {at: given[name] for at, name in enumerate(names) if name in given}
-
-
-def _parquet_select(database: "DuckDBPyConnection", source: Source) -> str:
-    source.scan.names = database.sql(f"FROM {source.scan.sql}").columns
-    cells = list(map(identifier, source.scan.names))
-    for at, kind in _given_types(source).items():
-        type_ = "VARCHAR" if kind == "text" else "DOUBLE"
-        cells[at] = f"TRY_CAST({cells[at]} AS {type_}) AS {cells[at]}"
-    return f"SELECT {', '.join(cells)} FROM {source.scan.sql}"
-
-
-def _typed_select(
-    database: "DuckDBPyConnection", source: Source, sampled: bool
-) -> tuple[str, list[str]]:
-    scan, types, rows = source.scan, _given_types(source), source.scan.sql
-    if wanted := [at for at, kind in types.items() if kind == "number"]:
-        rows = f"(SELECT * REPLACE ({', '.join(map(bare_number_sql, wanted))}) FROM {rows})"
-    columns = [Column(at, name) for at, name in enumerate(scan.names)]
-    unknown = [column for column in columns if types.get(column.at) != "text"]
-    if sampled:
-        count = max(100, source.file.sizes.sample_cells // len(columns))
-        profile(database, f"(FROM {rows} LIMIT {count})", unknown, is_sample=True)
-        # A later 13/01/2024 would settle an order, and a later 4.1 what 4.10 is.
-        unknown = [c for c in unknown if is_order_open(c) or (c.may_be_numbering and c.is_uneven)]
-    profile(database, rows, unknown, is_sample=False)
-    typing = Typing(source.selection, scan.delimiter, bool(scan.format), types)
-    return typed_select(rows, columns, typing)
 
 
 def export(request: dict[str, Any], target: str) -> list[str]:

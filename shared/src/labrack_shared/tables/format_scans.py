@@ -1,14 +1,17 @@
 """Scans of files whose format has a specification."""
 
 import re
+from collections.abc import Iterator
+from functools import partial
 from itertools import islice
+from pathlib import Path
 
 from labrack_shared.errors import InvalidInput, NotFound
 from labrack_shared.tables.columns import NUMBER_IF_EMPTY, column_names
 from labrack_shared.tables.formats import Format, candidate_formats
 from labrack_shared.tables.omissions import short_rows_note
 from labrack_shared.tables.rows import Dialect, Row
-from labrack_shared.tables.scans import Scan, irregular, read_csv
+from labrack_shared.tables.scans import Irregular, Scan, irregular, read_csv, split_lines
 from labrack_shared.tables.selection import TableSelection
 from labrack_shared.tables.specified import SpecifiedTable
 from labrack_shared.tables.sql import literal
@@ -36,6 +39,7 @@ def format_scan(file: TableFile, selection: TableSelection, in_place: bool) -> S
             continue
         if selection.header_row not in (None, table.header_line):
             return None
+        file.check_width(len(table.header))
         scan = _scan_in_place(file, table, first) if in_place and file.is_large else None
         return scan or _scan_copy(file, spec, table.number, first)
     return None
@@ -56,13 +60,25 @@ def _scan_in_place(file: TableFile, table: SpecifiedTable, first: list[Row]) -> 
         return None
     if width != (len(table.header) or max(len(row.cells) for row in first)):
         return None
-    cells = read_csv(file.as_utf8, COPY_DIALECT, width, skip=first[0].line - 1)
+    cells = read_csv(file.as_utf8, COPY_DIALECT, range(width), skip=first[0].line - 1)
     # Lines of another width are errors already. Python alone can name the lines it leaves out.
-    starts = [literal(start) for start in ("#", '"', "track ", *table.header[:1])]
-    is_other = " OR ".join(f"prefix(c0, {start})" for start in starts) + " OR c0 IS NULL"
+    starts = ("#", '"', "track ", *table.header[:1])
+    is_other = " OR ".join(f"prefix(c0, {literal(start)})" for start in starts) + " OR c0 IS NULL"
     test = f"if({is_other}, {irregular(file.as_utf8, 'a line that is no row')}, true)"
-    scan = Scan(f"(FROM {cells} WHERE {test})", file.as_utf8, is_in_place=True)
+
+    def rows(count: int) -> Iterator[list[str]]:
+        for line, row, found in split_lines(file.as_utf8, COPY_DIALECT, first[0].line - 1, count):
+            if found != width or not row[0] or row[0].startswith(starts):
+                raise Irregular(f"Line {line} is no row.")
+            yield row
+
+    scan = Scan(f"(FROM {cells} WHERE {test})", file.as_utf8, is_in_place=True, rows=rows)
     return _described(scan, file, table, first, width, None)
+
+
+def _padded_rows(copy: Path, count: int) -> Iterator[list[str]]:
+    for _, cells, _ in split_lines(copy, COPY_DIALECT, 0, count):
+        yield cells + [""] * (count - len(cells))
 
 
 def _scan_copy(file: TableFile, spec: Format, number: int, first: list[Row]) -> Scan:
@@ -87,7 +103,8 @@ def _scan_copy(file: TableFile, spec: Format, number: int, first: list[Row]) -> 
             # An empty first cell must not make an empty line.
             clean.write(("\t".join(row.cells) or " ") + "\n")
     width = len(table.header) or width or spec.min_width
-    scan = Scan(read_csv(copy, COPY_DIALECT, width, pad=True), copy)
+    scan = Scan(read_csv(copy, COPY_DIALECT, range(width), pad=True), copy)
+    scan.rows = partial(_padded_rows, copy)
     if short:
         scan.notes.append(short_rows_note(short, is_all=len(short) < FIRST_ROWS))
     return _described(scan, file, table, first, width, count)

@@ -2,14 +2,14 @@
 
 import math
 import re
-from collections.abc import Sequence
-from itertools import pairwise, takewhile
+from collections.abc import Iterator, Sequence
+from itertools import islice, pairwise, takewhile
 
 from labrack_shared.tables.names import is_label
 from labrack_shared.tables.rows import Row
 from labrack_shared.tables.values import is_value, is_word, rough_number, shape
 
-LOOK_AHEAD = 20
+LOOK_AHEAD, LOOK_ACROSS = 20, 200
 YEAR = re.compile(r"(19|20)\d\d")
 PLATE_ROW = re.compile("[A-Pa-p]")
 # As people's and mice's genes are named.
@@ -32,11 +32,17 @@ def holds_values(rows: Sequence[Row], column: int) -> bool:
     return sum(map(is_value, cells)) > 2 * sum(map(is_word, cells))
 
 
+def cells_above_values(row: Row, below: Sequence[Row]) -> Iterator[str]:
+    return (cell for at, cell in enumerate(row.cells) if holds_values(below, at))
+
+
 def labels_numbers(cells: list[str], below: Sequence[Row], at_least: int = 1) -> bool:
     """Whether words stand above numbers, the surest sign of a header."""
     if len(cells) == 1 and at_least > 1:
         return len(below) >= at_least and labels_numbers(cells, below)
-    named = (is_word(cell) and holds_values(below, at) for at, cell in enumerate(cells[:200]))
+    named = (
+        is_word(cell) and holds_values(below, at) for at, cell in enumerate(cells[:LOOK_ACROSS])
+    )
     return sum(named) >= at_least
 
 
@@ -92,8 +98,7 @@ def has_names(cells: list[str], below: Sequence[Row]) -> bool:
 def is_units(row: Row, below: Sequence[Row]) -> bool:
     if any(map(is_value, row.cells)) or resembles(row, below):
         return False
-    cells = [cell for at, cell in enumerate(row.cells) if holds_values(below, at)]
-    words = list(filter(is_word, cells))
+    words = list(islice(filter(is_word, cells_above_values(row, below)), LOOK_ACROSS))
     if words and 2 * sum(bool(SURE_UNIT.fullmatch(word)) for word in words) >= len(words):
         return True
     # A row that names a sample is data, unless its units are beyond doubt.
@@ -153,7 +158,7 @@ def _numbers_are_names(row: Row, below: Sequence[Row]) -> bool:
 
 
 def _numbers(row: Row) -> list[float]:
-    found = (rough_number(cell) for cell in row.cells[:200] if is_value(cell))
+    found = (rough_number(cell) for cell in row.cells[:LOOK_ACROSS] if is_value(cell))
     return [number for number in found if number is not None and math.isfinite(number)]
 
 

@@ -1,18 +1,29 @@
 """Having DuckDB scan a large text file in place, if its start and its end are of one table."""
 
-import re
+from codecs import BOM_UTF8
+from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from labrack_shared.tables.blocks import COMMENTS, Block
 from labrack_shared.tables.columns import column_names
-from labrack_shared.tables.footers import may_be_footer
-from labrack_shared.tables.rows import MAX_CELL, Dialect, Row, is_stray_quote, last_rows
-from labrack_shared.tables.scans import Scan, irregular, read_csv
+from labrack_shared.tables.footers import SUMMARY, may_be_footer
+from labrack_shared.tables.rows import (
+    MAX_CELL,
+    Dialect,
+    Row,
+    is_stray_quote,
+    last_rows,
+    trimmed_row,
+)
+from labrack_shared.tables.scans import Irregular, Scan, irregular, read_csv, split_lines
 from labrack_shared.tables.sql import literal
 from labrack_shared.tables.table_file import TableFile
 
 CHUNK_BYTES = 1 << 18
+NAMES_COMPARED = 20
+EMPTY_LINES = "Left out the empty lines."
 NEITHER_QUOTE_NOR_END = bytes(set(range(256)) - set(b'"\n'))
 
 
@@ -40,7 +51,7 @@ def scan_in_place(
     header = file.head[block.line - 1].rstrip("\n") if block.header and not is_given else ""
     found = _survey(scan.file, dialect.delimiter, fields, header)
     has_strays, repeats = found.has_strays or bool(dialect.plain_quotes), found.headers - 1
-    tail = last_rows(scan.file, dialect)
+    tail = last_rows(scan.file, dialect, max(map(len, file.head)))
     last = next((row for row in reversed(tail) if row.cells), block.rows[-1])
     has_footer = not is_given and may_be_footer(last, block.rows)
     if file.fits_in_memory:
@@ -57,10 +68,12 @@ def scan_in_place(
         scan.notes.append('The file has a " that opens no cell, so each " is read as a character.')
     # DuckDB counts a row whose cell spans lines once.
     skipped = dialect.is_hinted + sum(row.line < first for row in head)
-    cells = read_csv(scan.file, dialect, fields, skip=skipped)
+    cells = read_csv(scan.file, dialect, range(fields), skip=skipped)
     tests = []
+    again: list[str] = []
     if repeats > 0 and width > 1:
-        names = enumerate(next(row.cells for row in head if row.line == block.line)[:20])
+        again = next(row.cells for row in head if row.line == block.line)[:NAMES_COMPARED]
+        names = enumerate(again)
         same = (f"coalesce(trim(c{at}, ' \ufeff'), '') = {literal(name)}" for at, name in names)
         tests.append(f"NOT ({' AND '.join(same)})")
         scan.notes.append(f"Left out {repeats} lines that are the header again.")
@@ -69,22 +82,55 @@ def scan_in_place(
     if fields == 1 or any(row.fields == fields for row in empty):
         tests.append(f"coalesce({', '.join(f'c{at}' for at in range(fields))}) NOT NULL")
     if empty:
-        scan.notes.append("Left out the empty lines.")
+        scan.notes.append(EMPTY_LINES)
     # The first rows end in bare separators.
     if extra := "".join(f", c{at}" for at in range(width, fields)):
         problem = irregular(scan.file, "a value beyond its last named column")
         tests.append(f"if(trim(concat(''{extra})) = '', true, {problem})")
     scan.sql = f"(FROM {cells} WHERE {' AND '.join(tests) or 'true'})"
+    scan.rows = partial(_rows, scan, dialect, block, again, file.fits_in_memory)
     return scan
+
+
+def _rows(
+    scan: Scan, dialect: Dialect, block: Block, again: list[str], can_fall_back: bool, count: int
+) -> Iterator[list[str]]:
+    """Python sees every line, so if it can, it gives up at one that may be no plain row."""
+    first, width, blank = block.rows[0], len(scan.names), dialect.delimiter + " \t"
+    count = first.fields if first.fields > width else max(count, NAMES_COMPARED)
+    follows_empty = False
+    for line, cells, fields in split_lines(scan.file, dialect, first.line - 1, count):
+        is_empty = not any(cell.strip(blank) for cell in cells)
+        if is_empty and not (can_fall_back and fields > 1):
+            follows_empty = True
+            continue
+        row = trimmed_row(line, cells[:count]).cells
+        row += [""] * (count - len(row))
+        if can_fall_back:
+            is_title = not any(cell.strip(blank) for cell in cells[1:])
+            is_header = row[:2] == block.header[:2]
+            if follows_empty or is_title or is_header or not row[0] or SUMMARY.fullmatch(row[0]):
+                raise Irregular(f"Line {line} may be no row.")
+        if follows_empty and EMPTY_LINES not in scan.notes:
+            scan.notes.append(EMPTY_LINES)
+        if again and row[: len(again)] == again:
+            continue
+        if fields != first.fields:
+            raise Irregular(
+                f"Line {line} has {fields} cells, and line {first.line} {first.fields}."
+            )
+        if any(row[width:]):
+            raise Irregular(f"Line {line} has a value beyond the last named column.")
+        yield row
 
 
 def _survey(file: Path, delimiter: str, width: int, header: str) -> _Survey:
     found, names = _Survey(), header.encode()
-    header_line = re.compile(b"(?m)^(?:\xef\xbb\xbf)?" + re.escape(names) + b"\r?$")
     with file.open("rb") as content:
         while chunk := content.read(CHUNK_BYTES) + content.readline(MAX_CELL):
             if names and names in chunk:
-                found.headers += len(header_line.findall(chunk))
+                lines_of = (line.removesuffix(b"\r") for line in chunk.split(b"\n"))
+                found.headers += sum(line.removeprefix(BOM_UTF8) == names for line in lines_of)
             if b"#" in chunk:
                 found.comments += chunk.count(b"\n#") + chunk.startswith((b"#", b"\xef\xbb\xbf#"))
             if found.has_strays or b'"' not in chunk:

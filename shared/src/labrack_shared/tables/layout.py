@@ -112,6 +112,8 @@ def _is_new_header(run: list[Row], at: int) -> bool:
 
 def _repeated_numbers(runs: list[list[Row]]) -> set[tuple[str, ...]]:
     """Distinct numbers that head several runs are names, such as the same doses on two days."""
+    if len(runs) < 2:
+        return set()
     tops = (run[0].cells[1:] for run in runs if run[1:] and not resembles(run[0], run[1:]))
     found = Counter(tuple(top) for top in tops if 2 < len(top) == len(set(filter(is_value, top))))
     return {top for top, count in found.items() if count > 1}
@@ -209,7 +211,9 @@ def _is_settings(run: list[Row]) -> bool:
 def _commented_header(comments: list[Row], rest: list[Row]) -> int | None:
     """Which of the # lines above the rows names their columns, as `#SampleID` and `#CHROM` do."""
     rows = list(takewhile(lambda row: row.filled > 1 or row.fields > 1, rest[:LOOK_AHEAD]))
-    if not rows or (_is_named(rows[0], rows[1:]) and not is_units(rows[0], rows[1:])):
+    if not (comments and rows):
+        return None
+    if _is_named(rows[0], rows[1:]) and not is_units(rows[0], rows[1:]):
         return None
     used = max(len(row.cells) for row in rows)
     for at, row in reversed(list(enumerate(comments))):
@@ -232,7 +236,7 @@ def _could_be_row(row: Row, below: list[Row]) -> bool:
     """Whether it has the kinds of cell that the rows below have, as far as it goes."""
     if row.fields > max(other.fields for other in below):
         return False
-    results = [cell for at, cell in enumerate(row.cells) if headers.holds_values(below, at)]
+    results = list(headers.cells_above_values(row, below))
     if any(map(is_word, results)):
         return False
     if _is_comment(row):

@@ -60,6 +60,12 @@ def decimal_hints(
     return DecimalHints(given, delimiter, places, seen)
 
 
+def needs_hints(column: Column) -> bool:
+    """Whether other columns may decide what its commas or points are."""
+    shapes = column.shapes
+    return bool(shapes & (COMMA | HAS_COMMAS) or (shapes & POINT and not _marks(column)))
+
+
 def number_sql(cell: str, column: Column, hints: DecimalHints) -> Typed:
     """For a column that has only numbers."""
     shapes = column.shapes

@@ -57,7 +57,7 @@ def text_rows(
     joined: list[tuple[int, int]] = []
     plain_quotes, at, width = [], int(bool(hint)), 0
     while at < len(lines):
-        reader = _reader((lines[n] for n in range(at, len(lines))), dialect, strict=True)
+        reader = cell_reader((lines[n] for n in range(at, len(lines))), dialect, strict=True)
         start, problem = at, None
         try:
             for cells in reader:
@@ -107,21 +107,27 @@ def unquoted(cell: str) -> str:
     return cell[1:-1].replace('""', '"') if cell[:1] == '"' and QUOTED.fullmatch(cell) else cell
 
 
-def last_rows(file: Path, dialect: Dialect) -> list[Row]:
-    """The last rows of a UTF-8 file, read from its end, a line for each."""
+def last_rows(file: Path, dialect: Dialect, line_bytes: int) -> list[Row]:
+    """The last rows of a UTF-8 file whose lines are about that long, a line for each."""
     with file.open("rb") as content:
-        content.seek(max(0, file.stat().st_size - TAIL_BYTES))
+        content.seek(max(0, file.stat().st_size - TAIL_BYTES - 2 * line_bytes))
         lines = content.read().decode(errors="replace").rstrip("\r\n").splitlines()
-    return [trimmed_row(0, next(_reader([line], dialect), [])) for line in lines[1:][-TAIL_LINES:]]
+    return [
+        trimmed_row(0, next(cell_reader([line], dialect), [])) for line in lines[1:][-TAIL_LINES:]
+    ]
 
 
 def trimmed_row(line: int, raw: Iterable[str]) -> Row:
-    cells = [cell.strip().strip("\0\ufeff") for cell in raw]
+    cells = list(raw)
+    text = "".join(cells)
+    # Most rows have nothing to strip, and some have thousands of cells.
+    if " " in text or not text.isprintable():
+        cells = [cell.strip().strip("\0\ufeff") for cell in cells]
     fields = len(cells)
     while cells and not cells[-1]:
         cells.pop()
-    if '="' in "".join(cells):
-        cells = [text[1] if (text := EXCEL_TEXT.fullmatch(cell)) else cell for cell in cells]
+    if '="' in text:
+        cells = [kept[1] if (kept := EXCEL_TEXT.fullmatch(cell)) else cell for cell in cells]
     return Row(line, cells, fields)
 
 
@@ -139,11 +145,11 @@ def _with_backslashes(line: str, dialect: Dialect) -> list[str] | None:
     """The cells of a line that escapes its quotes as R's `write.table` does."""
     if '\\"' in line:
         with suppress(csv.Error):
-            return list(next(_reader([line.replace('\\"', '""')], dialect, strict=True)))
+            return list(next(cell_reader([line.replace('\\"', '""')], dialect, strict=True)))
     return None
 
 
-def _reader(lines: Iterable[str], dialect: Dialect, strict: bool = False) -> Any:
+def cell_reader(lines: Iterable[str], dialect: Dialect, strict: bool = False) -> Any:
     if dialect.delimiter == " ":
         lines = (line.strip() + "\n" for line in lines)
     return csv.reader(

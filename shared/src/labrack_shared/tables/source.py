@@ -13,7 +13,7 @@ from labrack_shared.tables.large_files import scan_in_place
 from labrack_shared.tables.layout import find_blocks, given_block
 from labrack_shared.tables.omissions import MAX_RANGES, short_rows_note
 from labrack_shared.tables.rows import Dialect, Row, text_rows
-from labrack_shared.tables.scans import Scan, write_clean_copy
+from labrack_shared.tables.scans import Scan, clean_copy
 from labrack_shared.tables.selection import TableSelection
 from labrack_shared.tables.sql import literal
 from labrack_shared.tables.table_file import TableFile, Thresholds
@@ -36,6 +36,10 @@ class Source:
     @property
     def can_fall_back(self) -> bool:
         return self.scan.is_in_place and (self.file.fits_in_memory or bool(self.scan.format))
+
+    @property
+    def is_wide(self) -> bool:
+        return len(self.scan.names) > self.file.sizes.wide_columns
 
     def fall_back(self) -> None:
         """Have Python read the file that DuckDB has found irregular."""
@@ -192,9 +196,10 @@ class Source:
         header = [block.header[at] for at in kept] if block.header else []
         if short := [row.line for row in block.rows if row.fields < width]:
             notes.append(short_rows_note(short))
-        copy = self.file.file.with_suffix(".block")
-        sql = write_clean_copy(copy, self._cells(block, kept), len(kept))
-        return Scan(sql, copy, column_names(header, len(kept), block.is_plate), notes)
+        names = column_names(header, len(kept), block.is_plate)
+        scan = clean_copy(self.file.file.with_suffix(".block"), self._cells(block, kept), names)
+        scan.notes = notes
+        return scan
 
     def _cells(self, block: Block, kept: list[int]) -> Iterator[list[str]]:
         width = block.width
@@ -205,7 +210,7 @@ class Source:
                     f"header of {width} at line {block.line}.",
                     "Put quotes around cells that hold the separator, or pass header_row.",
                 )
-            yield [row.cell(at) for at in kept]
+            yield row.cells if len(row.cells) == len(kept) == width else list(map(row.cell, kept))
 
 
 def _dialect_notes(dialect: Dialect) -> list[str]:

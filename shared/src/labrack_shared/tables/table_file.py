@@ -1,6 +1,7 @@
 """A file that holds tables, unzipped, and its text."""
 
 import gzip
+import re
 import shutil
 import zlib
 from collections.abc import Iterator
@@ -12,10 +13,13 @@ from typing import BinaryIO, TextIO
 
 from labrack_shared.errors import InvalidInput, LimitExceeded
 from labrack_shared.tables.selection import TableSelection
-from labrack_shared.text import read_text, unzipped
+from labrack_shared.text import SAMPLE_BYTES, read_text, unzipped
 
 HEAD_LINES = 3000
-MAX_COLUMNS = 20_000
+# However wide the rows, the head has those that tell a header from data.
+MIN_HEAD_ROWS, LONG_LINE = 25, 500_000
+MAX_COLUMNS = 25_000
+PLAIN_ASCII = re.compile(rb'[\w"#,;\t][ -~\t\r\n]*')
 WORKBOOK_STARTS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 
 
@@ -29,6 +33,11 @@ class Thresholds:
     """Up to here a file that is not one regular table is still read row by row."""
     head_characters: int = 200_000
     sample_cells: int = 40_000
+    wide_columns: int = 500
+    """Of a table with more, only the columns that are used are typed."""
+    unsliced_columns: int = 3000
+    """A table with more is cut into slices for DuckDB."""
+    slice_columns: int = 500
 
 
 class TableFile:
@@ -40,8 +49,10 @@ class TableFile:
             if (content := unzipped(raw)) is not raw:
                 self._unzip(content)
         with self.file.open("rb") as content:
-            start = content.read(4)
-        self.is_parquet, self.is_workbook = start == b"PAR1", start in WORKBOOK_STARTS
+            start = content.read(2 * SAMPLE_BYTES)
+        self.is_parquet, self.is_workbook = start[:4] == b"PAR1", start[:4] in WORKBOOK_STARTS
+        # chardet loads its language models even for ASCII, which takes a fifth of a small call.
+        self._found = self._encoding or ("utf-8" if PLAIN_ASCII.fullmatch(start) else None)
         self.size = self.file.stat().st_size
         self.is_large = self.size > sizes.small_bytes and not self.is_workbook
         self.fits_in_memory = self.size <= sizes.irregular_bytes
@@ -50,8 +61,9 @@ class TableFile:
     def open_text(self) -> Iterator[TextIO]:
         with (
             self.file.open("rb") as content,
-            read_text(content, self.name, encoding=self._encoding) as text,
+            read_text(content, self.name, encoding=self._found) as text,
         ):
+            self._found = text.encoding
             yield text
 
     @cached_property
@@ -63,7 +75,10 @@ class TableFile:
     def head(self) -> list[str]:
         with self.open_text() as text:
             lines = more = text.readlines(self.sizes.head_characters)
-            while more and len(lines) < HEAD_LINES and text.buffer.tell() < self.sizes.small_bytes:
+            while more and len(lines) < HEAD_LINES:
+                first_rows = MIN_HEAD_ROWS * min(len(more[-1]), LONG_LINE)
+                if text.buffer.tell() >= max(first_rows, self.sizes.small_bytes):
+                    break
                 lines = lines + (more := text.readlines(self.sizes.head_characters))
         return lines
 
@@ -86,8 +101,10 @@ class TableFile:
 
     def check_width(self, width: int) -> None:
         if width > MAX_COLUMNS:
-            too_wide = f"{self.name} has {width} columns; the limit is {MAX_COLUMNS}."
-            raise LimitExceeded(too_wide, "Use run_python.")
+            raise LimitExceeded(
+                f"{self.name} has {width:,} columns; the limit is {MAX_COLUMNS:,}.",
+                "In run_python, read it with pandas, and save fewer columns or its transpose.",
+            )
 
     def _unzip(self, content: BinaryIO) -> None:
         self.file = self.file.with_suffix(".unzipped")

@@ -8,8 +8,11 @@ from itertools import groupby, pairwise
 from operator import itemgetter
 from typing import TYPE_CHECKING, Any
 
+from labrack_research.tables.grouping import grouped_in_parts
 from labrack_research.tables.saving import save
+from labrack_research.tables.used_columns import used_columns
 from labrack_shared import Forbidden, InvalidInput
+from labrack_shared.formatting import shorten
 from labrack_shared.tables.engine import Engine
 from labrack_shared.tables.sql import identifier
 
@@ -17,7 +20,7 @@ if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection, DuckDBPyRelation
 
 OTHER_KEYS_BYTES = 1000
-MAX_CELL_SHOWN = 8000
+MAX_CELL_SHOWN, MAX_NAME_SHOWN = 8000, 1000
 COLUMNS_PREVIEWED = 40
 JSON_TYPES = {"boolean", "tinyint", "smallint", "integer", "bigint", "hugeint", "float", "double"}
 JSON_TYPES |= {"utinyint", "usmallint", "uinteger", "ubigint"}
@@ -42,14 +45,14 @@ def preview(request: dict[str, Any], rows: int) -> dict[str, Any]:
         total, *counts = database.execute(f"SELECT count(*){counting} FROM {table}").fetchall()[0]
         return {
             "row_count": total,
-            "column_count": len(relation.columns),
+            "column_count": len(source.scan.names),
             "columns": shown,
             "types": [str(type_) for type_ in relation.types[:COLUMNS_PREVIEWED]],
             "missing": {c: total - n for c, n in zip(shown, counts, strict=True) if n < total},
             "rows": _first_rows(relation, rows, COLUMNS_PREVIEWED),
         }
 
-    found = engine.run(describe)
+    found = engine.run(describe, choose=lambda _, __, names: range(len(names))[:COLUMNS_PREVIEWED])
     notes = engine.notes
     if found["column_count"] > COLUMNS_PREVIEWED:
         notes.append(f"{COLUMNS_PREVIEWED} columns are shown; the query DESCRIBE {table} has all.")
@@ -73,7 +76,9 @@ def _meanings(names: list[str], meanings: list[str]) -> dict[str, str]:
     return found
 
 
-def query(request: dict[str, Any], sql: str, output: str | None, max_bytes: int) -> dict[str, Any]:
+def query(
+    request: dict[str, Any], sql: str, output: str | None, max_bytes: int, is_for_model: bool
+) -> dict[str, Any]:
     """Write the result to `output`, and return the first rows that fit in `max_bytes`."""
     engine, disk = Engine(request), request["limits"]["disk"]
     resource.setrlimit(resource.RLIMIT_FSIZE, (disk, disk))
@@ -81,20 +86,40 @@ def query(request: dict[str, Any], sql: str, output: str | None, max_bytes: int)
     def answer(database: "DuckDBPyConnection") -> dict[str, Any]:
         # Kept as a table, so that the reply and the file hold the same rows.
         result = "labrack_result"
-        database.sql(_one_select(database, sql)).create(result)
+        select = _one_select(database, sql)
+        is_wide = any(source.is_wide for source in engine.sources.values())
+        parts = grouped_in_parts(database, select) if is_wide else None
+        database.sql(parts or select).create(result)
         (total,) = database.sql(f"SELECT count(*) FROM {result}").fetchall()[0]
-        columns = database.table(result).columns
-        left, rows = max_bytes - OTHER_KEYS_BYTES - len(json.dumps([columns, engine.notes])), []
-        # A cell takes at least 3 bytes of JSON, so no more rows than this can fit.
-        most = max_bytes // (3 * len(columns))
-        for row in _first_rows(database.table(result), most, len(columns), max_bytes):
-            if (left := left - len(json.dumps(row)) - 2) < 0:
-                break
-            rows.append(row)
+        relation = database.table(result)
+        columns, room = relation.columns, max_bytes - OTHER_KEYS_BYTES - _size(engine.notes)
+        # DuckDB names a sum over many columns by them all.
+        columns = [shorten(name, MAX_NAME_SHOWN) for name in columns] if is_for_model else columns
+        width, rows = len(columns), _rows_within(relation, columns, room)
+        if is_for_model and not rows and (total or _size(columns) > room):
+            columns = columns[:COLUMNS_PREVIEWED]
+            rows = _rows_within(relation, columns, room) if len(columns) < width else []
         found = {"columns": columns, "rows": rows, "row_count": total, "notes": engine.notes}
+        found["cuts"] = [f"columns: {len(columns)} of {width} items shown"] * (len(columns) < width)
         return found | {"file_notes": save(database, result, output) if output else []}
 
-    return engine.run(answer, output)
+    return engine.run(answer, output, partial(used_columns, sql, engine.sources))
+
+
+def _size(value: object) -> int:
+    return len(json.dumps(value))
+
+
+def _rows_within(relation: "DuckDBPyRelation", columns: list[str], room: int) -> list[Any]:
+    """As many rows of these first columns as fit in `room` bytes beside their names."""
+    left, rows = room - _size(columns), []
+    # A cell takes at least 3 bytes of JSON, so no more rows than this can fit.
+    most = left // (3 * len(columns))
+    for row in _first_rows(relation, most, len(columns), room) if most > 0 else ():
+        if (left := left - _size(row) - 2) < 0:
+            break
+        rows.append(row)
+    return rows
 
 
 def _one_select(database: "DuckDBPyConnection", sql: str) -> str:

@@ -9,6 +9,7 @@ from pydantic import Field
 
 from labrack_research.tables import queries
 from labrack_research.tables.naming import name_tables, table_name
+from labrack_research.tables.running import run_query
 from labrack_research.tables.saving import FORMATS
 from labrack_shared import Call, InvalidInput, LimitExceeded, Rows, Toolset, normal_path
 from labrack_shared.call_limits import READS_TABLES
@@ -98,7 +99,8 @@ def table_query(
     max_bytes = whole_limit.get() or BUDGET  # The worker sends no more rows than could be shown.
     options = {"sql": sql, "output": output.name if needs_file else None, "max_bytes": max_bytes}
     call.step.used("duckdb", version("duckdb"))
-    result = run_on_tables(call, "The query", queries.query, named, **options)
+    result = run_query(call, named, **options)
+    cuts = result.pop("cuts")
     total, notes = result["row_count"], result["notes"] + result.pop("file_notes")
 
     def save() -> dict[str, Any]:
@@ -108,8 +110,9 @@ def table_query(
         if not needs_file:
             too_many = f"The result's {total:,} rows are too many to return."
             raise LimitExceeded(too_many, "Pass save_as, and read that file.")
-        cut = {"cut": [f"rows: {shown} of {total} items shown"], "full_result": target}
-        return ({} if save_as else save()) | {"truncated": cut}
+        cut = cuts + [f"rows: {shown} of {total} items shown"] * (shown < total)
+        return {"truncated": {"cut": cut, "full_result": target}} | ({} if is_saved else save())
 
+    is_saved = save_as or cuts
     result["rows"] = Rows(result["rows"], total=total, when_cut=when_cut)
-    return dict(result) | (save() if save_as else {})
+    return dict(result) | (save() if is_saved else {}) | (when_cut(total) if cuts else {})

@@ -40,20 +40,24 @@ class Points:
 
 
 class PlotTable:
-    def __init__(self, frame: pd.DataFrame, notes: list[str]) -> None:
+    def __init__(
+        self, frame: pd.DataFrame, notes: list[str], names: list[str] | None = None
+    ) -> None:
         self.frame = frame
+        self.names = names or list(frame.columns)
+        """Of all its columns. The frame of a wide table has only those that the plot may use."""
         self.notes = notes
         """What was left out or assumed. The reply shows them."""
         self._tiny = ""
 
     @property
     def column_hint(self) -> str:
-        return f"The columns are: {listed(list(self.frame.columns))}."
+        return f"The columns are: {listed(self.names)}."
 
     def column(self, name: str | None, role: str) -> pd.Series:
         if name is None:
             raise InvalidInput(f"This kind of plot needs a column for {role}.", self.column_hint)
-        names = list(self.frame.columns)
+        names = self.names
         alike = [other for other in names if other.casefold() == name.strip().casefold()]
         if name not in names and len(alike) != 1:
             close = difflib.get_close_matches(name, names, 1)

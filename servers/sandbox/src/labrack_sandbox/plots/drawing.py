@@ -4,10 +4,8 @@ import warnings
 from typing import Any
 
 from labrack_sandbox.plots.spec import PlotSpec
-from labrack_shared import InvalidInput, LabrackError, LimitExceeded
-from labrack_shared.tables.engine import Engine
+from labrack_shared import InvalidInput, LabrackError
 
-MAX_ROWS = 2_000_000
 PREVIEW = "preview.png"
 DPI, PREVIEW_DPI = 220, 100
 
@@ -17,22 +15,16 @@ def draw(request: dict[str, Any], spec: dict[str, Any], target: str) -> dict[str
     import matplotlib
 
     from labrack_sandbox.plots import charts, heatmap, style, volcano
-    from labrack_sandbox.plots.columns import PlotTable
+    from labrack_sandbox.plots.loading import load_table
 
     style.use_installed_fonts()
-    engine = Engine(request)
-    (name,) = engine.sources
-    frame = engine.run(lambda database: database.table(name).limit(MAX_ROWS + 1).df())
-    if len(frame) > MAX_ROWS:
-        raise LimitExceeded(
-            f"plot draws at most {MAX_ROWS:,} rows.", "Summarise or sample with table_query first."
-        )
-    chosen, table = PlotSpec(**spec), PlotTable(frame, engine.notes)
+    chosen = PlotSpec(**spec)
+    table = load_table(request, chosen)
     kinds = {**charts.KINDS, "heatmap": heatmap.heatmap, "volcano": volcano.volcano}
     with matplotlib.rc_context(style.STYLE), warnings.catch_warnings(record=True) as caught:
         axes = style.new_axes()
         try:
-            if frame.empty:
+            if table.frame.empty:
                 raise InvalidInput("The table has no rows.")
             fields = kinds[chosen.kind](axes, table, chosen)
         except LabrackError as error:

@@ -27,9 +27,7 @@ def heatmap(axes: Axes, table: PlotTable, spec: PlotSpec) -> dict[str, Any]:
     is_long = spec.value or (len(spec.y) == 1 and _names_rows(table, spec))
     matrix, quantity = _pivoted(table, spec) if is_long else (_wide_matrix(table, spec), "")
     if max(matrix.shape) > MAX_SIDE:
-        raise LimitExceeded(
-            f"A heat map has at most {MAX_SIDE} rows and columns.", "Select some with table_query."
-        )
+        raise too_large()
     cells = np.ma.masked_invalid(matrix.to_numpy("float64"))
     if spec.log_y:
         cells = np.ma.masked_less_equal(cells, 0)
@@ -58,6 +56,13 @@ def heatmap(axes: Axes, table: PlotTable, spec: PlotSpec) -> dict[str, Any]:
     return {"rows": rows, "columns": columns, "min": float(cells.min()), "max": float(cells.max())}
 
 
+def too_large() -> LimitExceeded:
+    return LimitExceeded(
+        f"A heat map has at most {MAX_SIDE} rows and columns.",
+        "List the columns in y, or select some with table_query.",
+    )
+
+
 def _cell_text(number: float) -> str:
     """Short enough for a well of a plate: 8.2e6."""
     if 100 <= abs(number) < 1e5:
@@ -82,7 +87,7 @@ def _wide_matrix(table: PlotTable, spec: PlotSpec) -> pd.DataFrame:
     given = [str(table.column(name, "y").name) for name in spec.y]
     texts = [name for name in text_names(frame) if name not in given]
     x = str(table.column(spec.x, "x").name) if spec.x else next(iter(texts), None)
-    measured = measurements(frame, [x] if x else [])
+    measured = [] if given and x else measurements(frame, [x] if x else [])
     chosen = given or measured
     if not chosen:
         raise InvalidInput("A heat map needs columns of numbers.", table.column_hint)
