@@ -299,12 +299,27 @@ def test_readers_that_catch_up_at_once_each_see_whole_steps(made):
     assert earlier.link(made.content("out").at("out")) is None
 
 
-def test_a_long_trace_can_be_cancelled(made):
-    for _ in range(600):
+def test_a_long_trace_can_be_cancelled_and_is_kept_while_it_holds(made):
+    def changed():
+        history = file_history(made.session, "out")
+        assert (len(history.steps), [f.path for f in history.origins]) == (CELLS + 802, ["in"])
+        return [(change.now.path, change.read_by) for change in history.changed_inputs]
+
+    for _ in range(800):
         made.step("1", reads=["out"], writes=["out"])
     (cancelled := threading.Event()).set()
     with pytest.raises(Cancelled):
         file_history(made.session, "out", cancelled)
+    assert changed() == []
+    made.step(writes=["unrelated"])
+    assert calls_in(changed) < 10 * 800
+    made.put("in", b"changed by no step")
+    assert changed() == changed() == [("in", 2)]
+    (made.root / "in").unlink()
+    assert changed() == []
+    made.step(writes=["in"])
+    (made.root / "in").unlink()
+    assert changed() == [("in", 2)]
 
 
 def test_a_read_leaves_no_file_open(made):

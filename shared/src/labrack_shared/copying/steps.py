@@ -79,7 +79,8 @@ class SourceHistory:
         self, files: Iterable[FileState], once_changed: set[str]
     ) -> tuple[list[Step], dict[str, FileState]]:
         """The steps, and what stands for each input that has changed or was once said to have."""
-        steps = list(Ancestry(self.history, files, all_code=True).steps())[::-1]
+        numbers = Ancestry(self.history, files, all_code=True).numbers()
+        steps = list(numbers.steps(self.history))[::-1]
         successions, changed = Successions(self.history, self._current), {}
         for step in steps:
             for file in (file for file in step.read if not in_lab(file.path)):

@@ -7,6 +7,8 @@ from functools import partial
 
 from labrack_shared.history.current_files import CurrentFiles
 from labrack_shared.history.staleness import ChangedInput, Staleness, is_surely_current
+from labrack_shared.history.successions import CurrentFile
+from labrack_shared.history.traces import KeptTrace, Trace
 from labrack_shared.paths import in_lab
 from labrack_shared.workspace.ancestry import Ancestry
 from labrack_shared.workspace.changes import is_within
@@ -22,14 +24,13 @@ class FileHistory:
     file: FileState
     steps: Sequence[Step]
     """Its maker, then the others from the latest. Empty if no step wrote the file as it is now."""
-    origins: list[FileState]
+    origins: Sequence[FileState]
     """The files from outside that it all started with."""
-    origin_tools: dict[int | None, str]
-    """The tools that made those, by `made_by`."""
-    changed_inputs: list[ChangedInput]
+    changed_inputs: Sequence[ChangedInput]
     """The files that it depends on, directly or not, which have other content now."""
     callers_path: Callable[[str], str]
     """What the caller names a path in it. Only for a reader's own results do the two differ."""
+    maker_of: Callable[[FileState], Step | None]
 
     @property
     def out_of_date(self) -> bool:
@@ -45,24 +46,43 @@ def file_history(
     file = Hashes(session, cancelled).fill(FileState.of(files.stat(path)))
     callers_path = (ReaderFiles.over(files, shared) if shared else files).callers_path
     if in_lab(file.path):
-        return FileHistory(file, [], [file], {}, [], callers_path)
+        return FileHistory(file, [], [file], [], callers_path, lambda _: None)
     history = History(session)
+    current = partial(CurrentFiles, session, history, cancelled)
     with history.index.work.one_at_a_time(session.user_id, cancelled):
         history.link(file)
-        ancestry = Ancestry(history, [file])
-        steps, met = ancestry.steps(first=file.made_by), [file, *ancestry.inputs]
-        origins = {(each.path, each.content): each for each in met if history.is_origin(each)}
-        tools = {each.made_by: s.tool for each in origins.values() if (s := history.maker_of(each))}
-        changes: list[ChangedInput] = []
-        current = partial(CurrentFiles, session, history, cancelled)
-        if shared or not is_surely_current(history, current(), ancestry):
-            staleness = Staleness(history, current(), [file])
-            changes += staleness.changed_inputs(file)
-            if shared:
-                changes += _changed_behind(shared, staleness.unchanged, cancelled)
+        if shared:
+            trace = _trace(history, file, current, partial(_changed_behind, shared, cancelled))
+        elif recalled := (kept := KeptTrace(history, file)).recall(current()):
+            trace = recalled
+        else:
+            trace = _trace(history, file, lambda: kept.watching(current()))
+            if history.index.work.is_long:
+                kept.keep(trace)
+    steps = trace.steps.steps(history, first=file.made_by)
+    return FileHistory(
+        file, steps, trace.origins, trace.changed_inputs, callers_path, history.maker_of
+    )
+
+
+def _trace(
+    history: History,
+    file: FileState,
+    current: Callable[[], CurrentFile],
+    changed_elsewhere: Callable[[list[FileState]], Iterable[ChangedInput]] | None = None,
+) -> Trace:
+    """`current` is made anew for each use, since each may hash only so much."""
+    ancestry = Ancestry(history, [file])
+    steps, met = ancestry.numbers(), [file, *ancestry.inputs]
+    origins = {(each.path, each.content): each for each in met if history.is_origin(each)}
+    changes: list[ChangedInput] = []
+    if changed_elsewhere or not is_surely_current(history, current(), ancestry):
+        staleness = Staleness(history, current(), [file])
+        changes += staleness.changed_inputs(file)
+        if changed_elsewhere:
+            changes += changed_elsewhere(staleness.unchanged)
     once = {(change.read.path, change.read.content): change for change in reversed(changes)}
-    changed = sorted(once.values(), key=lambda change: change.now.path)
-    return FileHistory(file, steps, list(origins.values()), tools, changed, callers_path)
+    return Trace(steps, list(origins.values()), sorted(once.values(), key=lambda c: c.now.path))
 
 
 def as_shared(shared: SessionMount, file: FileState, history: History) -> FileState:
@@ -73,7 +93,7 @@ def as_shared(shared: SessionMount, file: FileState, history: History) -> FileSt
 
 
 def _changed_behind(
-    shared: SessionMount, inputs: Iterable[FileState], cancelled: threading.Event | None
+    shared: SessionMount, cancelled: threading.Event | None, inputs: Iterable[FileState]
 ) -> Iterator[ChangedInput]:
     """What makes a reader's inputs out of date in the shared session. It names no step there."""
     read = {(f.path, f.version): f for f in inputs if is_within(f.path, shared.at)}

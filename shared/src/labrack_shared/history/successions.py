@@ -37,10 +37,10 @@ class Successions:
 
     def is_unchanged(self, file: FileState) -> bool:
         """Whether it is certain that `latest` finds no other content, whichever step read it."""
-        if in_other_session(file.path) or self._renames_of(file.path, file):
+        if in_other_session(file.path):
             return False
         last = self._current(file.path) or self._last_written(file.path)
-        return last is None or file.is_same_as(last)
+        return (last is None or file.is_same_as(last)) and not self._renames_of(file.path, file)
 
     def latest(self, file: FileState, reader: int) -> FileState | None:
         """The last file to stand in an input's place. None if it was deleted as it was read.

@@ -28,6 +28,36 @@ class Before(NamedTuple):
     interpreter: str
 
 
+class StepNumbers(NamedTuple):
+    others: list[int]
+    """Latest first."""
+    last_cells: dict[str, int]
+    """Each interpreter's cells up to that one."""
+    parts: dict[int, list[str]]
+    """Of some of the others, only these paths matter."""
+
+    def steps(self, history: History, first: int | None = None) -> Sequence[Step]:
+        """Latest first, after the one with that number, which must be among them.
+
+        A step of `file_copy` is given with only the files that matter here.
+        """
+
+        def whole_or_part(number: int) -> Step:
+            step = history.step(number)
+            return _part_of(step, set(self.parts[number])) if number in self.parts else step
+
+        def steps_from(start: int) -> Iterator[Step]:
+            cells = (_cells_from(history, *each) for each in self.last_cells.items())
+            rest = (n for n in heapq.merge(self.others, *cells, reverse=True) if n != first)
+            if first and not start:
+                yield whole_or_part(first)
+            yield from map(whole_or_part, islice(rest, max(start - bool(first), 0), None))
+
+        query = "SELECT count(*) FROM steps WHERE interpreter = :i AND number <= :n"
+        counts = (history.index.value(query, i=i, n=last) for i, last in self.last_cells.items())
+        return LazyList(len(self.others) + sum(counts), steps_from)
+
+
 class Ancestry:
     def __init__(self, history: History, files: Iterable[FileState], *, all_code: bool = False):
         """With `all_code`, also what lies behind code that only renamed a file."""
@@ -61,41 +91,16 @@ class Ancestry:
             elif met not in self._found:
                 waiting += self._behind_step(self._history.step(met))
 
-    def steps(self, first: int | None = None) -> Sequence[Step]:
-        """Latest first, after the one with that number, which must be among them.
-
-        A step of `file_copy` is given with only the files that matter here.
-        """
-        history, last_cells = self._history, {name: n[-1] for name, n in self._cells.items()}
+    def numbers(self) -> StepNumbers:
+        last_cells = {interpreter: cells[-1] for interpreter, cells in self._cells.items()}
 
         def is_cell(number: int) -> bool:
-            code = history.step(number).code
+            code = self._history.step(number).code
             return bool(code and number <= last_cells.get(code.interpreter, 0))
 
-        def whole_or_part(number: int) -> Step:
-            step = history.step(number)
-            return _part_of(step, parts[number]) if number in parts else step
-
-        def steps_from(start: int) -> Iterator[Step]:
-            cells = (self._cells_from(*each) for each in last_cells.items())
-            rest = (n for n in heapq.merge(others, *cells, reverse=True) if n != first)
-            if first and not start:
-                yield whole_or_part(first)
-            yield from map(whole_or_part, islice(rest, max(start - bool(first), 0), None))
-
         others = sorted((n for n in {*self._found, *self._passed} if not is_cell(n)), reverse=True)
-        parts = {n: set(self._passed[n]) for n in others if n not in self._found}
-        query = "SELECT count(*) FROM steps WHERE interpreter = :i AND number <= :n"
-        counts = (history.index.value(query, i=name, n=last) for name, last in last_cells.items())
-        return LazyList(len(others) + sum(counts), steps_from)
-
-    def _cells_from(self, interpreter: str, last: int) -> Iterator[int]:
-        query = """SELECT number FROM steps WHERE interpreter = :i AND number <= :n
-            ORDER BY number DESC LIMIT :rows"""
-        rows = FIRST_ROWS
-        while found := self._history.index.rows(query, i=interpreter, n=last, rows=rows):
-            yield from (number for (number,) in found)
-            last, rows = found[-1][0] - 1, 2 * rows
+        parts = {n: sorted(self._passed[n]) for n in others if n not in self._found}
+        return StepNumbers(others, last_cells, parts)
 
     def _behind_step(self, step: Step) -> Iterator[int | FileState | Before]:
         self._found.add(step.number)
@@ -145,6 +150,15 @@ class Ancestry:
             shown=json.dumps(list(shown)),
         )
         return [earlier for (earlier,) in rows]
+
+
+def _cells_from(history: History, interpreter: str, last: int) -> Iterator[int]:
+    query = """SELECT number FROM steps WHERE interpreter = :i AND number <= :n
+        ORDER BY number DESC LIMIT :rows"""
+    rows = FIRST_ROWS
+    while found := history.index.rows(query, i=interpreter, n=last, rows=rows):
+        yield from (number for (number,) in found)
+        last, rows = found[-1][0] - 1, 2 * rows
 
 
 def _part_of(step: Step, paths: set[str]) -> Step:

@@ -52,6 +52,10 @@ class LongWork:
         self._has_turn = False
         self._cancelled = threading.Event()
 
+    @property
+    def is_long(self) -> bool:
+        return self._used > SHORT_SECONDS
+
     @contextmanager
     def one_at_a_time(self, user: str, cancelled: threading.Event | None) -> Iterator[None]:
         """If the block gets long, it waits for the user's others, since each takes much memory."""
@@ -71,7 +75,7 @@ class LongWork:
         # It may have gone on in another thread, whose clock is not the same.
         used = min(max(time.thread_time() - self._cpu_time, 0), now - self._until + SLICE_SECONDS)
         self._used += used
-        if self._used > SHORT_SECONDS:
+        if self.is_long:
             if self._turn and not holds_lock:
                 self._take(self._turn)
             if (wait := schedule.next_start(used) - time.monotonic()) > 0:

@@ -51,7 +51,7 @@ HOLDING = f"""SELECT f.step, f.role, f.version, f.sha256 FROM files f INDEXED BY
 
 class StepIndex(LogIndex):
     # `reads` is equal for steps with the same inputs and no calls, and null if there are neither.
-    # `variables` and `variable_sources` are filled by `history.variables`, when it needs them.
+    # The last three tables are filled by `history.traces` and `history.variables`.
     SCHEMA = """
         CREATE TABLE steps (number INTEGER PRIMARY KEY, id UNIQUE, lines, called_by, interpreter,
             reads, ran_in, moved_out, copies_in, changes);
@@ -67,6 +67,8 @@ class StepIndex(LogIndex):
         CREATE INDEX by_content ON files (path, sha256, role, step);
         CREATE INDEX outputs ON files (path, step, position) WHERE role = 3;
         CREATE INDEX in_lab ON files (path, lab_time, step, position) WHERE lab_time IS NOT NULL;
+        CREATE TABLE further_lines (step);
+        CREATE TABLE traces (file PRIMARY KEY, as_of, further_lines, seen, steps, origins, changes);
         CREATE TABLE variables (interpreter, kind, name, value,
             PRIMARY KEY (interpreter, kind, name)) WITHOUT ROWID;
         CREATE TABLE variable_sources (interpreter, step, sources, readers,
@@ -169,6 +171,18 @@ class StepIndex(LogIndex):
             AND lab_time = :time AND step <= :last ORDER BY step DESC, position DESC LIMIT 1"""
         return self.value(query, path=file.path, time=file.size_and_time)  # type: ignore[no-any-return]
 
+    def further_lines(self) -> int:
+        """How many lines have added to an earlier step."""
+        return self.value("SELECT max(rowid) FROM further_lines") or 0
+
+    def tells_of_earlier(self, step: Step, until: int) -> bool:
+        """Whether it names the maker or the hash of a file of the steps up to that number."""
+        query = """SELECT 1 FROM json_each(:files) j CROSS JOIN files f ON f.version = j.key
+            WHERE f.step <= :until AND (j.value = '' OR f.sha256 IS NOT j.value) LIMIT 1"""
+        files = {file.version: file.sha256 for file in step.inputs if file.sha256}
+        files |= {file.version: "" for file in step.written}
+        return bool(self.rows(query, files=json.dumps(files), until=until))
+
     def numbers_where(self, flag: str) -> list[int]:
         query = f"SELECT number FROM steps WHERE {flag} AND +number <= :last"
         return sorted(number for (number,) in self.rows(query))
@@ -181,6 +195,7 @@ class StepIndex(LogIndex):
         ):
             earlier, lines = self._read(json.loads(stored)), json.loads(stored) + lines
             step = earlier.followed_by(step)
+            self.insert("further_lines", [(number,)])
             for version in {file.version for file in (*earlier.inputs, *earlier.written)}:
                 self.rows("DELETE FROM files WHERE version = :v AND step = :n", v=version, n=number)
         number = number or (self.value(self.LAST) or 0) + 1

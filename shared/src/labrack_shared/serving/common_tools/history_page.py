@@ -1,8 +1,9 @@
 """A file's history as pages that fit a reply."""
 
 import json
-from collections.abc import Callable, Iterable, Iterator
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
+from typing import Any, TypeVar
 
 from labrack_shared.formatting import timestamp
 from labrack_shared.history.lineage import FileHistory
@@ -11,6 +12,8 @@ from labrack_shared.paths import in_lab, is_outside
 from labrack_shared.replies import head_of, items_within, size_of
 from labrack_shared.results import Rows
 from labrack_shared.workspace.steps import FileState, Step
+
+T = TypeVar("T")
 
 PART_BYTES = 900
 """For each list or text, so that the longest step fits a page by itself."""
@@ -21,13 +24,17 @@ Naming = Callable[[str], str]
 
 def page_of(history: FileHistory, offset: int) -> dict[str, Any]:
     file, steps, named = history.file, history.steps, history.callers_path
-    tools = history.origin_tools
-    origins = [_file(f, named) | {"tool": tools.get(f.made_by)} for f in history.origins]
-    reply = {**_file(file, named), "size": file.size, **_some("origins", origins, 2 * PART_BYTES)}
+
+    def origin(each: FileState) -> dict[str, Any]:
+        maker = history.maker_of(each)
+        return _file(each, named) | {"tool": maker.tool if maker else None}
+
+    origins = _some("origins", history.origins, origin, 2 * PART_BYTES)
+    reply = {**_file(file, named), "size": file.size, **origins}
     reply["out_of_date"] = history.out_of_date
     if history.out_of_date:
-        changes = [_change(each, named) for each in history.changed_inputs]
-        reply |= _some("changed_inputs", changes, PART_BYTES // 2)
+        change = partial(_change, named=named)
+        reply |= _some("changed_inputs", history.changed_inputs, change, PART_BYTES // 2)
     reply["total_steps"] = len(steps)
     if in_lab(file.path):
         reply["note"] = "It is in a lab folder, and labrack does not know how it was made."
@@ -54,9 +61,9 @@ def _described(steps: Iterable[Step], named: Naming) -> Iterator[dict[str, Any]]
             "interpreter": step.code and step.code.interpreter,
             "arguments": _arguments(step),
             "error": step.error and _cut(step.error, PART_BYTES // 3),
-            **_some("inputs", [_file(file, named) for file in step.inputs]),
+            **_some("inputs", step.inputs, partial(_file, named=named)),
             "inputs_incomplete": step.code and not step.code.complete,
-            **_some("outputs", [{"path": named(f.path), "sha256": f.sha256} for f in step.outputs]),
+            **_some("outputs", step.outputs, lambda f: {"path": named(f.path), "sha256": f.sha256}),
             "programs": dict(items_within(programs, PART_BYTES)),
             "source": {key: _cut(value, 100) for key, value in step.source.items()},
         }
@@ -75,9 +82,11 @@ def _change(change: ChangedInput, named: Naming) -> dict[str, Any]:
     return {"path": named(now.path), "read_by": change.read_by, "changed_by": now.made_by}
 
 
-def _some(key: str, items: list[Any], budget: int = PART_BYTES) -> dict[str, Any]:
-    kept = items_within(items, budget)
-    return {key: kept, **({f"more_{key}": len(items) - len(kept)} if kept != items else {})}
+def _some(
+    key: str, items: Sequence[T], describe: Callable[[T], Any], budget: int = PART_BYTES
+) -> dict[str, Any]:
+    kept = items_within(map(describe, items), budget)
+    return {key: kept, **({f"more_{key}": more} if (more := len(items) - len(kept)) else {})}
 
 
 def _arguments(step: Step) -> dict[str, Any]:
