@@ -45,6 +45,13 @@ def test_every_route_counts_before_it_parses(gateway, path):
     assert "at most 200,000 values" in refused.json()["error"]["message"]
 
 
+def test_a_body_of_undeclared_size_is_refused_at_the_limit(gateway):
+    pieces = iter([b" " * 2**20] * 4 + [b" "])
+    refused = gateway.http(gateway.token("streamer")).post("/mcp", content=pieces, headers=JSON)
+    assert (refused.status_code, refused.json()["error"]["code"]) == (413, -32600)
+    assert "at most 4.2 MB" in refused.json()["error"]["message"]
+
+
 def test_an_administrator_may_send_a_larger_document(gateway):
     answer = gateway.admin.post("/v1/admin/tools/register", json={"openapi": [1] * 200_001})
     assert error_of(answer)[:2] == (400, "invalid_input")
@@ -86,7 +93,7 @@ def test_an_address_and_headers_are_limited(gateway, head):
     with socket.create_connection(("127.0.0.1", gateway.port), 30) as connection:
         connection.sendall(head)
         answer = connection.recv(1000)
-    assert answer.startswith(b"HTTP/1.1 400") and answer.endswith(b"64 kB and 1,000 fields.")
+    assert answer.startswith(b"HTTP/1.1 400") and answer.endswith(b"64 KB and 1,000 fields.")
 
 
 def test_only_a_users_further_large_messages_wait_and_only_while_others_work():

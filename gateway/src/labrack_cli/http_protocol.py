@@ -10,7 +10,7 @@ MAX_HEAD_BYTES = 64_000
 MAX_FIELDS = 1000
 """Headers, cookies and parameters of the query together."""
 REFUSAL = (
-    f"A request's address and headers have at most {MAX_HEAD_BYTES // 1000} kB "
+    f"A request's address and headers have at most {MAX_HEAD_BYTES // 1000} KB "
     f"and {MAX_FIELDS:,} fields."
 )
 

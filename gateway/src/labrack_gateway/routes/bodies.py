@@ -61,7 +61,8 @@ class Bodies:
         async with AsyncExitStack() as stack:
             while message["type"] == "http.request":
                 chunks.append(chunk := message.get("body", b""))
-                if count.size <= MAX_FORM_BYTES < (size := count.size + len(chunk)) <= limit:
+                size = count.size + len(chunk)
+                if count.size <= MAX_FORM_BYTES < size and declared <= limit:
                     await stack.enter_async_context(self._places.turn(user_id))
                 try:
                     json_limits.require_size(max(declared, size), limit)
@@ -69,7 +70,8 @@ class Bodies:
                     if not (is_form or is_exempt):
                         count.require_within_limits()
                 except LimitExceeded:  # The rest is still read, at a tenth of the cost.
-                    await self._pacing.wait(f"refused {user_id}", min(declared, 10**8) // 10)
+                    cost = count.size + min(declared, 10**8) // 10
+                    await self._pacing.wait(f"refused {user_id}", cost)
                     raise
                 if not message.get("more_body"):
                     values = min(size if is_form else count.most_values, json_limits.MAX_VALUES)
