@@ -36,6 +36,8 @@ x-server: &server
 x-starts-boxes: &starts-boxes
   <<: *server
   pids_limit: 10000
+  # Users' code runs here, and the gateway must get the CPU first.
+  cpu_shares: 512
   security_opt:
     - no-new-privileges:true
     - seccomp=deploy/seccomp.json

@@ -10,6 +10,8 @@ from contextlib import suppress
 import pytest
 from lab import BIN, NOWHERE
 
+from labrack_shared.capacity.user_groups import user_groups
+
 pytestmark = pytest.mark.xdist_group("lab")
 
 
@@ -110,3 +112,4 @@ def test_doctor_names_what_is_missing_and_the_tools_that_it_affects(lab, tmp_pat
     assert any("ncbi-blast+" in part and "Affects: blast_search" in part for part in missing)
     assert any("bubblewrap" in part and "run_python" in part for part in missing)
     assert "ok      git" in report.stdout
+    assert f"CPU is shared by {'cgroups' if user_groups() else 'scheduling'}" in report.stdout

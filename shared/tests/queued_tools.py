@@ -74,3 +74,15 @@ def read_folder(call: Call, folder: str) -> dict[str, Any]:
         call.files.save(f"{folder}/new/made", "the job's")
         call.files.delete(f"{folder}/remove")
     return {"before": before, "after": contents()}
+
+
+@mcp.tool()
+def grow_in_job(megabytes: int) -> JobRequest:
+    """Takes memory in a process, and holds it."""
+    return as_job(hold_memory, {"megabytes": megabytes})
+
+
+def hold_memory(call: Call, megabytes: int) -> dict[str, Any]:
+    held = b"x" * (megabytes * 10**6)
+    wait_for(call, "go")
+    return {"held": len(held)}

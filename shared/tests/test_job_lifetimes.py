@@ -210,3 +210,9 @@ class TestRestarts:
         job_id = alice.call("count_attempts_in_job")["job_id"]
         os.kill(attempt(alice, job_id, 1), signal.SIGKILL)
         assert "killed" in alice.wait(job_id)["error"]["message"]
+
+
+def test_a_job_gives_way_when_memory_is_full_and_says_why(start):
+    failure = start(sandbox={"total_memory": "150MB"}).fails("grow_in_job", megabytes=150)
+    assert failure.code == "limit_exceeded"
+    assert "furthest over your share" in failure.message

@@ -37,6 +37,11 @@ class TestOnThisMachine(SubmittedCommands):
         alice = lab_with(files={"quota": "20MB"}).user()
         assert message in alice.fails("job_submit", command=command, **asked).message
 
+    def test_it_gives_way_when_memory_is_full(self, lab_with):
+        alice = lab_with(sandbox={"total_memory": "200MB"}).user()
+        failure = alice.fails("job_submit", command=f"{TAKE_100_MB} & {TAKE_100_MB} & wait")
+        assert "furthest over your share" in failure.message
+
     def test_a_request_past_a_cap_is_refused_at_once(self, lab_with):
         alice = lab_with({"max_gpus": 2}).user()
         for asked, cap in (

@@ -7,6 +7,10 @@ from typing import Any
 
 import psutil
 
+from labrack_shared.capacity.monitor import process_monitor
+from labrack_shared.capacity.work import demote
+from labrack_shared.monitoring.logs import current_caller
+
 
 def run_watched(
     command: Sequence[str],
@@ -16,7 +20,7 @@ def run_watched(
     stop_seconds: float = 0,
     **options: Any,
 ) -> int:
-    """Run a program to its end, and return its exit status.
+    """Run a program to its end, at the priority of users' work, and return its exit status.
 
     Args:
         check: Called `every` so many seconds, and once at the end. If it raises, as
@@ -26,6 +30,8 @@ def run_watched(
     """
     with subprocess.Popen(command, **{"stdin": subprocess.DEVNULL, **options}) as process:
         try:
+            if process_monitor() and (caller := current_caller.get()):
+                demote(process.pid, caller.user_id)
             while process.returncode is None:
                 _wait(process, every)
                 check()

@@ -13,12 +13,14 @@ import subprocess
 import sys
 import threading
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any, Self
 
 from labrack_shared import errors
+from labrack_shared.capacity.monitor import process_monitor, watched
+from labrack_shared.capacity.work import Work, demote
 from labrack_shared.identity import Caller
 from labrack_shared.monitoring.logs import configure_logging, current_caller
 
@@ -39,6 +41,7 @@ class Worker:
         self._folder, self._seconds, self._memory = folder, seconds, memory
         self._cancelled = cancelled or threading.Event()
         self._process: subprocess.Popen[bytes] | None = None
+        self._work, self._alive = Work(""), ExitStack()
 
     def __enter__(self) -> Self:
         return self
@@ -74,21 +77,30 @@ class Worker:
 
     def _start(self) -> subprocess.Popen[bytes]:
         code = f"from {__name__} import serve; serve({self._seconds:d}, {self._memory:d})"
-        return subprocess.Popen(
+        process = subprocess.Popen(
             [sys.executable, "-P", "-c", code],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             cwd=self._folder,
             env={name: os.environ[name] for name in INHERITED if name in os.environ} | ENVIRONMENT,
+            start_new_session=True,  # In its server's, it would have that one's priority.
         )
+        caller, monitor = current_caller.get(), process_monitor()
+        self._work = Work(caller.user_id if caller else "", process.pid)
+        self._work.must_end.add_done_callback(lambda _: _kill(process))
+        self._alive.enter_context(watched(self._work, monitor))
+        demote(process.pid, self._work.user if monitor else None)
+        return process
 
     def _stop(self) -> None:
         if process := self._process:
             self._process = None
-            with suppress(BrokenPipeError), process:
-                process.kill()
+            with self._alive, suppress(BrokenPipeError), process:
+                _kill(process)
 
     def _failure(self, doing: str, status: int) -> errors.LabrackError:
+        if self._work.must_end.done():
+            return self._work.must_end.result()
         if status == -signal.SIGALRM:
             return errors.TimedOut(f"{doing} took more than {self._seconds} s, the limit.")
         # Native code aborts when it is refused memory.
@@ -99,13 +111,20 @@ class Worker:
         return errors.ExecutionFailed(crashed, "Check that the file opens.")
 
 
+def _kill(process: subprocess.Popen[bytes]) -> None:
+    if process.returncode is None:
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(process.pid, signal.SIGKILL)
+
+
 def serve(seconds: int, memory: int) -> None:
-    """The worker's side. Its own alarm ends it, so the limit holds after its server has died."""
+    """The worker's side. Its own alarm ends it, so the limit holds while its server is stuck."""
     resource.setrlimit(resource.RLIMIT_DATA, (memory, resource.getrlimit(resource.RLIMIT_DATA)[1]))
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     replies = os.fdopen(os.dup(1), "w")
     os.dup2(2, 1)
     configure_logging("worker")
+    threading.Thread(target=_end_with_server, daemon=True).start()
     for line in sys.stdin:
         entry, arguments, caller = json.loads(line)
         current_caller.set(Caller.from_json(caller) if caller else None)
@@ -123,3 +142,10 @@ def serve(seconds: int, memory: int) -> None:
             reply = json.dumps(errors.explain(error).as_json())
         signal.alarm(0)
         print(reply, file=replies, flush=True)
+
+
+def _end_with_server() -> None:
+    hang_up = select.poll()
+    hang_up.register(0, select.POLLHUP)
+    hang_up.poll()
+    os.killpg(os.getpid(), signal.SIGKILL)

@@ -15,7 +15,9 @@ from rich.text import Text
 from labrack_cli.options import DEFAULT_INSTALLATION, Installation
 from labrack_cli.supervisor import local_servers, server_command
 from labrack_gateway.settings import GatewaySettings
+from labrack_shared.capacity.monitor import CapacityMonitor
 from labrack_shared.errors import ConfigError
+from labrack_shared.formatting import format_bytes
 from labrack_shared.paths import LAB
 from labrack_shared.settings import LabFolder
 
@@ -44,6 +46,10 @@ def doctor(*, installation: Installation = DEFAULT_INSTALLATION) -> None:
                 console.print(Text(f"          Affects: {', '.join(need['tools'])}"))
             else:
                 console.print(Text.assemble(("  ok      ", "green"), need["name"]))
+    memory, cpu = CapacityMonitor(settings).describe()
+    console.print(Text("users' work", "bold"))
+    for fact in (f"it may take {format_bytes(memory)} of memory", f"CPU is shared by {cpu}"):
+        console.print(Text.assemble(("  ok      ", "green"), fact))
     if any(need["problem"] for _, needs in sections for need in needs):
         sys.exit(1)
 

@@ -24,6 +24,7 @@ from labrack_shared.boxes.limits import limit_in
 from labrack_shared.boxes.quota_monitor import QuotaMonitor
 from labrack_shared.boxes.replies import copy_to_log, reply_of
 from labrack_shared.boxes.selftest import verify_isolation
+from labrack_shared.capacity.monitor import process_monitor
 from labrack_shared.errors import SESSION_STOPPED
 
 SLURM_SPARE_SECONDS = 600
@@ -55,7 +56,9 @@ async def _run(
     if _was_revoked(call):
         raise Cancelled(SESSION_STOPPED)
     gpus = _gpus() if resources.gpus else Additions()
-    interpreter = await Interpreter.start_in(call.workspace, "bash", settings, gpus)
+    interpreter = await Interpreter.start_in(
+        call.workspace, "bash", settings, gpus, process_monitor()
+    )
     asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, terminated.set)
     on_slurm = call.job and call.job.spec.request.backend == "slurm"
     seconds = resources.hours * 3600 + (SLURM_SPARE_SECONDS if on_slurm else 0)

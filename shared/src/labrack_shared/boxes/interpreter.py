@@ -3,7 +3,6 @@
 import asyncio
 import json
 import secrets
-import signal
 import time
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import ExitStack, suppress
@@ -24,8 +23,12 @@ from labrack_shared.boxes.launch import (
     interpreter_for,
     plan_launch,
 )
+from labrack_shared.boxes.limits import error_for
 from labrack_shared.boxes.output import PrintedText
 from labrack_shared.boxes.session_packages import SessionPackages
+from labrack_shared.capacity.monitor import CapacityMonitor, watched
+from labrack_shared.capacity.process_trees import since_boot
+from labrack_shared.capacity.work import Work
 from labrack_shared.formatting import format_bytes
 from labrack_shared.settings import Sandbox, Settings
 from labrack_shared.workspace.environments import EnvironmentStore
@@ -33,6 +36,8 @@ from labrack_shared.workspace.recorder import Recorder
 from labrack_shared.workspace.workspace import Workspace
 
 START_SECONDS = 60
+START_BYTES = 10**7
+"""The least that an interpreter takes. It counts as this until it has been measured."""
 TICK_SECONDS = 1.0
 SHELL_STOP_SHARE = 0.6
 """Of `interrupt_seconds`. Then a command is killed, which spares its interpreter."""
@@ -68,7 +73,12 @@ class CodeRun:
 
 class Interpreter:
     def __init__(
-        self, box: Box, language: Language, limits: Sandbox, packages: SessionPackages | None
+        self,
+        box: Box,
+        language: Language,
+        limits: Sandbox,
+        packages: SessionPackages | None,
+        work: Work,
     ) -> None:
         self.id = secrets.token_hex(4)
         self.language, self.limits, self.packages = language, limits, packages
@@ -84,6 +94,9 @@ class Interpreter:
         """Set with `active_at`, and at its end."""
         self.has_writers = False
         """Between calls, one of its processes has a file of the session open for writing."""
+        self.is_quiet = False
+        """Nothing in it has run since this became true."""
+        self.work = work
         self.missing_folders: list[str] = []
         """The lab folders that could not be reached at its start."""
         self.files = FileTracker(self._send)
@@ -91,6 +104,10 @@ class Interpreter:
         self._run = CodeRun(PrintedText(limits.max_output))
         self._destroying: asyncio.Future[None] | None = None
         self._listening = asyncio.create_task(self._listen())
+        soon = asyncio.get_running_loop().call_soon_threadsafe
+        work.pid, work.set_weight, work.state = box.pid, box.set_weight, "running"
+        work.measure = lambda: self.is_quiet or soon(self._send, {"type": "measure"})
+        work.must_end.add_done_callback(lambda why: soon(self._start_destroying, why.result()))
 
     @classmethod
     async def start_in(
@@ -99,14 +116,17 @@ class Interpreter:
         wanted: CodeLanguage,
         settings: Settings,
         additions: Additions = Additions(),  # noqa: B008 - it is frozen
+        monitor: CapacityMonitor | None = None,
     ) -> Self:
         """One with the files, packages and lab folders that the workspace's caller has."""
         viewed, additions = workspace.viewed, replace(additions, lab=workspace.lab)
         if workspace.role == "reader":
             shared = viewed.files.root, workspace.files.recorded_path("")
             additions = replace(additions, shared=shared)
+        if monitor:
+            additions = replace(additions, user=workspace.caller.user_id)
         folder = workspace.session.files.root
-        return await cls.start(wanted, folder, settings, viewed.environment, additions)
+        return await cls.start(wanted, folder, settings, viewed.environment, additions, monitor)
 
     @classmethod
     async def start(
@@ -116,10 +136,20 @@ class Interpreter:
         settings: Settings,
         store: EnvironmentStore | None = None,
         additions: Additions = Additions(),  # noqa: B008 - it is frozen
+        monitor: CapacityMonitor | None = None,
     ) -> Self:
-        """One that can run this language in `folder`, with the packages of `store`."""
+        """One that can run this language in `folder`, with the packages of `store`.
+
+        With a `monitor`, it starts and lives only while there is room for it.
+        """
         backend, language = backend_for(settings.sandbox), interpreter_for(wanted)
+        work = Work(additions.user or "", None, "starting", START_BYTES, is_box=True, is_busy=False)
         with ExitStack() as until_started:
+            until_started.enter_context(watched(work, monitor))
+            if monitor:
+                await asyncio.to_thread(monitor.make_room)
+            if work.must_end.done():
+                raise work.must_end.result()
             if packages := SessionPackages(store) if store else None:
                 until_started.callback(packages.release)
                 additions = replace(
@@ -127,13 +157,15 @@ class Interpreter:
                 )
             plan = partial(plan_launch, backend, language, folder, settings, additions)
             spec, lines, missing_folders = await asyncio.to_thread(plan)
-            self = cls(await backend.start(spec), language, settings.sandbox, packages)
+            self = cls(await backend.start(spec), language, settings.sandbox, packages, work)
             self.missing_folders = missing_folders
             self.when_over(until_started.pop_all().close)
         try:
             for line in lines:
                 self._send(line)
             await self._wait(START_SECONDS)
+            if work.must_end.done():
+                raise work.must_end.result()
             if self._run.done is None:
                 stderr = " ".join(self._run.printed.text("stderr").split())[-600:]
                 ended = self.end_reason
@@ -142,6 +174,7 @@ class Interpreter:
         except BaseException:
             await self.end(errors.Cancelled("It did not start."))
             raise
+        work.ready_at = since_boot()
         return self
 
     async def run(
@@ -236,7 +269,7 @@ class Interpreter:
 
     def _start_destroying(self, why: errors.LabrackError) -> asyncio.Future[None]:
         if self._destroying is None:
-            self.end_reason = why
+            self.end_reason, self.work.state = why, "ending"
             self._stir()
             self._run.changed.set()
             self._destroying = asyncio.ensure_future(self._box.destroy())
@@ -312,12 +345,14 @@ class Interpreter:
                 self.files.receive(message)
             case messages.ToolRequest():
                 self._start_tool_call(message)
-            case messages.UnlinkedFiles():
-                self.unlinked_bytes = message.size
+            case messages.Measured():
+                self.unlinked_bytes, self.work.memory = message.unlinked, message.memory
+                self.work.is_busy = message.activity == "busy"
+                self.is_quiet = message.activity == "quiet"
             case messages.Active():
                 self.has_writers = message.has_writers
             case messages.Ended():
-                self._start_destroying(_error_for(message, self.limits))
+                self._start_destroying(error_for(message, self.limits))
 
     def _add_output(self, output: messages.Output) -> None:
         run = self._run
@@ -326,23 +361,3 @@ class Interpreter:
             limit = format_bytes(self.limits.max_output)
             message = f"The code was stopped at the output limit of {limit}."
             run.stop(errors.LimitExceeded(message, "Print less, and write long results to a file."))
-
-
-def _error_for(ended: messages.Ended, limits: Sandbox) -> errors.LabrackError:
-    if ended.reason == "memory" or ended.status == -signal.SIGKILL:
-        cause = "passed" if ended.reason == "memory" else "was killed, most likely for passing"
-        return errors.LimitExceeded(
-            f"The code {cause} the memory limit of {format_bytes(limits.max_memory)}.",
-            "Work on less data at a time, or with fewer processes.",
-        )
-    if ended.status == -signal.SIGXFSZ:
-        return errors.LimitExceeded(
-            f"The code passed the file size limit of {format_bytes(limits.max_file_size)}.",
-            "Split the file, or ask the administrator to raise the limit.",
-        )
-    if ended.reason == "channel":
-        return errors.ExecutionFailed("The code closed or wrote to the interpreter's own channel.")
-    if ended.status < 0 and -ended.status in signal.valid_signals():
-        cause = str(signal.strsignal(-ended.status))
-        return errors.ExecutionFailed(f"The interpreter crashed: {cause}.")
-    return errors.ExecutionFailed(f"The interpreter exited with status {ended.status}.")

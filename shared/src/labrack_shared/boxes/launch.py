@@ -16,6 +16,7 @@ from typing import Literal, NamedTuple
 
 from labrack_shared.boxes.backends.contract import Backend, BoxSpec, Mount, installation_mounts
 from labrack_shared.boxes.lab_mounts import LabMounts
+from labrack_shared.capacity.work import NICE
 from labrack_shared.errors import Unavailable
 from labrack_shared.paths import OWN, SANDBOX_MOUNT
 from labrack_shared.programs import Program, find_program
@@ -89,6 +90,8 @@ class Additions:
     lab: LabFolders | None = None
     shared: tuple[Path, str] | None = None
     """For a reader: the shared session's folder, and what their history calls it."""
+    user: str | None = None
+    """Whose share of this machine it runs in."""
 
 
 class Launch(NamedTuple):
@@ -135,6 +138,7 @@ def plan_launch(
         max_processes=sandbox.max_processes,
         cpus=sandbox.cpus,
         devices=additions.devices,
+        user=additions.user,
     )
     supervisor_arguments = {
         "folder": SANDBOX_MOUNT,
@@ -150,6 +154,7 @@ def plan_launch(
             "RLIMIT_NOFILE": 4096,
             **({"RLIMIT_NPROC": sandbox.max_processes} if backend.counts_processes_by_box else {}),
         },
+        "nice": NICE,
         "max_memory": sandbox.max_memory,
         "max_processes": sandbox.max_processes,
         "max_output": REDRAW_FACTOR * sandbox.max_output,

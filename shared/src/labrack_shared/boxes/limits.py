@@ -1,8 +1,11 @@
-"""Recognising a sandbox's limit in the error of a program that has met it."""
+"""Recognising a sandbox's limit in the error, or the end, of a program that has met it."""
 
 import re
+import signal
 from typing import NamedTuple
 
+from labrack_shared import errors
+from labrack_shared.boxes import messages
 from labrack_shared.formatting import format_bytes
 from labrack_shared.settings import Sandbox
 
@@ -33,3 +36,25 @@ def limit_in(problem: str, limits: Sandbox) -> Limit | None:
         if re.search(pattern, problem):
             return Limit(f"The sandbox's {limit}.", remedy)
     return None
+
+
+def error_for(ended: messages.Ended, limits: Sandbox) -> errors.LabrackError:
+    if ended.reason == "memory" or ended.status == -signal.SIGKILL:
+        cause = f"passed the memory limit of {format_bytes(limits.max_memory)}"
+        if ended.reason != "memory":
+            cause = f"was killed: most likely the machine ran out of memory, or it {cause}"
+        return errors.LimitExceeded(
+            f"The code {cause}.",
+            "Work on less data at a time, or with fewer processes.",
+        )
+    if ended.status == -signal.SIGXFSZ:
+        return errors.LimitExceeded(
+            f"The code passed the file size limit of {format_bytes(limits.max_file_size)}.",
+            "Split the file, or ask the administrator to raise the limit.",
+        )
+    if ended.reason == "channel":
+        return errors.ExecutionFailed("The code closed or wrote to the interpreter's own channel.")
+    if ended.status < 0 and -ended.status in signal.valid_signals():
+        cause = str(signal.strsignal(-ended.status))
+        return errors.ExecutionFailed(f"The interpreter crashed: {cause}.")
+    return errors.ExecutionFailed(f"The interpreter exited with status {ended.status}.")

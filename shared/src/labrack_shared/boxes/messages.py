@@ -1,7 +1,7 @@
 """The messages that a box sends. It is untrusted, so each is checked and all are bounded.
 
-The server sends `run` (with `code` and `step`), `interrupt`, `pause`, `resume`, `go_on` and
-`tool_reply`. After an install, the next `run` or `tool_reply` has `variables`. The supervisor
+The server sends `run` (with `code` and `step`), `interrupt`, `pause`, `resume`, `measure`, `go_on`
+and `tool_reply`. After an install, the next `run` or `tool_reply` has `variables`. The supervisor
 forwards types that it does not know, so a new one needs code only in the server and the worker.
 """
 
@@ -101,11 +101,15 @@ class ToolRequest(BaseModel):
     arguments: dict[str, Any] = {}
 
 
-class UnlinkedFiles(BaseModel):
-    """The disk space in deleted files that are still open."""
+class Measured(BaseModel):
+    """By the supervisor, which lets the code send no such message."""
 
-    type: Literal["unlinked"]
-    size: NonNegativeInt
+    type: Literal["measured"]
+    memory: NonNegativeInt
+    unlinked: NonNegativeInt
+    """The disk space in deleted files that are still open."""
+    activity: Literal["busy", "waiting", "quiet"]
+    """While it is quiet no code runs, and it reports as soon as any does."""
 
 
 class Active(BaseModel):
@@ -121,7 +125,7 @@ class Ended(BaseModel):
     status: int
 
 
-Message = Output | Done | Files | ToolRequest | UnlinkedFiles | Active | Ended
+Message = Output | Done | Files | ToolRequest | Measured | Active | Ended
 MESSAGE: TypeAdapter[Message] = TypeAdapter(Annotated[Message, Field(discriminator="type")])
 
 

@@ -9,12 +9,16 @@ from typing import IO, Any, Protocol, runtime_checkable
 
 import psutil
 
+from labrack_shared.capacity.monitor import process_monitor
+from labrack_shared.capacity.work import demote
 from labrack_shared.errors import LabrackError
 from labrack_shared.processes import kill_descendants
 from labrack_shared.workspace.jobs import Job
 
 # The boot time that the system reports moves when its clock is set.
 BOOT_TIME_SLACK = 30
+LOCAL_VARIABLE = "JOB_SHARES_MACHINE"
+"""Tells a job that it runs beside labrack, and not on a node where a cluster keeps its limits."""
 
 
 class JobBackend(Protocol):
@@ -66,7 +70,9 @@ class LocalBackend(LockingBackend):
                 (os.POSIX_SPAWN_OPEN, 1, str(job.log_file), append, 0o600),
                 (os.POSIX_SPAWN_DUP2, 1, 2),
             ]
+            env = {**env, LOCAL_VARIABLE: "1"}
             pid = os.posix_spawn(command[0], list(command), env, file_actions=streams, setsid=True)
+        demote(pid, job.spec.caller.user_id if process_monitor() else None)
         return {"pid": pid, "boot": psutil.boot_time(), "folder": str(job.folder.resolve())}
 
     def terminate(self, job: Job) -> None:

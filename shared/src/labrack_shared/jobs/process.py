@@ -6,6 +6,8 @@ import pkgutil
 import signal
 import sys
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, get_type_hints
@@ -13,7 +15,10 @@ from typing import Any, get_type_hints
 from pydantic import TypeAdapter
 
 from labrack_shared.call import Call
+from labrack_shared.capacity.monitor import monitoring_process, process_monitor, watched
+from labrack_shared.capacity.work import Work
 from labrack_shared.errors import Cancelled, LabrackError, explain
+from labrack_shared.jobs.backends import LOCAL_VARIABLE
 from labrack_shared.monitoring.logs import configure_logging, current_caller
 from labrack_shared.programs import programs_run
 from labrack_shared.replies import whole_limit
@@ -50,8 +55,9 @@ def run(job: Job) -> None:
         raise SystemExit(128 + signal.SIGTERM)
 
     signal.signal(signal.SIGTERM, stop)
+    is_local = os.environ.pop(LOCAL_VARIABLE, None)
     try:
-        with workspace.at_work():
+        with monitoring_process(settings) if is_local else nullcontext(), workspace.at_work():
             call.files.quota.note_change()
             _run_and_record(call, job)
             call.session.marker.note_use()
@@ -71,7 +77,8 @@ def _with_inputs(workspace: Workspace, job: Job) -> Workspace:
 
 def _run_and_record(call: Call, job: Job) -> None:
     try:
-        result = _result_of(call, job)
+        with _while_there_is_room(call.caller.user_id):
+            result = _result_of(call, job)
         call.step.finish(result)
         _finish(job, call, "succeeded", result)
     except Exception as error:  # noqa: BLE001 - this is the edge
@@ -83,6 +90,20 @@ def _run_and_record(call: Call, job: Job) -> None:
     finally:
         call.step.finish(Cancelled("The job was stopped.").as_json())  # Unless it has ended above.
         call.remove_scratch()
+
+
+@contextmanager
+def _while_there_is_room(user: str) -> Iterator[None]:
+    """A job that must give way is stopped as a cancelled one is, but fails with the reason."""
+    work = Work(user, os.getpid())
+    work.must_end.add_done_callback(lambda _: os.killpg(os.getpid(), signal.SIGTERM))
+    try:
+        with watched(work, process_monitor()):
+            yield
+    except BaseException:
+        if work.must_end.done():
+            raise work.must_end.result() from None
+        raise
 
 
 def _finish(job: Job, call: Call, state: JobState, ending: dict[str, Any] | LabrackError) -> None:

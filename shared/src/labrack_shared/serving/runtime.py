@@ -14,6 +14,7 @@ from anyio import CancelScope, CapacityLimiter
 
 from labrack_shared.call import Call
 from labrack_shared.call_limits import CallQueues
+from labrack_shared.capacity.monitor import monitoring_process
 from labrack_shared.errors import explain
 from labrack_shared.files import SessionFiles
 from labrack_shared.identity import Caller
@@ -83,6 +84,7 @@ class Runtime:
         self._loop.set_default_executor(UserThreads())
         async with AsyncExitStack() as stack:
             stack.callback(self.tracer.close)
+            stack.enter_context(monitoring_process(self.settings))
             for kind, provider in self._toolset.providers.items():
                 made = asynccontextmanager(provider)(self.settings)
                 self._provided[kind] = await stack.enter_async_context(made)

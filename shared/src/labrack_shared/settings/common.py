@@ -162,10 +162,12 @@ class Sandbox(Section):
     """How long interrupted code has to stop before its interpreter is killed."""
     idle_seconds: float = Field(default=2 * 3600, gt=0)
     """An interpreter unused for this long is ended, and its variables go."""
-    max_interpreters: int = Field(default=64, gt=0)
-    """How many interpreters live at once. The longest idle one makes room for a new one."""
-    max_interpreters_per_user: int = Field(default=24, gt=0)
-    """How many of them one user may have."""
+    total_memory: ByteSize | None = Field(default=None, ge=5 * 10**7)
+    """The most memory for all users' interpreters, local jobs and queries. Unset: what is free."""
+    max_interpreters: int | None = Field(default=None, gt=0)
+    """How many interpreters live at once. Unset: as many as there is memory for."""
+    max_interpreters_per_user: int = Field(default=256, gt=0)
+    """How many one user may have. Their longest idle one makes room for a new one."""
     max_memory: ByteSize = Field(default=ByteSize(4 * 10**9), ge=10**8)
     """Memory for one interpreter and the processes that it starts."""
     max_processes: int = Field(default=128, ge=16)

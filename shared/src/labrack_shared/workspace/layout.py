@@ -40,6 +40,8 @@ class DataFolder:
         """`{server}.{user_id}.{mcp_session_id}.{job_id}`: the unfinished jobs."""
         self.unaudited_jobs = root / "unaudited_jobs"
         """`{mcp_session_id}.{job_id}`: the jobs whose end the audit has yet to record."""
+        self.in_use = root / "in_use"
+        """`{machine}.{pid}.{token}`: the memory and CPU that a process's work for users takes."""
         self.keys = root / "keys"
         """The gateway's secret keys, which no server reads."""
         self.trust = root / "trust"

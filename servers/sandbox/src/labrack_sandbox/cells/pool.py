@@ -1,7 +1,9 @@
-"""The live interpreters: one for each session, user, team and language, up to their limits."""
+"""The live interpreters: one for each session, user, team and language, while there is room."""
 
 import asyncio
 import logging
+import os
+import resource
 import time
 from collections.abc import AsyncIterator, Hashable
 from contextlib import AsyncExitStack, ExitStack, asynccontextmanager, nullcontext, suppress
@@ -14,6 +16,7 @@ from labrack_shared.boxes.lab_mounts import state_of
 from labrack_shared.boxes.launch import CodeLanguage, Language, interpreter_for
 from labrack_shared.boxes.quota_monitor import QuotaMonitor
 from labrack_shared.boxes.selftest import verify_isolation
+from labrack_shared.capacity.monitor import process_monitor
 from labrack_shared.errors import (
     SESSION_STOPPED,
     Cancelled,
@@ -22,12 +25,17 @@ from labrack_shared.errors import (
     RateLimited,
     Unavailable,
 )
+from labrack_shared.queues import FairQueue
 
 log = logging.getLogger(__name__)
 
 CHECK_SECONDS = 0.5
+QUIET_PER_CHECK = 40
+"""Interpreters in which nothing runs are checked in turn, so that many cost no more than a few."""
+STARTS_PER_CORE = 2
 CLOSED = "The session was closed."
 BEHIND = "another call in this interpreter"
+STARTS = "other interpreters that are starting"
 
 
 def _key(call: Call, language: Language) -> Hashable:
@@ -59,7 +67,7 @@ class Access:
         return self.workspace.marker.generation() != self.generation
 
 
-@dataclass
+@dataclass(eq=False)
 class InterpreterSlot:
     """Holds one interpreter, also after it has ended, so that the next call can say why it did."""
 
@@ -69,6 +77,7 @@ class InterpreterSlot:
     has_run_cell: bool = False
     starting: bool = False
     callers: int = 0
+    checked_at: float = 0
     lock: asyncio.Lock = field(default_factory=asyncio.Lock)
     last_used: float = field(default_factory=time.monotonic)
 
@@ -80,6 +89,13 @@ class InterpreterSlot:
     def live(self) -> bool:
         return self.interpreter is not None and self.interpreter.end_reason is None
 
+    @property
+    def is_quiet(self) -> bool:
+        """It has a live interpreter, in which nothing runs."""
+        return bool(
+            self.interpreter and self.interpreter.is_quiet and self.live and not self.callers
+        )
+
     async def end(self, why: LabrackError) -> None:
         if self.interpreter:
             await self.interpreter.end(why)
@@ -88,6 +104,7 @@ class InterpreterSlot:
     async def turn(self, call: Call) -> AsyncIterator[None]:
         """Calls to one interpreter queue."""
         self.callers += 1
+        self._note_use()
         try:
             async with AsyncExitStack() as held:
                 with call.waiting(BEHIND) if self.callers > 1 else nullcontext():
@@ -95,7 +112,13 @@ class InterpreterSlot:
                 yield
         finally:
             self.callers -= 1
-            self.last_used = time.monotonic()
+            self._note_use()
+
+    def _note_use(self) -> None:
+        self.last_used = time.monotonic()
+        if self.interpreter and self.live:
+            work = self.interpreter.work
+            work.state, work.used_at = "running" if self.callers else "idle", time.time()
 
     async def pass_to(self, access: Access) -> None:
         """End the interpreter unless this call would have been given the same."""
@@ -128,18 +151,28 @@ def _has_other_r(slot: InterpreterSlot) -> bool:
     return bool(packages and packages.store.read().r_build != packages.r_build)
 
 
+def _allow_open_files() -> None:
+    """An interpreter takes several descriptors, and a service usually starts with 1,024."""
+    _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with suppress(OSError, ValueError):
+        resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
+
+
 class InterpreterPool:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self._limits = settings.sandbox
         self._slots: dict[Hashable, InterpreterSlot] = {}
         self._quotas = QuotaMonitor()
+        self._capacity = process_monitor()
+        self._starts = FairQueue(STARTS_PER_CORE * (os.cpu_count() or 1))
         self._self_test_run: asyncio.Task[None]
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
         self._self_test_run = asyncio.create_task(self._self_test())
         expiring = asyncio.create_task(self._expire_slots())
+        _allow_open_files()
         try:
             yield
         finally:
@@ -164,7 +197,10 @@ class InterpreterPool:
                 raise over_quota
             previous = slot.interpreter
             if not slot.live:
-                await self._start(slot, access, language)
+                async with self._starts.turn(slot.user, call.waiting(STARTS)):
+                    if access.has_ended:
+                        raise Cancelled(SESSION_STOPPED)
+                    await self._start(slot, access, language)
                 slot.has_run_cell = False
             is_new = not slot.has_run_cell and wanted != "bash"
             slot.has_run_cell |= is_new
@@ -200,7 +236,9 @@ class InterpreterPool:
                 await evicted.end(Cancelled("It was idle, and made room for another."))
             with ExitStack() as alive:
                 alive.enter_context(workspace.at_work(as_interpreter=True))
-                slot.interpreter = await Interpreter.start_in(workspace, language, self._settings)
+                slot.interpreter = await Interpreter.start_in(
+                    workspace, language, self._settings, monitor=self._capacity
+                )
                 slot.interpreter.when_over(alive.pop_all().close)
                 self._quotas.watch(slot.interpreter, workspace.files.quota)
         finally:
@@ -212,7 +250,7 @@ class InterpreterPool:
         own = [slot for slot in occupied if slot.user == user]
         if len(own) >= self._limits.max_interpreters_per_user:
             occupied, whose = own, "your"
-        elif len(occupied) >= self._limits.max_interpreters:
+        elif (most := self._limits.max_interpreters) and len(occupied) >= most:
             whose = "the server's"
         else:
             return None
@@ -229,7 +267,10 @@ class InterpreterPool:
     async def _expire_slots(self) -> None:
         while True:
             await asyncio.sleep(CHECK_SECONDS)
-            for key, slot in list(self._slots.items()):
+            quiet = (slot for slot in self._slots.values() if slot.is_quiet)
+            later = {*sorted(quiet, key=lambda slot: slot.checked_at)[QUIET_PER_CHECK:]}
+            for key, slot in [item for item in self._slots.items() if item[1] not in later]:
+                slot.checked_at = time.monotonic()
                 with suppress(OSError):
                     await self._expire(key, slot)
 

@@ -2,15 +2,14 @@
 
 import asyncio
 import os
-import signal
-import subprocess
 from collections.abc import Iterator
-from contextlib import suppress
-from functools import partial
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from labrack_shared.boxes.backends import contract
+from labrack_shared.boxes.backends.child import Child
 from labrack_shared.boxes.backends.contract import Box, BoxSpec, Mount
+from labrack_shared.capacity.work import NICE, demote
 from labrack_shared.programs import Program
 
 BWRAP = Program("bwrap", "apt install bubblewrap")
@@ -20,7 +19,8 @@ SYSTEM = (
     *("/etc/alternatives", "/etc/ld.so.cache", "/etc/fonts", "/etc/R", "/etc/matplotlibrc"),
 )
 APPARMOR_SWITCH = Path("/proc/sys/kernel/apparmor_restrict_unprivileged_userns")
-EXIT_SECONDS = 0.5
+SUPERVISOR_NICE = NICE - 4
+"""Process 1 must get the CPU before the code whose limits it keeps."""
 
 
 class Bubblewrap:
@@ -33,18 +33,19 @@ class Bubblewrap:
         self._apparmor_switch = apparmor_switch
 
     async def start(self, spec: BoxSpec) -> Box:
-        process = await asyncio.create_subprocess_exec(
-            *await asyncio.to_thread(_command, spec),
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            env={},  # --clearenv would leave ours readable in /proc.
-            cwd="/",
-            start_new_session=True,
-            limit=contract.MAX_LINE_BYTES,
-        )
-        assert process.stdin and process.stdout
-        return Box(process.stdout, process.stdin, partial(_destroy, process))
+        bwrap, *arguments = await asyncio.to_thread(_command, spec)
+        held, release = os.pipe()
+        with ExitStack() as until_demoted:
+            for descriptor in (held, release):
+                until_demoted.callback(os.close, descriptor)
+            # It starts no process until it has read to the end of these further arguments.
+            child = await Child.start([bwrap, "--args", str(held), *arguments], held)
+            try:
+                await asyncio.to_thread(demote, child.pid, spec.user, SUPERVISOR_NICE)
+            except BaseException:
+                await child.destroy()
+                raise
+        return Box(child.reader, child.writer, child.destroy, child.pid)
 
     def advice(self, problem: str) -> str:
         otherwise = "Or set sandbox.backend to docker. See docs/hosting/sandbox.md."
@@ -90,6 +91,8 @@ def _command(spec: BoxSpec) -> list[str]:
         *(word for variable in spec.environment.items() for word in ("--setenv", *variable)),
         *("--proc", "/proc", "--dev", "/dev", *tmpfs, "/dev/shm", *tmpfs, "/tmp"),
         *(*inner_binds, *links, *more_links, *devices),
+        # There code could undo its OOM score and its priority. But CUDA needs to write there.
+        *(() if spec.devices else ("--remount-ro", "/proc")),
         *("--remount-ro", "/dev", "--remount-ro", "/", "--", *spec.program),
     ]
     if not as_root:
@@ -152,15 +155,3 @@ def _symlink(at: Path, to: Path) -> tuple[str, ...]:
 def _parents(path: Path) -> tuple[str, ...]:
     # By default, bubblewrap lets only their owner enter the folders that it makes above a mount.
     return ("--perms", "0755", "--dir", str(path.parent))
-
-
-async def _destroy(process: asyncio.subprocess.Process) -> None:
-    assert process.stdin
-    process.stdin.close()
-    try:
-        # Killing comes second: in an orderly exit, each process is reaped by its parent.
-        await asyncio.wait_for(process.wait(), EXIT_SECONDS)
-    except TimeoutError:
-        with suppress(ProcessLookupError):
-            os.killpg(process.pid, signal.SIGKILL)
-        await process.wait()

@@ -44,6 +44,8 @@ class BoxSpec:
     """Of the host's, such as those of GPUs."""
     links: Mapping[Path, Path] = field(default_factory=dict)
     """Symbolic links, each with where it leads, for a backend that `makes_links`."""
+    user: str | None = None
+    """Whose share of the CPU it runs in."""
 
     def masks(self, mounts: Sequence[Mount]) -> Iterator[Path]:
         """The paths in the box at which these mounts would show what is `hidden`."""
@@ -65,6 +67,10 @@ class Box:
     """Its stdin."""
     destroy: Callable[[], Awaitable[None]]
     """Kill all that is in it, and wait until it is gone."""
+    pid: int | None = None
+    """Of its first process, if that is a child of ours."""
+    set_weight: Callable[[float], None] | None = None
+    """Otherwise: gives it this part of a user's share of the CPU. It may block."""
 
 
 class Backend(Protocol):

@@ -6,6 +6,7 @@ import socket
 import struct
 from collections.abc import Iterator
 from contextlib import closing, suppress
+from functools import partial
 from pathlib import Path
 
 import docker
@@ -15,6 +16,7 @@ from docker.types import LogConfig, Mount
 
 from labrack_shared.boxes.backends import contract
 from labrack_shared.boxes.backends.contract import MAX_LINE_BYTES, Box, BoxSpec
+from labrack_shared.capacity.work import OOM_SCORE
 from labrack_shared.errors import Unavailable
 
 LABEL = "io.labrack.sandbox"
@@ -23,6 +25,8 @@ FRAME_HEADER = struct.Struct(">4xI")
 SPARE_MEMORY = 128 << 20
 # gVisor's own threads count toward the container's processes.
 SPARE_RUNTIME_THREADS = 256
+USER_CPU_SHARES = 256
+"""For all of one user's busy containers together. Other containers have 1024."""
 
 
 class Docker:
@@ -47,7 +51,7 @@ class Docker:
             writer.transport.abort()
             await unframing
 
-        return Box(reader, writer, destroy)
+        return Box(reader, writer, destroy, set_weight=partial(self._set_weight, container))
 
     def advice(self, problem: str) -> str:
         return (
@@ -103,6 +107,8 @@ class Docker:
             pids_limit=spec.max_processes + self._is_gvisor * SPARE_RUNTIME_THREADS,
             cpu_period=100_000,
             cpu_quota=100_000 * spec.cpus,
+            cpu_shares=USER_CPU_SHARES,
+            oom_score_adj=OOM_SCORE,
             runtime=self._runtime,
             log_config=LogConfig(type="none"),
             auto_remove=True,
@@ -122,6 +128,11 @@ class Docker:
             use_config_proxy=False,
         )
         return str(created["Id"])
+
+    def _set_weight(self, container: str, weight: float) -> None:
+        with suppress(DockerException, OSError), closing(self._connect()) as client:
+            shares = max(2, round(weight * USER_CPU_SHARES))  # The kernel's least.
+            client.api.update_container(container, cpu_shares=shares)
 
     def _remove(self, container: str) -> None:
         # It may be gone already, or the engine may be; closing its stdin also ends it.

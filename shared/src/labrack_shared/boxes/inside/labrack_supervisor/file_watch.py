@@ -61,6 +61,12 @@ class FileWatch:
     def is_active(self) -> bool:
         return not all(activity.is_recorded for activity in self._steps.values())
 
+    @property
+    def needs_checks(self) -> bool:
+        """A file may be open for writing, or `check` has yet to record a background process."""
+        earlier = (activity for step, activity in self._steps.items() if step != self._running)
+        return self.may_have_writers or not all(activity.is_recorded for activity in earlier)
+
     def see(self, held: Held) -> None:
         try:
             use = self._calls.use_of(held)

@@ -21,7 +21,9 @@ import sys
 import time
 from contextlib import suppress
 
+from .activity import Activity
 from .file_watch import FileWatch
+from .memory import HeldMemory
 from .pausing import Pause
 from .read_only_files import ReadOnlyFiles
 from .system_calls import PR_SET_DUMPABLE, prctl
@@ -30,8 +32,9 @@ from .usage import proc_total, processes, unlinked_bytes, work_done
 
 PIPE_BYTES = 1 << 16
 MAX_MESSAGE_BYTES = 16 << 20
-BUSY_CHECK_SECONDS, IDLE_CHECK_SECONDS = 0.05, 0.5
-SUPERVISOR_TYPES = ("output", "unlinked", "active", "files", "ended")
+BUSY_CHECK_SECONDS, IDLE_CHECK_SECONDS, QUIET_CHECK_SECONDS = 0.05, 0.5, 20
+REPORTED_BYTES = 1 << 20
+SUPERVISOR_TYPES = ("output", "measured", "active", "files", "ended")
 ALL_CHILDREN = 0x40000000
 
 
@@ -41,12 +44,17 @@ def send(**message: object) -> None:
 
 
 def exec_worker(
-    folder: str, command: list[str], rlimits: dict[str, int], parent: socket.socket, *channel: int
+    folder: str,
+    command: list[str],
+    rlimits: dict[str, int],
+    nice: int,
+    parent: socket.socket,
+    *channel: int,
 ) -> None:
     """Put this forked process under the limits, and replace it with the interpreter."""
     try:
         os.setsid()
-        os.nice(4)  # labrack's own processes get the CPU first.
+        os.nice(max(0, nice - os.nice(0)))
         os.chdir(folder)
         for name, limit in rlimits.items():
             hard = resource.getrlimit(getattr(resource, name))[1]
@@ -75,6 +83,7 @@ class Supervisor:
         shared: dict[str, str],
         command: list[str],
         rlimits: dict[str, int],
+        nice: int,
         max_memory: int,
         max_processes: int,
         max_output: int,
@@ -87,9 +96,9 @@ class Supervisor:
                 os.chmod(writable, 0o755)  # Earlier code removed the folder's permissions.
         self.busy = True
         self.hit_process_limit = self.left_zombies = False
-        self.unlinked = 0
+        self.pause, self.memory = Pause(), HeldMemory()
+        self.reported = (0, 0, "")
         self.work: object = None
-        self.pause = Pause()
         child, parent = socket.socketpair()
         requests, self.requests = os.pipe()
         self.replies, replies = os.pipe()
@@ -99,8 +108,9 @@ class Supervisor:
             os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
             os.dup2(stdout[1], 1)
             os.dup2(stderr[1], 2)
-            exec_worker(folder, command, rlimits, parent, requests, replies)
+            exec_worker(folder, command, rlimits, nice, parent, requests, replies)
         parent.close()
+        self.activity = Activity(self.worker)
         with child:
             self.trap = trap_of(self.worker, child)
         self.files = FileWatch(writable, ReadOnlyFiles(lab, shared), self.worker, self.trap, send)
@@ -113,15 +123,25 @@ class Supervisor:
         self.incoming = {0: bytearray(), self.replies: bytearray()}
         self.unsent = bytearray()
 
+    @property
+    def interval(self) -> float:
+        """Between two checks."""
+        if self.activity.state == "quiet":
+            return QUIET_CHECK_SECONDS
+        is_busy = (self.busy or self.files.is_active) and not self.pause.is_on
+        return BUSY_CHECK_SECONDS if is_busy else IDLE_CHECK_SECONDS
+
     def serve(self) -> None:
         last_check, trap = 0.0, self.trap.descriptor
         while True:
             # Between calls, what background processes print waits in its pipe for the next reply.
             sources = [trap, *self.incoming, *(self.outputs if self.busy else ())]
             sinks = [self.requests] if self.unsent else []
-            is_busy = (self.busy or self.files.is_active) and not self.pause.is_on
-            interval = BUSY_CHECK_SECONDS if is_busy else IDLE_CHECK_SECONDS
-            readable, writable, _ = select.select(sources, sinks, [], interval)
+            alarms = self.activity.alarms
+            readable, writable, _ = select.select([*sources, *alarms], sinks, [], self.interval)
+            if readable or self.files.needs_checks:
+                self.activity.stir()
+            interval = self.interval
             if writable:
                 with suppress(BrokenPipeError):
                     del self.unsent[: os.write(self.requests, self.unsent)]
@@ -130,9 +150,9 @@ class Supervisor:
                     self.receive_system_calls(sources, until=last_check + interval)
                 elif source in self.incoming:
                     self.read_messages(source)
-                else:
+                elif source in self.outputs:
                     self.forward_output(source)
-            if time.monotonic() - last_check >= interval:
+            if alarms or time.monotonic() - last_check >= interval:
                 self.pause.renew()
                 self.reap()
                 self.files.check()
@@ -193,6 +213,9 @@ class Supervisor:
                 self.pause.begin()
         elif message["type"] == "resume":
             self.pause.end()
+        elif message["type"] == "measure":
+            self.memory.due_at = 0
+            self.check_usage()
         else:
             self.unsent += json.dumps(message).encode() + b"\n"
         if len(self.unsent) > self.max_memory // 4:
@@ -250,9 +273,10 @@ class Supervisor:
             send(type="active", has_writers=self.files.may_have_writers)
         unlinked = unlinked_bytes(pids)
         on_disk = unlinked.pop(self.disk_device, 0)
-        if on_disk != self.unlinked:
-            self.unlinked = on_disk
-            send(type="unlinked", size=on_disk)
+        elsewhere = (size for device, size in unlinked.items() if device not in self.memory.devices)
+        self.activity.update(pids)
+        self.report(self.memory.measure(pids) + sum(elsewhere), on_disk)
+        self.memory.restore_oom_scores(pids)
         unlinked.pop(self.tmp_device, 0)  # /tmp has a limit of its own.
         room = self.max_memory - sum(unlinked.values())  # The others are held in memory.
         resident = {pid: proc_total(pid, "status", b"RssAnon:", b"RssShmem:") for pid in pids}
@@ -266,6 +290,15 @@ class Supervisor:
                 self.end("memory")
         if not self.busy:
             self.enforce_process_limit()
+
+    def report(self, memory: int, unlinked: int) -> None:
+        state = self.activity.state
+        if (
+            abs(memory - self.reported[0]) > REPORTED_BYTES
+            or (unlinked, state) != self.reported[1:]
+        ):
+            self.reported = memory, unlinked, state
+            send(type="measured", memory=memory, unlinked=unlinked, activity=state)
 
     def enforce_process_limit(self) -> None:
         """If the process limit is all but used up, kill everything except the interpreter."""

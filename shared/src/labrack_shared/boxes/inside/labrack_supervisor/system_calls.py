@@ -44,6 +44,8 @@ NUMBERS = {
     "futex": (202, 98),
     "poll": (7, None),
     "ppoll": (271, 73),
+    "timer_create": (222, 107),
+    "timer_settime": (223, 110),
 }
 # fallocate takes disk faster than the quota can be watched. Analyses do not need the others, which
 # hold or reach what no limit here covers.

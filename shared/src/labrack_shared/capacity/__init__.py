@@ -1,0 +1,1 @@
+"""Sharing this machine's memory and CPU among users."""
