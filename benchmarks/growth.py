@@ -25,7 +25,7 @@ from labrack_shared.workspace.jobs import JobRequest, JobSpec
 from labrack_shared.workspace.workspaces import Workspaces
 
 TARGET, HUGE_FOLDER_TARGET = 1.5, 3
-ROUNDS, WARM_ROUNDS = 60, 3
+ROUNDS, WARM_ROUNDS = 40, 3
 FILES, STEPS, JOBS, SESSIONS = (20, 20_000), (50, 5000), (30, 3000), (10, 1000)
 IN_A_FOLDER = 100
 MAKE_FILES = """

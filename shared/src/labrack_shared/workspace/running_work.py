@@ -43,8 +43,13 @@ class RunningWork:
 
     @property
     def is_quiet(self) -> bool:
-        with self.unless_any() as is_quiet:
-            return is_quiet
+        # Not by `unless_any`, which takes several times as long: lists ask this of each session.
+        try:
+            with open(self._file, "r+b", buffering=0) as file:
+                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except (BlockingIOError, FileNotFoundError) as error:
+            return isinstance(error, FileNotFoundError)
+        return True
 
     @contextmanager
     def unless_any(self) -> Iterator[bool]:

@@ -49,7 +49,7 @@ def session_list(
     if call.token.one_session:
         visible = [v for v in visible if v.role == "owner" or _may_look_into(call, v.session)]
     visible.sort(key=lambda each: each.session.last_used, reverse=True)
-    found = list(_search(call, visible, words))
+    found = list(_search(call, visible, words)) if words else [(each, []) for each in visible]
     rows = (_describe(call, workspaces, *each) for each in found[offset:])
     quota, store = workspaces.quota(caller.user_id), workspaces.versions_of(caller.user_id)
     reply: dict[str, Any] = {
@@ -87,7 +87,7 @@ def _search(
     for each in visible:
         call.raise_if_cancelled()
         session = each.session
-        looks_inside = bool(words) and _may_look_into(call, session)
+        looks_inside = _may_look_into(call, session)
         texts = (each.name, session.description if looks_inside else "")
         left = [word for word in words if not any(_has(text, word) for text in texts)]
         paths = files_at(session.files.root, "")[0] if looks_inside else []
