@@ -92,6 +92,14 @@ def test_a_column_that_is_not_used_still_settles_one_that_is(read, sizes, other,
     assert (table.columns, str(table.rows[0][1])) == (["id", "b"], str(value))
 
 
+def test_a_decimal_comma_elsewhere_in_a_large_file_is_noticed(read, sizes):
+    sizes.update(WIDE, small_bytes=0, head_characters=300)
+    for delimiter, other in (("\t", "0,5"), (",", '"0,5"')):
+        rows = [["id", "a", "b"], *([f"s{n}", "1.234", other] for n in range(40))]
+        table = read("\n".join(map(delimiter.join, rows)), choose=lambda *_: [1])
+        assert "a: points are read as decimal marks" in table.notes
+
+
 def test_a_wide_format_is_read_by_its_specification(read, sizes, any_size):
     rows = [f"g{n}\tna\t{n}\t0.5\t007" for n in range(120)]
     for body in (rows, [*rows[:110], "", "short\tna\t1", *rows[110:]]):

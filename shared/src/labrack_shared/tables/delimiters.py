@@ -57,7 +57,10 @@ def _regularity(lines: Sequence[str], delimiter: str) -> tuple[int, int]:
     """How many lines get the same width: at the end (a preamble may be long), and overall."""
     if not any(delimiter in line for line in lines):
         return 0, 0
-    widths = [len(cells) for cells in _split(lines, delimiter)]
+    if any('"' in line for line in lines):
+        widths = [len(cells) for cells in _split(lines, delimiter)]
+    else:
+        widths = [line.count(delimiter) + 1 for line in lines]
     at_end = passed = 0
     for width, alike in groupby(widths):
         count = len(list(alike))

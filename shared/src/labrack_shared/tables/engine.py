@@ -5,19 +5,18 @@ import errno
 import os
 import re
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from labrack_shared.errors import ExecutionFailed, Forbidden, InvalidInput, LimitExceeded
 from labrack_shared.tables.dates import NOT_A_DATE
-from labrack_shared.tables.memory import resident_limit
+from labrack_shared.tables.memory import limit_resident_memory
 from labrack_shared.tables.scans import Irregular
 from labrack_shared.tables.selection import TableSelection
 from labrack_shared.tables.slices import is_sliced, slice_files
 from labrack_shared.tables.source import Source
 from labrack_shared.tables.sql import identifier, literal
-from labrack_shared.tables.table_file import Thresholds
+from labrack_shared.tables.table_file import MAX_COLUMNS, Thresholds
 from labrack_shared.tables.views import create_view
 
 if TYPE_CHECKING:
@@ -66,25 +65,29 @@ class Engine:
         work: Callable[["DuckDBPyConnection"], T],
         output: str | None = None,
         choose: Chooser | None = None,
+        makes_columns: bool = False,
     ) -> T:
         """Do `work` on the tables, again and more slowly if a large file turns out irregular.
 
-        A wide table has only its first column and those that `choose` gives.
+        A wide table has only its first column and those that `choose` gives. Work that
+        `makes_columns`, as a PIVOT does, is tried again as a wide one if it runs out of memory.
         """
         import duckdb
 
+        made = 0
         while True:
             try:
-                with ExitStack() as stack:
-                    database = stack.enter_context(self._connect(output))
+                with self._connect(output) as database:
                     places = {name: self._places(database, name, choose) for name in self.sources}
-                    if (width := sum(map(len, places.values()))) > THRESHOLDS.wide_columns:
-                        stack.enter_context(resident_limit(self._limits["memory"]))
+                    if (width := made + sum(map(len, places.values()))) > THRESHOLDS.wide_columns:
                         self._allow_for(database, width)
                     database.execute("SET lock_configuration = true")
                     if self._create_views(database, places):
                         return work(database)
             except duckdb.OutOfMemoryException:
+                if makes_columns and not made:
+                    made = MAX_COLUMNS
+                    continue
                 raise LimitExceeded(
                     f"The query needs more than its {self._limits['memory'] // 10**6} MB of "
                     f"memory or {self._limits['disk'] // 10**6} MB of disk.",
@@ -174,6 +177,7 @@ class Engine:
         return database
 
     def _allow_for(self, database: "DuckDBPyConnection", width: int) -> None:
+        limit_resident_memory(self._limits["memory"])
         buffers = int(BUFFER_SHARE * self._limits["memory"]) + width * RESERVED_PER_COLUMN
         database.execute(f"SET memory_limit = '{buffers}B'")
         database.execute(f"SET disabled_optimizers = '{SLOW_OPTIMIZERS}'")

@@ -7,36 +7,31 @@ table of 200 rows touches a quarter. A worker's RLIMIT_DATA counts it all.
 import os
 import resource
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
+import time
 
 POLL_SECONDS = 0.02
 MOST_RESERVED = 4
 """Times the memory. It bounds what a query can take between two looks."""
 
 
-@contextmanager
-def resident_limit(memory: int) -> Iterator[None]:
-    """Let a worker reserve several times `memory`, and end it once it holds more than `memory`."""
+def limit_resident_memory(memory: int) -> None:
+    """Let a worker reserve several times `memory`, and end it once it holds more than that.
+
+    It lasts as long as the worker, whose allocator keeps what a query has reserved.
+    """
     usual, hard = resource.getrlimit(resource.RLIMIT_DATA)
-    if usual != memory:  # It is no worker.
-        yield
+    if usual != memory:  # It is no worker, or is watched already.
         return
     import psutil
 
-    process, done = psutil.Process(), threading.Event()
+    process = psutil.Process()
 
     def watch() -> None:
-        while not done.wait(POLL_SECONDS):
-            if process.memory_info().rss > memory:
-                os.abort()  # As native code does when it is refused memory.
+        while process.memory_info().rss <= memory:
+            time.sleep(POLL_SECONDS)
+        os.abort()  # As native code does when it is refused memory.
 
     threading.Thread(target=watch, daemon=True).start()
     most = MOST_RESERVED * memory
     most = most if hard == resource.RLIM_INFINITY else min(most, hard)
     resource.setrlimit(resource.RLIMIT_DATA, (most, hard))
-    try:
-        yield
-    finally:
-        resource.setrlimit(resource.RLIMIT_DATA, (usual, hard))
-        done.set()

@@ -49,4 +49,10 @@ def may_have_commas(scan: Scan, source: TableFile) -> bool:
     """In its cells. For a sliced table it is far cheaper to look than to profile every column."""
     if not (scan.rows and is_sliced(scan, source)):
         return True
+    if scan.is_in_place:
+        # Where commas separate, a cell can have one only in quotes.
+        sign = b'"' if scan.delimiter == "," else b","
+        with scan.file.open("rb") as content:
+            if not any(sign in chunk for chunk in iter(lambda: content.read(1 << 20), b"")):
+                return False
     return any("," in "".join(cells) for cells in scan.rows(len(scan.names)))

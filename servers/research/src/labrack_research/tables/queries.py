@@ -103,7 +103,8 @@ def query(
         found["cuts"] = [f"columns: {len(columns)} of {width} items shown"] * (len(columns) < width)
         return found | {"file_notes": save(database, result, output) if output else []}
 
-    return engine.run(answer, output, partial(used_columns, sql, engine.sources))
+    pivots = bool(re.search(r"(?i)\bpivot(_wider)?\b", sql))
+    return engine.run(answer, output, partial(used_columns, sql, engine.sources), pivots)
 
 
 def _size(value: object) -> int:
