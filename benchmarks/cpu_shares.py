@@ -1,8 +1,8 @@
 """One user's code and small calls beside another's 12 busy loops, on 2 cores.
 
-As root it runs three times: with cgroups, and as an ordinary user with autogroups and without.
-Otherwise it runs once, in the way that `labrack doctor` names. `cpu_shares.py here` does that as
-root too, and `cpu_shares.py docker` uses the Docker backend.
+As root, where cgroups can be made, it runs three times: with cgroups, and as an ordinary user with
+autogroups and without. Otherwise it runs once, in the way that `labrack doctor` names.
+`cpu_shares.py here` does that as root too, and `cpu_shares.py docker` uses the Docker backend.
 """
 
 import os
@@ -21,6 +21,7 @@ from lab import Lab
 from labrack_shared.capacity.cgroups import own_cgroup
 from labrack_shared.capacity.monitor import CapacityMonitor
 from labrack_shared.capacity.priorities import Priorities
+from labrack_shared.capacity.user_groups import user_groups
 from labrack_shared.settings import Settings
 
 LOOPS, CODE_TARGET, CALL_TARGET = 12, 2.5, 3
@@ -161,7 +162,7 @@ def main():
         with Engine() as engine:
             docker = {"backend": "docker", "docker_url": engine.url, "docker_image": RUNTIME_IMAGE}
             return measure({"sandbox": docker})
-    if os.geteuid() or sys.argv[1:] == ["here"]:
+    if os.geteuid() or not user_groups() or sys.argv[1:] == ["here"]:
         return measure({})
     here = [sys.executable, __file__, "here"]
     with in_a_cgroup() as contained:

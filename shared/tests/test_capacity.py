@@ -124,7 +124,6 @@ def test_a_delegated_cgroup_gets_threaded_groups_and_keeps_its_own_limits(tmp_pa
     user_groups(proc).add("ann", 123)
     unit = tmp_path / "cgroup fs/unit"
     found = {str(f.relative_to(unit)): f.read_text() for f in unit.rglob("*") if f.is_file()}
-    assert int(found.pop("labrack-users/cpu.weight")) <= 100
     assert found == {name: str(text) for name, text in own.items()} | {
         "cgroup.subtree_control": "+cpu",
         "labrack-users/cgroup.type": "threaded",
@@ -188,6 +187,18 @@ def test_a_users_share_is_divided_among_their_busy_processes():
             return nice_of(loops[1]) > 0 and nice_of(loops[0]) - nice_of(loops[1]) == 6
 
         assert eventually(has_settled)  # Six levels are a quarter of the weight.
+
+
+def test_a_greedy_user_gets_all_cores_back_when_nobody_else_wants_one():
+    priorities, cores = Priorities(), os.sched_getaffinity(0)
+    greedy = Demand("1", "ann", "running", 0, threads=3 * len(cores), units=12, weight=12)
+    modest = Demand("2", "bob", "running", 0, threads=1, units=1, weight=1)
+    with child("sleep", "60") as process:
+        trees = {Work("ann", process.pid): ProcessTrees().below([process.pid])[process.pid]}
+        priorities.share(trees, [greedy, modest])
+        assert len(os.sched_getaffinity(process.pid)) == max(1, len(cores) - 1)
+        priorities.share(trees, [greedy])
+        assert os.sched_getaffinity(process.pid) == cores
 
 
 @pytest.mark.as_root

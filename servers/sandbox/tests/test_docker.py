@@ -49,6 +49,22 @@ def test_a_session_has_a_container_that_goes_with_it(docker, docker_engine, tmp_
 
 
 @in_docker
+def test_a_users_busy_containers_divide_one_weight(docker, docker_engine, tmp_path):
+    def weight_of(user):
+        own = {"label": f"io.labrack.sandbox={user.caller.mcp_session_id}"}
+        (container,) = docker_engine.client.containers.list(filters=own)
+        return container.attrs["HostConfig"]["CpuShares"]
+
+    with harness(tmp_path, docker) as running:
+        first, second, other = running.user("ann"), running.user("ann", "b"), running.user("bob")
+        for user in (first, second, other):
+            python(user, "import subprocess; loop = subprocess.Popen(['md5sum', '/dev/zero'])")
+        assert eventually(lambda: 2 * weight_of(first) == 2 * weight_of(second) == weight_of(other))
+        python(second, "loop.kill()")
+        assert eventually(lambda: weight_of(first) == weight_of(second) == weight_of(other))
+
+
+@in_docker
 def test_gvisor(docker, tmp_path):
     with harness(tmp_path, docker | {"docker_runtime": "runsc"}) as running:
         user = running.user()

@@ -349,6 +349,7 @@ class Interpreter:
                 self.unlinked_bytes, self.work.memory = message.unlinked, message.memory
                 self.work.is_busy = message.activity == "busy"
                 self.is_quiet = message.activity == "quiet"
+                self.work.note_change()
             case messages.Active():
                 self.has_writers = message.has_writers
             case messages.Ended():

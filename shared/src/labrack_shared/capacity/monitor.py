@@ -23,7 +23,7 @@ from labrack_shared.workspace.layout import DataFolder
 
 log = logging.getLogger(__name__)
 
-LOOK_SECONDS, TIDY_SECONDS = 0.2, 30
+LOOK_SECONDS, IDLE_SECONDS, TIDY_SECONDS = 0.2, 1, 30
 REST_FACTOR, LONGEST_REST_SECONDS = 50, 2
 """After a look it rests for this many times the CPU that the look took."""
 SHORT_SECONDS = 0.11
@@ -62,6 +62,7 @@ class CapacityMonitor:
 
     @contextmanager
     def watching(self, work: Work) -> Iterator[Work]:
+        work.note_change = self._woken.set
         self._works.add(work)
         self._woken.set()
         try:
@@ -101,14 +102,15 @@ class CapacityMonitor:
             self._rest(began, min(REST_FACTOR * (time.thread_time() - cpu), LONGEST_REST_SECONDS))
 
     def _rest(self, since: float, seconds: float) -> None:
-        until = since + max(seconds, LOOK_SECONDS)
+        until, has_more = since + max(seconds, LOOK_SECONDS), False
         while not self._closed.is_set():
             has_more, left = self._priorities.set_autogroups(), until - time.monotonic()
             if left <= 0:
                 break
             self._closed.wait(min(SHORT_SECONDS, left) if has_more else left)
-        if not self._works:
-            self._woken.wait(TIDY_SECONDS)
+        works = self._works.copy()
+        if not has_more and all(work.state == "idle" and not work.is_busy for work in works):
+            self._woken.wait(IDLE_SECONDS if works else TIDY_SECONDS)
         self._woken.clear()
 
     def _look(self) -> None:

@@ -13,8 +13,6 @@ from pathlib import Path
 from labrack_shared.capacity.cgroups import PROC, Cgroup, own_cgroup, words_in
 
 NAME = "labrack-users"
-WEIGHT = 0.5
-"""Of all users' work together, where a gateway or a server has 1."""
 NEW_SECONDS = 5
 """For so long after another process has prepared a group, it may be about to use it."""
 
@@ -71,14 +69,12 @@ class UserGroups:
                 (self._folder.parent / "cgroup.procs").write_text(str(os.getpid()))
 
     def _prepare_parent(self) -> None:
-        if self.version == 1:
-            self._make(self._folder)
-            (self._folder / "cpu.shares").write_text(str(round(1024 * WEIGHT)))
-            return
-        _enable_cpu(self._folder.parent)
+        """It keeps the weight of one thread, so on each core a server's thread has more."""
+        if self.version == 2:
+            _enable_cpu(self._folder.parent)
         self._make(self._folder)
-        _enable_cpu(self._folder)
-        (self._folder / "cpu.weight").write_text(str(round(100 * WEIGHT)))
+        if self.version == 2:
+            _enable_cpu(self._folder)
 
     def _make(self, group: Path) -> None:
         with suppress(FileExistsError):

@@ -31,6 +31,8 @@ class Work:
     is_busy: bool = True
     measure: Callable[[], object] = lambda: None
     """Asks a box for its `memory` as it is now."""
+    note_change: Callable[[], object] = lambda: None
+    """For a box to call when its figures have changed."""
     set_weight: Callable[[float], None] | None = None
     """For a container: sets its part of a user's share of the CPU."""
     ready_at: float = 0
