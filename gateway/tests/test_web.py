@@ -71,6 +71,15 @@ def test_folders_lead_to_a_file_and_its_text(gateway, visit):
     assert os.listdir(folder_of(gateway, "bea") / "run 1") == []
 
 
+def test_many_sessions_come_in_pages_latest_first(gateway, visit):
+    user = gateway.user("max")
+    for n in range(52):
+        user.call("session_describe", description="", session=f"run {n}")
+    page = visit("max").follow("Files")
+    assert [row[0] for row in page.rows()] == [f"run {n}" for n in range(51, 1, -1)]
+    assert [row[0] for row in page.follow("Next").rows()] == ["run 1", "run 0"]
+
+
 def test_a_long_folder_comes_in_pages(gateway, visit):
     gateway.user("cal").put("000", b"")
     for number in range(205):
