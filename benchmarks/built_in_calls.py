@@ -30,8 +30,9 @@ RELEASED_SERVICES = (
 )
 CONFIG = {"documents": {"model": "none"}, "limits": {"calls_per_minute": 0}}
 TARGET = 2 / 3
-ROUNDS = 7
-CALLS = 150
+ROUNDS = 30
+"""Many short ones, so that both meet the same machine. The clock's steps average out."""
+CALLS = 50
 FILES = 20
 # Each call, and what its reply must hold.
 WORK = {
@@ -94,9 +95,9 @@ def main():
             rivals.append((lab, wire))
         missed = []
         for tool in WORK:
-            # The first round only warms.
-            rounds = [[cpu_ms(*rival, tool) for rival in rivals] for _ in range(1 + ROUNDS)][1:]
-            ratio = statistics.median(sum(now) / sum(then) for then, now in rounds)
+            # The first two rounds only warm.
+            rounds = [[cpu_ms(*rival, tool) for rival in rivals] for _ in range(2 + ROUNDS)][2:]
+            ratio = sum(sum(now) for _, now in rounds) / sum(sum(then) for then, _ in rounds)
             then, now = map(describe, zip(*rounds, strict=True))
             print(f"{tool}: {now}; {RELEASE}: {then}; {ratio:.2f} of it (target {TARGET:.2f})")
             missed += [tool] * (ratio > TARGET)

@@ -68,7 +68,7 @@ class Signature:
             if name in arguments and (arguments[name] not in ("", None) or name in required)
         } | dict.fromkeys(unknown)
         try:
-            return dict(self._model.model_validate(given))
+            return dict(vars(self._model.model_validate(given)))
         except ValidationError as error:
             problems = " ".join(map(_describe, error.errors()[:MAX_PROBLEMS]))
             raise InvalidInput(problems, f"The arguments are: {', '.join(properties)}.") from None

@@ -46,7 +46,8 @@ def write_record(
 def read_record(path: Path) -> dict[str, Any] | None:
     """What `write_record` stored as JSON, or None where there is no such file."""
     try:
-        record: dict[str, Any] = json.loads(path.read_bytes())
+        with open(path, "rb", buffering=0) as file:  # Every call reads some: a buffer doubles that.
+            record: dict[str, Any] = json.loads(file.readall())
     except FileNotFoundError:
         return None
     if record.pop("format") > FORMAT:
