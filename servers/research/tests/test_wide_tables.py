@@ -2,6 +2,8 @@
 
 import csv
 import gzip
+import subprocess
+import sys
 
 import duckdb
 import pytest
@@ -100,6 +102,12 @@ def alice(serve):
 def saved(user, path):
     with user.files.open_text(path) as file:
         return list(csv.reader(file))
+
+
+def test_a_worker_starts_without_the_servers_libraries():
+    code = "import sys, labrack_shared.worker, labrack_research.tables.queries; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    assert not {"pydantic", "asyncio", "pandas"} & set(loaded)
 
 
 def test_a_few_of_20000_columns(alice):

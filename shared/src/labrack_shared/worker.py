@@ -19,7 +19,6 @@ from pathlib import Path
 from typing import Any, Self
 
 from labrack_shared import errors
-from labrack_shared.capacity.monitor import process_monitor, watched
 from labrack_shared.capacity.work import Work, demote
 from labrack_shared.identity import Caller
 from labrack_shared.monitoring.logs import configure_logging, current_caller
@@ -76,6 +75,9 @@ class Worker:
         return reply["result"]
 
     def _start(self) -> subprocess.Popen[bytes]:
+        # The worker imports this module too, and would start 0.2 s later with the settings.
+        from labrack_shared.capacity.monitor import process_monitor, watched
+
         code = f"from {__name__} import serve; serve({self._seconds:d}, {self._memory:d})"
         process = subprocess.Popen(
             [sys.executable, "-P", "-c", code],
