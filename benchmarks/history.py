@@ -49,8 +49,8 @@ def is_unrecorded():
 def inside_files(files=launch._inside_files):
     return files() | ({FILTER: files()[FILTER] + ALLOW_ALL} if is_unrecorded() else {})
 
-def run(self, code, seconds, step=None, *rest, run=Interpreter.run):
-    return run(self, code, seconds, None if is_unrecorded() else step, *rest)
+def run(self, code, seconds, step=None, *rest, run=Interpreter.run, **named):
+    return run(self, code, seconds, None if is_unrecorded() else step, *rest, **named)
 
 launch._inside_files, Interpreter.run = inside_files, run
 """
