@@ -37,6 +37,7 @@ class TestOnThisMachine(SubmittedCommands):
         alice = lab_with(files={"quota": "20MB"}).user()
         assert message in alice.fails("job_submit", command=command, **asked).message
 
+    @pytest.mark.heavy
     def test_it_gives_way_when_memory_is_full(self, lab_with):
         alice = lab_with(sandbox={"total_memory": "200MB"}).user()
         failure = alice.fails("job_submit", command=f"{TAKE_100_MB} & {TAKE_100_MB} & wait")

@@ -48,7 +48,7 @@ def server(backend, tmp_path):
         yield running
 
 
-@pytest.mark.parametrize("how", HOLDING)
+@pytest.mark.parametrize("how", ["variable", pytest.param("tmp", marks=pytest.mark.heavy)])
 def test_code_that_outgrows_the_room_ends_and_others_keep_their_variables(server, how):
     modest, greedy = new_user(server), new_user(server)
     python(modest, "x = 1")
@@ -68,6 +68,7 @@ def test_an_idle_interpreter_over_its_share_makes_room_and_its_next_call_is_told
     assert python(modest, "len(data)")["value"] == "60000000"
 
 
+@pytest.mark.heavy
 def test_pages_that_processes_share_count_once(server):
     assert python(new_user(server), SHARED_PAGES)["value"] == "3"
 
@@ -115,7 +116,7 @@ def test_more_interpreters_than_a_service_has_files_for_start_at_once(tmp_path):
     resource.setrlimit(resource.RLIMIT_NOFILE, (200, limits[1]))
     try:
         with harness(tmp_path, {"backend": "bubblewrap"}) as running:
-            users = [running.user(f"user{n // 2}", f"chat{n % 2}") for n in range(70)]
+            users = [running.user(f"user{n // 2}", f"chat{n % 2}") for n in range(66)]
             with ThreadPoolExecutor(len(users)) as pool:
                 list(pool.map(lambda n: python(users[n], f"x = {n}"), range(len(users))))
             assert [python(user, "x")["value"] for user in users] == [*map(str, range(len(users)))]

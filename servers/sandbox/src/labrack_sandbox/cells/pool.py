@@ -33,6 +33,8 @@ CHECK_SECONDS = 0.5
 QUIET_PER_CHECK = 40
 """Interpreters in which nothing runs are checked in turn, so that many cost no more than a few."""
 STARTS_PER_CORE = 2
+MACOS_OPEN_FILES = 10_240
+"""It has no hard limit, but may refuse more than this."""
 CLOSED = "The session was closed."
 BEHIND = "another call in this interpreter"
 STARTS = "other interpreters that are starting"
@@ -154,8 +156,9 @@ def _has_other_r(slot: InterpreterSlot) -> bool:
 def _allow_open_files() -> None:
     """An interpreter takes several descriptors, and a service usually starts with 1,024."""
     _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+    allowed = MACOS_OPEN_FILES if most == resource.RLIM_INFINITY else most
     with suppress(OSError, ValueError):
-        resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
+        resource.setrlimit(resource.RLIMIT_NOFILE, (allowed, most))
 
 
 class InterpreterPool:
