@@ -4,11 +4,14 @@ import json
 import math
 import time
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
 from typing import Any
 
 
 def to_json_value(value: Any) -> Any:
     """Dataclasses, models and the like as valid JSON values: NaN is null, infinity is text."""
+    if type(value) is dict and _is_plain([*value.values()]) and _is_plain([*value], (str,)):
+        return dict(value)  # As the rows of most long lists are.
     from pydantic_core import to_jsonable_python
 
     return _valid(to_jsonable_python(value, inf_nan_mode="constants"))
@@ -18,7 +21,12 @@ def timestamp(seconds: float | None = None) -> str:
     """A time, by default now, as ISO 8601 in UTC."""
     # Kept within bounds, since sandboxed code can give a file any time at all.
     plausible = time.time() if seconds is None else min(max(seconds, 0), 2**35)
-    return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(plausible))
+    return _timestamp(int(plausible))
+
+
+@lru_cache(256)  # A folder's files are often of the same second.
+def _timestamp(second: int) -> str:
+    return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(second))
 
 
 def format_bytes(size: int) -> str:
@@ -42,6 +50,13 @@ def first_few(items: Sequence[object], most: int) -> str:
 def without_empty(row: Mapping[str, Any]) -> dict[str, Any]:
     """A row without its empty values, which only cost room in a reply."""
     return {key: value for key, value in row.items() if value not in (None, "", [], {})}
+
+
+def _is_plain(values: list[Any], kinds: tuple[type, ...] = (str, int)) -> bool:
+    for value in values:
+        if type(value) not in kinds or (type(value) is str and not value.isascii()):
+            return False
+    return True
 
 
 def _valid(value: Any) -> Any:
