@@ -1,7 +1,7 @@
 """One user's small call while another sends the largest requests there are, or larger, without end.
 
 Each load is sent by a process of its own, on two connections, and compared with the idle times just
-before and after it. `python benchmarks/large_requests.py keys` runs the loads with that word.
+before and after it. `python benchmarks/large_requests.py keys` runs the loads with such words.
 """
 
 import json
@@ -115,7 +115,7 @@ def p95(times):
     return statistics.quantiles(times, n=20, method="inclusive")[-1]
 
 
-def main(word=""):
+def main(*words):
     processes, missed = multiprocessing.get_context("spawn"), []
     with (
         tempfile.TemporaryDirectory() as folder,
@@ -126,7 +126,7 @@ def main(word=""):
         bob.call("file_write", path="note.txt", content="ACGT")
         before = times_ms(bob, 1)
         for number, (name, (build, expected)) in enumerate(loads().items()):
-            if word not in name:
+            if words and not any(word in name for word in words):
                 continue
             request = build(http, lab, lab.token(f"sender{number}"))
             stop, answered = processes.Event(), processes.Value("i")

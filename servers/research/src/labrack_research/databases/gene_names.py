@@ -37,6 +37,8 @@ LAST_FAMILY_MEMBER = 15  # SEP15
 
 def names_in(text: str) -> list[str]:
     """The names that were pasted together, between spaces, commas, semicolons or GEO's ///."""
+    if text.isascii() and text.isalnum():  # As nearly all of a background's 100,000 are.
+        return [text]
     unquoted = QUOTED.sub(r"\2", text.translate(TYPESET).replace("///", "\t"))
     words = (word.strip('"') for part in BETWEEN_NAMES.split(unquoted) for word in _words(part))
     return [number[1] if (number := FLOAT_ID.fullmatch(w)) else w for w in words if w]
