@@ -26,7 +26,7 @@ from .file_watch import FileWatch
 from .memory import HeldMemory
 from .pausing import Pause
 from .read_only_files import ReadOnlyFiles
-from .system_calls import PR_SET_DUMPABLE, prctl
+from .system_calls import PR_SET_DUMPABLE, prctl, yield_to_others
 from .traps import Tracer, enter_trap, trap_of
 from .usage import proc_total, processes, unlinked_bytes, work_done
 
@@ -54,7 +54,7 @@ def exec_worker(
     """Put this forked process under the limits, and replace it with the interpreter."""
     try:
         os.setsid()
-        os.nice(max(0, nice - os.nice(0)))
+        yield_to_others(nice)
         os.chdir(folder)
         for name, limit in rlimits.items():
             hard = resource.getrlimit(getattr(resource, name))[1]

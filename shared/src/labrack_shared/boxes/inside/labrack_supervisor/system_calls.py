@@ -11,6 +11,8 @@ PR_SET_DUMPABLE, PR_SET_NO_NEW_PRIVS = 4, 38
 LOAD, IF_EQUAL, IF_AT_LEAST, IF_ANY_BIT, RETURN = 0x20, 0x15, 0x35, 0x45, 0x06
 ALLOW, FAIL = 0x7FFF0000, 0x00050000
 NUMBER_AT, ARCHITECTURE_AT, ARGUMENTS_AT = 0, 4, 16
+SLICE_NANOSECONDS = 3_100_000
+"""Just over the kernel's default, which is at most 3 ms."""
 
 MACHINES = {"x86_64": (0xC000003E, 0), "aarch64": (0xC00000B7, 1)}
 """The audit number, and the column of `NUMBERS`."""
@@ -44,6 +46,7 @@ NUMBERS = {
     "futex": (202, 98),
     "poll": (7, None),
     "ppoll": (271, 73),
+    "sched_setattr": (314, 274),
     "timer_create": (222, 107),
     "timer_settime": (223, 110),
 }
@@ -77,6 +80,14 @@ def checked(result: int) -> int:
 
 def prctl(option: int, value: int) -> None:
     checked(libc.prctl(option, *map(ctypes.c_ulong, (value, 0, 0, 0))))
+
+
+def yield_to_others(nice: int) -> None:
+    """From Linux 6.12, a thread that wakes need not wait for one with a longer time slice."""
+    nice = os.nice(max(0, nice - os.nice(0)))
+    attributes = struct.pack("IIQiIQQQ", 48, os.SCHED_OTHER, 0, nice, 0, SLICE_NANOSECONDS, 0, 0)
+    (number,) = numbers_of("sched_setattr")
+    libc.syscall(ctypes.c_long(number), 0, attributes, 0)
 
 
 def install_filter(trap: int, flags: int = 0) -> int:
