@@ -9,8 +9,11 @@ import anyio.to_thread
 import pytest
 from gateway_rig import error_of
 from mcp.shared.exceptions import MCPError
+from starlette.requests import ClientDisconnect, HTTPConnection
 
 from labrack_gateway.access.pacing import Pacing
+from labrack_gateway.principal import Principal
+from labrack_gateway.routes.bodies import Bodies
 from labrack_portal.threads import THREADS_PER_USER, share_threads_by_user
 from labrack_shared.identity import Caller
 from labrack_shared.monitoring.logs import current_caller
@@ -115,6 +118,25 @@ def test_only_a_users_further_large_messages_wait_and_only_while_others_work():
         assert not await waits(pacing, "bob", large)
 
     asyncio.run(main())
+
+
+def test_a_request_that_is_given_up_while_it_waits_is_never_run():
+    """Or a cancelled write would land later, over what was written since."""
+    user = Principal(Caller("labrack", "alice"))
+    scope = {"type": "http", "path": "/mcp", "headers": [], "state": {"principal": user}}
+    messages = [{"type": "http.disconnect"}, {"type": "http.request", "body": b" " * 10**6}]
+
+    async def receive():
+        return messages.pop()
+
+    async def main():
+        pacing = Pacing()
+        pacing.note_request("bob")
+        await pacing.wait(user.caller.user_id, 10**8)
+        await Bodies(pacing).read(HTTPConnection(scope), receive)
+
+    with pytest.raises(ClientDisconnect):
+        asyncio.run(main())
 
 
 @pytest.mark.parametrize("in_thread", [asyncio.to_thread, anyio.to_thread.run_sync])

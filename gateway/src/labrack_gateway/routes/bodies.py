@@ -1,6 +1,7 @@
 """Reading a request's body: within the limits, and with no long step on the event loop."""
 
 from contextlib import AsyncExitStack
+from functools import partial
 
 import anyio
 from starlette.exceptions import HTTPException
@@ -75,9 +76,17 @@ class Bodies:
                     raise
                 if not message.get("more_body"):
                     values = min(size if is_form else count.most_values, json_limits.MAX_VALUES)
-                    await self._pacing.wait(user_id, size, values, count.keys)
+                    sleep = partial(_sleep_while_connected, receive)
+                    await self._pacing.wait(user_id, size, values, count.keys, sleep)
                     return b"".join(chunks)
                 message = {"type": "http.disconnect"}
                 with anyio.move_on_after(STALL_SECONDS):
                     message = await receive()
+        raise ClientDisconnect
+
+
+async def _sleep_while_connected(receive: Receive, seconds: float) -> None:
+    """A write that its client has given up must not land later, over what was written since."""
+    with anyio.move_on_after(seconds):
+        await receive()  # After the body, only a disconnection can come.
         raise ClientDisconnect
