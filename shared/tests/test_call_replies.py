@@ -4,11 +4,11 @@ import asyncio
 import json
 
 from mcp_types import ProgressNotification
-from starlette.responses import JSONResponse
 
 from labrack_shared.protocol.call_replies import CallReply
 
 STEP = ProgressNotification.model_validate({"params": {"progressToken": 7, "progress": 1}})
+ANSWER = b'{"jsonrpc":"2.0","id":1,"result":null}'
 
 
 def exchange(work, incoming=(), **options):
@@ -17,17 +17,14 @@ def exchange(work, incoming=(), **options):
 
     async def main():
         queue = asyncio.Queue()
-        for message in ({"type": "http.request", "body": b"{}"}, *incoming):
+        for message in incoming:
             queue.put_nowait(message)
 
         async def send(message):
             sent.append(message)
 
         reply = CallReply(queue.get, send, **options)
-        with reply.while_wanted():
-            await reply.receive()
-            await work(reply, sent)
-            await JSONResponse({"id": 1})({"type": "http"}, reply.receive, reply.send)
+        await reply.answer(1, work(reply, sent))
         await reply.notify(STEP)  # Too late to be sent.
 
     asyncio.run(asyncio.wait_for(main(), 30))
@@ -38,14 +35,17 @@ def exchange(work, incoming=(), **options):
 
 
 def test_a_call_without_news_is_answered_in_json():
-    assert exchange(lambda *_: asyncio.sleep(0)) == (b"application/json", b'{"id":1}')
+    assert exchange(lambda *_: asyncio.sleep(0)) == (b"application/json", ANSWER)
 
 
 def test_a_notification_makes_it_a_stream():
     kind, body = exchange(lambda reply, _: reply.notify(STEP))
     events = [json.loads(line[6:]) for line in body.splitlines() if line.startswith(b"data: ")]
     progress = {"method": "notifications/progress", "params": {"progressToken": 7, "progress": 1}}
-    assert (kind, events) == (b"text/event-stream", [{"jsonrpc": "2.0", **progress}, {"id": 1}])
+    assert (kind, events) == (
+        b"text/event-stream",
+        [{"jsonrpc": "2.0", **progress}, json.loads(ANSWER)],
+    )
 
 
 def test_a_silent_call_keeps_its_connection_open():
@@ -55,7 +55,7 @@ def test_a_silent_call_keeps_its_connection_open():
 
     kind, body = exchange(until_pinged_twice, ping_seconds=0.001)
     assert kind == b"text/event-stream" and body.startswith(b": ping\r\n\r\n: ping\r\n\r\n")
-    assert body.endswith(b'event: message\r\ndata: {"id":1}\r\n\r\n')
+    assert body.endswith(b"event: message\r\ndata: %b\r\n\r\n" % ANSWER)
 
 
 def test_a_call_is_stopped_when_its_client_hangs_up():

@@ -1,13 +1,19 @@
 import json
 from functools import partial
+from types import MappingProxyType
 
 import pytest
+from mcp_types import CLIENT_CAPABILITIES_META_KEY, PROTOCOL_VERSION_META_KEY
 from starlette.testclient import TestClient
 
 from labrack_shared.identity import Caller
 from labrack_shared.protocol.assertions import Assertion, AssertionSigner
 from labrack_shared.settings import Settings
 from labrack_shared.testing import eventually
+
+ACCEPT = "application/json, text/event-stream"
+DIRECT = {"mcp-protocol-version": "2026-07-28"}
+BY_SDK = DIRECT | {"accept": "text/event-stream, application/json"}
 
 
 def test_the_schema_is_flat_and_holds_only_the_users_arguments(harness):
@@ -91,15 +97,21 @@ def test_check_names_what_is_missing_and_for_which_tools(toy_server):
 
 class TestOverHttp:
     ASSERTION = Assertion(Caller("issuer", "alice", "Alice", ("scientists",), "assay", "crew"))
+    MODERN = MappingProxyType(
+        {PROTOCOL_VERSION_META_KEY: "2026-07-28", CLIENT_CAPABILITIES_META_KEY: {}}
+    )
 
     @pytest.fixture
     def post(self, toy_server, tmp_path):
         with TestClient(toy_server.http_app(Settings(data_dir=tmp_path))) as client:
 
-            def post(token, tool="whoami", **params):
+            def post(token, tool="whoami", headers=None, **params):
                 body = {"jsonrpc": "2.0", "id": 1, "method": "tools/call"}
                 body["params"] = {"name": tool, **params}
-                headers = {"accept": "application/json, text/event-stream", "x-session-id": "no"}
+                if headers:
+                    body["params"]["_meta"] = params.get("_meta", {}) | self.MODERN
+                    headers = {"mcp-method": "tools/call", "mcp-name": tool} | headers
+                headers = {"accept": ACCEPT, "x-session-id": "no"} | (headers or {})
                 headers |= {"authorization": f"Bearer {token}"} if token else {}
                 return client.post("/mcp", json=body, headers=headers)
 
@@ -119,6 +131,31 @@ class TestOverHttp:
         token = AssertionSigner(tmp_path).sign("toy", self.ASSERTION)
         *reports, _ = self.events(post(token, "steps", _meta={"progressToken": 7}))
         assert [report["params"]["message"] for report in reports] == ["step 1", "step 2"]
+
+    def test_a_direct_call_is_answered_as_the_sdk_would(self, post, tmp_path):
+        token = AssertionSigner(tmp_path).sign("toy", self.ASSERTION)
+
+        def told(tool, headers, **params):
+            response = post(token, tool, headers, **params)
+            messages = self.events(response) or [response.json()]
+            messages[-1].get("result", {}).pop("_meta", None)  # The gateway names itself there.
+            return response.status_code, messages
+
+        for tool, headers, params, status, count in [
+            ("echo", {}, {"arguments": {"text": "é"}}, 200, 1),
+            ("echo", {}, {"arguments": None}, 200, 1),
+            ("crash", {}, {}, 200, 1),
+            ("unknown", {}, {}, 200, 1),
+            ("steps", {}, {}, 200, 1),
+            ("steps", {}, {"_meta": {"progressToken": 0}}, 200, 3),
+            ("echo", {}, {"arguments": []}, 200, 1),
+            ("echo", {}, {"requestState": "made up"}, 200, 1),
+            ("echo", {"mcp-name": "crash"}, {}, 400, 1),
+        ]:
+            direct = told(tool, DIRECT | headers, **params)
+            assert direct == told(tool, BY_SDK | headers, **params)
+            assert (direct[0], len(direct[1])) == (status, count)
+        assert post("garbage", "echo", DIRECT).status_code == 401
 
     def test_an_assertion_that_was_accepted_still_expires(self, post, tmp_path):
         sign = partial(AssertionSigner(tmp_path).sign, "toy", self.ASSERTION, seconds=2)

@@ -4,13 +4,13 @@ from mcp.server.auth.middleware.bearer_auth import AuthenticatedUser
 from mcp.server.auth.provider import AccessToken
 from mcp.server.streamable_http import StreamableHTTPServerTransport
 from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
-from starlette.types import Message, Receive, Scope, Send
+from starlette.types import Receive, Scope, Send
 
 from labrack_gateway.endpoint.direct_calls import answer_directly
 from labrack_gateway.endpoint.server import McpEndpoint, current_principal
 from labrack_gateway.principal import Principal
 from labrack_gateway.services import GatewayServices
-from labrack_shared.protocol.call_replies import is_tool_call
+from labrack_shared.protocol.call_replies import replaying
 
 SESSIONS_PER_USER = 250
 
@@ -39,16 +39,11 @@ class McpRoute:
         principal: Principal = scope["state"]["principal"]
         current_principal.set(principal)
         self._gateway.catalog.warm(principal)
-        if is_tool_call(scope) and await answer_directly(self._gateway, body, scope, receive, send):
+        if await answer_directly(self._gateway, body, scope, receive, send):
             return
-        unread = [{"type": "http.request", "body": body}]
-
-        async def replay() -> Message:
-            return unread.pop() if unread else await receive()
-
         # The SDK binds a session to its opener. A worker must not share its user's sessions.
         caller = principal.caller
         holder = f"{caller.mcp_session_id} {hash(principal.tools)}" if principal.is_worker else ""
         owner = AccessToken(token="", client_id=holder, scopes=[], subject=caller.user_id)
         scope["user"] = AuthenticatedUser(owner)
-        await self.sessions.handle_request(scope, replay, send)
+        await self.sessions.handle_request(scope, replaying(body, receive), send)

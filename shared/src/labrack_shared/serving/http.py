@@ -4,26 +4,35 @@ import os
 import signal
 import socket
 import threading
+from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 import uvicorn
-from mcp.server._streamable_http_modern import handle_modern_request
-from mcp.server.lowlevel import Server
+from mcp_types import ProgressNotification, ProgressNotificationParams
 from starlette.datastructures import Headers
+from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from labrack_shared.errors import Unauthenticated
 from labrack_shared.protocol.assertions import AssertionVerifier
-from labrack_shared.protocol.call_replies import CallReply, is_tool_call
+from labrack_shared.protocol.call_replies import (
+    CallReply,
+    headers_of_call,
+    replaying,
+    well_formed_call,
+)
 from labrack_shared.protocol.joined_writes import JoinedWrites
 from labrack_shared.protocol.json_limits import MAX_MCP_BYTES
 from labrack_shared.protocol.listening import prepare_to_serve
+from labrack_shared.serving.mcp_tool import ToolEdge
 
 PATH = "/mcp"
 MAX_BODY_BYTES = 2 * MAX_MCP_BYTES
 """The gateway adds to the request of a client."""
 STOP_SECONDS = 2
+PLAIN_PARAMS = {"name", "arguments", "_meta"}
 
 
 class RequireAssertion:
@@ -46,22 +55,39 @@ class RequireAssertion:
 
 
 class ToolCalls:
-    """The SDK checks and dispatches a call as if to answer in JSON, and `CallReply` sends it."""
+    """A well-formed call goes straight to its tool, and every other request to the SDK's server."""
 
-    def __init__(self, app: ASGIApp, server: Server[Any]) -> None:
-        self._app, self._server = app, server
+    def __init__(self, app: ASGIApp, tools: Mapping[str, ToolEdge]) -> None:
+        self._app, self._tools = app, tools
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if scope["type"] == "http" and scope["path"] == PATH and is_tool_call(scope):
-            size = dict(scope["headers"]).get(b"content-length", b"")
-            if size.isdigit() and int(size) <= MAX_BODY_BYTES:
-                reply = scope["state"]["reply"] = CallReply(receive, send)
-                with reply.while_wanted():
-                    await handle_modern_request(
-                        self._server, None, True, None, scope, reply.receive, reply.send
-                    )
-                return
-        await self._app(scope, receive, send)
+        headers = scope["type"] == "http" and scope["path"] == PATH and headers_of_call(scope)
+        if not (headers and 0 < int(headers.get("content-length", 0)) <= MAX_BODY_BYTES):
+            await self._app(scope, receive, send)
+            return
+        try:
+            body = await Request(scope, receive).body()
+        except ClientDisconnect:
+            return
+        call = well_formed_call(body, headers)
+        tool = self._tools.get(call["params"]["name"]) if call else None
+        if not (call and tool and call["params"].keys() <= PLAIN_PARAMS):
+            await self._app(scope, replaying(body, receive), send)
+            return
+        meta, arguments = call["params"]["_meta"], call["params"].get("arguments") or {}
+        reply, assertion = CallReply(receive, send), scope["state"]["assertion"]
+        report = partial(_report, reply, meta.get("progressToken"))
+        await reply.answer(call["id"], tool.answer(arguments, meta, lambda _: assertion, report))
+
+
+async def _report(
+    reply: CallReply, token: Any, done: float, total: float | None, message: str
+) -> None:
+    if token is not None:
+        step = ProgressNotificationParams(
+            progress_token=token, progress=done, total=total, message=message
+        )
+        await reply.notify(ProgressNotification(params=step))
 
 
 def serve(app: ASGIApp, listener: socket.socket) -> None:

@@ -2,7 +2,7 @@
 
 import asyncio
 import getpass
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable, Coroutine
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -10,15 +10,9 @@ from typing import Any
 from fastmcp import Context
 from fastmcp.server.dependencies import get_context
 from fastmcp.tools.base import Tool, ToolResult
-from mcp_types import (
-    ImageContent,
-    ProgressNotification,
-    ProgressNotificationParams,
-    TextContent,
-    ToolAnnotations,
-)
+from mcp_types import CallToolResult, ToolAnnotations
 from mcp_types import Tool as ListedTool
-from pydantic import Field
+from pydantic import Field, InstanceOf
 
 from labrack_shared.call import Call
 from labrack_shared.errors import Cancelled, NotFound, explain
@@ -27,7 +21,6 @@ from labrack_shared.identity import DEFAULT_SESSION, LOCAL_ISSUER, Caller
 from labrack_shared.monitoring.logs import current_caller
 from labrack_shared.protocol import code_runs
 from labrack_shared.protocol.assertions import Assertion
-from labrack_shared.protocol.call_replies import CallReply
 from labrack_shared.replies import (
     BUDGET,
     as_text,
@@ -48,6 +41,8 @@ from labrack_shared.workspace.workspaces import OpenMode
 
 Identify = Callable[[Context, dict[str, Any]], Assertion]
 """Says who makes a request. It may take the `session` argument out of the arguments."""
+Report = Callable[[float, float | None, str], Coroutine[Any, Any, None]]
+"""Tells the client how much is done, of what total, with a message."""
 
 
 def asserted_by_gateway(context: Context, arguments: dict[str, Any]) -> Assertion:
@@ -63,53 +58,28 @@ def local_user(context: Context, arguments: dict[str, Any]) -> Assertion:
     return Assertion(Caller(LOCAL_ISSUER, name, name).in_session(arguments, meta))
 
 
-class McpTool(Tool):
-    answer: Callable[[Context, dict[str, Any]], Awaitable[ToolResult]] = Field(exclude=True)
-
-    @classmethod
-    def of(
-        cls, definition: ToolDefinition, signature: Signature, runtime: Runtime, identify: Identify
-    ) -> "McpTool":
-        more = f" {definition.describe(runtime.settings)}" if definition.describe else ""
-        return cls(
-            answer=ToolEdge(definition, signature, runtime, identify).answer,
-            name=definition.name,
-            description=signature.description + more,
-            parameters=signature.schema,
-            meta={code_runs.RUNS_CODE_META: True} if definition.runs_code else None,
-            annotations=ToolAnnotations(
-                read_only_hint=definition.read_only,
-                destructive_hint=definition.destructive,
-                open_world_hint=definition.open_world,
-            ),
-        )
-
-    def to_mcp_tool(self, **overrides: Any) -> ListedTool:
-        """Without the title and the tags that fastmcp makes up, which only lengthen the list."""
-        return super().to_mcp_tool(**overrides | {"title": None, "_meta": self.meta})
-
-    async def run(self, arguments: dict[str, Any]) -> ToolResult:
-        return await self.answer(get_context(), arguments)
-
-
 class ToolEdge:
     """One tool's way in and out."""
 
-    def __init__(
-        self, definition: ToolDefinition, signature: Signature, runtime: Runtime, identify: Identify
-    ) -> None:
+    def __init__(self, definition: ToolDefinition, signature: Signature, runtime: Runtime) -> None:
         self.name, self._definition, self._signature = definition.name, definition, signature
-        self._runtime, self._identify = runtime, identify
+        self._runtime = runtime
 
-    async def answer(self, context: Context, arguments: dict[str, Any]) -> ToolResult:
+    async def answer(
+        self,
+        arguments: dict[str, Any],
+        meta: dict[str, Any],
+        identify: Callable[[dict[str, Any]], Assertion],
+        report: Report,
+    ) -> dict[str, Any]:
+        """The result, as MCP 2026-07-28 sends it."""
         runtime, arguments = self._runtime, dict(arguments)
         call = asker = None  # `asker` stays set if they name a session that is not there.
-        meta = (context.request_context and context.request_context.meta) or {}
         span = runtime.tracer.begin(meta)
         limit = runtime.settings.limits.max_result if code_runs.WHOLE_META in meta else None
         whole_limit.set(limit)
         try:
-            assertion = self._identify(context, arguments)
+            assertion = identify(arguments)
             current_caller.set(assertion.caller)
             given = self._signature.parse(arguments)
             asker = None if assertion.token.one_session else assertion.caller
@@ -123,7 +93,7 @@ class ToolEdge:
             call.step.called_by = meta.get(code_runs.CALLED_BY_META)
             if run_pass := meta.get(code_runs.PASS_META):
                 call.run_pass = code_runs.RunPass(**run_pass)
-            call.on_progress = _progress_sender(context, meta)
+            call.on_progress = _progress_sender(report)
             for name, kind in self._signature.injected.items():
                 given[name] = runtime.resolve(kind, call)
             answer = await Dispatch(runtime, self._definition, call, given).answer()
@@ -145,8 +115,10 @@ class ToolEdge:
             return _result([], data, answer.failed)
         if not fits(data, BUDGET):
             data = await asyncio.to_thread(_fit, data, self.name, call)
-        images = [ImageContent(data=i["data"], mime_type=i["mime_type"]) for i in answer.images]
-        text = TextContent(type="text", text=as_text(data))
+        images = [
+            {"type": "image", "data": i["data"], "mimeType": i["mime_type"]} for i in answer.images
+        ]
+        text = {"type": "text", "text": as_text(data)}
         return _result([text, *images], data, answer.failed)
 
     def _open(self, assertion: Assertion, need: OpenMode, arguments: dict[str, Any]) -> Workspace:
@@ -159,9 +131,49 @@ class ToolEdge:
             return opening(replace(assertion.caller, session_id=DEFAULT_SESSION), need)
 
 
-def _result(content: list[Any], data: dict[str, Any], failed: bool) -> ToolResult:
-    """`data` is JSON already, and the constructor would convert all of it again."""
-    return ToolResult.model_construct(content=content, structured_content=data, is_error=failed)
+class McpTool(Tool):
+    edge: InstanceOf[ToolEdge] = Field(exclude=True)
+    identify: Identify = Field(exclude=True)
+
+    @classmethod
+    def of(
+        cls, definition: ToolDefinition, signature: Signature, runtime: Runtime, identify: Identify
+    ) -> "McpTool":
+        more = f" {definition.describe(runtime.settings)}" if definition.describe else ""
+        return cls(
+            edge=ToolEdge(definition, signature, runtime),
+            identify=identify,
+            name=definition.name,
+            description=signature.description + more,
+            parameters=signature.schema,
+            meta={code_runs.RUNS_CODE_META: True} if definition.runs_code else None,
+            annotations=ToolAnnotations(
+                read_only_hint=definition.read_only,
+                destructive_hint=definition.destructive,
+                open_world_hint=definition.open_world,
+            ),
+        )
+
+    def to_mcp_tool(self, **overrides: Any) -> ListedTool:
+        """Without the title and the tags that fastmcp makes up, which only lengthen the list."""
+        return super().to_mcp_tool(**overrides | {"title": None, "_meta": self.meta})
+
+    async def run(self, arguments: dict[str, Any]) -> ToolResult:
+        context = get_context()
+        meta = (context.request_context and context.request_context.meta) or {}
+        identify = partial(self.identify, context)
+        sent = await self.edge.answer(arguments, meta, identify, context.report_progress)
+        # Not by the constructor, which would convert all of the data to JSON values again.
+        return ToolResult.model_construct(
+            content=CallToolResult.model_validate(sent).content,
+            structured_content=sent["structuredContent"],
+            is_error=sent["isError"],
+        )
+
+
+def _result(content: list[Any], data: dict[str, Any], failed: bool) -> dict[str, Any]:
+    result = {"content": content, "structuredContent": data, "isError": failed}
+    return result | {"resultType": "complete"}
 
 
 def _fit(data: dict[str, Any], tool: str, call: Call | None) -> dict[str, Any]:
@@ -180,20 +192,9 @@ def _fit(data: dict[str, Any], tool: str, call: Call | None) -> dict[str, Any]:
     return short
 
 
-def _progress_sender(context: Context, meta: dict[str, Any]) -> Callable[[dict[str, Any]], None]:
+def _progress_sender(report: Report) -> Callable[[dict[str, Any]], None]:
     loop = asyncio.get_running_loop()
     sent = 0.0
-
-    async def report(done: float, total: float | None, message: str) -> None:
-        request = context.request_context and context.request_context.request
-        reply: CallReply | None = request.scope["state"].get("reply") if request else None
-        if reply is None:
-            await context.report_progress(done, total, message)
-        elif (token := meta.get("progressToken")) is not None:
-            step = ProgressNotificationParams(
-                progress_token=token, progress=done, total=total, message=message
-            )
-            await reply.notify(ProgressNotification(params=step))
 
     def send(progress: dict[str, Any]) -> None:
         nonlocal sent

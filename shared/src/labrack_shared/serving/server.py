@@ -15,11 +15,8 @@ from typing import Annotated, Any
 import fastmcp
 from cyclopts import App, Parameter
 from fastmcp import Context, FastMCP
-from fastmcp.exceptions import NotFoundError
-from fastmcp.server.low_level import FastMCPServerMiddleware
-from fastmcp.tools.base import Tool, ToolResult
+from fastmcp.tools.base import Tool
 from fastmcp.utilities.versions import VersionSpec
-from starlette.middleware import Middleware
 from starlette.types import ASGIApp
 
 from labrack_shared.errors import LabrackError
@@ -45,22 +42,10 @@ class FixedTools(FastMCP):
         options: dict[str, Any] = {"dereference_schemas": False, "on_duplicate": "error"}
         super().__init__(name, version=VERSION, tools=[*tools], lifespan=lifespan, **options)
         self._by_name = {tool.name: tool for tool in tools}
-        # This layer serves fastmcp's own middleware and spans, of which there are none.
-        layers = self._mcp_server.middleware
-        layers[:] = [each for each in layers if not isinstance(each, FastMCPServerMiddleware)]
-        # No tool repeats an argument in a header, so no schema need be searched for one that does.
-        self._mcp_server.get_tool_input_schema = lambda _: None
+        self.edges = {tool.name: tool.edge for tool in tools}
 
     async def get_tool(self, name: str, version: VersionSpec | None = None) -> Tool | None:
         return self._by_name.get(name)
-
-    async def call_tool(
-        self, name: str, arguments: dict[str, Any] | None = None, **_: Any
-    ) -> ToolResult:
-        """There is no middleware to pass, and a tool makes its own span and explains its errors."""
-        if name not in self._by_name:
-            raise NotFoundError(f"Unknown tool: {name!r}")
-        return await self._by_name[name].answer(Context(self), arguments or {})
 
 
 class ToolServer:
@@ -83,7 +68,7 @@ class ToolServer:
             toolset.include(common_tools)
         return toolset
 
-    def build(self, settings: Settings, identify: Identify, *, alone: bool) -> FastMCP:
+    def build(self, settings: Settings, identify: Identify, *, alone: bool) -> FixedTools:
         toolset = self.toolset(alone=alone)
         runtime = Runtime(self.name, toolset, settings)
         injectable = Runtime.injectable(toolset)
@@ -103,12 +88,9 @@ class ToolServer:
         mcp = self.build(settings, asserted_by_gateway, alone=False)
         verifier = AssertionVerifier(settings.data_dir, self.name)
         app = mcp.http_app(
-            over_http.PATH,
-            middleware=[Middleware(over_http.ToolCalls, mcp._mcp_server)],
-            stateless_http=True,
-            max_request_body_size=over_http.MAX_BODY_BYTES,
+            over_http.PATH, stateless_http=True, max_request_body_size=over_http.MAX_BODY_BYTES
         )
-        return over_http.RequireAssertion(app, verifier)
+        return over_http.RequireAssertion(over_http.ToolCalls(app, mcp.edges), verifier)
 
     def check(self, settings: Settings) -> list[dict[str, Any]]:
         """Each thing that the tools need, what is wrong with it, and which tools need it."""
