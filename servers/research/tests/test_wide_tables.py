@@ -46,6 +46,8 @@ ALL = [
     "SUMMARIZE t",
     "SELECT name FROM pragma_table_info('t')",
     "SELECT column_name FROM information_schema.columns",
+    "WITH columns AS (SELECT 1) SELECT column_name FROM information_schema.columns",
+    "WITH duckdb_columns AS (SELECT column_name FROM duckdb_columns) FROM duckdb_columns",
 ]
 
 
@@ -72,6 +74,16 @@ AS_THEY_ARE = [
     "SELECT arm, COLUMNS('^g') % 2 FROM t GROUP BY ALL LIMIT 1",
     "SELECT arm, sum(greatest(*COLUMNS('^g'))), 1 FROM t GROUP BY arm",
     "SELECT DISTINCT arm, sum(COLUMNS('^g')) FROM t GROUP BY arm",
+    # The parts would have other groups, or be of other rows.
+    "SELECT arm, sum(COLUMNS('^g')), g1 % 2 FROM t GROUP BY ALL LIMIT 1",
+    "SELECT arm, sum(COLUMNS('^g')) FROM t GROUP BY arm, g1 ORDER BY arm LIMIT 1",
+    "SELECT arm, sum(COLUMNS('^g')) FROM t WHERE random() < 0.9 GROUP BY arm",
+    "SELECT arm, sum(COLUMNS('^g')) FROM t TABLESAMPLE 18 ROWS GROUP BY arm",
+    "SELECT arm, sum(COLUMNS('^g')) FROM (FROM t USING SAMPLE 18) GROUP BY arm",
+    "SELECT arm, sum(COLUMNS('^g')) FROM (FROM t ORDER BY arm LIMIT 9) GROUP BY arm",
+    "SELECT arm, sum(COLUMNS('^g')) FROM (SELECT DISTINCT ON (arm) * FROM t) GROUP BY arm",
+    "SELECT arm, sum(COLUMNS('^g')) FROM (FROM t QUALIFY row_number() OVER () < 9) GROUP BY arm",
+    "SELECT arm, any_value(COLUMNS('^g')) FROM t GROUP BY arm",
 ]
 
 
@@ -152,4 +164,5 @@ def test_a_wide_query_may_reserve_more_than_its_memory_but_not_use_it(serve):
     alice = serve(server, tables={"memory": "500MB", "threads": 1}).user("alice")
     alice.files.save("m.tsv.gz", matrix(600, 3))
     greedy = "SELECT md5(repeat('x', 700000000 + g0)), * FROM m LIMIT 1"
-    assert "500 MB of memory" in alice.fails("table_query", sql=greedy, paths=["m.tsv.gz"]).message
+    error = alice.fails("table_query", sql=greedy, paths=["m.tsv.gz"])
+    assert error.message == "The query needs more than 500 MB of memory."

@@ -15,6 +15,11 @@ if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
 
 PART_COLUMNS = 2500
+# Their value depends on the order in which rows arrive, which may differ from run to run.
+BY_ROW_ORDER = re.compile(
+    r"first|last|any_value|arbitrary|list|(array|string)_agg|listagg|group_concat|mode"
+    r"|arg_?m(in|ax).*|m(in|ax)_by"
+)
 
 
 def grouped_in_parts(
@@ -30,12 +35,14 @@ def grouped_in_parts(
         return None
     items = query["select_list"]
     keys = next((at for at, item in enumerate(items) if _stars(item)), 0)
-    if not keys or not _can_be_split(database, query, keys):
+    if not keys or not _can_be_split(database, query, keys) or not _is_repeatable(database, query):
         return None
     names = database.sql(sql).columns
     if len(names) <= size:
         return None
     try:
+        if not _keys_name_groups(database, query, keys):
+            return None
         parts = [part for item in items[keys:] for part in _parts(database, query, item, size)]
         cells: list[str] = []
         tables = [f"labrack_part{number}" for number in range(len(parts))]
@@ -58,7 +65,7 @@ def _stars(node: Node) -> list[Node]:
 
 def _can_be_split(database: "DuckDBPyConnection", query: Node, keys: int) -> bool:
     """Whether each column after the keys is an aggregate on which nothing else depends."""
-    if query["sample"] or any(m["type"] == "DISTINCT_MODIFIER" for m in query["modifiers"]):
+    if any(m["type"] == "DISTINCT_MODIFIER" for m in query["modifiers"]):
         return False
     orders = [order["expression"] for m in query["modifiers"] for order in m.get("orders", ())]
     for key in [*orders, *query["group_expressions"]]:
@@ -70,15 +77,38 @@ def _can_be_split(database: "DuckDBPyConnection", query: Node, keys: int) -> boo
     listing = "SELECT function_name FROM duckdb_functions() WHERE function_type = 'aggregate'"
     aggregates = {name for (name,) in database.execute(listing).fetchall()}
     for item in query["select_list"][keys:]:
-        nodes = list(nodes_of(item))
+        nodes = list(nodes_of(item, into_queries=False))
         calls = (
             n for n in nodes if n.get("class") == "FUNCTION" and n["function_name"] in aggregates
         )
-        if _stars(item) and not any(map(_stars, calls)):
+        # Under GROUP BY ALL, any other item would be one more key.
+        if not any(_stars(call) or not _stars(item) for call in calls):
             return False
         if any(node.get("type") == "OPERATOR_UNPACK" for node in nodes):
             return False
     return True
+
+
+def _is_repeatable(database: "DuckDBPyConnection", query: Node) -> bool:
+    """Whether each part is sure to see the same rows. A LIMIT or a window may break a tie anew."""
+    listing = "SELECT function_name FROM duckdb_functions() WHERE stability = 'VOLATILE'"
+    changing = {name for (name,) in database.execute(listing).fetchall()}
+    for node in nodes_of(query):
+        name = node.get("function_name", "")
+        if node.get("sample") or name in changing or BY_ROW_ORDER.fullmatch(name):
+            return False
+        is_inner_limit = "limit" in node and node not in query["modifiers"]
+        if is_inner_limit or node.get("distinct_on_targets") or node.get("class") == "WINDOW":
+            return False
+    return True
+
+
+def _keys_name_groups(database: "DuckDBPyConnection", query: Node, keys: int) -> bool:
+    """Whether they tell all groups apart, also those that a LIMIT leaves out."""
+    items = query["select_list"][:keys] + _parsed(database, "SELECT count(*)")["select_list"]
+    groups: Node = query | {"select_list": items, "modifiers": []}
+    found = _keys(database, f"({as_sql(database, groups)})", keys)
+    return len(set(found)) == len(found)
 
 
 def _parts(database: "DuckDBPyConnection", query: Node, item: Node, size: int) -> list[Node]:
@@ -116,10 +146,13 @@ def _ordered(database: "DuckDBPyConnection", query: Node, keys: int) -> Node:
 
 
 def _have_same_rows(database: "DuckDBPyConnection", tables: list[str], keys: int) -> bool:
-    """Whether the keys tell the rows apart, and are the same in each part."""
+    first, *others = (_keys(database, table, keys) for table in tables)
+    return all(other == first for other in others)
+
+
+def _keys(database: "DuckDBPyConnection", table: str, keys: int) -> list[tuple[str]]:
     key = f"row({', '.join(f'#{place}' for place in range(1, keys + 1))})::VARCHAR"
-    first, *others = (database.execute(f"SELECT {key} FROM {table}").fetchall() for table in tables)
-    return len(set(first)) == len(first) and all(other == first for other in others)
+    return database.execute(f"SELECT {key} FROM {table}").fetchall()
 
 
 def _parsed(database: "DuckDBPyConnection", sql: str) -> Node:

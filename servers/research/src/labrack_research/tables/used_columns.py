@@ -12,6 +12,7 @@ if TYPE_CHECKING:
 
 # Others, such as pragma_table_info, may look at a table that no FROM names.
 PLAIN_FUNCTIONS = ("unnest", "range", "generate_series")
+CATALOG_VIEWS = ("duckdb_", "pg_", "pragma_", "sqlite_")
 
 
 def used_columns(
@@ -64,7 +65,9 @@ def _reads_catalog(node: Node, known: set[str]) -> bool:
     if node.get("type") == "TABLE_FUNCTION":
         return node["function"].get("function_name") not in PLAIN_FUNCTIONS
     if node.get("type") == "BASE_TABLE":
-        return node["table_name"].lower() not in known
+        # A table or a CTE may have the name of a view that is also read.
+        name = node["table_name"].lower()
+        return name not in known or name.startswith(CATALOG_VIEWS) or bool(node["schema_name"])
     return node.get("type") == "SHOW_REF" and not node.get("query")
 
 
