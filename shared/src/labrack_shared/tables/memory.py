@@ -27,9 +27,11 @@ def limit_resident_memory(memory: int) -> None:
     process = psutil.Process()
 
     def watch() -> None:
-        while process.memory_info().rss <= memory:
-            time.sleep(POLL_SECONDS)
-        os.abort()  # As native code does when it is refused memory.
+        try:
+            while process.memory_info().rss <= memory:
+                time.sleep(POLL_SECONDS)
+        finally:  # A look that fails must not leave the worker unwatched.
+            os.abort()  # As native code does when it is refused memory.
 
     threading.Thread(target=watch, daemon=True).start()
     most = MOST_RESERVED * memory
