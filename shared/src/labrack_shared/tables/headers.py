@@ -43,7 +43,7 @@ def labels_numbers(cells: list[str], below: Sequence[Row], at_least: int = 1) ->
     named = (
         is_word(cell) and holds_values(below, at) for at, cell in enumerate(cells[:LOOK_ACROSS])
     )
-    return sum(named) >= at_least
+    return sum(islice(filter(None, named), at_least)) == at_least
 
 
 def resembles(row: Row, others: Sequence[Row], column: int = 0) -> bool:

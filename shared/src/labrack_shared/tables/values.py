@@ -65,6 +65,7 @@ COMMA = frozenset({"comma", "pair", "comma_or_thousands", "thousands_points"})
 NUMBERS = INTEGERS | POINT | COMMA | {"clone", "real", "infinite"}
 WORDS = frozenset({"text", "mangled_gene", "percent"})
 
+_NO_VALUES = WORDS | {"missing", "censored"}
 _ANY = re.compile("|".join(f"(?P<{name}>{pattern})" for name, pattern in SHAPES.items()))
 
 
@@ -76,9 +77,10 @@ def shape(cell: str) -> str:
     return str(match.lastgroup) if match else "text"
 
 
+@lru_cache(maxsize=1 << 16)
 def is_value(cell: str) -> bool:
     """Whether it is a number or a date, which column names seldom are."""
-    return shape(cell) not in WORDS and shape(cell) not in ("missing", "censored")
+    return shape(cell) not in _NO_VALUES
 
 
 def is_word(cell: str) -> bool:
