@@ -13,6 +13,7 @@ from labrack_shared.errors import InvalidInput
 # What editors, Excel and instruments save.
 ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "cp1252")
 SAMPLE_BYTES = 200_000
+PLAIN_ASCII = re.compile(rb"(?!%PDF-)[\t\n\r -~]*")
 
 
 def encoding_of(sample: bytes) -> str | None:
@@ -43,6 +44,14 @@ def unzipped(file: BinaryIO) -> BinaryIO:
     return cast(BinaryIO, gzip.GzipFile(fileobj=file)) if is_gzip else file
 
 
+def _encoding_of_file(content: BinaryIO) -> str | None:
+    sample = content.read(SAMPLE_BYTES)
+    if len(sample) < SAMPLE_BYTES and PLAIN_ASCII.fullmatch(sample):
+        return "utf-8"  # Detecting it would take longer than all the rest of a small read.
+    # To the end of a line, since half a character would pass for another encoding.
+    return encoding_of(sample + content.readline(1000))
+
+
 @contextmanager
 def read_text(
     file: BinaryIO, name: str, newline: str | None = None, encoding: str | None = None
@@ -50,8 +59,7 @@ def read_text(
     """A seekable file as text, gzipped or not. Bytes that do not decode are an error."""
     try:
         content = unzipped(file)
-        # To the end of a line, since half a character would pass for another encoding.
-        encoding = encoding or encoding_of(content.read(SAMPLE_BYTES) + content.readline(1000))
+        encoding = encoding or _encoding_of_file(content)
         if encoding is None:
             raise InvalidInput(f"{name} is not a text file.", "Check that it is the right file.")
         content.seek(0)

@@ -1,6 +1,6 @@
 """The file tools."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, BinaryIO
 
 from pydantic import Field
 
@@ -15,6 +15,7 @@ from labrack_shared.replies import room_for
 from labrack_shared.results import Rows, Text
 from labrack_shared.serving.common_tools.history_page import page_of
 from labrack_shared.serving.common_tools.versions import deleted_files
+from labrack_shared.text import read_text
 from labrack_shared.tools import Toolset
 
 mcp = Toolset()
@@ -66,19 +67,24 @@ def file_read(call: Call, path: str, offset: Offset = 0, history: bool = False) 
     if history:
         return page_of(file_history(*call.workspace.holder_of(path), call.cancelled), offset)
     with call.files.open(path) as file:
-        start = file.read(MAX_IMAGE_BYTES + 1)
+        return _read_page(call, path, file, offset)
+
+
+def _read_page(call: Call, path: str, file: BinaryIO, offset: int) -> dict[str, Any]:
+    start = file.read(max(map(len, IMAGE_SIGNATURES)))
     entry = call.files.stat(path)
     reply: dict[str, Any] = {"path": entry.path, "size": entry.size}
     for signature, mime_type in IMAGE_SIGNATURES.items():
         if start.startswith(signature):
-            if not call.show(start, mime_type):
+            if not call.show(start + file.read(MAX_IMAGE_BYTES), mime_type):
                 raise InvalidInput(f"{path} is too large to show.", "Use file_download_link.")
             return reply | {"mime_type": mime_type}
     if start.startswith(b"%PDF-") or (start.startswith(b"PK") and path.lower().endswith(DOCUMENTS)):
         raise InvalidInput(f"{path} is a document, not a text file.", "Use document_read.")
     if path.lower().endswith(TEXT_DOCUMENTS):
         reply["note"] = "This is its source. document_read gives its text, tables and pictures."
-    with call.files.open_text(path, newline="") as text:
+    file.seek(0)
+    with read_text(file, path, newline="") as text:
         for skipped in range(0, offset, CHUNK_BYTES):
             call.raise_if_cancelled()
             if not text.read(min(CHUNK_BYTES, offset - skipped)):
