@@ -17,6 +17,9 @@ from labrack_gateway.routes.bodies import Bodies
 from labrack_portal.threads import THREADS_PER_USER, share_threads_by_user
 from labrack_shared.identity import Caller
 from labrack_shared.monitoring.logs import current_caller
+from labrack_shared.testing import eventually
+from labrack_shared.workspace.layout import RUNNING, DataFolder
+from labrack_shared.workspace.running_work import RunningWork
 
 pytestmark = pytest.mark.xdist_group("gateway-crowding")
 JSON = {"content-type": "application/json"}
@@ -75,6 +78,18 @@ def test_arguments_that_come_as_a_text_are_counted_too(gateway):
     inside = json.dumps(keys(50_001))
     refusal = gateway.user("wrapper").fails("tool_call", name="whoami", arguments=inside)
     assert refusal.message == "A request has at most 50,000 keys."
+
+
+def test_a_client_that_hangs_up_stops_its_built_in_call(gateway, module_rig):
+    user = gateway.user("impatient")
+    user.call("file_write", path="begin", content="")
+    session = DataFolder(module_rig.data_dir).sessions / user.call("whoami")["mcp_session_id"]
+    work, call = RunningWork(session / RUNNING), user.start("fail_late")
+    eventually(lambda: not work.is_quiet)
+    call.cancel()
+    eventually(lambda: work.is_quiet)
+    records = eventually(lambda: [r for r in gateway.audit() if "fail_late" in r.values()])
+    assert [record["outcome"] for record in records] == ["cancelled"]
 
 
 def test_a_form_is_small(gateway):
