@@ -6,7 +6,8 @@ import random
 import shutil
 import sys
 import threading
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
+from functools import partial
 from itertools import islice
 
 import pytest
@@ -16,6 +17,9 @@ from labrack_shared.errors import Cancelled, Unavailable
 from labrack_shared.history.current_files import CurrentFiles
 from labrack_shared.history.lineage import file_history
 from labrack_shared.history.staleness import Staleness
+from labrack_shared.history.traces import KeptTrace, Trace
+from labrack_shared.storage.records import locked
+from labrack_shared.workspace.ancestry import StepNumbers
 from labrack_shared.workspace.changes import Change
 from labrack_shared.workspace.history import History
 from labrack_shared.workspace.versions import Versions
@@ -196,6 +200,25 @@ def test_a_further_line_of_a_cell_counts_after_its_variables_were_indexed(made):
     assert [c.now.path for c in file_history(made.session, "out").changed_inputs] == ["in", "other"]
 
 
+def test_a_process_in_the_background_costs_the_index_little_for_each_line(tmp_path):
+    counts = []
+    for lines in (30, 120):
+        made = MadeUpHistory(tmp_path / str(lines))
+        cell = made.step("start()")
+        for n in range(lines):
+            further = cell.model_copy(update={"outputs": [], "partial": True})
+            made.write(further, "log", b"%d" % n)
+            made.session.history.append(further)
+        counts.append(calls_in(partial(History, made.session)))
+        (step,) = History(made.session).steps
+        assert [file.made_by for file in step.written] == [1] * lines
+    assert counts[1] < 6 * counts[0]
+
+
+def test_a_version_number_that_sqlite_cannot_hold_is_not_found(made):
+    assert [Versions(made.session).numbered("out", n) for n in (-(2**70), 0, 2**70)] == [None] * 3
+
+
 def test_versions_are_looked_for_again_only_when_the_store_has_lost_one(made):
     def first_page():
         kept = Versions(made.session).of_file("out").kept
@@ -283,6 +306,17 @@ def test_a_line_that_is_cut_short_is_passed_over_and_a_newer_one_is_refused(made
         History(made.session)
 
 
+def test_a_line_is_not_given_up_while_it_is_being_written(made):
+    """Over NFS, the end of a line can arrive before its start."""
+    log = made.folder / "steps.jsonl"
+    line, start = made.begin("1" * 5000).model_dump_json().encode() + b"\n", log.stat().st_size
+    with ThreadPoolExecutor(1) as pool, locked(log), log.open("r+b", buffering=0) as file:
+        os.pwrite(file.fileno(), line[20:], start + 20)
+        wait([pool.submit(History, made.session)], timeout=0.3)
+        os.pwrite(file.fileno(), line[:20], start)
+    assert len(History(made.session).steps) == CELLS + 3
+
+
 def test_readers_that_catch_up_at_once_each_see_whole_steps(made):
     def read():
         steps = History(made.session).steps
@@ -320,6 +354,18 @@ def test_a_long_trace_can_be_cancelled_and_is_kept_while_it_holds(made):
     made.step(writes=["in"])
     (made.root / "in").unlink()
     assert changed() == [("in", 2)]
+
+
+def test_a_kept_trace_is_only_for_those_who_see_what_it_was_made_from(made):
+    """A member may lack a lab folder, and a file may be away for a moment."""
+    history, file = History(made.session), made.content("out").at("out")
+    there, away = CurrentFiles(made.session, history), {}.get
+    kept = KeptTrace(history, file)
+    for current in (there, away):
+        kept.watching(current)("in")
+    kept.keep(Trace(StepNumbers([], {}, {}), [], []))
+    assert KeptTrace(history, file).recall(away) is not None
+    assert KeptTrace(history, file).recall(there) is None
 
 
 def test_a_read_leaves_no_file_open(made):

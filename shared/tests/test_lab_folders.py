@@ -2,10 +2,12 @@
 
 import hashlib
 import os
+import threading
 
 import pytest
 
 from labrack_shared import Conflict, Settings
+from labrack_shared.workspace.hashes import QUEUED_BYTES
 from labrack_shared.workspace.workspaces import Workspaces
 
 READS = "@r1\nACGT\n+\nIIII\n"
@@ -146,6 +148,24 @@ def test_a_step_names_its_lab_inputs_and_hashes_only_small_ones(harness, alice, 
         ("/lab/seq/run1/a.fastq", len(READS), hashlib.sha256(READS.encode()).hexdigest()),
     ]
     assert alice.call("session_list")["used_bytes"] < 10**6
+
+
+def test_a_lab_disk_is_read_only_by_the_thread_of_its_call(harness, alice, disk, monkeypatch):
+    """It may hang, and the threads that hash large files serve all users."""
+    (large := disk / "seq/large.bam").write_bytes(content := b"L" * QUEUED_BYTES)
+    threads, pread = set(), os.pread
+
+    def watched(descriptor, *place):
+        if os.path.samestat(os.fstat(descriptor), large.stat()):
+            threads.add(threading.current_thread())
+        return pread(descriptor, *place)
+
+    monkeypatch.setattr(os, "pread", watched)
+    workspace = Workspaces(harness.settings).open(alice.caller, "write", tool="test")
+    workspace.files.open("/lab/seq/large.bam").close()
+    workspace.step.finish()
+    assert workspace.history.steps()[0].inputs[0].sha256 == hashlib.sha256(content).hexdigest()
+    assert threads == {threading.current_thread()}
 
 
 def test_sharing_a_session_lends_no_lab_folder(harness, alice):

@@ -38,7 +38,8 @@ class KeptTrace:
         self._seen: dict[str, Any] = {}
 
     def watching(self, current: CurrentFile) -> CurrentFile:
-        """For the trace that is to be kept."""
+        """For the trace that is to be kept, which follows from this look at the files alone."""
+        self._seen = {}
 
         def watched(path: str) -> FileState | None:
             self._seen.setdefault(path, _file_row(now) if (now := current(path)) else None)
@@ -76,7 +77,6 @@ class KeptTrace:
                 if index.last - as_of >= CHECKED_STEPS:
                     self.keep(trace)
                 return trace
-        self._seen = {}
         return None
 
     def _is_same_since(self, as_of: int, current: CurrentFile) -> bool:

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 from labrack_shared.workspace.changes import Change, Content, is_within
-from labrack_shared.workspace.log_index import LogIndex
+from labrack_shared.workspace.log_index import Line, LogIndex
 
 FIRST_ROWS = 64
 COLUMNS = "line, number, at, step, path, how, was, purged"
@@ -145,8 +145,8 @@ class ChangeIndex(LogIndex):
     def paths(self) -> list[str]:
         return [_path(path) for (path,) in self.rows("SELECT DISTINCT path FROM changes")]
 
-    def add(self, record: dict[str, Any], start: int, length: int) -> None:
-        for at, step, path, how, was in record["changes"]:
+    def add(self, lines: Iterable[Line]) -> None:
+        for at, step, path, how, was in (row for line in lines for row in line.record["changes"]):
             change = Change(at, step, path, how, was and Content(*was))
             if how == "purge":
                 self.insert("purges", [(at, json.dumps(change))])

@@ -76,18 +76,7 @@ class Hashes:
 
     def of_start(self, descriptor: int, size: int) -> str:
         """The hash of an open file's first bytes."""
-
-        def slices() -> Slices[str]:
-            digest, done = hashlib.sha256(), 0
-            while not self._cancelled.is_set() and (
-                chunk := os.pread(descriptor, min(size - done, CHUNK_BYTES), done)
-            ):
-                digest.update(chunk)
-                done += len(chunk)
-                yield 0
-            return digest.hexdigest()
-
-        return self._run(size, slices())
+        return self._run(size, self._start(descriptor, size))
 
     def recall(self, version: str) -> str | None:
         """A large file's hash if it is kept, which takes no reading of the file."""
@@ -117,10 +106,21 @@ class Hashes:
             return None
         self._outside_bytes_left -= cost
         with suppress(LabrackError, OSError), self._files.open(path) as content:
-            sha256 = self.of_start(content.fileno(), file.size)
+            # Not in the queue, where a lab's disk that hangs would stop everybody's hashing.
+            sha256 = run_here(self._start(content.fileno(), file.size))
             is_same = version_text(self._files.stat(path)) == file.version
             return sha256 if is_same and not self._cancelled.is_set() else None
         return None
+
+    def _start(self, descriptor: int, size: int) -> Slices[str]:
+        digest, done = hashlib.sha256(), 0
+        while not self._cancelled.is_set() and (
+            chunk := os.pread(descriptor, min(size - done, CHUNK_BYTES), done)
+        ):
+            digest.update(chunk)
+            done += len(chunk)
+            yield 0
+        return digest.hexdigest()
 
     def _run(self, size: int, slices: Slices[T]) -> T:
         if size < QUEUED_BYTES:

@@ -5,17 +5,17 @@ this version from this very log, so a restored backup or another session of the 
 gets a wrong one. It has a rollback journal, since a write-ahead log fails between hosts.
 """
 
+import fcntl
 import hashlib
-import itertools
 import json
 import logging
 import os
 import secrets
 import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, BinaryIO, ClassVar, NamedTuple
 
 from labrack_shared.errors import Unavailable
 from labrack_shared.storage.full_disk import is_full
@@ -32,6 +32,12 @@ BATCH_BYTES = 500_000
 CHECKED_BYTES = 4096
 BUSY_SECONDS = 60
 PROGRESS = "CREATE TABLE progress (position, mark); INSERT INTO progress VALUES (0, '');"
+
+
+class Line(NamedTuple):
+    record: dict[str, Any]
+    start: int
+    length: int
 
 
 class LogIndex:
@@ -63,8 +69,8 @@ class LogIndex:
             self._or_in_memory(self._use_file, self._use_memory)
         self.last = self.value(self.LAST) or 0
 
-    def add(self, record: dict[str, Any], start: int, length: int) -> None:
-        """Index one line of the log."""
+    def add(self, lines: Iterable[Line]) -> None:
+        """Index the next lines of the log."""
         raise NotImplementedError
 
     def rows(self, query: str, **values: object) -> list[Any]:
@@ -181,31 +187,41 @@ class LogIndex:
         return hashlib.sha256(made + os.pread(self._log, position - start, start)).hexdigest()
 
     def _catch_up(self, position: int) -> None:
-        lines = self._lines(position)
-        for first in lines:
-            with self._transaction():
-                full = position + BATCH_BYTES
-                for line in itertools.chain([first], lines):
-                    self._add_line(line, position)
-                    if (position := position + len(line)) > full:
-                        break
-                query = "UPDATE progress SET position = :position, mark = :mark"
-                self.rows(query, position=position, mark=self._mark(position))
-
-    def _lines(self, position: int) -> Iterator[bytes]:
+        end = self._settled_end()
         with open(self._log, "rb", closefd=False) as file:
             file.seek(position)
-            yield from itertools.takewhile(lambda line: line.endswith(b"\n"), file)
+            while lines := _whole_lines(file, end):
+                with self._transaction():
+                    self.add(self._parsed(lines, position))
+                    position += sum(map(len, lines))
+                    query = "UPDATE progress SET position = :position, mark = :mark"
+                    self.rows(query, position=position, mark=self._mark(position))
 
-    def _add_line(self, line: bytes, start: int) -> None:
+    def _settled_end(self) -> int:
+        """A stored index never looks at a line again, so it takes only those that will stay."""
+        if not self._file:
+            return os.fstat(self._log).st_size
+        # Over NFS, the end of a line that is being written can arrive before its start.
+        fcntl.flock(self._log, fcntl.LOCK_SH)
         try:
-            record = json.loads(line)
-        except ValueError:
-            log.warning("A line of %s is cut short", self._path)
-            return
-        if record["format"] > FORMAT:
-            raise Unavailable("A newer labrack wrote this history.", "Upgrade labrack.")
-        self.add(record, start, len(line))
+            end = os.fstat(self._log).st_size
+        finally:
+            fcntl.flock(self._log, fcntl.LOCK_UN)
+        os.fsync(self._log)  # Or a power cut could spare the index, and leave holes in the log.
+        return end
+
+    def _parsed(self, lines: list[bytes], start: int) -> Iterator[Line]:
+        for line in lines:
+            self.work.give_way(holds_lock=True)
+            try:
+                record = json.loads(line)
+            except ValueError:
+                log.warning("A line of %s is cut short", self._path)
+            else:
+                if record["format"] > FORMAT:
+                    raise Unavailable("A newer labrack wrote this history.", "Upgrade labrack.")
+                yield Line(record, start, len(line))
+            start += len(line)
 
     @contextmanager
     def _transaction(self) -> Iterator[None]:
@@ -216,3 +232,12 @@ class LogIndex:
                 yield
         finally:
             self._is_writing = False
+
+
+def _whole_lines(file: BinaryIO, end: int) -> list[bytes]:
+    """The next batch."""
+    lines, left, size = [], end - file.tell(), 0
+    while size < BATCH_BYTES and (line := file.readline(max(left - size, 0))).endswith(b"\n"):
+        lines.append(line)
+        size += len(line)
+    return lines

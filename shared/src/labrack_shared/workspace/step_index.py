@@ -6,13 +6,14 @@ linked to, so `History` links them as they are asked for.
 
 import hashlib
 import json
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from enum import IntEnum
 from functools import reduce
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from labrack_shared.paths import in_lab, in_other_session
-from labrack_shared.workspace.log_index import LogIndex
+from labrack_shared.workspace.log_index import Line, LogIndex
 from labrack_shared.workspace.steps import FileState, Step
 
 PAGE_ROWS = 64
@@ -172,7 +173,7 @@ class StepIndex(LogIndex):
         return self.value(query, path=file.path, time=file.size_and_time)  # type: ignore[no-any-return]
 
     def further_lines(self) -> int:
-        """How many lines have added to an earlier step."""
+        """It grows whenever lines add to a step that was indexed before."""
         return self.value("SELECT max(rowid) FROM further_lines") or 0
 
     def tells_of_earlier(self, step: Step, until: int) -> bool:
@@ -187,17 +188,25 @@ class StepIndex(LogIndex):
         query = f"SELECT number FROM steps WHERE {flag} AND +number <= :last"
         return sorted(number for (number,) in self.rows(query))
 
-    def add(self, record: dict[str, Any], start: int, length: int) -> None:
-        step, lines, earlier = Step.model_validate(record), [[start, length]], None
-        number = 0
-        for number, stored in self.rows(
-            "SELECT number, lines FROM steps WHERE id = :id", id=step.id
-        ):
+    def add(self, lines: Iterable[Line]) -> None:
+        # A process in the background can give a step thousands of lines.
+        by_step: dict[str, list[Line]] = defaultdict(list)
+        for line in lines:
+            by_step[line.record["id"]].append(line)
+        for step_id, of_step in by_step.items():
+            self._add_step(step_id, of_step)
+
+    def _add_step(self, step_id: str, new: list[Line]) -> None:
+        parts = [Step.model_validate(line.record) for line in new]
+        number, earlier, lines = 0, None, [[line.start, line.length] for line in new]
+        query = "SELECT number, lines FROM steps WHERE id = :id"
+        for number, stored in self.rows(query, id=step_id):
             earlier, lines = self._read(json.loads(stored)), json.loads(stored) + lines
-            step = earlier.followed_by(step)
+            parts.insert(0, earlier)
             self.insert("further_lines", [(number,)])
             for version in {file.version for file in (*earlier.inputs, *earlier.written)}:
                 self.rows("DELETE FROM files WHERE version = :v AND step = :n", v=version, n=number)
+        step = reduce(Step.followed_by, parts)
         number = number or (self.value(self.LAST) or 0) + 1
         if earlier and _for_variables(earlier) != _for_variables(step):
             for code in filter(None, (earlier.code, step.code)):

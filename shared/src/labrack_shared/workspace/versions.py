@@ -136,7 +136,7 @@ class Versions:
         state = self._state(Scope(path, is_folder=False))
         if current := next((each for each in state.current if each.number == number), None):
             return current
-        logged = self._index.numbered(path, number) if number <= state.total else None
+        logged = self._index.numbered(path, number) if 0 < number <= state.total else None
         return self._version(logged, state.now) if logged else None
 
     def last_ended(self, path: str) -> list[Change]:
