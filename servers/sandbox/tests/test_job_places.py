@@ -2,12 +2,15 @@
 
 import errno
 import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 from sandbox_backends import harness, new_user, python
 
 from labrack_shared import Job
 from labrack_shared.testing import eventually
+from labrack_shared.workspace.workspaces import Workspaces
 
 COUNT = """
 import os, time
@@ -89,3 +92,23 @@ def test_a_full_disk_neither_strands_code_nor_loses_its_result(server, monkeypat
     eventually(lambda: not failures and status(user, job_id)["state"] == "running")
     user.files.save("go", "")
     assert user.wait(job_id)["result"]["value"] == "'done'"
+
+
+def test_a_new_session_that_waits_for_its_users_store_holds_up_nobody_else(server):
+    """A sweep or a large copy holds that lock."""
+    user, other = new_user(server), new_user(server)
+    store = Workspaces(server.settings).versions_of(user.caller.user_id)
+    with ThreadPoolExecutor() as threads, store.locked():
+        waiting = threads.submit(user.call, "run_python", code="6 * 7")
+        eventually(lambda: is_awaited(store.folder / ".lock"))
+        time.sleep(2 * server.settings.jobs.after_seconds)  # It is to become a job by now.
+        job_id = threads.submit(other.call, "run_python", code=COUNT).result(30)["job_id"]
+        other.call("job_cancel", job_id=job_id)
+        assert not waiting.done()
+    reply = waiting.result()
+    assert "42" in str(user.wait(reply["job_id"])["result"] if "job_id" in reply else reply)
+
+
+def is_awaited(lock):
+    lines = Path("/proc/locks").read_text().splitlines()
+    return any("->" in line and f":{lock.stat().st_ino} " in line for line in lines)

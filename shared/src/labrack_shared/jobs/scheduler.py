@@ -80,6 +80,7 @@ class Scheduler:
         """Queue a job, and start it if its user has a free place."""
         with released_afterwards(inputs or keep_inputs(call, request)) as inputs:
             call.files.quota.require()
+            call.session.prepare()
             with self._active.locked(QUEUE):
                 if not (job := self._with_same_key(call, request, inputs)):
                     self._require_room(call)
@@ -94,6 +95,7 @@ class Scheduler:
         """Make a job of a call that is running in this server, until `release` or `requeue`."""
         arguments = to_json_value(call.step.arguments) if restartable else {}
         request = replace(IN_SERVER, arguments=arguments, restartable=restartable)
+        call.session.prepare()  # It may wait for long, and the queue's lock is every user's.
         with self._active.locked(QUEUE):
             job = self._create(call, request, None)
             job.set_handle(self._in_server.start(job, (), {}))
@@ -285,7 +287,6 @@ class Scheduler:
             )
 
     def _create(self, call: Call, request: JobRequest, inputs: JobInputs | None) -> Job:
-        call.session.prepare()
         spec = JobSpec(call.tool, self._server, call.caller, request, time.time())
         job = call.workspace.jobs.create(spec)
         hand_over(call, job, inputs)

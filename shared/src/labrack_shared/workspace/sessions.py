@@ -129,7 +129,7 @@ class Session:
         return self.temporary("calls") if self.exists else self._data.scratch
 
     def prepare(self) -> None:
-        """Before anything is stored in it."""
+        """Before anything is stored in it. To `make` it, this waits for the lock of `store`."""
         if make := self.make:
             make()
             self.make = None

@@ -188,7 +188,10 @@ class InterpreterPool:
     async def lease(self, call: Call, wanted: CodeLanguage) -> AsyncIterator[Lease]:
         """The caller's interpreter, for this call alone."""
         language = interpreter_for(wanted)
-        call.session.prepare()
+        if call.session.make:  # That waits for the user's store, which a sweep may hold for long.
+            await asyncio.to_thread(call.session.prepare)
+        else:
+            call.session.prepare()
         access = await Access.of(call.workspace)
         await self._require_isolation()
         slot = self._slots.setdefault(_key(call, language), InterpreterSlot(access))
