@@ -1,10 +1,13 @@
 """A page of a large folder comes from an index, and is what a walk would give."""
 
+import gc
 import itertools
 import os
 import random
 import shutil
 import time
+from contextlib import suppress
+from pathlib import Path
 
 import pytest
 
@@ -124,3 +127,22 @@ def test_a_new_folder_with_the_inode_of_a_deleted_one_has_its_own_names(files):
         (folder / name).touch()
         assert [entry.path for entry in files.page("folder", FEW)[0]] == [f"folder/{name}"]
         shutil.rmtree(folder)
+
+
+def watches_held():
+    count = 0
+    for info in Path("/proc/self/fdinfo").iterdir():
+        with suppress(FileNotFoundError):
+            count += info.read_text().count("inotify wd:")
+    return count
+
+
+def test_folders_that_are_moved_away_give_their_watches_back(files, tmp_path):
+    gc.collect()
+    listings, folder, before = Listings(10), os.open(files.root, os.O_RDONLY), watches_held()
+    for n in range(30):
+        (files.root / "out").mkdir()
+        listings.of(folder, "", str.isprintable)
+        (files.root / "out").rename(tmp_path / f"away{n}")
+    os.close(folder)
+    assert watches_held() - before <= 10

@@ -8,7 +8,7 @@ import os
 import struct
 import sys
 import weakref
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import suppress
 
 MODIFY, ATTRIB, IS_FOLDER = 0x2, 0x4, 1 << 30
@@ -28,6 +28,7 @@ class Inotify:
     def __init__(self, of_contents: bool) -> None:
         """With `of_contents`, a file's new size or time is a change of its name too."""
         self._descriptor, self._of_contents = -1, of_contents
+        self._watches: set[int] = set()
 
     def watch(self, folder: int) -> int | None:
         """None where changes could go unheard, or the system has no watch left."""
@@ -40,7 +41,17 @@ class Inotify:
             weakref.finalize(self, os.close, self._descriptor)
         wanted = NAMES | ATTRIB | (MODIFY if self._of_contents else 0)
         watch: int = libc.inotify_add_watch(self._descriptor, b"/proc/self/fd/%d" % folder, wanted)
-        return watch if watch >= 0 else None
+        if watch < 0:
+            return None
+        self._watches.add(watch)
+        return watch
+
+    def keep_only(self, watches: Collection[int]) -> None:
+        """A watch follows a folder that is moved away, and an account has only so many."""
+        if len(watches) < len(self._watches):
+            for watch in self._watches.difference(watches):
+                libc.inotify_rm_watch(self._descriptor, watch)
+                self._watches.remove(watch)
 
     def changes(self) -> Iterator[tuple[int, str]]:
         """Each watch with a name in its folder, or with "" for the folder's permissions or end."""

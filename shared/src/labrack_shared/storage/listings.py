@@ -91,6 +91,7 @@ class Index:
             elif folder := self._watched.get(watch):
                 _note_change(folder, name)
         listing = self._top.listing or self._listing(self._top, descriptor, prefix)
+        self._inotify.keep_only(self._watched)
         self.size, self.watches = listing.total, len(self._watched)
         return listing
 
