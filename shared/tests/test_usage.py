@@ -1,6 +1,7 @@
 """The running figure of disk use. A file placed by hand shows whether its session was walked."""
 
 import os
+import shutil
 
 import pytest
 
@@ -129,3 +130,27 @@ def test_shared_packages_count_once_until_their_last_session_is_deleted(tmp_path
         assert process.megabytes == left
     process.workspaces.restore_session(ALICE, deleted)
     assert process.megabytes == 2
+
+
+def test_changes_are_measured_although_their_flag_was_lost(tmp_path):
+    """As after a full disk, or a restore without `unmeasured/`."""
+    process = Process(tmp_path)
+    process.open("old")
+    process.later()
+    files = process.open("old").files
+    files.save("first", "")
+    (tmp_path / "unmeasured" / ALICE.user_id).unlink()
+    files.save("a", os.urandom(2 * MB))
+    process.later()
+    assert process.quota.usage.figure.measured // MB == 2
+
+
+def test_a_restored_backup_is_measured_anew(tmp_path):
+    """Its files may take other room there: here, one was sparse."""
+    process = Process(tmp_path / "data")
+    with (process.open("old").files.root / "sparse").open("wb") as file:
+        file.truncate(2 * MB)
+    process.later()
+    assert process.megabytes == 0
+    shutil.copytree(tmp_path / "data", tmp_path / "restored")
+    assert Process(tmp_path / "restored").megabytes == 2

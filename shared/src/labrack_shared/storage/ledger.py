@@ -36,6 +36,8 @@ class Figure:
     """The seconds that the last measurement took."""
     audited: float = 0
     """When all sessions were last measured."""
+    inode: int = 0
+    """Of its file. In a copy of the data folder, the sessions may take other room."""
 
     @property
     def at_most(self) -> int:
@@ -58,10 +60,10 @@ class Figure:
 
 
 class Ledger:
-    """It is never synced. One that is missing or damaged reads as if everything had changed."""
+    """It is never synced. One that is missing, damaged or copied says that all has changed."""
 
     def __init__(self, file: Path, flag: Path) -> None:
-        """The file `flag` is made at the first change, so that housekeeping finds it."""
+        """The file `flag` exists while there are changes, so that housekeeping finds them."""
         self._file, self._flag = file, flag
 
     @contextmanager
@@ -75,18 +77,20 @@ class Ledger:
             return
         try:
             fcntl.flock(descriptor, fcntl.LOCK_EX)
-            stored = os.pread(descriptor, os.fstat(descriptor).st_size, 0)
-            figure, was_flagged = Figure(), False
+            status = os.fstat(descriptor)
+            stored = os.pread(descriptor, status.st_size, 0)
+            figure = Figure()
             with suppress(ValueError, TypeError):
                 figure = Figure(**json.loads(stored))
-                was_flagged = bool(figure.changed)
+            if figure.inode != status.st_ino:
+                figure = Figure(inode=status.st_ino)
             disk = os.fstatvfs(descriptor)
             free = disk.f_bavail * disk.f_frsize
             if figure.changed:
                 figure.fallen += max(figure.free - free, 0)
             figure.free = free
             yield figure
-            if figure.changed and not was_flagged:
+            if figure.changed and not os.access(self._flag, os.F_OK):
                 with unless_full():
                     self._flag.touch()
             with unless_full():  # In place, which takes no new room, and never shorter.
