@@ -237,3 +237,21 @@ def test_a_worker_gives_way_and_says_why(tmp_path):
     refused = pytest.raises(LimitExceeded, match="furthest over your share")
     with monitoring_process(settings), Worker(tmp_path, 120, 10**9) as worker, refused:
         worker.run("Holding", subprocess.getoutput, cmd=f'{sys.executable} -c "{hold}"')
+
+
+def test_a_job_or_worker_is_measured_again_before_anything_gives_way(tmp_path):
+    monitor = CapacityMonitor(Settings(data_dir=tmp_path, sandbox={"total_memory": "100MB"}))
+    with (
+        child("sleep", "60") as process,
+        monitor.watching(Work("bob", process.pid, memory=90 * MB)) as shrunk,
+        monitor.watching(Work("ann", state="starting", memory=20 * MB, is_box=True)) as new,
+    ):
+        monitor.make_room()
+    assert not shrunk.must_end.done() and not new.must_end.done()
+
+
+def test_a_system_without_affinity_as_macos_is_left_to_its_scheduler(monkeypatch):
+    monkeypatch.delattr(os, "sched_getaffinity")
+    priorities = Priorities()
+    priorities.share({}, [Demand("1", "ann", "running", 0, threads=12, units=12, weight=12)])
+    assert not priorities.confined and not priorities.set_autogroups()

@@ -162,6 +162,11 @@ class CapacityMonitor:
         others = (demand for report in reports[1:] for demand in report.demands)
         may_grow = any(demand.state == "running" for demand in others)
         time.sleep(OTHERS_SECONDS if may_grow else SHORT_SECONDS)
+        roots = {work.pid: work for work in self._works.copy() if work.pid}
+        if any(not work.is_box for work in roots.values()):
+            for pid, tree in ProcessTrees().below(roots).items():  # `_trees` is the loop's alone.
+                if not roots[pid].is_box:
+                    roots[pid].memory = memory_of(tree)
         reasons = self._giving_way(self._exchange())
         with self._ending:
             for work in self._works.copy():

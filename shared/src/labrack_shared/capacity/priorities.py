@@ -84,6 +84,8 @@ class Priorities:
 
     def share(self, trees: Mapping[Work, Sequence[Task]], demands: Sequence[Demand]) -> None:
         """Act on the last `sample`, given the demand of all work on the machine."""
+        if not hasattr(os, "sched_getaffinity"):
+            return  # macOS, which has no /proc to sample either.
         counts, cores = _totals(demands, "units"), sorted(os.sched_getaffinity(0))
         is_crowded = sum(demand.threads for demand in demands) > len(cores)
         changes = []
