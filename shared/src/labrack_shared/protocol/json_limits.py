@@ -9,7 +9,7 @@ MAX_MCP_BYTES = 4 * 2**20
 MAX_VALUES = 200_000
 """Room for the longest lists that a built-in tool takes, which are 110,000 genes."""
 MAX_KEYS = 50_000
-"""Room for a type for each of a table's 20,000 columns."""
+"""Room for a type for each of a table's 25,000 columns."""
 MAX_DIGITS = 400
 """The time to read an integer grows with the square of its length. No float is this long."""
 PIECE_BYTES = 2**15
