@@ -1,9 +1,14 @@
+import os
+import signal
 import time
+from contextlib import suppress
 from functools import partial
+from types import SimpleNamespace
 
 import pytest
 import toy_tools
 
+from labrack_shared import LocalBackend
 from labrack_shared.serving import ToolServer
 from labrack_shared.testing import eventually
 from labrack_shared.workspace.jobs import JobSpec
@@ -194,3 +199,14 @@ class TestEndsForTheAudit:
         assert ends(harness) == [(whole, "start", "ok")]
         assert ends(harness) == []
         assert caplog.text.count("record is damaged") == 1
+
+
+def test_the_pid_of_a_job_on_another_host_or_in_another_container_gets_no_signal(tmp_path):
+    job = SimpleNamespace(folder=tmp_path, alive_file=tmp_path / "alive", log_file=tmp_path / "log")
+    backend = LocalBackend()
+    job.handle = backend.start(job, ["/bin/sleep", "60"], {}) | {"pid_space": "elsewhere"}
+    backend.terminate(job)
+    backend.kill(job)
+    with suppress(ProcessLookupError):
+        os.kill(job.handle["pid"], signal.SIGUSR1)
+    assert os.waitpid(job.handle["pid"], 0)[1] == signal.SIGUSR1

@@ -29,6 +29,14 @@ def since_boot() -> float:
     return time.clock_gettime(getattr(time, "CLOCK_BOOTTIME", time.CLOCK_MONOTONIC))
 
 
+def pid_space() -> str:
+    """The same for processes that see each other's pids: one container, or one boot of a host."""
+    with suppress(OSError):
+        boot = read("/proc/sys/kernel/random/boot_id").decode().strip()
+        return f"{boot} {os.readlink('/proc/self/ns/pid')}"
+    return ""
+
+
 def task_at(folder: str) -> Task | None:
     if not (row := read(f"{folder}/stat")):
         return None

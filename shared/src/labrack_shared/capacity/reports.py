@@ -11,8 +11,7 @@ from typing import Literal, NamedTuple
 
 import psutil
 
-from labrack_shared.capacity.cgroups import PROC, words_in
-from labrack_shared.capacity.process_trees import task_at
+from labrack_shared.capacity.process_trees import pid_space, task_at
 from labrack_shared.errors import Unavailable
 from labrack_shared.storage.records import read_record, write_record
 from labrack_shared.workspace.layout import names_in
@@ -100,11 +99,8 @@ class Reports:
 
 
 def _machine(folder: Path) -> str:
-    """The same for processes that see each other's pids: one container, or one boot of a host."""
-    parts = words_in(PROC / "sys/kernel/random/boot_id") or [socket.gethostname()]
-    parts.append(os.path.realpath(folder))  # A copy of the data folder has other work.
-    with suppress(OSError):
-        parts.append(os.readlink(PROC / "self/ns/pid"))
+    """A copy of the data folder has other work, so it counts as another machine."""
+    parts = pid_space() or socket.gethostname(), os.path.realpath(folder)
     return hashlib.sha256(os.fsencode(" ".join(parts))).hexdigest()[:16]
 
 

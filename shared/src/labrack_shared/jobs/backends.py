@@ -10,6 +10,7 @@ from typing import IO, Any, Protocol, runtime_checkable
 import psutil
 
 from labrack_shared.capacity.monitor import process_monitor
+from labrack_shared.capacity.process_trees import pid_space
 from labrack_shared.capacity.work import demote
 from labrack_shared.errors import LabrackError
 from labrack_shared.processes import kill_descendants
@@ -73,15 +74,16 @@ class LocalBackend(LockingBackend):
             env = {**env, LOCAL_VARIABLE: "1"}
             pid = os.posix_spawn(command[0], list(command), env, file_actions=streams, setsid=True)
         demote(pid, job.spec.caller.user_id if process_monitor() else None)
-        return {"pid": pid, "boot": psutil.boot_time(), "folder": str(job.folder.resolve())}
+        folder = str(job.folder.resolve())
+        return {"pid": pid, "pid_space": pid_space(), "boot": psutil.boot_time(), "folder": folder}
 
     def terminate(self, job: Job) -> None:
-        if "pid" in job.handle:
+        if _is_here(job.handle):
             _signal_group(job.handle["pid"], signal.SIGTERM)
 
     def kill(self, job: Job) -> None:
         handle = job.handle
-        if "pid" not in handle:
+        if not _is_here(handle):
             return
         pid = handle["pid"]
         if self.alive(job):
@@ -127,6 +129,12 @@ def _lock(job: Job) -> IO[bytes]:
     lock = job.alive_file.open("a+b")
     fcntl.flock(lock, fcntl.LOCK_EX)
     return lock
+
+
+def _is_here(handle: Mapping[str, Any]) -> bool:
+    """On another host or in another container, its pid is that of some other process."""
+    here = pid_space()
+    return "pid" in handle and handle.get("pid_space", here) == here
 
 
 def _is_another(pid: int, job: Job) -> bool:
