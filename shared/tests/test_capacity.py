@@ -120,6 +120,7 @@ def test_the_room_is_what_is_held_and_what_a_cgroup_has_left(tmp_path, container
 
 def test_a_delegated_cgroup_gets_threaded_groups_and_keeps_its_own_limits(tmp_path):
     own = {"cgroup.controllers": "cpu memory", "cgroup.procs": "", "cpu.weight": 100}
+    own["cgroup.type"] = "domain"
     proc = system(tmp_path, "0::/unit", V2_MOUNT, {f"unit/{k}": v for k, v in own.items()})
     user_groups(proc).add("ann", 123)
     unit = tmp_path / "cgroup fs/unit"
@@ -137,6 +138,12 @@ def test_without_the_cpu_controller_no_cgroup_is_made(tmp_path):
     files = {"unit/cgroup.controllers": "memory pids", "unit/cgroup.procs": ""}
     assert user_groups(system(tmp_path, "0::/unit", V2_MOUNT, files)) is None
     assert len(list((tmp_path / "cgroup fs/unit").iterdir())) == 2
+
+
+def test_the_topmost_cgroup_of_version_2_is_left_alone(tmp_path):
+    files = {"cgroup.controllers": "cpu memory", "cgroup.procs": ""}
+    assert user_groups(system(tmp_path, "0::/", V2_MOUNT, files)) is None
+    assert len(list((tmp_path / "cgroup fs").iterdir())) == 2
 
 
 def test_a_user_with_too_much_weight_is_kept_to_their_cores_only_while_another_wants_one():

@@ -28,7 +28,7 @@ REST_FACTOR, LONGEST_REST_SECONDS = 50, 2
 """After a look it rests for this many times the CPU that the look took."""
 SHORT_SECONDS = 0.11
 """Enough for a box to answer, and for the kernel to allow the next change of an autogroup."""
-OTHERS_SECONDS = 3 * LOOK_SECONDS
+OTHERS_SECONDS = LONGEST_REST_SECONDS + LOOK_SECONDS
 """Enough for labrack's other processes to report anew."""
 
 _of_process: list["CapacityMonitor"] = []

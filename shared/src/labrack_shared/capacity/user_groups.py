@@ -28,7 +28,10 @@ class UserGroups:
         base = self._folder.parent
         if not all(os.access(path, os.W_OK) for path in (base, base / "cgroup.procs")):
             return False
-        if self.version == 2 and "cpu" not in words_in(base / "cgroup.controllers"):
+        # Only the topmost has no type, and a controller enabled there would reach every program.
+        if self.version == 2 and not (
+            "cpu" in words_in(base / "cgroup.controllers") and words_in(base / "cgroup.type")
+        ):
             return False
         try:
             self._prepare_parent()

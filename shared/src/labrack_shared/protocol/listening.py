@@ -12,7 +12,8 @@ from labrack_shared.errors import ConfigError
 SWITCH_SECONDS = 0.00005
 YOUNG_OBJECTS = 20_000
 """Between collections. With the default of 700, most scan what calls under way still use."""
-OPEN_FILES = 65_536
+OPEN_FILES = 10_240 if sys.platform == "darwin" else 65_536
+"""macOS has no hard limit, but may refuse more."""
 
 
 def prepare_to_serve() -> None:
@@ -21,11 +22,15 @@ def prepare_to_serve() -> None:
     gc.set_threshold(YOUNG_OBJECTS)
     # After each system call, a small call waits this long for a busy thread. The default is 5 ms.
     sys.setswitchinterval(SWITCH_SECONDS)
-    # Each call under way holds sockets, and the usual soft limit is 1,024.
+    allow_open_files()
+
+
+def allow_open_files() -> None:
+    """Each call and each interpreter holds several, and the usual soft limit is 1,024."""
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     wanted = OPEN_FILES if hard == resource.RLIM_INFINITY else min(OPEN_FILES, hard)
     if 0 <= soft < wanted:
-        with suppress(ValueError, OSError):  # macOS may allow less than it says.
+        with suppress(ValueError, OSError):
             resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
 
 

@@ -3,7 +3,6 @@
 import asyncio
 import logging
 import os
-import resource
 import time
 from collections.abc import AsyncIterator, Hashable
 from contextlib import AsyncExitStack, ExitStack, asynccontextmanager, nullcontext, suppress
@@ -25,6 +24,7 @@ from labrack_shared.errors import (
     RateLimited,
     Unavailable,
 )
+from labrack_shared.protocol.listening import allow_open_files
 from labrack_shared.queues import FairQueue
 
 log = logging.getLogger(__name__)
@@ -33,8 +33,6 @@ CHECK_SECONDS = 0.5
 QUIET_PER_CHECK = 40
 """Interpreters in which nothing runs are checked in turn, so that many cost no more than a few."""
 STARTS_PER_CORE = 2
-MACOS_OPEN_FILES = 10_240
-"""It has no hard limit, but may refuse more than this."""
 CLOSED = "The session was closed."
 BEHIND = "another call in this interpreter"
 STARTS = "other interpreters that are starting"
@@ -153,14 +151,6 @@ def _has_other_r(slot: InterpreterSlot) -> bool:
     return bool(packages and packages.store.read().r_build != packages.r_build)
 
 
-def _allow_open_files() -> None:
-    """An interpreter takes several descriptors, and a service usually starts with 1,024."""
-    _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
-    allowed = MACOS_OPEN_FILES if most == resource.RLIM_INFINITY else most
-    with suppress(OSError, ValueError):
-        resource.setrlimit(resource.RLIMIT_NOFILE, (allowed, most))
-
-
 class InterpreterPool:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
@@ -175,7 +165,7 @@ class InterpreterPool:
     async def running(self) -> AsyncIterator[None]:
         self._self_test_run = asyncio.create_task(self._self_test())
         expiring = asyncio.create_task(self._expire_slots())
-        _allow_open_files()
+        allow_open_files()
         try:
             yield
         finally:
