@@ -58,13 +58,15 @@ def test_code_that_outgrows_the_room_ends_and_others_keep_their_variables(server
     assert python(modest, "x")["value"] == "1"
 
 
-def test_an_idle_interpreter_over_its_share_makes_room_and_its_next_call_is_told(server):
+def test_an_idle_interpreter_over_its_share_makes_room_and_its_next_call_is_told(server, caplog):
     greedy, modest = new_user(server), new_user(server)
     python(greedy.in_session("small"), "x = 1")
     python(greedy, "data = b'x' * 120_000_000")
     python(greedy.in_session("small"), "x")
     python(modest, "data = b'x' * 60_000_000")
-    assert OVER in eventually(lambda: python(greedy, "1").get("notes"))[0]
+    eventually(lambda: "gives way" in caplog.text)
+    # A call that comes just as the interpreter ends is told in its error, and not in a note.
+    eventually(lambda: OVER in str(greedy.raw("run_python", code="1").structured_content))
     assert python(modest, "len(data)")["value"] == "60000000"
 
 
