@@ -303,6 +303,7 @@ def test_a_file_that_code_wrote_through_a_tool_goes_out_of_date_with_the_codes_i
     assert alice.call("file_read", path="first", history=True)["out_of_date"]
 
 
+@pytest.mark.heavy
 def test_the_r_script_reproduces_an_ordinary_session(alice, tmp_path):
     alice.put("µ [1].csv", SAMPLES)
     alice.put("old/never read.txt", "gone before the export")

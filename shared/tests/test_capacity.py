@@ -219,6 +219,7 @@ def test_work_is_first_to_be_killed_and_has_its_users_cgroup_while_it_lives(tmp_
     assert not (own_cgroup("cpu").folder / "labrack-users" / tmp_path.name).exists()
 
 
+@pytest.mark.heavy
 def test_work_of_another_process_counts_until_that_is_killed(tmp_path):
     code = f"""if True:
         import time

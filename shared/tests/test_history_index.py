@@ -333,6 +333,7 @@ def test_readers_that_catch_up_at_once_each_see_whole_steps(made):
     assert earlier.link(made.content("out").at("out")) is None
 
 
+@pytest.mark.heavy
 def test_a_long_trace_can_be_cancelled_and_is_kept_while_it_holds(made):
     def changed():
         history = file_history(made.session, "out")

@@ -4,6 +4,7 @@ import json
 import time
 from concurrent.futures import ThreadPoolExecutor
 
+import pytest
 from service_replay import Reply
 
 from labrack_research.net.rate_limit import HEAD_START, RequestQueue
@@ -34,6 +35,7 @@ def test_the_request_of_a_killed_process_loses_its_place():
     assert queue.position_of("new", "a") == 1
 
 
+@pytest.mark.heavy
 def test_a_look_up_goes_before_the_batches_of_another_user(scientist_with, replay):
     alice = scientist_with(alphafold={"requests_per_second": 10}, jobs={"after_seconds": 0.2})
     bob = alice.harness.user("bob")

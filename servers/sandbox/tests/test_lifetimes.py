@@ -77,6 +77,7 @@ def test_cancelled_code_has_time_to_clean_up(small_server):
     assert "The variables are kept" in str(user.wait(job_id))
 
 
+@pytest.mark.heavy
 def test_the_idlest_interpreter_makes_room_and_a_busy_one_never_does(small_server):
     bystander, user = new_user(small_server), new_user(small_server)
     first, second, third = (user.in_session(name) for name in "abc")

@@ -50,6 +50,7 @@ async def until(process, status):
     await asyncio.to_thread(eventually, lambda: process.status() == status)
 
 
+@pytest.mark.heavy
 async def test_paused_time_does_not_count_toward_the_time_limit(backend, tmp_path):
     async with paused(backend, tmp_path, limit=3) as (interpreter, cell, child, go):
         go.touch()
