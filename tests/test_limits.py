@@ -96,7 +96,7 @@ def test_a_call_past_a_limit_is_refused_and_leaves_no_file(user, case):
     ("line", "count", "tool", "arguments", "limit"),
     [
         ("1\n", 2_000_002, "plot", {"path": "x.csv.gz", "kind": "histogram", "x": "x"}, "2000000"),
-        ("1," * 20_000 + "1\n", 2, "table_preview", {"path": "x.csv.gz"}, "20000"),
+        ("1," * 25_000 + "1\n", 2, "table_preview", {"path": "x.csv.gz"}, "25000"),
         (
             ">a\n" + "MKVLE" * 2000 + "\n",
             10_001,

@@ -115,7 +115,7 @@ threading.Thread(target=grow).start()"""
 @pytest.mark.heavy
 def test_more_interpreters_than_a_service_has_files_for_start_at_once(tmp_path):
     limits = resource.getrlimit(resource.RLIMIT_NOFILE)
-    resource.setrlimit(resource.RLIMIT_NOFILE, (200, limits[1]))
+    resource.setrlimit(resource.RLIMIT_NOFILE, (psutil.Process().num_fds() + 100, limits[1]))
     try:
         with harness(tmp_path, {"backend": "bubblewrap"}) as running:
             users = [running.user(f"user{n // 2}", f"chat{n % 2}") for n in range(66)]

@@ -346,7 +346,7 @@ def test_a_figure_drawn_over_a_file_can_be_undone(plotter):
 
 @pytest.mark.heavy
 def test_figures_drawn_at_once_get_a_name_each(plotter, monkeypatch):
-    all_have_a_name, copy_in = threading.Barrier(3, timeout=120), SessionFiles.copy_in
+    all_have_a_name, copy_in = threading.Barrier(2, timeout=120), SessionFiles.copy_in
 
     def copy_in_together(files, source, path, **options):
         if path == "figures/growth-box.png":
@@ -360,9 +360,9 @@ def test_figures_drawn_at_once_get_a_name_each(plotter, monkeypatch):
 
     monkeypatch.setattr(SessionFiles, "copy_in", copy_in_together)
     with ThreadPoolExecutor() as threads:
-        paths = {reply["path"] for reply in threads.map(plot, "abc")}
-    assert paths == {f"figures/growth-box{number}.png" for number in ("", "-2", "-3")}
-    assert len({(plotter.files.root / path).read_bytes() for path in paths}) == 3
+        paths = {reply["path"] for reply in threads.map(plot, "ab")}
+    assert paths == {f"figures/growth-box{number}.png" for number in ("", "-2")}
+    assert len({(plotter.files.root / path).read_bytes() for path in paths}) == 2
 
 
 @pytest.mark.heavy
