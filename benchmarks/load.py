@@ -98,7 +98,8 @@ def kill(lab, name):
     process, began = lab.servers()[name], time.monotonic()
     process.kill()
     with suppress(psutil.NoSuchProcess):
-        while process.is_running() and process.status() != psutil.STATUS_ZOMBIE:
+        # Its first thread is a zombie while the others still end, and keep its sockets open.
+        while process.status() != psutil.STATUS_ZOMBIE or process.num_threads() > 1:
             time.sleep(0.001)
     ended = time.monotonic()
     eventually(lambda: lab.servers().get(name, process) != process)
@@ -113,7 +114,7 @@ def faults_of(users, kills):
     """Prints what the kills cost, and gives all else that went wrong."""
     failed = [attempt for attempt in attempts_of(users) if attempt.failure]
     faults = [
-        f"{a.task}: {a.failure}"
+        f"{a.task}, begun {a.began - kills['sandbox'][0]:.3f} s after the first kill: {a.failure}"
         for a in failed
         if not any(a.task in TASKS_OF[n] and overlap((a.began, a.ended), kills[n]) for n in kills)
     ]

@@ -19,7 +19,7 @@ OPEN_FILES = 10_240 if sys.platform == "darwin" else 65_536
 def prepare_to_serve() -> None:
     """Call it when the imports are done."""
     gc.freeze()  # Otherwise a call that makes many objects waits while all the imports are scanned.
-    gc.set_threshold(YOUNG_OBJECTS)
+    gc.set_threshold(YOUNG_OBJECTS, 1, 1)  # Or what outlived one collection would stay for hours.
     # After each system call, a small call waits this long for a busy thread. The default is 5 ms.
     sys.setswitchinterval(SWITCH_SECONDS)
     allow_open_files()
