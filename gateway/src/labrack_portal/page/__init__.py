@@ -1,5 +1,15 @@
 """The page for people. Its routes are no part of the public interface."""
 
-from labrack_portal.page import admin, files, home, jobs, members, sessions, versions
+from labrack_portal.page import (
+    accounts,
+    admin,
+    files,
+    home,
+    jobs,
+    members,
+    sessions,
+    upstreams,
+    versions,
+)
 
-MODULES = (home, sessions, members, files, versions, jobs, admin)
+MODULES = (home, sessions, members, files, versions, jobs, accounts, upstreams, admin)

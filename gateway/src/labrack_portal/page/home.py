@@ -1,12 +1,11 @@
-"""Connecting clients, and accounts at other services."""
+"""Connecting clients."""
 
 from fastapi import APIRouter
 from starlette.responses import Response
 
 from labrack_gateway.routes.paths import MCP
 from labrack_portal.client_setups import setups
-from labrack_portal.page.visitor import LoggedIn, go_to
-from labrack_portal.routes import accounts as account_routes
+from labrack_portal.page.visitor import LoggedIn
 
 router = APIRouter()
 
@@ -22,15 +21,3 @@ async def home(visitor: LoggedIn) -> Response:
         tools.setdefault(tool.source.name, []).append(name)
     clients = setups(mcp_url, token)
     return visitor.show("home.html", mcp_url=mcp_url, token=token, setups=clients, tools=tools)
-
-
-@router.get("/accounts")
-async def accounts(visitor: LoggedIn) -> Response:
-    listed = await account_routes.list_connections(visitor.user, visitor.portal)
-    return visitor.show("accounts.html", accounts=listed.connections)
-
-
-@router.post("/accounts/disconnect")
-async def disconnect(visitor: LoggedIn, server: str) -> Response:
-    await account_routes.disconnect(server, visitor.user, visitor.portal)
-    return go_to(visitor.url("/accounts"))
