@@ -7,9 +7,10 @@ from labrack_portal.page import (
     home,
     jobs,
     members,
+    previews,
     sessions,
     upstreams,
     versions,
 )
 
-MODULES = (home, sessions, members, files, versions, jobs, accounts, upstreams, admin)
+MODULES = (home, sessions, members, files, previews, versions, jobs, accounts, upstreams, admin)

@@ -4,17 +4,18 @@ import itertools
 import posixpath
 from typing import Any
 
-from anyio import move_on_after, to_thread
+from anyio import to_thread
 from fastapi import APIRouter
 from starlette.responses import Response
 
 from labrack_portal.page.history_links import HistoryLinks
+from labrack_portal.page.previews import preview_of
 from labrack_portal.page.versions import page_of_deleted, purge_page
 from labrack_portal.page.visitor import LoggedIn, Offset, Visitor, go_to
 from labrack_portal.routes import files as file_routes
 from labrack_portal.routes.transfers import Download
 from labrack_shared import Entry, SessionFiles, file_history, normal_path
-from labrack_shared.errors import InvalidInput, LabrackError, NotFound, QuotaExceeded, TimedOut
+from labrack_shared.errors import NotFound, QuotaExceeded
 from labrack_shared.files import require_in_session
 from labrack_shared.paths import is_outside
 from labrack_shared.workspace.versions import Versions
@@ -22,19 +23,9 @@ from labrack_shared.workspace.workspace import Workspace
 
 router = APIRouter(prefix="/files")
 
-FIGURES = {".png": "png", ".jpg": "jpeg", ".jpeg": "jpeg", ".svg": "svg+xml"}
-"""Each with its media type, after `image/`."""
-TABLES = (".csv", ".tsv", ".tab", ".xlsx", ".xls", ".parquet")
-# Still a sandbox without scripts, but a drawing may style itself and embed pictures.
-FIGURE_POLICY = "sandbox; default-src 'none'; style-src 'unsafe-inline'; img-src data:"
 FILES_SHOWN = 200
 STEPS_SHOWN = 50
 VERSIONS_SHOWN = 5
-CHARACTERS_SHOWN = 20_000
-UNASKED_BYTES = 20 * 10**6
-"""A larger figure or table is shown only on request."""
-BEFORE_JOB = 0.9
-"""The part of `jobs.after_seconds` after which a call that must not become a job is given up."""
 
 
 @router.get("")
@@ -56,7 +47,7 @@ async def browse(
     if entry.kind == "folder":
         return await to_thread.run_sync(_folder_page, visitor, workspace, entry.path, offset)
     is_file = entry.kind == "file"
-    preview = await _preview(visitor, entry, asked, sheet=sheet, block=block) if is_file else {}
+    preview = await preview_of(visitor, entry, asked, sheet=sheet, block=block) if is_file else {}
     return await to_thread.run_sync(_file_page, visitor, workspace, entry, preview, offset)
 
 
@@ -73,19 +64,6 @@ def names(visitor: LoggedIn, path: str = "") -> list[str]:
 async def download(visitor: LoggedIn, path: str) -> Response:
     with visitor.audited("download files", "files/get"):
         return await Download.of(visitor.portal, visitor.user.caller, path)
-
-
-@router.get("/figure")
-async def figure(visitor: LoggedIn, path: str) -> Response:
-    """For an `<img>`, where no script runs. Opened by itself, it is a download like any other."""
-    with visitor.audited("read files", "files/get"):
-        if _suffix(path) not in FIGURES:
-            raise InvalidInput(f"{path!r} is not a figure.")
-        response = await Download.of(visitor.portal, visitor.user.caller, path)
-    response.headers["content-type"] = f"image/{FIGURES[_suffix(path)]}"
-    response.headers["content-security-policy"] = FIGURE_POLICY
-    response.headers["cross-origin-resource-policy"] = "same-origin"
-    return response
 
 
 @router.post("/delete")
@@ -135,50 +113,3 @@ def _file_page(
     kept = versions.of_file(held).kept if visitor.may("list versions") else []
     values |= steps | {"versions": versions, "kept": kept, "rows": kept[:VERSIONS_SHOWN]}
     return visitor.show("file.html", offset=offset, shown=STEPS_SHOWN, **values)
-
-
-async def _preview(visitor: Visitor, entry: Entry, asked: bool, **choice: object) -> dict[str, Any]:
-    is_figure = _suffix(entry.path) in FIGURES and visitor.may("read files")
-    is_table = _suffix(entry.path.removesuffix(".gz")) in TABLES and visitor.may("preview tables")
-    preview: dict[str, Any] = {}
-    if (is_figure or is_table) and entry.size > UNASKED_BYTES and not asked:
-        preview["on_request"] = True
-    elif is_figure:
-        return {"figure": True}
-    elif is_table:
-        given = {name: value for name, value in choice.items() if value is not None}
-        try:
-            table = await _table(visitor, entry.path, given)
-        except LabrackError as error:
-            preview["problem"] = str(error)
-        else:
-            return table if "job_id" in table else {"table": table}
-    if visitor.may("read files"):
-        files = visitor.read("read files").files
-        with visitor.portal.audit.recording(visitor.user.caller, "files/get"):
-            preview |= await to_thread.run_sync(_start_of, files, entry.path)
-    return preview
-
-
-async def _table(visitor: Visitor, path: str, choice: dict[str, object]) -> dict[str, Any]:
-    """A slow preview becomes a job, but not that of a lab folder's file or a reader's.
-
-    The job would show the one to the session's members, and need a session for the other.
-    """
-    may_be_job = not is_outside(path) and visitor.caller.role != "reader"
-    seconds = visitor.portal.settings.jobs.after_seconds * BEFORE_JOB
-    with move_on_after(None if may_be_job else seconds):
-        return await visitor.call("preview tables", path=path, **choice)
-    raise TimedOut("This table takes too long to read here.", "Ask your client for table_preview.")
-
-
-def _start_of(files: SessionFiles, path: str) -> dict[str, Any]:
-    try:
-        with files.open_text(path) as text:
-            return {"text": text.read(CHARACTERS_SHOWN), "is_cut": bool(text.read(1))}
-    except InvalidInput as error:
-        return {"not_text": error.message}
-
-
-def _suffix(path: str) -> str:
-    return posixpath.splitext(path)[1].lower()
