@@ -31,10 +31,9 @@ def test_it_prints_settings_that_work(lab):
     assert "run_python" in lab.user(token=token).tools()
     command = shlex.split(re.search(r"claude mcp add .*", printed)[0])
     assert command[-3:] == [f"{lab.url}/mcp", "--header", f"Authorization: Bearer {token}"]
-    cursor, desktop = (
-        json.loads(block)["mcpServers"]["labrack"]
-        for block in re.findall(r"^\{.*?^\}", printed, re.M | re.S)
-    )
+    blocks = [json.loads(block) for block in re.findall(r"^\{.*?^\}", printed, re.M | re.S)]
+    cursor, desktop = (block["mcpServers"]["labrack"] for block in blocks[:2])
+    assert blocks[2]["servers"]["labrack"] == {"type": "http", **cursor}
     assert cursor == {"url": f"{lab.url}/mcp", "headers": {"Authorization": f"Bearer {token}"}}
     assert [desktop["command"], *desktop["args"]] == [str(BIN / "labrack"), "stdio"]
     assert desktop["env"] == {"LABRACK_URL": f"{lab.url}/mcp", "LABRACK_TOKEN": token}

@@ -37,11 +37,13 @@ def test_every_route_needs_a_login_and_every_form_our_origin(gateway):
 
 def test_the_first_page_says_how_to_connect_and_names_only_the_users_tools(gateway, visit):
     alice = visit("alice", ["no-job_cancel"])
-    url, claude_code, cursor, desktop = alice.texts("//pre")
+    url, claude_code, cursor, desktop, vs_code, codex = alice.texts("//pre")
     assert url == f"{gateway.url}/mcp"
     assert claude_code.endswith(f"{url} --header 'Authorization: Bearer YOUR_TOKEN'")
     assert json.loads(cursor)["mcpServers"]["labrack"]["url"] == url
     assert json.loads(desktop)["mcpServers"]["labrack"]["command"] == "labrack"
+    assert json.loads(vs_code)["servers"]["labrack"]["url"] == url
+    assert codex.startswith(f'[mcp_servers.labrack] url = "{url}"')
     tools = alice.texts("//*[@class='chips']/code")
     assert tools == sorted(gateway.user("alice", ["no-job_cancel"]).tools())
     nobody = visit("nemo", [])
