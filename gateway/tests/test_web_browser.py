@@ -2,22 +2,17 @@
 
 import hashlib
 import os
-import shutil
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 from starlette.applications import Starlette
 from starlette.responses import HTMLResponse
 from starlette.routing import Route
 from test_upstream_oauth import Notebook, authority  # noqa: F401 - a fixture
 
+from labrack_testkit.browser import launched, new_tab
+
 pytestmark = [pytest.mark.heavy, pytest.mark.xdist_group("web-browser")]
-PATIENCE_MILLISECONDS = 60_000
-OFFLINE = [
-    "--disable-background-networking",
-    "--no-proxy-server",
-    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
-]
 MARK = "localStorage.setItem('ran', 'yes')"
 
 
@@ -28,28 +23,14 @@ def gateway(module_rig):
 
 @pytest.fixture(scope="module")
 def chromium():
-    program = shutil.which("chromium")
-    assert program, "Run scripts/heavy/chromium.sh"
-    expect.set_options(timeout=PATIENCE_MILLISECONDS)
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(
-            executable_path=program, args=OFFLINE, chromium_sandbox=os.geteuid() != 0
-        )
+    with launched() as browser:
+        yield browser
 
 
 @pytest.fixture
 def tab(chromium):
-    """It fails the test if a script raises, or if the policy has to block anything."""
-    faults = []
-    with chromium.new_context() as context:
-        context.set_default_timeout(PATIENCE_MILLISECONDS)
-        page = context.new_page()
-        page.on("pageerror", lambda error: faults.append(error))
-        page.on(
-            "console", lambda note: "Content Security" in note.text and faults.append(note.text)
-        )
+    with new_tab(chromium) as page:
         yield page
-    assert faults == []
 
 
 def log_in(tab, gateway, name, route, groups=("scientists",)):

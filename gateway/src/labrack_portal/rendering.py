@@ -21,6 +21,8 @@ from labrack_shared.paths import LAB, is_outside
 from labrack_shared.workspace.changes import is_within
 
 PACKAGE = "labrack_portal"
+STYLES = ("page.css", "narrow.css")
+SCRIPTS = ("page.js", "requests.js", "live.js", "uploads.js")
 HEADERS = {
     "cache-control": "no-store",
     "cross-origin-opener-policy": "same-origin",
@@ -56,7 +58,7 @@ def _templates() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    templates.globals.update(style=_static("page.css"), script=_static("page.js"))
+    templates.globals.update(style=_static(*STYLES), script=_static(*SCRIPTS))
     templates.filters.update(size=_size, utc=_utc, count="{:,}".format, shown=_shown)
     templates.filters.update(counted=_counted)
     templates.tests.update(outside=is_outside, in_lab=lambda path: is_within(path, LAB))
@@ -64,15 +66,16 @@ def _templates() -> Environment:
 
 
 @cache
-def _static(name: str) -> Markup:
-    return Markup((files(PACKAGE) / "static" / name).read_text(encoding="utf-8"))
+def _static(*names: str) -> Markup:
+    folder = files(PACKAGE) / "static"
+    return Markup("\n".join((folder / name).read_text(encoding="utf-8") for name in names))
 
 
 @cache
 def _policy() -> str:
     style, script = (
-        base64.b64encode(hashlib.sha256(_static(name).encode()).digest()).decode()
-        for name in ("page.css", "page.js")
+        base64.b64encode(hashlib.sha256(_static(*names).encode()).digest()).decode()
+        for names in (STYLES, SCRIPTS)
     )
     return (
         f"default-src 'none'; style-src 'sha256-{style}'; script-src 'sha256-{script}'; "
