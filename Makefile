@@ -53,6 +53,7 @@ bench: setup
 
 docs: .venv/installed
 	$(BIN)/python scripts/reference.py
+	$(BIN)/python scripts/prompts.py
 
 snapshot: .venv/installed
 	PYTHONPATH=shared/tests:servers/research/tests:servers/hpc/tests \

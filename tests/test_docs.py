@@ -23,6 +23,11 @@ def test_the_reference_pages_are_current():
         assert (ROOT / "docs/reference" / name).read_text() == text, "Run `make docs`"
 
 
+def test_the_prompts_are_the_manuals_examples():
+    script = runpy.run_path(str(ROOT / "scripts/prompts.py"))
+    assert json.loads(script["TARGET"].read_text()) == script["examples"](), "Run `make docs`"
+
+
 def links_of(page):
     spans = (span for token in MARKDOWN.parse(page.read_text()) for span in token.children or ())
     targets = (span.attrGet("href") or span.attrGet("src") for span in spans)

@@ -50,6 +50,8 @@ def test_a_server_alone_has_its_tools_and_the_common_ones(
         user.call("file_write", path="code/a.py", content="x = 1\n", session="s")
         assert expected in str(user.result(tool, **arguments, session="s"))
         assert user.call("file_list")["entries"] == []
+        assert "Name a session" in user.client.instructions
+        assert "Tools from code" not in user.client.instructions  # That needs a gateway.
 
 
 @pytest.mark.heavy
@@ -66,6 +68,7 @@ def test_stdio_joins_a_labrack_as_the_tokens_user(lab, tmp_path):
     variables = {"LABRACK_URL": f"{lab.url}/mcp", "LABRACK_TOKEN": lab.token("erin")}
     with started(tmp_path, "labrack", "stdio", **variables) as user:
         assert user.client.protocol_version == "2026-07-28"
+        assert "Tools from code" in user.client.instructions
         assert [entry["path"] for entry in user.call("file_list")["entries"]] == ["hers"]
 
 

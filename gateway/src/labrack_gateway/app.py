@@ -37,7 +37,7 @@ class Api(FastAPI):
 class Gateway:
     def __init__(self, services: GatewayServices, extension: Extension) -> None:
         self.services, self._extension = services, extension
-        self._mcp = McpRoute(services)
+        self._mcp = McpRoute(services, extension)
         self.app = Api(
             title="labrack",
             version=VERSION,

@@ -30,6 +30,9 @@ class Extension(Protocol):
     async def admit(self, principal: Principal) -> None:
         """Is told of each request's user, and raises if what their token is bound to has ended."""
 
+    def instructions(self, request: HTTPConnection) -> str:
+        """What a model is told when its client connects."""
+
     def error_page(
         self, request: HTTPConnection, error: LabrackError, headers: Mapping[str, str]
     ) -> Response:

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Mapping, Sequence
+from functools import partial
 from urllib.parse import quote, urlencode
 
 from anyio import to_thread
@@ -30,6 +31,8 @@ from labrack_portal.services import PortalServices
 from labrack_portal.threads import share_threads_by_user
 from labrack_shared import Caller
 from labrack_shared.errors import LabrackError, Unauthenticated
+from labrack_shared.identity import SESSION_HEADER
+from labrack_shared.protocol import guidance
 
 NOTED_SECONDS = 60
 
@@ -68,6 +71,13 @@ class PortalExtension:
         if not principal.is_worker and (key := (caller, principal.issued)) not in self._noted:
             await to_thread.run_sync(workspaces.people.note, *key)
             self._noted[key] = True
+
+    def instructions(self, request: HTTPConnection) -> str:
+        user: Principal = request.state.principal
+        # A `session` argument would win over the header, and take the work out of that session.
+        is_set = user.is_worker or bool(request.headers.get(SESSION_HEADER))
+        may_use = partial(self._portal.catalog.permits_built_in, user)
+        return guidance.instructions(may_use, session_is_set=is_set)
 
     def error_page(
         self, request: HTTPConnection, error: LabrackError, headers: Mapping[str, str]

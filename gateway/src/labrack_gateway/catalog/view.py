@@ -12,6 +12,7 @@ from labrack_gateway.catalog.search_tools import SEARCH_TOOLS, definitions
 from labrack_gateway.principal import Principal
 from labrack_gateway.upstreams.base import ITEM_KINDS, RESOURCES, TEMPLATES, TOOLS, ItemKind, Json
 from labrack_gateway.upstreams.source import ToolSource
+from labrack_shared.protocol.guidance import USES_TOOLS_META
 
 
 class CatalogView:
@@ -31,9 +32,15 @@ class CatalogView:
         """Also those that `keep_permitted` removes, so that users can share a search index."""
 
     def keep_permitted(self, acl: Acl, principal: Principal) -> None:
-        for kind, named in self.items.items():
+        for kind, named in self.items.items():  # Tools are first.
             for name, item in list(named.items()):
-                if not acl.permits(principal, item.source.name, name if kind is TOOLS else None):
+                meta = item.definition.get("_meta") or {}
+                if item.source.origin == "built_in" and USES_TOOLS_META in meta:
+                    permitted = self.tools.keys() >= set(meta[USES_TOOLS_META])
+                else:
+                    tool = name if kind is TOOLS else None
+                    permitted = acl.permits(principal, item.source.name, tool)
+                if not permitted:
                     del named[name]
 
     def keep_list_within(self, max_tools: int) -> None:

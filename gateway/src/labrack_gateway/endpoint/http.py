@@ -4,10 +4,12 @@ from mcp.server.auth.middleware.bearer_auth import AuthenticatedUser
 from mcp.server.auth.provider import AccessToken
 from mcp.server.streamable_http import StreamableHTTPServerTransport
 from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
+from starlette.requests import HTTPConnection
 from starlette.types import Receive, Scope, Send
 
 from labrack_gateway.endpoint.direct_calls import answer_directly
-from labrack_gateway.endpoint.server import McpEndpoint, current_principal
+from labrack_gateway.endpoint.server import McpEndpoint, current_request
+from labrack_gateway.extension import Extension
 from labrack_gateway.principal import Principal
 from labrack_gateway.services import GatewayServices
 from labrack_shared.protocol.call_replies import replaying
@@ -31,16 +33,16 @@ class PerUserSessionLimit(StreamableHTTPSessionManager):
 
 
 class McpRoute:
-    def __init__(self, gateway: GatewayServices) -> None:
-        self.sessions = PerUserSessionLimit(McpEndpoint(gateway), max_sessions=None)
+    def __init__(self, gateway: GatewayServices, extension: Extension) -> None:
+        self.sessions = PerUserSessionLimit(McpEndpoint(gateway, extension), max_sessions=None)
         self._gateway = gateway
 
     async def __call__(self, body: bytes, scope: Scope, receive: Receive, send: Send) -> None:
         principal: Principal = scope["state"]["principal"]
-        current_principal.set(principal)
         self._gateway.catalog.warm(principal)
         if await answer_directly(self._gateway, body, scope, receive, send):
             return
+        current_request.set(HTTPConnection(scope))
         # The SDK binds a session to its opener. A worker must not share its user's sessions.
         caller = principal.caller
         holder = f"{caller.mcp_session_id} {hash(principal.tools)}" if principal.is_worker else ""

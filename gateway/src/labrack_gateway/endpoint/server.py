@@ -14,10 +14,12 @@ from mcp.server.subscriptions import ListenHandler
 from mcp.shared.exceptions import MCPError
 from mcp.shared.subscriptions import ResourceUpdated, ServerEvent, event_to_notification
 from mcp_types.version import MODERN_PROTOCOL_VERSIONS
+from starlette.requests import HTTPConnection
 
 from labrack_gateway.catalog.listing import UNCACHED
 from labrack_gateway.endpoint.changes import ChangeSubscriber
 from labrack_gateway.endpoint.client import Context, McpClient, connection_of
+from labrack_gateway.extension import Extension
 from labrack_gateway.principal import Principal
 from labrack_gateway.relay import ClientRequest
 from labrack_gateway.services import GatewayServices
@@ -31,15 +33,15 @@ SERVER_INFO = {types.SERVER_INFO_META_KEY: {"name": "labrack", "version": VERSIO
 MAX_SUBSCRIPTIONS = 100
 """How many resources one client may subscribe to."""
 
-current_principal: ContextVar[Principal] = ContextVar("current_principal")
-"""The SDK asks for a tool's schema without saying for which request, so the user is kept here."""
+current_request: ContextVar[HTTPConnection] = ContextVar("current_request")
+"""The SDK asks for a tool's schema, and for the instructions, without saying for which request."""
 
 
 class McpEndpoint(Server[Any]):
-    def __init__(self, gateway: GatewayServices) -> None:
+    def __init__(self, gateway: GatewayServices, extension: Extension) -> None:
         super().__init__("labrack", version=VERSION, get_tool_input_schema=self._header_schema)
         self.middleware.clear()  # It holds only the SDK's tracing. The audit makes the spans.
-        self._gateway = gateway
+        self._gateway, self._extension = gateway, extension
         handle = self.add_request_handler
         for kind in ITEM_KINDS:
             handle(kind.method, types.PaginatedRequestParams, partial(self._list, kind))
@@ -55,12 +57,20 @@ class McpEndpoint(Server[Any]):
         handle("resources/unsubscribe", types.UnsubscribeRequestParams, _unsubscribe)
         handle("logging/setLevel", types.SetLevelRequestParams, _set_level)
 
+    @property
+    def instructions(self) -> str | None:
+        return self._extension.instructions(current_request.get())
+
+    @instructions.setter
+    def instructions(self, _: str | None) -> None:
+        """The SDK sets one text for everybody."""
+
     def create_initialization_options(self, *_: Any, **__: Any) -> InitializationOptions:
         return super().create_initialization_options(NotificationOptions(True, True, True))
 
     def _header_schema(self, name: str) -> Mapping[str, Any] | None:
         """The schema of a tool that repeats arguments in headers, for the SDK to compare them."""
-        tool = self._gateway.catalog.view(current_principal.get()).tools.get(name)
+        tool = self._gateway.catalog.view(current_request.get().state.principal).tools.get(name)
         return tool.definition["inputSchema"] if tool and tool.header_map else None
 
     async def _list(self, kind: ItemKind, context: Context, _: object) -> Json:

@@ -23,10 +23,12 @@ from labrack_shared.errors import LabrackError
 from labrack_shared.monitoring.logs import configure_logging
 from labrack_shared.programs import NO_TELEMETRY, Need, Program
 from labrack_shared.protocol.assertions import Assertion, AssertionVerifier
+from labrack_shared.protocol.guidance import instructions
 from labrack_shared.protocol.listening import listen
 from labrack_shared.serving import common_tools
 from labrack_shared.serving import http as over_http
 from labrack_shared.serving.mcp_tool import Identify, McpTool, asserted_by_gateway, local_user
+from labrack_shared.serving.prompts import example_prompts
 from labrack_shared.serving.runtime import Runtime
 from labrack_shared.serving.schema import Signature
 from labrack_shared.settings import Settings, load_settings
@@ -52,7 +54,8 @@ class ToolServer:
     """Serves every module of `tools` that defines a `Toolset` named `mcp`.
 
     Alone, a server also offers the file, session and job tools. Behind the gateway only the one
-    that `hosts_common_tools` does. Its settings are those in `labrack_{name}/settings.py`.
+    that `hosts_common_tools` does, and that one has the prompts. Its settings are those in
+    `labrack_{name}/settings.py`.
     """
 
     def __init__(self, name: str, tools: ModuleType, *, hosts_common_tools: bool = False) -> None:
@@ -82,7 +85,13 @@ class ToolServer:
             McpTool.of(tool, Signature(tool.function, injectable), runtime, identify)
             for tool in toolset.tools
         ]
-        return FixedTools(f"labrack-{self.name}", tools, lifespan)
+        mcp = FixedTools(f"labrack-{self.name}", tools, lifespan)
+        if alone:
+            mcp.instructions = instructions(lambda tool: tool in mcp.edges, has_gateway=False)
+        elif self._hosts_common_tools:
+            for prompt in example_prompts(identify):
+                mcp.add_prompt(prompt)
+        return mcp
 
     def http_app(self, settings: Settings) -> ASGIApp:
         mcp = self.build(settings, asserted_by_gateway, alone=False)
