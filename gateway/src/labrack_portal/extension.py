@@ -23,6 +23,7 @@ from labrack_portal.routes import (
     files,
     links,
     login,
+    metrics,
     purge,
     sessions,
     users,
@@ -34,6 +35,7 @@ from labrack_shared.errors import LabrackError, Unauthenticated
 from labrack_shared.identity import SESSION_HEADER
 from labrack_shared.protocol import guidance
 
+ROUTES = (admin, audit, files, links, purge, sessions, accounts, login, users, metrics)
 NOTED_SECONDS = 60
 
 
@@ -48,7 +50,7 @@ class PortalExtension:
         self._noted: TTLCache[tuple[Caller, float], bool] = TTLCache(4096, NOTED_SECONDS)
 
     def add_routes(self, api: FastAPI) -> None:
-        for module in (admin, audit, files, links, purge, sessions, accounts, login, users):
+        for module in ROUTES:
             api.include_router(module.router)
         for module in page.MODULES:
             api.include_router(module.router, include_in_schema=False)
