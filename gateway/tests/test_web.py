@@ -58,7 +58,7 @@ def test_a_page_allows_only_its_own_script_and_names_no_other_site(gateway, visi
     assert "unsafe" not in policy
     assert all(part in policy for part in ("frame-ancestors 'none'", "form-action 'self'"))
     links = alice.page.xpath("//@href | //@src | //@action")
-    assert [link for link in links if not re.match("/(?!/)|data:", link)] == []
+    assert [link for link in links if not re.match("/(?!/)|#|data:", link)] == []
 
 
 def test_folders_lead_to_a_file_and_its_text(gateway, visit):
