@@ -8,7 +8,6 @@ import json
 import os
 import statistics
 import subprocess
-import sys
 import tarfile
 import tempfile
 from contextlib import ExitStack, suppress
@@ -16,6 +15,7 @@ from pathlib import Path
 
 import httpx2
 import psutil
+from benchmark_targets import finish, report
 from lab import NOWHERE, Lab
 from wire import MODERN, Wire
 
@@ -93,16 +93,15 @@ def main():
             for number in range(FILES):
                 wire.call("file_write", path=f"note{number}.txt", content="ACGT\n" * 20)
             rivals.append((lab, wire))
-        missed = []
         for tool in WORK:
             # The first two rounds only warm.
             rounds = [[cpu_ms(*rival, tool) for rival in rivals] for _ in range(2 + ROUNDS)][2:]
             ratio = sum(sum(now) for _, now in rounds) / sum(sum(then) for then, _ in rounds)
             then, now = map(describe, zip(*rounds, strict=True))
-            print(f"{tool}: {now}; {RELEASE}: {then}; {ratio:.2f} of it (target {TARGET:.2f})")
-            missed += [tool] * (ratio > TARGET)
-    sys.exit(f"Missed: {', '.join(missed)}" if missed else 0)
+            figure = f"{tool}: {now}; {RELEASE}: {then}; {ratio:.2f} of it (target {TARGET:.2f})"
+            report(figure, ratio <= TARGET)
 
 
 if __name__ == "__main__":
     main()
+    finish()

@@ -24,6 +24,7 @@ from contextlib import closing
 from pathlib import Path
 
 import psutil
+from benchmark_targets import finish, report
 from lab import Lab
 
 MODES = ("keyword", "semantic", "hybrid")
@@ -114,10 +115,10 @@ def index(user, abstracts):
         for name, text in abstracts.items():
             user.put(f"scifact/{name}.txt", text.encode())
     began = time.perf_counter()
-    report = user.result("document_index", paths=["scifact"])
+    indexed = user.result("document_index", paths=["scifact"])
     assert user.call("document_search", query="homocysteine", mode="keyword")["hits"]
-    assert report["files"] == len(abstracts) and not report["failed"], report
-    return time.perf_counter() - began, report
+    assert indexed["files"] == len(abstracts) and not indexed["failed"], indexed
+    return time.perf_counter() - began, indexed
 
 
 def measure(data, folder, with_vectors):
@@ -126,15 +127,15 @@ def measure(data, folder, with_vectors):
     queries = list(map(json.loads, (data / "queries.jsonl").read_text().splitlines()))
     with Lab(folder, {"documents": {} if with_vectors else {"model": "none"}}) as lab:
         user = lab.user()
-        searchable, report = index(user, abstracts)
-        print(f"{report['indexed']} abstracts read, {report['unchanged']} unchanged")
+        searchable, indexed = index(user, abstracts)
+        print(f"{indexed['indexed']} abstracts read, {indexed['unchanged']} unchanged")
         print(f"searchable by keyword after {searchable:.1f} s (target: 30 s)", flush=True)
-        is_fresh = not report["unchanged"]
+        is_fresh = not indexed["unchanged"]
         indexing = {"keyword-searchable within 30 s": searchable <= 30} if is_fresh else {}
         if not with_vectors:
             return indexing
-        pending = report["vectors"].get("pending", 0)
-        partial = list(while_embedding(lab, queries, report["passages"], pending))
+        pending = indexed["vectors"].get("pending", 0)
+        partial = list(while_embedding(lab, queries, indexed["passages"], pending))
         embed(lab, leave=0)
         results = {mode: run_queries(lab, queries, mode) for mode in MODES}
         symbols = symbol_queries(abstracts)
@@ -168,8 +169,9 @@ def main():
     with tempfile.TemporaryDirectory() as folder:
         targets = measure(data, options.folder or folder, not options.no_vectors)
     for target, met in targets.items():
-        print(f"{'met   ' if met else 'MISSED'} {target}")
+        report(target, met)
 
 
 if __name__ == "__main__":
     main()
+    finish()

@@ -17,6 +17,7 @@ import tempfile
 import time
 from pathlib import Path
 
+from benchmark_targets import finish, report
 from lab import Lab
 
 LARGE_MB = 200
@@ -93,13 +94,10 @@ def main():
             print(f"Medians, on {os.cpu_count()} cores")
             for name, (code, rounds, target) in CASES.items():
                 plain, added, noise = compare(users, code, rounds)
-                met = (
-                    target
-                    and f"; under {target:.0%}: {'met' if added < target * plain else 'MISSED'}"
-                )
-                print(
+                report(
                     f"run_python, {name}: {plain:.2f} ms, plus {added:.2f} ms or "
-                    f"{added / plain:.1%} (noise {noise / plain:+.1%}{met or ''})"
+                    f"{added / plain:.1%} (noise {noise / plain:+.1%}; target {target})",
+                    target and added < target * plain,
                 )
             print(f"The call that made the {LARGE_MB} MB file and hashed it: {made[0][1]:.0f} ms")
             counts = [user.call("file_versions", path="out.txt")["total"] for user in users]
@@ -112,3 +110,4 @@ def main():
 
 if __name__ == "__main__":
     main()
+    finish()

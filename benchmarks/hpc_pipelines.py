@@ -8,6 +8,7 @@ import tempfile
 import time
 from pathlib import Path
 
+from benchmark_targets import finish, report
 from lab import Lab
 
 from labrack_hpc.pipelines import nextflow
@@ -91,15 +92,17 @@ def main(folder):
             for n in range(PAIRS)
         ]
         bare, through, outside = (statistics.median(times) for times in zip(*pairs, strict=True))
-        print(
+        report(
             f"sequence_stats: bare {bare:.1f} s, through labrack {through:.1f} s: "
-            f"{through - bare:+.1f} s (medians of {PAIRS}; target: at most +2 s)"
+            f"{through - bare:+.1f} s (medians of {PAIRS}; target: at most +2 s)",
+            through - bare <= 2,
         )
         print(f"of that, before Nextflow's start and after its last line of log: {outside:.1f} s")
         times = status_milliseconds(alice)
-        print(
+        report(
             f"job_status at {TASKS} tasks: median {statistics.median(times):.0f} ms, "
-            f"95th percentile {statistics.quantiles(times, n=20)[-1]:.0f} ms (target: 100 ms)"
+            f"95th percentile {statistics.quantiles(times, n=20)[-1]:.0f} ms (target: 100 ms)",
+            statistics.median(times) <= 100,
         )
 
 
@@ -107,3 +110,4 @@ if __name__ == "__main__":
     subprocess.run(["scripts/install-nextflow"], check=True)
     with tempfile.TemporaryDirectory() as temporary:
         main(Path(temporary))
+    finish()

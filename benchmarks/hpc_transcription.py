@@ -17,6 +17,7 @@ from pathlib import Path
 
 import numpy as np
 import psutil
+from benchmark_targets import finish, report
 from lab import Lab
 
 sys.path.append("servers/hpc/tests")
@@ -98,8 +99,9 @@ def main(folder):
             print(f"labrack: {figures[0]:.1f} s, {figures[1]:.1f} CPU s, {words} words")
         bare, bare_cpu, bare_peak = map(statistics.median, zip(*theirs, strict=True))
         seconds, cpu, peak = map(statistics.median, zip(*ours, strict=True))
-        print(
-            f"6 minutes: {seconds / bare:.2f} in time, {cpu / bare_cpu:.2f} in CPU (target: 1.10)"
+        report(
+            f"6 minutes: {seconds / bare:.2f} in time, {cpu / bare_cpu:.2f} in CPU (target: 1.10)",
+            seconds <= 1.1 * bare,
         )
         long_peak = through_labrack("60.flac")[-1]
         print(
@@ -112,3 +114,4 @@ if __name__ == "__main__":
     subprocess.run(["bash", "scripts/heavy/whisper.sh"], check=True)
     with tempfile.TemporaryDirectory() as temporary:
         main(Path(temporary))
+    finish()

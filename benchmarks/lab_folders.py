@@ -7,6 +7,7 @@ import tempfile
 import time
 from pathlib import Path
 
+from benchmark_targets import finish, report
 from lab import Lab
 
 FILES = 100_000
@@ -55,7 +56,8 @@ def listing(user):
         "the web page": lambda: user.http.get("/files", params={"path": path}).raise_for_status(),
     }
     for label, work in pages.items():
-        print(f"{FILES:,} files, {label}: {milliseconds(work):.0f} ms (target: 200 ms)")
+        taken = milliseconds(work)
+        report(f"{FILES:,} files, {label}: {taken:.0f} ms (target: 200 ms)", taken <= 200)
 
 
 def pipeline_seconds(user, name, size):
@@ -110,3 +112,4 @@ if __name__ == "__main__":
     subprocess.run(["scripts/install-nextflow"], check=True)
     with tempfile.TemporaryDirectory() as temporary:
         main(Path(temporary))
+    finish()

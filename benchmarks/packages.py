@@ -7,6 +7,7 @@ import statistics
 import tempfile
 import time
 
+from benchmark_targets import finish, report
 from lab import Lab
 
 PACKAGES = {
@@ -37,11 +38,13 @@ def main():
         for package in PACKAGES:
             (first, _), *others = (install_and_use(user, package) for user in users)
             again, use = map(statistics.median, zip(*others, strict=True))
-            print(
+            report(
                 f"{package:16} first {first:5.1f} s   again {again:4.1f} s ({again / first:.2f} of "
-                f"the first; target {TARGET_SECONDS} s)   first use {use:4.1f} s"
+                f"the first; target {TARGET_SECONDS} s)   first use {use:4.1f} s",
+                again <= TARGET_SECONDS,
             )
 
 
 if __name__ == "__main__":
     main()
+    finish()

@@ -11,6 +11,7 @@ import tempfile
 import time
 from pathlib import Path
 
+from benchmark_targets import finish, report
 from docker_engine import RUNTIME_IMAGE, Engine
 from lab import BIN, Lab
 
@@ -119,15 +120,18 @@ def main():
     best_first = min(first for first, _ in peers.values())
     for name, (first, warm) in ours.items():
         shares = " and ".join(f"1/{theirs / warm:.1f}" for _, theirs in peers.values())
-        print(
+        report(
             f"{name}: a warm call takes {shares} of llm-sandbox's (target 1/20), "
-            f"a first result {first / best_first:.2f} of its fastest (target below 1)"
+            f"a first result {first / best_first:.2f} of its fastest (target below 1)",
+            first <= best_first and all(20 * warm <= theirs for _, theirs in peers.values()),
         )
-    print(
+    report(
         f"{LIVE_SESSIONS} live sessions with pandas and a figure: {memory / 1e9:.2f} GB "
-        f"(target 3); {unshared / 1e9:.2f} GB with shared pages counted once"
+        f"(target 3); {unshared / 1e9:.2f} GB with shared pages counted once",
+        memory <= 3e9,
     )
 
 
 if __name__ == "__main__":
     main()
+    finish()

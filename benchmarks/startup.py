@@ -5,6 +5,7 @@ import tempfile
 import time
 
 import psutil
+from benchmark_targets import finish, report
 from lab import Lab
 
 MB = 10**6
@@ -21,14 +22,15 @@ def main():
             lab.start()
             seconds.append(time.monotonic() - began)
         ready = statistics.median(seconds)
-        print(f"ready: {ready:.1f} s, median of {STARTS}; slowest {max(seconds):.1f} (target 8)")
+        report(f"ready: {ready:.1f} s, median of {STARTS} (target 8)", ready <= 8)
 
         time.sleep(10)
         gateway = psutil.Process(lab.process.pid)
         processes = {"gateway": gateway, **lab.servers()}
         resident = {name: process.memory_info().rss / MB for name, process in processes.items()}
         parts = ", ".join(f"{name} {size:.0f}" for name, size in resident.items())
-        print(f"idle: {sum(resident.values()):.0f} MB resident: {parts} (target 500)")
+        idle = sum(resident.values())
+        report(f"idle: {idle:.0f} MB resident: {parts} (target 500)", idle <= 500)
 
         alice = lab.user()
         before = peak = gateway.memory_info().rss
@@ -43,8 +45,10 @@ def main():
         alice.put("large.bin", chunks())
         speed = UPLOAD_MB / (time.monotonic() - began)
         assert alice.call("file_list")["entries"][0]["size"] == UPLOAD_MB * MB
-        print(f"2 GB upload: gateway +{(peak - before) / MB:.0f} MB, {speed:.0f} MB/s (target +50)")
+        grown = (peak - before) / MB
+        report(f"2 GB upload at {speed:.0f} MB/s: gateway +{grown:.0f} MB (target 50)", grown <= 50)
 
 
 if __name__ == "__main__":
     main()
+    finish()

@@ -6,7 +6,6 @@ PYTHONPATH=tests .venv/bin/python benchmarks/tables.py [--megabytes 200]
 import argparse
 import math
 import random
-import sys
 import tempfile
 import threading
 import time
@@ -17,6 +16,7 @@ from pathlib import Path
 import numpy
 import pandas
 import psutil
+from benchmark_targets import finish, report
 from lab import Lab
 
 HEADER = b"sample,gene,condition,reads,tpm,log2fc,pvalue\n"
@@ -144,9 +144,9 @@ def main():
         **wide,
     }
     for target, met in targets.items():
-        print(f"{'met   ' if met else 'MISSED'} {target}")
-    sys.exit(not all(targets.values()))
+        report(target, met)
 
 
 if __name__ == "__main__":
     main()
+    finish()

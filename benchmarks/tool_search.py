@@ -16,6 +16,7 @@ from pathlib import Path
 
 import psutil
 from anyio.from_thread import start_blocking_portal
+from benchmark_targets import finish, report
 from gateway_rig import Served
 from lab import Lab
 from toy_upstream import Toy
@@ -53,7 +54,8 @@ def timed(work):
 def measure(lab, tools, queries):
     alice = lab.user()
     listed = [t.model_dump(by_alias=True, exclude_none=True) for t in alice.tools().values()]
-    print(f"the list: {len(listed)} tools, {len(json.dumps(listed)) / 1000:.1f} KB (target 40)")
+    size = len(json.dumps(listed)) / 1000
+    report(f"the list: {len(listed)} tools, {size:.1f} KB (target 40)", size <= 40)
 
     def search(query):
         hits = alice.call("tool_search", query=query)["tools"]
@@ -62,7 +64,8 @@ def measure(lab, tools, queries):
     print(f"a search straight after the first list: {timed(lambda: search('gene'))[1]:.0f} ms")
     for name, rank in (("plain FTS5", plain_search(tools)), ("tool_search", search)):
         right = sum(each["tool"] in rank(each["query"]) for each in queries)
-        print(f"{name}: the right tool in the top five for {right} of {len(queries)}")
+        found = f"{name}: the right tool in the top five for {right} of {len(queries)} (target 19)"
+        report(found, right >= 19 if rank is search else None)
 
     searches, calls = [], []
     for each in queries * ROUNDS:
@@ -70,7 +73,8 @@ def measure(lab, tools, queries):
         calls.append(timed(lambda: alice.call("calculate", expression="1"))[1])
     median, p95 = statistics.median(searches), statistics.quantiles(searches, n=20)[-1]
     ratio = median / statistics.median(calls)
-    print(f"a search: {median:.1f} ms, 95% within {p95:.1f} (target 20); {ratio:.1f} of calculate")
+    speed = f"a search: {median:.1f} ms, 95% within {p95:.1f} (target 20); {ratio:.1f} of calculate"
+    report(speed, p95 <= 20)
 
     for _ in range(ROUNDS):
         lab.user("root", ["admin"]).http.post("/v1/admin/tools/refresh").raise_for_status()
@@ -95,8 +99,9 @@ def main():
         count = admin.post("/v1/admin/tools/register", json=server).json()["tool_count"]
         print(f"{count} of {len(tools)} tools are served")
         most = max(measure(lab, tools, queries))
-        print(f"the gateway: at most {most:.0f} MB over {ROUNDS} refreshes (target 170)")
+        report(f"the gateway: {most:.0f} MB over {ROUNDS} refreshes (target 170)", most <= 170)
 
 
 if __name__ == "__main__":
     main()
+    finish()

@@ -10,6 +10,7 @@ import statistics
 import tempfile
 import time
 
+from benchmark_targets import finish, report
 from lab import Lab
 from service_replay import Replay
 from synthetic_services import accessions, entry, lab_settings, sequence_of, serve_entries
@@ -61,17 +62,16 @@ def main():
     rows = list(csv.DictReader(table.decode().splitlines()))
     assert [row["sequence"] for row in rows] == list(map(sequence_of, ids))
     assert replay.problems == []
-    verdict = "met" if size_of(reply) < TARGET_BYTES else "MISSED"
     print(
         f"{len(rows)} synthetic proteins in one call: {seconds:.1f} s, interpreter's start included"
     )
     print(f"  the table: {len(table):,} bytes")
-    print(
-        f"  returned to the model: {size_of(reply)} bytes (target under {TARGET_BYTES}: {verdict})"
-    )
+    size = size_of(reply)
+    report(f"returned to the model: {size} bytes (target {TARGET_BYTES})", size < TARGET_BYTES)
     print(f"A small call, median of {CALLS}: {1000 * nested:.1f} ms from code,", end=" ")
     print(f"{1000 * direct:.1f} ms from an MCP client (ratio {nested / direct:.2f})")
 
 
 if __name__ == "__main__":
     main()
+    finish()
