@@ -41,10 +41,14 @@ class Reader:
         scope = "//tr[contains(., $row)]" if row else ""
         (form,) = self.page.xpath(f"{scope}//form[.//button[.=$label]]", label=label, row=row)
         assert typed.keys() <= set(form.inputs.keys())
-        fields = dict(form.form_values()) | typed
+        fields = {}
+        for name, value in form.form_values():
+            fields.setdefault(name, []).append(value)
+        fields |= typed
+        sender = {"referer": str(self.response.url)}
         if form.method == "GET":
             return self.open(form.action, **fields)
-        return self._show(self.http.post(form.action, data=fields))
+        return self._show(self.http.post(form.action, data=fields, headers=sender))
 
     def texts(self, path):
         return [" ".join(element.text_content().split()) for element in self.page.xpath(path)]

@@ -123,7 +123,7 @@ def test_the_owner_manages_members_and_a_mistake_keeps_what_was_typed(gateway, u
     assert {f"user:{MARKUP}", "user:will", "group:plants"} <= set(suggested)
     assert "user:olga" not in suggested
     olga.press("Share", member="user:Will", role="writer")
-    assert olga.status == 404
+    assert olga.status == 400
     assert olga.page.xpath("//input[@aria-invalid]/@value") == ["user:Will"]
     assert olga.texts("//option[@selected]") == ["writer"]
     assert "Did you mean 'will'?" in olga.texts("//*[@role='alert']")[0]

@@ -118,7 +118,7 @@ def test_going_back_asks_if_it_alters_present_files_and_says_what_stayed_away(ga
     (question,) = fay.open("/files/deleted", path="d").page.xpath("//@data-confirm")
     assert "1 present file" in question
     assert "“d/c” was not restored" in fay.press("Restore 2 files").text
-    assert names(fay.follow("Continue")) == ["a", "b"]
+    assert names(fay) == ["a", "b"]
 
 
 @pytest.mark.parametrize(("folder", "button"), [("d", "Restore 2 files"), ("", "Restore")])
@@ -186,7 +186,7 @@ def test_the_page_says_when_a_deletion_cannot_be_undone(gateway, visit):
     user.call("upper", path="large.bin", target="result.bin")
     jo = visit("jo").open("/files").press("Delete", "result.bin")
     assert "No version of 'result.bin' could be kept" in jo.text
-    assert names(jo.follow("Continue")) == ["large.bin"]
+    assert names(jo) == ["large.bin"]
 
 
 def test_each_deleted_session_of_a_name_is_restored_or_purged_by_itself(gateway, visit):

@@ -15,6 +15,7 @@ from labrack_gateway.principal import Principal
 from labrack_portal import page
 from labrack_portal.earlier_users import note_earlier_users
 from labrack_portal.job_ends import audit_job_ends
+from labrack_portal.page.route import add_pages
 from labrack_portal.rendering import message_page
 from labrack_portal.routes import (
     accounts,
@@ -53,7 +54,7 @@ class PortalExtension:
         for module in ROUTES:
             api.include_router(module.router)
         for module in page.MODULES:
-            api.include_router(module.router, include_in_schema=False)
+            add_pages(api, module.router)
 
     async def run(self) -> None:
         share_threads_by_user()

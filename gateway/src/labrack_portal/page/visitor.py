@@ -3,6 +3,7 @@
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import cache, cached_property, lru_cache
+from http import HTTPStatus
 from typing import Annotated, Any
 from urllib.parse import urlencode, urlsplit
 
@@ -18,6 +19,7 @@ from labrack_gateway.routes.dependencies import Admin, User
 from labrack_gateway.upstreams.base import Json
 from labrack_portal import access
 from labrack_portal.browser_logins import DRAWN_FOR, login_id
+from labrack_portal.page import forms
 from labrack_portal.rendering import render
 from labrack_portal.services import Portal, PortalServices, denial_in
 from labrack_shared import Caller, LabrackError
@@ -115,13 +117,15 @@ class Visitor:
         common["login"] = login_id(self.request)
         functions = {"may": cache(self.may), "url": self.url, "here": self.here}
         functions["file_url"] = self.file_url
+        common["outcome"] = outcome = getattr(self.request.state, "outcome", forms.Outcome())
+        status = outcome.status if status == HTTPStatus.OK else status
         return render(template, common | functions | values, status)
 
-    def go_on(self, url: str, reply: Json, *notes: str) -> Response:
-        """After a change: to that address, but first to any notes, or to news of what is lost."""
+    def go_on(self, url: str, reply: Json, *notes: str, said: str = "") -> Response:
+        """`forms.done` after a tool's change, with a warning if its reply tells of a loss."""
         if IRREVERSIBLE in (undo := reply.get("undo") or ""):
             notes = (*notes, undo)
-        return self.show("notes.html", notes=notes, onward=url) if notes else go_to(url)
+        return forms.done(url, said, *notes)
 
 
 def go_to(url: str) -> RedirectResponse:
