@@ -8,9 +8,14 @@ import subprocess
 from contextlib import suppress
 
 import pytest
+from gateway_rig import Served
 from lab import BIN, NOWHERE
+from starlette.applications import Starlette
+from starlette.responses import JSONResponse
+from starlette.routing import Route
 
 from labrack_shared.capacity.user_groups import user_groups
+from labrack_shared.protocol.listening import listen
 
 pytestmark = pytest.mark.xdist_group("lab")
 
@@ -32,6 +37,27 @@ def test_call_keeps_text_as_text_and_fails_with_a_status(lab):
     assert json.loads(read.stdout)["content"] == "1]"
     failed = lab.run("call", "file_read", "path=../007")
     assert (failed.returncode, json.loads(failed.stdout)["error"]["code"]) == (1, "outside_session")
+
+
+@pytest.mark.heavy
+def test_a_tool_that_is_left_to_search_is_shown_and_called_by_name(lab):
+    async def echo(request):
+        return JSONResponse(await request.json())
+
+    admin = lab.user("root", ["admin"])
+    double = Starlette(routes=[Route("/", echo, methods=["POST"])])
+    with Served(lab.portal, double, listen("127.0.0.1", 0)) as served:
+        schema = {"type": "object", "properties": {"barcode": {"type": "string"}}}
+        registration = {"name": "freezer", "type": "http", "endpoint": served.url}
+        registration |= {"listing": "search", "input_schema": schema}
+        admin.http.post("/v1/admin/tools/register", json=registration).raise_for_status()
+        try:
+            assert "freezer" not in admin.tools()
+            assert "barcode" in lab.run("tools", "freezer").stdout
+            assert json.loads(lab.run("call", "freezer", "barcode=12").stdout) == {"barcode": "12"}
+            assert "Unknown tool 'freezers'" in lab.run("call", "freezers").stderr
+        finally:
+            admin.http.delete("/v1/admin/tools/freezer").raise_for_status()
 
 
 def test_put_and_get_carry_any_bytes_under_any_name(lab, tmp_path):

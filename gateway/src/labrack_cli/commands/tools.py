@@ -11,6 +11,7 @@ from mcp_types import CallToolResult, TextContent, Tool
 
 from labrack_cli.client import DEFAULT_CLIENT, GatewayClient
 from labrack_cli.terminal import AsJson, print_table
+from labrack_gateway.catalog.search_tools import SEARCH
 from labrack_shared.errors import InvalidInput, LabrackError, NotFound, Unavailable
 from labrack_shared.protocol.jobs import follow, is_job_reference, result_of, status_by_tool
 
@@ -25,8 +26,7 @@ async def tools(
         as_json: Print the definitions as the gateway gives them.
     """
     async with gateway.mcp() as client:
-        found = (await client.list_tools()).tools
-    found = [_named(name, found)] if name else found
+        found = [await _find(client, name)] if name else (await client.list_tools()).tools
     if as_json:
         dumped = [tool.model_dump(mode="json", by_alias=True, exclude_none=True) for tool in found]
         print(json.dumps(dumped, indent=2))
@@ -48,7 +48,7 @@ async def call(
         no_wait: If the call becomes a job, print its id at once.
     """
     async with gateway.mcp() as client:
-        given = _parse(arguments, _named(tool, (await client.list_tools()).tools))
+        given = _parse(arguments, await _find(client, tool))
         try:
             result = await client.call_tool(tool, given)
             failed, reply = result.is_error, result.structured_content
@@ -78,10 +78,14 @@ def _text_of(result: CallToolResult) -> str:
     return "\n".join(texts)
 
 
-def _named(name: str, found: Sequence[Tool]) -> Tool:
-    for tool in found:
-        if tool.name == name:
-            return tool
+async def _find(client: Client, name: str) -> Tool:
+    """Also a tool that a long list leaves to search."""
+    found = {tool.name: tool for tool in (await client.list_tools()).tools}
+    if name not in found and SEARCH in found:
+        hits = (await _structured(client, SEARCH, {"query": name, "limit": 1})).get("tools", ())
+        found = {hit["name"]: Tool.model_validate(hit) for hit in hits}
+    if name in found:
+        return found[name]
     raise NotFound(f"Unknown tool {name!r}.", "`labrack tools` lists those that you may use.")
 
 
