@@ -15,6 +15,7 @@ from labrack_cli.commands.admin import admin
 from labrack_shared import Caller, Conflict, LabrackError, Settings
 from labrack_shared.identity import LOCAL_ISSUER
 from labrack_shared.testing import eventually
+from labrack_shared.workspace import deleting
 from labrack_shared.workspace.transfer import Transfer
 from labrack_shared.workspace.workspaces import Workspaces
 
@@ -203,7 +204,7 @@ def stocked(folder, **settings):
     ann = person("ann")
     shared = workspaces.open(ann, "read").session
     workspaces.sharing.set(shared, ann, f"user:{person('cat').user_id}", "reader")
-    workspaces.delete(ann.user_id, workspaces.open(person("ann", "old"), "read").session)
+    deleting.delete_session(workspaces, workspaces.open(person("ann", "old"), "read").session)
     return workspaces
 
 

@@ -13,6 +13,7 @@ import test_history_tools
 from labrack_shared import ToolCallLog
 from labrack_shared.serving import ToolServer
 from labrack_shared.testing.harness import Harness
+from labrack_shared.workspace import deleting
 from labrack_shared.workspace.ranks import Rank, Ranks
 from labrack_shared.workspace.workspaces import Workspaces
 
@@ -208,7 +209,9 @@ def test_a_move_takes_no_room_and_can_be_undone(alice, where):
     assert sizes == [600_000, 3]
     there.call("file_copy", path="moved", to="further", to_session="c", move=True)
     alice.call("file_copy", path="filler", to_session="c", move=True)
-    Workspaces(alice.harness.settings).purge(alice.in_session("c").caller, "filler", delete=True)
+    deleting.purge_path(
+        Workspaces(alice.harness.settings), alice.in_session("c").caller, "filler", delete=True
+    )
     alice.call("file_restore", path="d")
     assert tree(alice) == {"d/big": "x" * 600_000}
 

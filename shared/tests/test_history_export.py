@@ -13,6 +13,7 @@ from markdown_it import MarkdownIt
 
 from labrack_shared import ToolCallLog
 from labrack_shared.serving import ToolServer
+from labrack_shared.workspace import deleting
 from labrack_shared.workspace.workspaces import Workspaces
 from labrack_testkit.notebook_runner import RUN_CELLS
 
@@ -132,7 +133,7 @@ def test_a_purged_input_is_not_exported_though_another_session_keeps_the_same(
 ):
     spoil_two_inputs(alice)
     spoil_two_inputs(alice.in_session("other"))
-    Workspaces(harness.settings).purge(alice.caller, "deleted")
+    deleting.purge_path(Workspaces(harness.settings), alice.caller, "deleted")
     assert export().reply["missing_inputs"] == [{"path": "deleted", "was": "deleted"}]
 
 

@@ -19,6 +19,7 @@ from labrack_shared.history.lineage import file_history
 from labrack_shared.history.staleness import Staleness
 from labrack_shared.history.traces import KeptTrace, Trace
 from labrack_shared.storage.records import locked
+from labrack_shared.workspace import deleting
 from labrack_shared.workspace.ancestry import StepNumbers
 from labrack_shared.workspace.changes import Change
 from labrack_shared.workspace.history import History
@@ -288,10 +289,10 @@ def test_a_restored_backup_and_a_restored_session_have_their_history(made, tmp_p
     shutil.copytree(made.workspaces.settings.data_dir, copy, dirs_exist_ok=True)
     assert summary(MadeUpHistory(copy).session) == summary_after(CELLS)
     open_before = History(made.session)
-    deleted = made.workspaces.delete(made.caller.user_id, made.session)
+    deleted = deleting.delete_session(made.workspaces, made.session)
     assert len(History(made.session).steps) == 0
     assert open_before.step(2).inputs[0].made_by == 1
-    made.workspaces.restore_session(made.caller, deleted)
+    deleting.restore_session(made.workspaces, made.caller, deleted)
     assert summary(made.session) == summary_after(CELLS)
 
 

@@ -5,6 +5,7 @@ import pytest
 from labrack_shared import Caller, Cancelled, Conflict, NotFound
 from labrack_shared.spelling import near_miss
 from labrack_shared.testing import eventually
+from labrack_shared.workspace import deleting
 from labrack_shared.workspace.workspaces import Workspaces
 
 SHARED = "@alice/rnaseq"
@@ -228,7 +229,7 @@ def test_a_purge_takes_readers_caches_too(owner):
     workspaces = Workspaces(owner.harness.settings)
     reading = workspaces.open(member(owner, "bob", "reader").caller, "work")
     cache = reading.session.temporary("index")
-    workspaces.purge(owner.caller, "counts.csv", delete=True)
+    deleting.purge_path(workspaces, owner.caller, "counts.csv", delete=True)
     assert not cache.exists()
 
 

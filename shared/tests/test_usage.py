@@ -9,6 +9,7 @@ from labrack_shared.errors import QuotaExceeded
 from labrack_shared.identity import Caller
 from labrack_shared.settings import Settings
 from labrack_shared.storage.sizes import FEW
+from labrack_shared.workspace import deleting
 from labrack_shared.workspace.housekeeping import Housekeeping
 from labrack_shared.workspace.workspaces import Workspaces
 
@@ -126,9 +127,9 @@ def test_shared_packages_count_once_until_their_last_session_is_deleted(tmp_path
         session.files.root.joinpath("notes").touch()
         assert process.megabytes == 2
     for session, left in zip(sessions, (2, 0), strict=True):
-        deleted = process.workspaces.delete(ALICE.user_id, session)
+        deleted = deleting.delete_session(process.workspaces, session)
         assert process.megabytes == left
-    process.workspaces.restore_session(ALICE, deleted)
+    deleting.restore_session(process.workspaces, ALICE, deleted)
     assert process.megabytes == 2
 
 

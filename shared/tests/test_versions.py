@@ -13,7 +13,7 @@ import test_history_tools
 from labrack_shared import Conflict, NotFound
 from labrack_shared.errors import Cancelled
 from labrack_shared.serving import ToolServer
-from labrack_shared.workspace import stopping
+from labrack_shared.workspace import deleting, stopping
 from labrack_shared.workspace.housekeeping import Housekeeping
 from labrack_shared.workspace.steps import UPLOAD
 from labrack_shared.workspace.workspaces import Workspaces
@@ -224,7 +224,7 @@ def test_an_upload_too_large_to_keep_stays_until_a_person_purges_it(serve, toy_s
         failure = alice.fails(tool, **arguments)
         assert (failure.code, "left as it is" in failure.message) == ("quota_exceeded", True)
     assert (tree(alice), deleted(alice)) == ({"d/large": bytes(100 * KB)}, ["kept"])
-    workspaces_of(alice).purge(alice.caller, "d", delete=True)
+    deleting.purge_path(workspaces_of(alice), alice.caller, "d", delete=True)
     assert (tree(alice), deleted(alice)) == ({}, ["kept"])
 
 
@@ -248,7 +248,7 @@ def test_purging_removes_one_paths_versions_and_no_others(alice):
     for path, contents in {"d/a": ["secret", "shared", "now"], "b": ["shared", "now"]}.items():
         for content in contents:
             write(alice, path, content)
-    workspaces_of(alice).purge(alice.caller, "d")
+    deleting.purge_path(workspaces_of(alice), alice.caller, "d")
     assert list(store_of(alice).sizes()) == [sha(b"shared")]
     assert [v["version"] for v in alice.call("file_versions", path="d/a")["versions"]] == [3]
     assert alice.fails("file_restore", path="d/a").code == "not_found"
@@ -341,7 +341,7 @@ def test_deleting_a_session_names_the_results_that_do_not_fit(serve, toy_server)
         "Deleted the session. session_restore brings it back for 30 days. "
         "No version of 'result' could be kept: that cannot be undone."
     )
-    workspaces_of(alice).purge(alice.caller, "")  # It sweeps.
+    deleting.purge_path(workspaces_of(alice), alice.caller, "")  # It sweeps.
     assert alice.call("session_restore")["not_kept"] == ["result"]
     assert list(tree(alice)) == ["upload"]
 
@@ -390,7 +390,7 @@ def test_the_second_of_two_deletions_claims_no_loss(alice):
     alice.call("session_close", delete_files=True)
     write(alice, "a", "of the next session")
     with pytest.raises(NotFound, match="Another call has just deleted"):
-        workspaces_of(alice).delete(alice.caller.user_id, second)
+        deleting.delete_session(workspaces_of(alice), second)
     assert list(tree(alice)) == ["a"]
 
 
@@ -434,14 +434,14 @@ def test_purging_a_session_or_removing_a_user_leaves_no_content(alice):
         files = (path for path in alice.harness.settings.data_dir.rglob("*") if path.is_file())
         return {text.split()[1] for text in map(Path.read_bytes, files) if b"needle" in text}
 
-    workspaces.purge_session(user_id, *workspaces.deleted_sessions_of(user_id))
+    deleting.purge_session(workspaces, *workspaces.deleted_sessions_of(user_id))
     assert left() == {b"live", b"last"}
-    workspaces.purge_session(
-        user_id, workspaces.open(alice.in_session("live").caller, "read").session
+    deleting.purge_session(
+        workspaces, workspaces.open(alice.in_session("live").caller, "read").session
     )
     assert left() == {b"last"}
     alice.in_session("last").call("session_close", delete_files=True)
-    workspaces.delete_user(user_id)
+    deleting.delete_user(workspaces, user_id)
     assert left() == set()
 
 

@@ -11,6 +11,7 @@ from synthetic_sequences import GENES, KINASE, LIGASE, MOUSE_KINASE, PROTEINS, c
 
 from labrack_shared import file_history
 from labrack_shared.testing import eventually
+from labrack_shared.workspace import deleting
 from labrack_shared.workspace.workspaces import Workspaces
 from labrack_testkit.full_queue import full_queue
 
@@ -50,7 +51,9 @@ def test_a_file_is_indexed_once_and_again_when_it_changes(alice):
 def test_purging_a_file_removes_its_index(alice):
     alice.files.save("db.fa", f">ligase\n{LIGASE}\n>unpublished\n{KINASE}\n")
     alice.result("blast_search", query=LIGASE, database="db.fa")
-    Workspaces(settings := alice.harness.settings).purge(alice.caller, "db.fa", delete=True)
+    deleting.purge_path(
+        Workspaces(settings := alice.harness.settings), alice.caller, "db.fa", delete=True
+    )
     stored = (path.read_bytes() for path in settings.data_dir.rglob("*") if path.is_file())
     assert not any(b"unpublished" in content for content in stored)
 

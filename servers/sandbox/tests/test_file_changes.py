@@ -9,6 +9,7 @@ import pytest
 from sandbox_backends import harness, new_user, python, r, sandbox_settings
 
 from labrack_shared.testing import eventually
+from labrack_shared.workspace import deleting
 from labrack_shared.workspace.history import History
 from labrack_shared.workspace.workspaces import Workspaces
 
@@ -277,7 +278,7 @@ def test_purging_a_renamed_file_leaves_no_copy_under_its_earlier_names(newcomer)
     run(newcomer, "os.rename('second', 'third')")
     newcomer.call("file_delete", path="first")
     workspaces = Workspaces(newcomer.harness.settings)
-    workspaces.purge(newcomer.caller, "third", delete=True)
+    deleting.purge_path(workspaces, newcomer.caller, "third", delete=True)
     kept = workspaces.versions_of(newcomer.caller.user_id).sizes()
     assert set(kept) == {sha(b"older"), sha(b"unrelated")}
     assert [entry["path"] for entry in newcomer.call("file_list", deleted=True)["entries"]] == [
@@ -289,7 +290,7 @@ def test_purging_a_file_spares_an_equal_one_that_was_renamed(newcomer):
     for path in ("template", "copy"):
         newcomer.call("file_write", path=path, content="equal")
     run(newcomer, "os.rename('template', 'plate')")
-    Workspaces(newcomer.harness.settings).purge(newcomer.caller, "copy", delete=True)
+    deleting.purge_path(Workspaces(newcomer.harness.settings), newcomer.caller, "copy", delete=True)
     assert newcomer.call("file_restore", path="template")["restored"] == ["template"]
 
 

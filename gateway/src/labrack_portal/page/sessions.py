@@ -9,6 +9,7 @@ from labrack_portal.routes import purge as purge_routes
 from labrack_shared.errors import LabrackError, QuotaExceeded
 from labrack_shared.formatting import timestamp
 from labrack_shared.storage.sizes import disk_usage
+from labrack_shared.workspace import deleting
 from labrack_shared.workspace.lab_folders import LabFolders
 
 router = APIRouter(prefix="/sessions")
@@ -66,7 +67,7 @@ def restore(visitor: LoggedIn, deleted: str) -> Response:
     with visitor.audited("restore sessions", "sessions/restore") as user:
         (found,) = purge_routes.deleted_sessions(portal, user, deleted)
         dropped = found.dropped
-        name = portal.workspaces.restore_session(user.caller, found)
+        name = deleting.restore_session(portal.workspaces, user.caller, found)
     notes = []
     if name != user.caller.session_id:
         notes.append(f"Its name is in use again, so the session came back as “{name}”.")

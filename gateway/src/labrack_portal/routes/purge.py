@@ -14,6 +14,7 @@ from labrack_shared import Entry, Section, Session, normal_path
 from labrack_shared.errors import InvalidInput, LabrackError, NotFound
 from labrack_shared.files import require_in_session
 from labrack_shared.identity import SESSION_META
+from labrack_shared.workspace import deleting
 from labrack_shared.workspace.deleted_sessions import DeletedSession
 from labrack_shared.workspace.versions import Versions
 
@@ -67,7 +68,7 @@ def purge_files(wanted: FilesToPurge, user: InSession, portal: Portal) -> Purged
             raise InvalidInput("Name a file or a folder.", "Or purge the session, or its versions.")
         held = holdings(portal.workspaces.open(user.caller, "read").viewed, path)
         delete = held.entry is not None and not wanted.versions_only
-        portal.workspaces.purge(user.caller, path, delete=delete)
+        deleting.purge_path(portal.workspaces, user.caller, path, delete=delete)
     return PurgedFiles(path=path, deleted=delete, versions=len(held.version_sizes))
 
 
@@ -82,7 +83,7 @@ async def purge_session(wanted: SessionToPurge, user: User, portal: Portal) -> P
     with portal.audited(user, "purge sessions", "sessions/purge") as user:
         session = existing_session(portal, user)
         jobs = await portal.workspaces.stop_work([session])
-        await to_thread.run_sync(portal.workspaces.purge_session, user.caller.user_id, session)
+        await to_thread.run_sync(deleting.purge_session, portal.workspaces, session)
     name, left = user.caller.session_id, len(_deleted_of_that_name(portal, user))
     return PurgedSessions(
         session_id=name, sessions=1, cancelled_jobs=jobs, deleted_sessions_left=left
@@ -95,7 +96,7 @@ def purge_deleted_sessions(
     with portal.audited(user, "purge sessions", "sessions/purge_deleted") as user:
         found = deleted_sessions(portal, user, only)
         for deleted in found:
-            portal.workspaces.purge_session(user.caller.user_id, deleted)
+            deleting.purge_session(portal.workspaces, deleted)
     return PurgedSessions(session_id=user.caller.session_id, sessions=len(found))
 
 

@@ -11,6 +11,7 @@ from labrack_portal import audit_search
 from labrack_portal.services import Portal, PortalServices
 from labrack_shared import Section, Session
 from labrack_shared.errors import Conflict, InvalidInput, NotFound
+from labrack_shared.workspace import deleting
 from labrack_shared.workspace.stopping import stop_user
 from labrack_shared.workspace.transfer import Move, Transfer
 
@@ -118,7 +119,7 @@ async def remove_user(
                 await portal.factory.account(registration).disconnect(person.user_id)
         await portal.tool_changes.forget_user(person.user_id)
         cancelled = await _stop_work(portal, person.user_id)
-        await asyncio.to_thread(portal.workspaces.delete_user, person.user_id)
+        await asyncio.to_thread(deleting.delete_user, portal.workspaces, person.user_id)
     return RemovedUser(removed=person, cancelled_jobs=cancelled)
 
 

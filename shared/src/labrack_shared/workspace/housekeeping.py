@@ -8,7 +8,7 @@ from contextlib import suppress
 from labrack_shared.storage.confine import remove_tree
 from labrack_shared.storage.full_disk import unless_full
 from labrack_shared.storage.usage import Usage
-from labrack_shared.workspace.layout import DataFolder, names_in
+from labrack_shared.workspace.layout import names_in
 from labrack_shared.workspace.workspaces import Workspaces
 
 log = logging.getLogger(__name__)
@@ -22,7 +22,7 @@ class Housekeeping:
 
     def __init__(self, workspaces: Workspaces) -> None:
         self._workspaces, self._settings = workspaces, workspaces.settings
-        self._data = DataFolder(workspaces.settings.data_dir)
+        self._data = workspaces.data
 
     def close_idle(self) -> None:
         """Close the sessions that have had no call and no job for `sessions.idle_seconds`."""

@@ -63,7 +63,7 @@ class Transfer:
     def __init__(self, workspaces: Workspaces, user_id: str, name: str, to: Person) -> None:
         if user_id == to.user_id:
             raise InvalidInput("That is the same user.", "Name somebody else as the recipient.")
-        self._workspaces, self._data = workspaces, DataFolder(workspaces.settings.data_dir)
+        self._workspaces, self._data = workspaces, workspaces.data
         self._user_id, self._name, self._to = user_id, name, to
 
     async def run(
@@ -225,7 +225,7 @@ class Transfer:
         if deleted := self._deleted_source(move):
             deleted.remove()
         elif not source.exists:  # After a crash, its user may have used the name again.
-            (self._data.users / source.user_id / source.id).unlink(missing_ok=True)
+            self._workspaces.unregister(source)
             for share in target.members.all():
                 self._workspaces.sharing.unindex(source, share.member)
         if target.members.all():

@@ -9,18 +9,14 @@ from functools import partial
 from typing import Any, Literal
 
 from labrack_shared.errors import LimitExceeded, NotFound
-from labrack_shared.files import require_in_session
 from labrack_shared.identity import ADDRESS, JOB_ID, MAX_NAME_LENGTH, Caller
-from labrack_shared.paths import LAB, SESSIONS, normal_path, other_session
+from labrack_shared.paths import LAB, SESSIONS, other_session
 from labrack_shared.settings import Settings
-from labrack_shared.storage.confine import remove_tree
-from labrack_shared.storage.full_disk import unless_full
 from labrack_shared.storage.ledger import EVERYTHING
 from labrack_shared.storage.quota import Quota
 from labrack_shared.storage.records import read_record
 from labrack_shared.storage.usage import Usage
-from labrack_shared.workspace.deleted_sessions import DeletedSession, names_for
-from labrack_shared.workspace.hashes import Hashes
+from labrack_shared.workspace.deleted_sessions import DeletedSession
 from labrack_shared.workspace.holdings import usage_of
 from labrack_shared.workspace.job_indexes import ActiveJobs, UnauditedJobs
 from labrack_shared.workspace.jobs import Job
@@ -31,10 +27,9 @@ from labrack_shared.workspace.people import People
 from labrack_shared.workspace.reader_files import ReaderFiles, SessionMount, shared_mount
 from labrack_shared.workspace.recorder import Recorder
 from labrack_shared.workspace.retention import Retention
-from labrack_shared.workspace.sessions import Session, known_name
+from labrack_shared.workspace.sessions import RECORD, Session, known_name
 from labrack_shared.workspace.sharing import Sharing, Visible
 from labrack_shared.workspace.stopping import stop_work
-from labrack_shared.workspace.stored_files import files_at, open_each
 from labrack_shared.workspace.version_store import VersionStore
 from labrack_shared.workspace.workspace import Workspace, require_role
 
@@ -46,7 +41,7 @@ class Workspaces:
 
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
-        self._data = data = DataFolder(settings.data_dir)
+        self.data = data = DataFolder(settings.data_dir)
         self._uid = settings.files.uid if os.geteuid() == 0 else None
         self._usages: dict[str, Usage] = {}
         data.make()
@@ -82,7 +77,7 @@ class Workspaces:
         lab = LabFolders(self.settings, caller.groups)
         viewed, session, owner = self._sessions_for(caller, lab)
         step = Recorder(session, self.retention_of(session.user_id), caller, tool, arguments or {})
-        marker = OpenMarker(self._data.open_sessions / caller.mcp_session_id)
+        marker = OpenMarker(self.data.open_sessions / caller.mcp_session_id)
         files, is_new = session.files, not viewed.exists
         if need != "read":
             viewed.require_settled()
@@ -119,7 +114,7 @@ class Workspaces:
 
     def by_id(self, mcp_session_id: str) -> Session | None:
         """A session that exists, with no check of who is asking."""
-        record = read_record(self._data.sessions / mcp_session_id / "session.json")
+        record = read_record(self.data.sessions / mcp_session_id / RECORD)
         return self.session_of(record["user_id"], mcp_session_id) if record else None
 
     def visible_to(self, caller: Caller) -> list[Visible]:
@@ -128,7 +123,7 @@ class Workspaces:
 
     def names_visible_to(self, caller: Caller) -> list[str]:
         """Like `visible_to`, but quicker: after a crash it may name one that was being deleted."""
-        ids = names_in(self._data.users / caller.user_id)
+        ids = names_in(self.data.users / caller.user_id)
         own = (known_name(id_) or self.session_of(caller.user_id, id_).name for id_ in ids)
         return [*filter(None, own), *(each.name for each in self.sharing.shared_with(caller))]
 
@@ -136,7 +131,7 @@ class Workspaces:
         """A job by its id alone, in any session that the caller may see."""
         if not JOB_ID.fullmatch(job_id):
             return None
-        folder, own = str(self._data.sessions), names_in(self._data.users / caller.user_id)
+        folder, own = str(self.data.sessions), names_in(self.data.users / caller.user_id)
         found = (id_ for id_ in own if os.access(f"{folder}/{id_}/jobs/{job_id}", os.F_OK))
         holders = _as_owner(self.session_of(caller.user_id, id_) for id_ in found)
         for visible in holders or self.sharing.shared_with(caller):
@@ -145,130 +140,28 @@ class Workspaces:
         return None
 
     def user_ids(self) -> list[str]:
-        return names_in(self._data.users)
+        return names_in(self.data.users)
 
     def sessions_of(self, user_id: str) -> list[Session]:
-        store, ids = self.versions_of(user_id), names_in(self._data.users / user_id)
-        return [self._session(self._data, user_id, id_, store) for id_ in ids]
+        store, ids = self.versions_of(user_id), names_in(self.data.users / user_id)
+        return [self._session(self.data, user_id, id_, store) for id_ in ids]
 
     def quota(self, user_id: str, session: str = EVERYTHING) -> Quota:
         """For writing to the session with this id."""
-        usage = self._usages.get(user_id) or usage_of(self._data, user_id)
+        usage = self._usages.get(user_id) or usage_of(self.data, user_id)
         return Quota(self.settings.files.quota, self._usages.setdefault(user_id, usage), session)
-
-    def require_room_for(self, user_id: str, session: Session) -> None:
-        """Refuse as `delete` would, before the session's work is stopped for nothing."""
-        if self.settings.versions.allowance and not session.is_empty:
-            retention = self.retention_of(user_id)
-            with retention.store.locked():
-                retention.require_room(session)
 
     async def stop_work(self, sessions: Sequence[Session], to_be: str = "deleted") -> int:
         """Before sessions are deleted, purged or passed on. Gives the number of cancelled jobs."""
         return await stop_work(self.active_jobs, sessions, self.settings.jobs.stop_seconds, to_be)
-
-    def delete(self, user_id: str, session: Session) -> DeletedSession | None:
-        """Take a session away, with its files. Gives what can be brought back, if anything can."""
-        retention, deleted = self.retention_of(user_id), None
-        with retention.store.locked():  # Or its first file could arrive after this test.
-            if session.is_empty:
-                _require_not_deleted(session)
-                self._remove(user_id, session)
-                return None
-        if self.settings.versions.allowance:
-            self.unaudited_jobs.keep_outcomes(session.id)
-            session.close()
-            session.remove_work_folders()
-            with retention.store.locked():
-                _require_not_deleted(session)
-                if (left_out := retention.admit(session)) is not None:
-                    deleted = self.deleted_session(user_id, DeletedSession.new_name(session))
-                    deleted.take(session)
-                    deleted.drop(left_out)
-                    (self._data.users / user_id / session.id).unlink(missing_ok=True)
-        if deleted is None:
-            _require_not_deleted(session)
-            self.purge_session(user_id, session)
-        return deleted
 
     def deleted_sessions_of(self, user_id: str) -> list[DeletedSession]:
         """Those that can be brought back, latest first."""
         cutoff = self.settings.versions.cutoff()
         return [d for d in self.all_deleted(user_id) if d.deleted_at >= cutoff and d.session.exists]
 
-    def restore_session(self, caller: Caller, deleted: DeletedSession) -> str:
-        """Bring one of the caller's deleted sessions back. Gives its name, which may be new."""
-        retention = self.retention_of(caller.user_id)
-        with retention.store.locked():
-            if (name := deleted.session.name) is None:
-                raise NotFound("That session is no longer among the deleted ones.")
-            deleted.session.require_settled()
-            deleted.session.files.quota.charge(deleted.size)
-            for free in names_for(name):
-                owner = replace(caller, session_id=free, membership=None)
-                if (session := self.session_of(owner.user_id, owner.mcp_session_id)).is_empty:
-                    break
-            if not session.exists:
-                self._register(owner, session)
-            session.remove()
-            deleted.session.members.clear()  # Who had it then may be somebody else by now.
-            deleted.give_back(session)
-            session.create(owner, renew=True)
-            retention.sweep()
-        return owner.session_id
-
-    def purge(self, caller: Caller, path: str, *, delete: bool = False) -> None:
-        """Remove for good the earlier versions of a file, or of all in a folder. No tool does this.
-
-        Args:
-            delete: Also delete the file or folder itself, if it is there.
-        """
-        require_in_session(path)
-        path, retention = normal_path(path), self.retention_of(caller.user_id)
-        arguments = {"path": path}
-        workspace = self.open(
-            caller, "write", tool="file_delete", arguments=arguments, create=False
-        )
-        workspace.require("owner")
-        session = workspace.session
-        root, hashes = session.files.root, Hashes(session)
-        going = open_each(root, files_at(root, path)[0] if delete else ())
-        present = [file.content(hashes) for file in going]
-        if delete and workspace.files.exists(path):
-            workspace.step.changer.keeps_versions = False
-            workspace.files.delete(path)
-            workspace.step.finish()
-        with retention.store.locked():
-            purge = session.changes.purge_of(path, present)
-            retention.sweep({session.id: purge})  # First, since the disk may be full.
-            if session.changes.end:
-                with unless_full():
-                    session.changes.append(purge)
-        session.remove_temporary(even_if_open=True)  # A cache can hold a file's content.
-        self._remove_copies_elsewhere(session)
-
-    def purge_session(self, user_id: str, session: Session | DeletedSession) -> None:
-        """Remove a session for good, with its files and their versions."""
-        self._remove_copies_elsewhere(session if isinstance(session, Session) else session.session)
-        self._remove(user_id, session)
-        retention = self.retention_of(user_id)
-        with unless_full(), retention.store.locked():
-            retention.sweep()
-
-    def delete_user(self, user_id: str) -> None:
-        """Remove all that is stored for a user, for good."""
-        for session in self.sessions_of(user_id):
-            self._remove(user_id, session)
-        self.sharing.remove_member(user_id)
-        self.people.forget(user_id)
-        for folder in (self._data.deleted_sessions, self._data.versions):
-            remove_tree(folder / user_id)
-        self.quota(user_id).usage.remove()
-        with suppress(OSError):  # A call that was under way may have begun a session.
-            (self._data.users / user_id).rmdir()
-
     def versions_of(self, user_id: str) -> VersionStore:
-        return VersionStore(self._data.versions / user_id, self.settings.versions)
+        return VersionStore(self.data.versions / user_id, self.settings.versions)
 
     def _sessions_for(self, caller: Caller, lab: LabFolders) -> tuple[Session, Session, Caller]:
         """`Workspace.viewed`, `Workspace.session`, and the caller as they would make the latter."""
@@ -294,29 +187,14 @@ class Workspaces:
             if owner.membership:
                 raise NotFound("The session has just been deleted.")
             with session.store.locked():  # Not amid a deletion or a restore of that name.
-                self._register(owner, session)
+                self.register(session)
                 session.create(owner)
         session.opened_instance = session.instance
         session.marker.touch()
         session.running.catch_up()
 
-    def _remove_copies_elsewhere(self, session: Session) -> None:
-        """For a purge: its readers' caches, and what a killed move has left in another session."""
-        for sibling in self.sessions_of(session.user_id):
-            sibling.remove_abandoned_copies()
-        name = results_name(self.sharing.address_of(session))
-        for person in self.people.all():
-            if results := self.by_id(replace(person.caller, session_id=name).mcp_session_id):
-                results.remove_temporary(even_if_open=True)
-
-    def _remove(self, user_id: str, session: Session | DeletedSession) -> None:
-        if isinstance(session, Session):
-            self.unaudited_jobs.keep_outcomes(session.id)
-        session.remove()
-        (self._data.users / user_id / session.id).unlink(missing_ok=True)
-
     def session_of(self, user_id: str, id_: str, data: DataFolder | None = None) -> Session:
-        return self._session(data or self._data, user_id, id_, self.versions_of(user_id))
+        return self._session(data or self.data, user_id, id_, self.versions_of(user_id))
 
     def _session(self, data: DataFolder, user_id: str, id_: str, store: VersionStore) -> Session:
         siblings = partial(self.stored_sessions_of, user_id)
@@ -328,20 +206,21 @@ class Workspaces:
         yield from (deleted.session for deleted in self.all_deleted(user_id))
 
     def deleted_session(self, user_id: str, name: str) -> DeletedSession:
-        folder = self._data.deleted_sessions / user_id / name
+        folder = self.data.deleted_sessions / user_id / name
         session = self.session_of(user_id, name.partition(".")[2], DataFolder(folder))
         return DeletedSession(folder, session)
 
     def all_deleted(self, user_id: str) -> list[DeletedSession]:
-        names = sorted(names_in(self._data.deleted_sessions / user_id), reverse=True)
+        names = sorted(names_in(self.data.deleted_sessions / user_id), reverse=True)
         return [self.deleted_session(user_id, name) for name in names]
 
     def retention_of(self, user_id: str) -> Retention:
         sessions, deleted = partial(self.sessions_of, user_id), partial(self.all_deleted, user_id)
         return Retention(self.versions_of(user_id), sessions, deleted)
 
-    def _register(self, caller: Caller, session: Session) -> None:
-        index = self._data.users / caller.user_id
+    def register(self, session: Session) -> None:
+        """List a new session as its owner's, unless they have too many."""
+        index = self.data.users / session.user_id
         limit = self.settings.sessions.max_per_user
         if len({*names_in(index), session.id}) > limit:
             raise LimitExceeded(
@@ -351,16 +230,13 @@ class Workspaces:
         index.mkdir(exist_ok=True)
         (index / session.id).touch()
 
+    def unregister(self, session: Session) -> None:
+        (self.data.users / session.user_id / session.id).unlink(missing_ok=True)
+
 
 def _as_owner(sessions: Iterable[Session]) -> list[Visible]:
     named = ((session, session.name) for session in sessions)
     return [Visible(session, name, "owner") for session, name in named if name is not None]
-
-
-def _require_not_deleted(session: Session) -> None:
-    if session.was_deleted:
-        advice = "session_list shows whether it can be brought back."
-        raise NotFound("Another call has just deleted the session.", advice)
 
 
 def results_name(address: str) -> str:

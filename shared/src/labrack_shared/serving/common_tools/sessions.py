@@ -8,6 +8,7 @@ from pydantic import Field
 from labrack_shared.call import Call
 from labrack_shared.formatting import to_json_value
 from labrack_shared.tools import Toolset
+from labrack_shared.workspace import deleting
 from labrack_shared.workspace.jobs import Job
 from labrack_shared.workspace.sessions import Session
 from labrack_shared.workspace.undo_note import session_undo_note
@@ -59,14 +60,14 @@ async def session_close(
         return reply | {"unfinished_jobs": await asyncio.to_thread(_close, call, workspaces)}
     call.workspace.require("owner")
     # Shielded: if the session's own code asks for this, stopping that code cancels the call.
-    return reply | await asyncio.shield(_delete(workspaces, call.caller.user_id, call.session))
+    return reply | await asyncio.shield(_delete(workspaces, call.session))
 
 
-async def _delete(workspaces: Workspaces, user_id: str, session: Session) -> dict[str, str]:
-    await asyncio.to_thread(workspaces.require_room_for, user_id, session)
+async def _delete(workspaces: Workspaces, session: Session) -> dict[str, str]:
+    await asyncio.to_thread(deleting.require_room, workspaces, session)
     await workspaces.stop_work([session])
     was_empty = session.is_empty
-    deleted = await asyncio.to_thread(workspaces.delete, user_id, session)
+    deleted = await asyncio.to_thread(deleting.delete_session, workspaces, session)
     return {"undo": session_undo_note(deleted)} if deleted or not was_empty else {}
 
 

@@ -11,6 +11,7 @@ from labrack_shared.identity import Caller
 from labrack_shared.paths import is_outside, normal_path
 from labrack_shared.results import Rows
 from labrack_shared.tools import Toolset
+from labrack_shared.workspace import deleting
 from labrack_shared.workspace.restoring import restore
 from labrack_shared.workspace.versions import Version, Versions
 from labrack_shared.workspace.workspaces import Workspaces
@@ -71,7 +72,7 @@ def session_restore(caller: Caller, workspaces: Workspaces) -> dict[str, Any]:
         advice = "session_list shows those that can be brought back."
         raise NotFound(f"There is no deleted session {caller.session_id!r}.", advice)
     dropped, members = deleted.dropped, deleted.session.members.all()
-    reply: dict[str, Any] = {"session_id": workspaces.restore_session(caller, deleted)}
+    reply: dict[str, Any] = {"session_id": deleting.restore_session(workspaces, caller, deleted)}
     if members:
         names = first_few(list(map(workspaces.sharing.label, members)), 10)
         reply["note"] = f"It is private now. It was shared with {names}."
