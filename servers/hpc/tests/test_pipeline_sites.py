@@ -56,6 +56,9 @@ def test_a_profile_keeps_its_executor_and_the_limits_that_labrack_does_not_set(
         # The caps are written as `executor.cpus` and the like, under the same key as this name.
         caps = {"max_cpus": 1, "max_memory": "1GiB", "max_tasks": 5}
         assert line_under("named_cluster", **caps) == ["slurm 1 1024 9 main"]
+        assert line_under("named_cluster,limits") == ["slurm 3 2048 2 main"]
+        (config := tmp_path / "site.config").write_text("executor = 'slurm'\n")
+        assert line_under("limits", config=config) == ["slurm 3 2048 2 main"]
 
 
 def test_a_second_step_reads_the_firsts_sheet_and_reuses_its_image(serve, monkeypatch, tmp_path):

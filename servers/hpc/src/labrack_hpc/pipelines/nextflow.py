@@ -56,14 +56,14 @@ class Launch:
         defaults.write_text(configuration.defaults(), "utf-8")
         text = configuration.overrides(settings, self.fitted, self.trace, self.report)
         own = self.pipeline.folder / "nextflow.config"
-        # Any `executor.` option would erase a plain `executor = 'slurm'`, so say that again.
-        may_erase = not settings[Pipelines].executor and re.search(r"(?m)^executor\.", text)
-        flat = self._flat_config([own], MAY_NAME_EXECUTOR, settings) if may_erase else ""
-        if named := NAMED_EXECUTOR.search(flat):
-            text += f"executor.name = '{named[1]}'\n"
-        overrides.write_text(text, "utf-8")
         site = settings[Pipelines].config
+        overrides.write_text(text + self._executor_name([own], settings), "utf-8")
         configs = [defaults, own if own.exists() else None, overrides, site]
+        may_name = site and site.exists() and MAY_NAME_EXECUTOR.search(site.read_bytes())
+        if may_name and (name := self._executor_name([own, site], settings)):
+            erased = re.findall(r"(?m)^executor\..*\n", text)
+            configs.append(restated := self.attempt / "executor.config")
+            restated.write_text("".join([*erased, name]), "utf-8")
         if self.lab_roots:
             sources = [own, site] if self.has_lab_folder else []
             flat = self._flat_config(sources, MAY_ENABLE_CONTAINERS, settings)
@@ -79,6 +79,15 @@ class Launch:
             *(("-profile", self.pipeline.profile) if self.pipeline.profile else ()),
             *(("-resume",) if self.is_resumable else ()),
         ]
+
+    def _executor_name(self, files: Sequence[Path | None], settings: Settings) -> str:
+        """A plain `executor = 'slurm'` in its long form.
+
+        The plain one and any `executor.` option erase each other, and Nextflow 24.10 cannot submit
+        to a cluster with it.
+        """
+        named = NAMED_EXECUTOR.search(self._flat_config(files, MAY_NAME_EXECUTOR, settings))
+        return f"executor.name = '{named[1]}'\n" if named else ""
 
     def _flat_config(
         self, files: Sequence[Path | None], sign: re.Pattern[bytes], settings: Settings
