@@ -122,6 +122,13 @@ def test_a_first_gene_that_looks_like_a_header(read):
     assert read("IDs\nTP53\n") == ["TP53"]
 
 
+def test_a_lists_title_is_no_gene(read):
+    for title in ("DEG", "Hits", "Protein", "Target gene", "up_genes", "Gene (HGNC)", "DE genes"):
+        assert read(f"{title}\nTP53\nMDM2\nATM\n") == THREE
+    for gene in ("DEG1", "deg-1", "prion protein", "target of rapamycin"):
+        assert read(f"{gene}\nTP53\n") == [gene, "TP53"]
+
+
 def test_a_remark_in_a_list_is_not_taken_for_several_genes(read):
     assert read("TP53\nmet in rest\nATM\ngene\nMDM2\n")[:3] == ["TP53", "met in rest", "ATM"]
 

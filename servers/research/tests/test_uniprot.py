@@ -228,7 +228,7 @@ def test_the_saved_table_feeds_the_next_tool_and_names_a_fragment(scientist, rep
     reply = scientist.result("uniprot_get", accessions=[saved])
     assert [row["protein"] for row in reply["entries"]] == ["Synthetic kinase (Fragment)"]
     scientist.files.save("r.tsv", "accession\tscore\nrow1\tQ00001\t3\n")
-    assert "fewer cells" in scientist.fails("uniprot_get", accessions="r.tsv").message
+    assert "more cells" in scientist.fails("uniprot_get", accessions="r.tsv").message
 
 
 @pytest.mark.parametrize(

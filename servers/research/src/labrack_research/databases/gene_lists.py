@@ -6,19 +6,27 @@ from pathlib import Path
 from typing import TypeVar
 
 from labrack_research.databases.gene_names import WORD, is_spoiled, names_in, with_date
-from labrack_research.databases.ids import MAX_IDS
+from labrack_research.databases.list_files import (
+    COMMENT,
+    MAX_IDS,
+    MISSING,
+    TEXT_FILE,
+    WORKBOOK,
+    below,
+    distinct,
+    is_number,
+    lines_of_totals,
+    uneven_row,
+)
 from labrack_research.organisms import name_key
-from labrack_shared import Call, InvalidInput, LimitExceeded, Worker, shorten
+from labrack_shared import Call, InvalidInput, Worker, shorten
 from labrack_shared.formatting import first_few
 from labrack_shared.tables.rows import Row, text_rows
-from labrack_shared.tables.values import NUMBERS, shape
 from labrack_shared.tables.workbooks import Workbook
 from labrack_shared.text import read_text
 
 T = TypeVar("T")
 
-TEXT_FILE = re.compile(r".+\.(txt|csv|tsv|tab|tabular|list|rnk|grp|dat|out)(\.gz)?", re.IGNORECASE)
-WORKBOOK = re.compile(r".+\.(xlsx|xlsm|xls|ods)", re.IGNORECASE)
 OTHER_FILE = re.compile(r".+\.(parquet|rds|rdata|h5ad|json|gmt|gct|xlsb|docx|pdf|zip|bz2|xz)", re.I)
 # Best first, without case or punctuation. Symbols lead because GMT files hold symbols.
 HEADERS = (
@@ -33,10 +41,13 @@ HEADERS = (
 )
 ROW_NAMES, UNKNOWN = len(HEADERS) - 2, len(HEADERS)
 GENES_LIKE_HEADERS = ("IDS", "Ids")  # Iduronate 2-sulfatase.
-# Not "na" or "nan", which are genes of Drosophila.
-MISSING = {"", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "NULL", "None", "-", "--", "---", "."}
-# But not a spreadsheet's #N/A, #DIV/0! or #NAME? at the start of a row.
-COMMENT = re.compile(r"#(?![A-Z/]+$|\S+[!?]$)|```")
+# What people write above a plain list.
+LIST_TITLE = re.compile(
+    r"(.*[\W_])?(genes|proteins|symbols|degs|hits|markers|targets|candidates|(up|down)-?regulated)"
+    r"([\W_].*)?|(deg|protein|marker|target|candidate|uniprot|accession)([ _](gene|id|name))?"
+    r"|gene \(.*",
+    re.IGNORECASE,
+)
 ROWS_SEEN = 200
 SMALL_CHARACTERS = 1_000_000
 HOW = "Give one gene a line, or a table with a column named gene. table_query can save one."
@@ -50,18 +61,15 @@ def read_genes(
 
     Case is kept, since dl and Dl are two genes. So is a date like 2-Sep, for the caller to report.
     """
-    genes: dict[str, None] = {}
-    for item in map(str.strip, given):
-        if OTHER_FILE.fullmatch(item):
-            raise InvalidInput(f"Genes are not read from a file such as {shorten(item, 200)}.", HOW)
-        is_file = TEXT_FILE.fullmatch(item) or WORKBOOK.fullmatch(item)
-        for gene in _in_file(call, item) if is_file else names_in(item):
-            genes[shorten(gene, 200)] = None
-            if len(genes) > limit:
-                raise LimitExceeded(f"A list may have at most {limit:,} genes.", if_too_many)
-    if not genes:
-        raise InvalidInput("No gene was given.")
-    return list(genes)
+    genes = (shorten(gene, 200) for item in given for gene in _in_item(call, item.strip()))
+    return distinct(genes, limit, "gene", if_too_many)
+
+
+def _in_item(call: Call, item: str) -> list[str]:
+    if OTHER_FILE.fullmatch(item):
+        raise InvalidInput(f"Genes are not read from a file such as {shorten(item, 200)}.", HOW)
+    is_file = TEXT_FILE.fullmatch(item) or WORKBOOK.fullmatch(item)
+    return _in_file(call, item) if is_file else names_in(item)
 
 
 def _in_file(call: Call, path: str) -> list[str]:
@@ -119,14 +127,15 @@ def _filled(rows: list[Row]) -> list[Row]:
 def _in_rows(rows: list[Row], path: str) -> list[str]:
     rows = _filled(rows)
     header = _header_of(rows)
-    below = (row for row in rows if not header or row.line > header.line)
-    rows = [row for row in below if not COMMENT.match(row.cell(0))]
-    if header:
-        rows = [row for row in rows if row.cells != header.cells]
+    rows = below(header, rows)
+    totals = lines_of_totals(rows)
+    rows = [row for row in rows if row.line not in totals]
     if not rows:
         return []
     if not header and len(rows) == 1:
         return [gene for cell in rows[0].cells for gene in _names(cell)]
+    if not header and rows[0].filled == 1 and LIST_TITLE.fullmatch(rows[0].cells[-1][:200]):
+        del rows[0]
     places = _named_columns(header, rows, path) if header else [_only_column(rows, path)]
     columns = [_with_dates([row.cell(place) for row in rows]) for place in places]
     return [gene for cells in zip(*columns, strict=True) for gene in _in_cell(_best(cells))]
@@ -145,7 +154,7 @@ def _header_of(rows: list[Row]) -> Row | None:
     widest = max((len(row.cells) for row in head), default=0)
     # Under any preamble, words as wide as the table. In a list, that would drop the genes above.
     for row in head if widest > 1 else []:
-        is_words = 2 * len(row.cells) > widest and not any(map(_is_number, row.cells))
+        is_words = 2 * len(row.cells) > widest and not any(map(is_number, row.cells))
         if is_words and any(_rank(cell) < ROW_NAMES for cell in row.cells):
             return row
     for at, row in enumerate(head):
@@ -157,13 +166,13 @@ def _header_of(rows: list[Row]) -> Row | None:
     return None
 
 
-def _is_header(row: Row, below: list[Row]) -> bool:
+def _is_header(row: Row, rest: list[Row]) -> bool:
     """R's write.csv and pandas leave the first name empty, and R's write.table leaves it out."""
-    if not row.cells[0] and not mostly(lambda other: not other.cell(0), below):
+    if not row.cells[0] and not mostly(lambda other: not other.cell(0), rest):
         return True
-    is_words = not any(map(_is_number, row.cells))
+    is_words = not any(map(is_number, row.cells))
     names = (cell for cell in (row.cells if is_words else row.cells[:1]) if cell not in MISSING)
-    return any(_rank(name) < UNKNOWN for name in names) or (is_words and _is_one_short(row, below))
+    return any(_rank(name) < UNKNOWN for name in names) or (is_words and _is_one_short(row, rest))
 
 
 def _is_one_short(header: Row, rows: list[Row]) -> bool:
@@ -177,10 +186,7 @@ def _named_columns(header: Row, rows: list[Row], path: str) -> list[int]:
     names = [""] * _is_one_short(header, rows) + header.cells
     width = max(len(names), header.fields)
     if wide := next((row for row in rows if len(row.cells) > width), None):
-        raise InvalidInput(
-            f"Line {wide.line} of {path} has more cells than the header.",
-            "Put quotes around cells that hold the separator.",
-        )
+        raise uneven_row(path, wide, width)
     ranks = {}
     for place, name in enumerate(names):
         cells = [row.cell(place) for row in rows if row.cell(place) not in MISSING][:ROWS_SEEN]
@@ -209,7 +215,7 @@ def _holds_genes(cells: list[str], may_be_entrez: bool) -> bool:
     """Not descriptions, as GENENAME may hold, nor measurements, nor row numbers."""
     if not cells or mostly(_is_prose, cells):
         return False
-    numbers = [cell for cell in cells if _is_number(cell)]
+    numbers = [cell for cell in cells if is_number(cell)]
     if 2 * len(numbers) <= len(cells):
         return True
     return may_be_entrez and all(cell.removesuffix(".0").isdigit() for cell in numbers)
@@ -219,8 +225,8 @@ def _only_column(rows: list[Row], path: str) -> int:
     """Without a header: a list, or names with only numbers beside them, as in a .rnk file."""
     first = min(next(at for at, cell in enumerate(row.cells) if cell) for row in rows)
     beside = {cell for row in rows for cell in row.cells[first + 1 :]} - MISSING
-    has_names = not mostly(lambda row: _is_number(row.cell(first)), rows)
-    if beside and not (has_names and all(map(_is_number, beside))):
+    has_names = not mostly(lambda row: is_number(row.cell(first)), rows)
+    if beside and not (has_names and all(map(is_number, beside))):
         start = first_few([repr(shorten(cell, 40)) for cell in rows[0].cells], 12)
         raise InvalidInput(f"{path} has no column that is surely genes. It starts {start}.", HOW)
     return first
@@ -228,7 +234,7 @@ def _only_column(rows: list[Row], path: str) -> int:
 
 def _with_dates(cells: list[str]) -> list[str]:
     """Among Entrez ids 44256 is one of them, and among symbols it is a date."""
-    is_ids = mostly(_is_number, [cell for cell in cells if cell not in MISSING])
+    is_ids = mostly(is_number, [cell for cell in cells if cell not in MISSING])
     return cells if is_ids else list(map(with_date, cells))
 
 
@@ -248,10 +254,6 @@ def _names(cell: str) -> list[str]:
 
 def _is_prose(cell: str) -> bool:
     return bool(re.search(r"[^\s,;/] +[^\s,;/]", cell)) and not is_spoiled(cell)
-
-
-def _is_number(cell: str) -> bool:
-    return shape(cell) in NUMBERS
 
 
 def mostly(test: Callable[[T], object], items: Iterable[T]) -> bool:

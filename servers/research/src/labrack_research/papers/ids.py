@@ -1,47 +1,40 @@
-"""Lists of papers as people give them.
-
-`read_ids` cannot serve: a DOI may hold a semicolon, a label may stand apart from its number, and
-each row of a table may have another kind of id.
-"""
+"""Lists of papers as people give them. A DOI may hold a semicolon, and a label stand apart."""
 
 import re
 from collections.abc import Iterator, Sequence
-from itertools import islice
 
 from labrack_research.databases.europepmc import id_words, paper_id
-from labrack_research.databases.ids import ID_FILE
-from labrack_shared import InvalidInput, LimitExceeded, SessionFiles, shorten
-from labrack_shared.tables.footers import SUMMARY
-from labrack_shared.tables.rows import text_rows
+from labrack_research.databases.list_files import TEXT_FILE, ListFile, distinct
+from labrack_shared import InvalidInput, SessionFiles, shorten
+from labrack_shared.tables.values import shape
 
 MAX_PAPERS = 200
-MAX_LINES = 20_000
 # The first of these that a row fills is its id. The label says what a bare number there is.
 COLUMNS = {
     "pmid": "PMID:",
     "pmids": "PMID:",
-    "pubmed id": "PMID:",
+    "pubmedid": "PMID:",
     "pmcid": "PMCID:",
     "doi": "doi:",
 }
-MISSING = ("", "na", "n/a", "nan", "none", "null", "-")
 NUMBER = re.compile(r"(\d+)(?:\.0|[./])?")
 BRACKETS = {"(": ")", "[": "]", "<": ">"}
 
 
 def read_papers(files: SessionFiles, given: Sequence[str]) -> tuple[list[str], list[str]]:
     """The distinct words that should each be an id, and notes on rows that have none."""
-    words: dict[str, None] = {}
     notes: list[str] = []
-    for item in map(str.strip, given):
-        is_file = ID_FILE.fullmatch(item) and not item.startswith(("10.", "http:", "https:"))
-        for word in _in_file(files, item, notes) if is_file else _words(item):
-            words[shorten(word, 300)] = None
-            if len(words) > MAX_PAPERS:
-                raise LimitExceeded(f"One call takes at most {MAX_PAPERS} ids.", "Split the list.")
-    if not words:
-        raise InvalidInput("No id was given.", "Give DOIs, PMIDs or PMCIDs.")
-    return list(words), notes
+    words = (shorten(word, 300) for item in given for word in _in_item(files, item.strip(), notes))
+    return distinct(words, MAX_PAPERS, "id"), notes
+
+
+def _in_item(files: SessionFiles, item: str, notes: list[str]) -> Iterator[str]:
+    if not TEXT_FILE.fullmatch(item) or item.startswith(("10.", "http:", "https:")):
+        yield from _words(item)
+        return
+    with files.open_text(item) as text:
+        file = ListFile(text, item, lambda names: not COLUMNS.keys().isdisjoint(names), _is_ids)
+        yield from _in_table(file, notes) if file.columns else _in_list(file)
 
 
 def _words(text: str, label: str = "PMID:") -> list[str]:
@@ -75,42 +68,28 @@ def _unwrapped(word: str) -> str:
     return word
 
 
-def _in_file(files: SessionFiles, path: str, notes: list[str]) -> Iterator[str]:
-    with files.open_text(path) as file:
-        lines = list(islice(file, MAX_LINES + 1))
-    if len(lines) > MAX_LINES:
-        raise LimitExceeded(f"{path} has more than {MAX_LINES:,} lines.", "Split it.")
-    lines = ["\n" if line.startswith("```") else line for line in lines]
-    rows = text_rows(lines, path)[0]
-    for at, row in enumerate(rows):
-        header = [cell.strip().lower() for cell in row.cells]
-        if not COLUMNS.keys().isdisjoint(header):
-            yield from _in_table(header, [each.cells for each in rows[at + 1 :]], path, notes)
-            return
-    for number, line in enumerate(lines, 1):
-        words = [] if line.startswith("#") else _words(line)
+def _is_ids(line: str) -> bool:
+    return all(map(paper_id, _words(line) or [""]))
+
+
+def _in_list(file: ListFile) -> Iterator[str]:
+    for number, line in file.lines():
         # In a table, any long number would pass for a PMID.
-        if words[1:] and not all(map(paper_id, words)):
+        if len(words := _words(line)) > 1 and not _is_ids(line):
             raise InvalidInput(
-                f"Line {number} of {path} holds more than ids.",
+                f"Line {number} of {file.name} holds more than ids.",
                 "Give one id on each line, or a table whose header names pmid, pmcid or doi.",
             )
         yield from words
 
 
-def _in_table(
-    header: list[str], rows: Sequence[Sequence[str]], path: str, notes: list[str]
-) -> Iterator[str]:
+def _in_table(file: ListFile, notes: list[str]) -> Iterator[str]:
     without_id = 0
-    for row in rows:
-        cells = dict(zip(header, map(str.strip, row), strict=False))
-        name = next((name for name in COLUMNS if cells.get(name, "").lower() not in MISSING), None)
-        # The number beside "Total" is a count. "Total RNA in ..." is a title.
-        label = SUMMARY.fullmatch(next(filter(None, cells.values()), ""))
-        if not name or (label and not label["of"]):
-            without_id += any(cells.values())
-        elif cells[name].lower() != name:
-            for part in cells[name].split("; "):
+    for row in file.rows():
+        if name := next((name for name in COLUMNS if shape(row.get(name, "-")) != "missing"), None):
+            for part in row[name].split("; "):
                 yield from _words(part, COLUMNS[name])
+        else:
+            without_id += 1
     if without_id:
-        notes.append(f"Rows of {shorten(path, 100)} that have no id: {without_id}.")
+        notes.append(f"Rows of {shorten(file.name, 100)} that have no id: {without_id}.")

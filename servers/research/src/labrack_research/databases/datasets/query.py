@@ -4,7 +4,8 @@ import re
 from typing import Any
 
 from labrack_research.databases.datasets import geo, runs
-from labrack_research.databases.ids import ID_FILE, read_ids
+from labrack_research.databases.ids import read_ids
+from labrack_research.databases.list_files import TEXT_FILE
 from labrack_shared import Call, InvalidInput
 
 ID_COLUMNS = ("run", "run_accession", "accession", "acc", "geo_accession", "gsm", "gse")
@@ -23,7 +24,7 @@ ELSEWHERE = re.compile(r"(?i)E-[A-Z]{4}-\d+|EGA[SD]\d+|phs\d{6}\S*")
 
 
 def answer(call: Call, query: str, organism: str | None, limit: int) -> dict[str, Any]:
-    if is_file := bool(ID_FILE.fullmatch(query)):
+    if is_file := bool(TEXT_FILE.fullmatch(query)):
         query = "\n".join(read_ids(call.files, [query], ID_COLUMNS))
     words = _words(query)
     accessions = [each for word in words for each in ACCESSION.findall(word.upper())]

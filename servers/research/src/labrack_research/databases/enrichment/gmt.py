@@ -9,8 +9,8 @@ from itertools import chain, islice
 from typing import NamedTuple, TextIO
 
 from labrack_research.databases.enrichment.query import examples
-from labrack_research.databases.gene_lists import MISSING
 from labrack_research.databases.gene_names import names_in
+from labrack_research.databases.list_files import MISSING
 from labrack_shared import Call, InvalidInput, LimitExceeded
 
 MAX_LINES = 200_000

@@ -4,8 +4,9 @@ import re
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 
-from labrack_research.databases.gene_lists import TEXT_FILE, WORKBOOK, read_genes
+from labrack_research.databases.gene_lists import read_genes
 from labrack_research.databases.gene_names import is_spoiled, without_version
+from labrack_research.databases.list_files import TEXT_FILE, WORKBOOK
 from labrack_shared import Call, InvalidInput, read_table, shorten
 from labrack_shared.formatting import first_few
 

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
-from labrack_research.databases.ids import ID_FILE, column_names, read_ids
+from labrack_research.databases.ids import read_ids
+from labrack_research.databases.list_files import TEXT_FILE, ListFile
 from labrack_shared import InvalidInput, SessionFiles
 from labrack_shared.sequences import Kind
 
@@ -77,11 +78,9 @@ class SequenceId:
 
 def read_sequence_ids(files: SessionFiles, given: Sequence[str]) -> list[str]:
     """One word for each accession or region."""
-    paths = [item for item in given if ID_FILE.fullmatch(item.strip())]
-    for path in paths:
-        _refuse_position_columns(files, path.strip())
-    items = [item if item in paths else _compact_regions(item) for item in given]
-    words = read_ids(files, items, ID_COLUMNS)
+    given = list(map(str.strip, given))
+    items = [item if TEXT_FILE.fullmatch(item) else _compact_regions(item) for item in given]
+    words = read_ids(files, items, ID_COLUMNS, check=_refuse_position_columns)
     for word, following in pairwise(words):
         # Its first part alone may be a valid region, of another length or strand.
         if ":" in word and REST_OF_A_REGION.fullmatch(following):
@@ -104,12 +103,12 @@ def parse(word: str) -> SequenceId:
     return SequenceId(accession, kind, _region(match, kind) if match["first"] else None)
 
 
-def _refuse_position_columns(files: SessionFiles, path: str) -> None:
+def _refuse_position_columns(file: ListFile) -> None:
     """They may count from 0 or from 1, and whole records are not what such a table asks for."""
-    names = column_names(files, path, ID_COLUMNS)
+    names = file.columns
     if "start" in names and {"end", "stop"} & set(names) and "record" not in names:
         raise InvalidInput(
-            f"{path} has columns of starts and ends, which are not read.",
+            f"{file.name} has columns of starts and ends, which are not read.",
             f"Add a column `record` with each region, or each accession alone. {REGION_HINT}",
         )
 

@@ -1,30 +1,33 @@
 """Lists of variants as people give them: pasted, or as a list, a table or a VCF in a file."""
 
-import csv
+import io
 import re
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain, islice, takewhile
-from typing import NamedTuple
+from collections.abc import Collection, Iterator, Sequence
+from itertools import chain
+from typing import NamedTuple, TextIO
 
-from labrack_research.databases.ids import MAX_IDS
+from labrack_research.databases.list_files import (
+    HEADER_WITHIN,
+    MAX_IDS,
+    TEXT_FILE,
+    WORKBOOK,
+    ListFile,
+    distinct,
+    table_as_text,
+)
 from labrack_research.databases.variants.assemblies import BY_LENGTH_OF_CHR1
 from labrack_research.databases.variants.notation import parsed_or_none
-from labrack_shared import Call, InvalidInput, LimitExceeded, read_table
-from labrack_shared.tables.delimiters import guess_delimiter
+from labrack_shared import Call
 
-TEXT_FILE = re.compile(r".+\.(txt|csv|tsv|list|vcf|maf)(\.b?gz)?", re.IGNORECASE)
-WORKBOOK = re.compile(r".+\.xlsx?", re.IGNORECASE)
 CHR1 = re.compile(r"##contig=<ID=(?:chr)?1,.*?\blength=(\d+)")
 SEPARATORS = (re.compile(r"[;\t]|,(?!\d{3}\b)"), re.compile(r"\s+"))
 # As a spreadsheet groups its digits, or as pandas writes a column that has gaps.
 FORMATTED_POSITION = re.compile(r"(\d{1,3}(?:[.,'\s]\d{3})+|\d+)(?:\.0)?")
-HEADER_WITHIN = 100
-MAX_NOTES = 5
 # What a VCF has in ALT where there is no variant of this line's own.
 NO_ALT = (".", "*", "<NON_REF>", "<*>")
-EMPTY = ("", ".", "NA")
+EMPTY = (".", "NA")
 
-# Headers, in lower case and with letters and digits only.
+# Headers, as `name_key` spells them.
 COORDINATES = (
     ("chrom", "chr", "chromosome"),
     ("pos", "position", "start", "startposition"),
@@ -56,49 +59,33 @@ class VariantList(NamedTuple):
 
 def read_variants(call: Call, items: Sequence[str]) -> VariantList:
     """The distinct variants, in order. An item is one, several pasted together, or a file."""
-    found: dict[Given, None] = {}
     warnings: list[str] = []
-    for given in chain.from_iterable(_in_item(call, item.strip(), warnings) for item in items):
-        found[given] = None
-        if len(found) > MAX_IDS:
-            raise LimitExceeded(
-                f"One call takes at most {MAX_IDS:,} variants.", "Filter or split the list."
-            )
-    if not found:
-        raise InvalidInput("No variant was given.")
-    return VariantList(list(found), warnings)
+    found = chain.from_iterable(_in_item(call, item.strip(), warnings) for item in items)
+    return VariantList(distinct(found, MAX_IDS, "variant", "Filter or split the list."), warnings)
 
 
 def _in_item(call: Call, item: str, warnings: list[str]) -> Iterator[Given]:
     if WORKBOOK.fullmatch(item):
-        frame = read_table(call.files, item, limits=call.settings.tables, cancelled=call.cancelled)
-        warnings += [f"{item}: {note}" for note in frame.attrs["notes"][:MAX_NOTES]]
-        cells = frame.convert_dtypes().astype("string").fillna("")
-        yield from _in_lines(cells.to_csv(sep="\t", index=False).splitlines(), item)
+        yield from _in_text(table_as_text(call, item, warnings), item)
     elif TEXT_FILE.fullmatch(item):
-        with call.files.open_text(item) as file:
-            yield from _in_lines(file, item)
+        with call.files.open_text(item) as text:
+            yield from _in_text(text, item)
     else:
-        yield from _in_lines(item.splitlines(), "The pasted text")
+        yield from _in_text(io.StringIO("\n".join(item.splitlines())), "the pasted text")
 
 
-def _in_lines(text: Iterable[str], name: str) -> Iterator[Given]:
-    assembly, head = "", []
-    lines = (line for line in text if line.strip() and not line.startswith("```"))
-    for line in lines:
-        if contig := CHR1.match(line):
-            assembly = BY_LENGTH_OF_CHR1.get(contig[1], f"A chromosome 1 of {contig[1]} bases")
-        elif not line.startswith("##"):
-            head.append(line)
-            if len(head) == HEADER_WITHIN:
-                break
-    # Titles and notes may come before a header, but no variant does.
-    above = list(takewhile(lambda line: not any(map(parsed_or_none, _split(line))), head))
-    if _known_headers(header := max(above, key=_known_headers, default="")):
-        yield from _in_table(head[head.index(header) :], lines, name, assembly)
+def _in_text(text: TextIO, name: str) -> Iterator[Given]:
+    file = ListFile(text, name, _known_headers, lambda line: any(map(parsed_or_none, _split(line))))
+    assembly = ""
+    if contig := next(filter(None, map(CHR1.match, file.head)), None):
+        assembly = BY_LENGTH_OF_CHR1.get(contig[1], f"A chromosome 1 of {contig[1]} bases")
+    if not file.columns:
+        yield from (Given(each, assembly) for _, line in file.lines() for each in _split(line))
         return
-    for line in chain(head, lines):
-        yield from (Given(text, assembly) for text in _split(line))
+    for cells in file.rows():
+        row = {key: cell for key, cell in cells.items() if cell not in EMPTY or key == "alt"}
+        stated = _first(row, ASSEMBLIES) or assembly
+        yield from (Given(each, stated) for each in _in_row(row))
 
 
 def _split(line: str) -> Iterator[str]:
@@ -113,43 +100,10 @@ def _split(line: str) -> Iterator[str]:
     yield line
 
 
-def _key(header: str) -> str:
-    return re.sub(r"[^a-z\d]", "", header.casefold())
-
-
-def _known_headers(line: str) -> int:
-    """How many of its cells are the header of a column of variants."""
-    keys = set(map(_key, re.split(r"[\t,;]", line))) | _spaced_keys(line)
-    if line.startswith("#") and len(keys) == 1:
-        return 0  # A comment.
-    return len(COORDINATES) * _has_coordinates(keys) + len(keys.intersection(CHANGES + VAGUE))
-
-
-def _has_coordinates(keys: set[str]) -> bool:
-    return all(not keys.isdisjoint(names) for names in COORDINATES)
-
-
-def _spaced_keys(line: str) -> set[str]:
-    """Spaces separate only a table of coordinates: other variants have spaces of their own."""
-    keys = set(map(_key, line.split()))
-    return keys if _has_coordinates(keys) and not re.search(r"[\t,;]", line) else set()
-
-
-def _in_table(head: list[str], rest: Iterable[str], name: str, assembly: str) -> Iterator[Given]:
-    delimiter = " " if _spaced_keys(head[0]) else guess_delimiter(head, "\t,;", header_first=True)
-    lines = chain(head[:1], (line for line in chain(head[1:], rest) if not line.startswith("#")))
-    rows = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
-    try:
-        keys = list(map(_key, next(rows)))
-        for cells in rows:
-            if any(map(str.strip, islice(cells, len(keys), None))):
-                raise csv.Error(f"row {rows.line_num - 1} has more cells than the header")
-            pairs = zip(keys, map(str.strip, cells), strict=False)
-            row = {key: cell for key, cell in pairs if cell not in EMPTY or key == "alt"}
-            stated = _first(row, ASSEMBLIES) or assembly
-            yield from (Given(text, stated) for text in _in_row(row))
-    except csv.Error as error:
-        raise InvalidInput(f"{name} cannot be read as a table: {error}.") from None
+def _known_headers(keys: Collection[str]) -> int:
+    """How many of them are the header of a column of variants."""
+    has_coordinates = all(set(keys).intersection(names) for names in COORDINATES)
+    return len(COORDINATES) * has_coordinates + len(set(keys).intersection(CHANGES + VAGUE))
 
 
 def _first(row: dict[str, str], keys: Sequence[str]) -> str:
