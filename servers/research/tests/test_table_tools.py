@@ -147,6 +147,13 @@ def test_preview_shows_blocks_and_sheets_and_arguments_choose(alice):
     assert alice.result("table_query", **query, block=2)["rows"] == [["A", 7, 8, 9]]
 
 
+def test_an_empty_sheet_is_no_fault_of_the_file_and_the_others_are_named(alice):
+    alice.files.save("a.xlsx", workbook({"Sheet1": [], "Data": [["well", "od"], ["A1", 2]]}))
+    error = alice.fails("table_preview", path="a.xlsx", sheet="sheet1")
+    assert error.message == "Sheet 'Sheet1' of a.xlsx is empty."
+    assert (error.reply["sheet"], error.reply["sheets"]) == ("Sheet1", ["Sheet1", "Data"])
+
+
 @pytest.mark.parametrize(
     "sql",
     [

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from labrack_shared.errors import InvalidInput, LimitExceeded, NotFound
+from labrack_shared.errors import InvalidInput, LabrackError, LimitExceeded, NotFound
 from labrack_shared.formatting import first_few
 from labrack_shared.tables.blocks import Block
 from labrack_shared.tables.columns import column_names
@@ -55,7 +55,12 @@ class Source:
     def _scan(self, in_place: bool) -> Scan:
         file = self.file
         if file.is_workbook:
-            return self._scan_workbook()
+            try:
+                return self._scan_workbook()
+            except LabrackError as error:
+                if self.sheets:  # One sheet's fault must not hide the others.
+                    error.details |= {"sheet": self.sheet, "sheets": self.sheets}
+                raise
         if self.selection.sheet:
             raise InvalidInput(f"{self.path} has no sheets.", "Leave `sheet` out.")
         if file.is_parquet:
@@ -124,7 +129,8 @@ class Source:
                 if any(not block.is_metadata for block in blocks):
                     found = {sheet: found[sheet]}
                     break
-        self.sheet, (rows, blocks) = next(iter(found.items()), (wanted, ([], [])))
+        nothing = candidates[0] if wanted else None
+        self.sheet, (rows, blocks) = next(iter(found.items()), (nothing, ([], [])))
         scan, notes = self._scan_clean_copy(rows, blocks), []
         if len(candidates) > 1:
             notes.append(f"Read sheet {self.sheet!r} of {book.sheets}.")
@@ -172,6 +178,12 @@ class Source:
         where = f"Sheet {self.sheet!r} of {self.path}" if self.selection.sheet else self.path
         if self.selection.data_rows and self.file.size:
             return InvalidInput(f"{where} has no rows on lines {self.selection.data_rows}.")
+        if self.selection.sheet and self.sheets[1:]:
+            return InvalidInput(f"{where} is empty.", "Choose another sheet.")
+        if self.sheets:
+            return InvalidInput(
+                f"{self.path} has only empty sheets.", "Check that it is the right file."
+            )
         return InvalidInput(f"{where} is empty.", "Check that it was saved whole.")
 
     def _block_notes(self, rows: list[Row], block: Block) -> list[str]:
