@@ -19,6 +19,7 @@ ACTIONS = {
     "list files": ("file_list",),
     "read files": ("file_read",),
     "preview tables": ("table_preview",),
+    "preview documents": ("document_read",),
     "upload files": ("file_write", "file_upload_link"),
     "download files": ("file_read", "file_download_link"),
     "delete files": ("file_delete",),

@@ -54,6 +54,8 @@ class Call:
     """For a tool that runs code, behind a gateway."""
     token: TokenTerms = field(default_factory=TokenTerms)
     """What a link needs to end with the caller's token."""
+    is_for_page: bool = False
+    """Whether the result only fills a page. Such a call can change nothing."""
     waited: str | None = None
     pausable: Pausable | None = None
     queues: CallQueues = field(default_factory=CallQueues)

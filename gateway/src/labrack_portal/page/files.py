@@ -9,7 +9,7 @@ from fastapi import APIRouter
 from starlette.responses import Response
 
 from labrack_portal.page.history_links import HistoryLinks
-from labrack_portal.page.previews import preview_of
+from labrack_portal.page.previews import Chosen, preview_of
 from labrack_portal.page.versions import page_of_deleted, purge_page
 from labrack_portal.page.visitor import LoggedIn, Offset, Visitor, go_to
 from labrack_portal.routes import files as file_routes
@@ -29,14 +29,7 @@ VERSIONS_SHOWN = 5
 
 
 @router.get("")
-async def browse(
-    visitor: LoggedIn,
-    path: str = "",
-    offset: Offset = 0,
-    asked: bool = False,
-    sheet: str | None = None,
-    block: int | None = None,
-) -> Response:
+async def browse(visitor: LoggedIn, choice: Chosen, path: str = "", offset: Offset = 0) -> Response:
     workspace, path = visitor.read("list files"), normal_path(path)
     try:
         entry = await to_thread.run_sync(workspace.files.stat, path)  # A lab's disk may hang.
@@ -47,7 +40,7 @@ async def browse(
     if entry.kind == "folder":
         return await to_thread.run_sync(_folder_page, visitor, workspace, entry.path, offset)
     is_file = entry.kind == "file"
-    preview = await preview_of(visitor, entry, asked, sheet=sheet, block=block) if is_file else {}
+    preview = await preview_of(visitor, entry, choice) if is_file else {}
     return await to_thread.run_sync(_file_page, visitor, workspace, entry, preview, offset)
 
 

@@ -89,7 +89,7 @@ class ToolEdge:
             workspace.require(self._definition.role)
             caller, public_url = workspace.caller, assertion.public_url
             call = Call(self.name, caller, workspace, runtime.settings, public_url)
-            call.token = assertion.token
+            call.token, call.is_for_page = assertion.token, need == "read"
             call.step.called_by = meta.get(code_runs.CALLED_BY_META)
             if run_pass := meta.get(code_runs.PASS_META):
                 call.run_pass = code_runs.RunPass(**run_pass)

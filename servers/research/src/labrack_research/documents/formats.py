@@ -4,8 +4,8 @@ import codecs
 import posixpath
 import re
 import zipfile
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
@@ -46,8 +46,13 @@ class Format(NamedTuple):
     read: Callable[[Path, str], Pages]
 
     def open(self, file: Path, name: str) -> Pages:
-        try:
+        with self.reading(name):
             return self.read(file, name)
+
+    @contextmanager
+    def reading(self, name: str) -> Iterator[None]:
+        try:
+            yield
         except (LabrackError, MemoryError, ImportError):
             raise
         except Exception as error:  # noqa: BLE001 - a library raises anything for a damaged file
@@ -98,14 +103,14 @@ def _pdf(file: Path, name: str) -> Pages:
 def _word(file: Path, name: str) -> Pages:
     from labrack_research.documents.office.word import word_pages
 
-    _check_office_file(file, name)
+    check_office_file(file, name)
     return word_pages(file)
 
 
 def _slides(file: Path, name: str) -> Pages:
     from labrack_research.documents.office.slides import slide_pages
 
-    _check_office_file(file, name)
+    check_office_file(file, name)
     return slide_pages(file)
 
 
@@ -136,7 +141,7 @@ def _notebook(file: Path, name: str) -> Pages:
     return notebook_pages(text_of(file, name, MAX_SOURCE_CHARACTERS))
 
 
-def _check_office_file(file: Path, name: str) -> None:
+def check_office_file(file: Path, name: str) -> None:
     with file.open("rb") as content:
         if content.read(4) == COMPOUND_FILE:
             raise InvalidInput(

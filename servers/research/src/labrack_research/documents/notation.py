@@ -98,8 +98,13 @@ def whole_number(attribute: str | None, default: int) -> int:
 
 def in_one_cell(text: str) -> str:
     """Paragraphs and inner tables on one line, with what parts their values."""
-    lines = re.sub(r"\n\|(?:---\|)+", "", text).splitlines()
+    lines = re.sub(r"(?m)\n\|(?:---\|)+|^\\(?=#)", "", text).splitlines()
     return "<br>".join(filter(None, map(str.strip, lines)))
+
+
+def no_heading(text: str) -> str:
+    """A paragraph such as "# of mice" is not a heading."""
+    return re.sub(r"(?m)^(?=#{1,6} )", r"\\", text)
 
 
 def struck(text: str) -> str:

@@ -18,8 +18,12 @@ EMBEDDED = re.compile(r"!\[([^\]\n]*)\]\(data:image/[\w+]+;base64,([^)]*)\)")
 IMAGES = ("image/png", "image/jpeg", "image/gif")
 
 
+def read_notebook(source: str) -> Any:
+    return nbformat.convert(nbformat.reader.reads(source), 4)  # type: ignore[no-untyped-call]
+
+
 def notebook_pages(source: str) -> list[Page]:
-    notebook = nbformat.convert(nbformat.reader.reads(source), 4)  # type: ignore[no-untyped-call]
+    notebook = read_notebook(source)
     language = notebook.metadata.get("kernelspec", {}).get("language", "")
     pictures, pages = Pictures(), []
     for number, cell in enumerate(notebook.cells, 1):

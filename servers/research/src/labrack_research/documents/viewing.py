@@ -61,7 +61,7 @@ def view_images(file: str, name: str, pages: str | None, skip: int, room: int) -
     for number, at, picture in _pictures(document, numbers, skip):
         if len(images) == MAX_IMAGES:
             return facts | {"images": images, "next": (number, at)}
-        data, kind = _encoded(picture(), room, may_shrink=not images) if picture else (b"", "")
+        data, kind = encoded(picture(), room, may_shrink=not images) if picture else (b"", "")
         if len(data) > room:
             return facts | {"images": images, "next": (number, at)}
         room -= len(data)
@@ -94,25 +94,30 @@ def _entry(page: Page, number: int, has_line_ends: bool) -> dict[str, Any]:
 
 def _pictures(document: Any, numbers: Iterable[int], skip: int) -> Iterator[tuple[int, int, Any]]:
     """Each picture's page, its place there, and what draws it: None if nothing here can."""
-    from PIL import Image
-
     for number in numbers:
         if hasattr(document, "image"):
             yield number, 0, lambda index=number - 1: document.image(index, PIXELS)
             continue
         for at, content in list(enumerate(document[number - 1].pictures))[skip:]:
-            try:
-                image = Image.open(io.BytesIO(content))
-                image.thumbnail((PIXELS, PIXELS))
-                image.load()
-            except (OSError, ValueError, SyntaxError, Image.DecompressionBombError):
-                yield number, at, None
-            else:
-                yield number, at, image.copy
+            image = decoded(content)
+            yield number, at, image and image.copy
         skip = 0
 
 
-def _encoded(image: Any, room: int, may_shrink: bool) -> tuple[bytes, str]:
+def decoded(content: bytes) -> Any:
+    """A picture, no larger than it is shown. None if it cannot be read."""
+    from PIL import Image
+
+    try:
+        image = Image.open(io.BytesIO(content))
+        image.thumbnail((PIXELS, PIXELS))
+        image.load()
+    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError):
+        return None
+    return image
+
+
+def encoded(image: Any, room: int, may_shrink: bool) -> tuple[bytes, str]:
     """As a PNG if that fits, and else as a JPEG. A transparent picture is put on white."""
     from PIL import Image
 
@@ -129,5 +134,5 @@ def _encoded(image: Any, room: int, may_shrink: bool) -> tuple[bytes, str]:
         if content.tell() <= room:
             break
     if content.tell() > room and may_shrink:
-        return _encoded(image.reduce(2), room, may_shrink)
+        return encoded(image.reduce(2), room, may_shrink)
     return content.getvalue(), f"image/{kind}"

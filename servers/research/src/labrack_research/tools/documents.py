@@ -10,6 +10,7 @@ from labrack_research.documents.embedding import start_embedding
 from labrack_research.documents.index import callers_index, index_file
 from labrack_research.documents.indexing import Indexer
 from labrack_research.documents.model import folder_problem
+from labrack_research.documents.previews.reply import preview_page
 from labrack_research.documents.reading import read_pages
 from labrack_research.documents.recognition import OCR_NOTE, TESSERACT
 from labrack_research.documents.search import Mode, search
@@ -112,4 +113,6 @@ def document_read(
         image: Show them as images, to see figures.
         offset: From `next` of the previous reply.
     """
+    if call.is_for_page:
+        return preview_page(call, path, pages)
     return read_pages(call, path, pages, image, offset)

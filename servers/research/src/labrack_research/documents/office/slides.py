@@ -7,7 +7,7 @@ from typing import Any
 import pptx
 
 from labrack_research.documents.equations import local_name
-from labrack_research.documents.notation import in_one_cell, markdown_table
+from labrack_research.documents.notation import in_one_cell, markdown_table, no_heading
 from labrack_research.documents.office.charts import graphic_text, related
 from labrack_research.documents.office.drawing_text import paragraph_text
 from labrack_research.documents.office.numbering import written
@@ -46,7 +46,7 @@ def _shapes(group: Any, part: Any, places: dict[Any, Any], pictures: Pictures) -
             case "sp" if _is_title(shape):
                 yield (title := " ".join(_text(shape).split())) and f"# {title}"
             case "sp":
-                yield _text(shape)
+                yield no_heading(_text(shape))
             case _:
                 yield from _graphics(shape, part, pictures)
 

@@ -19,6 +19,7 @@ from labrack_research.documents.notation import (
     in_one_cell,
     join_scripts,
     markdown_table,
+    no_heading,
     scripted,
     struck,
 )
@@ -122,7 +123,7 @@ class WordReader:
         start = PAGE_BREAK if text.startswith(PAGE_BREAK) else ""
         if heading := HEADING.fullmatch(_first(settings[1:], "name") or ""):
             return f"{start}{'#' * int(heading[1] or 1)} {label}{text.lstrip()}"
-        return f"{start}{'  ' * min(depth, 8)}{label}{text.lstrip()}"
+        return start + no_heading(f"{'  ' * min(depth, 8)}{label}{text.lstrip()}")
 
     def _lineage(self, style: str | None) -> list[Any]:
         """A style, and those that it is based on."""
