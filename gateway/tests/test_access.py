@@ -74,7 +74,8 @@ def portal_routes():
 
 
 ROUTES = sorted(set(portal_routes()))
-FOR_ADMINS = [(method, path) for method, path in ROUTES if path.startswith(("/admin", "/v1/admin"))]
+ADMINS = ("/admin", "/v1/admin", "/metrics")
+FOR_ADMINS = [(method, path) for method, path in ROUTES if path.startswith(ADMINS)]
 
 
 @pytest.fixture(scope="module")
@@ -138,7 +139,7 @@ def test_a_rule_against_any_of_its_tools_closes_a_route(gateway, name, method, p
     assert content_of(gateway, name) == b"old"
     allowed = send_as(gateway, name, "no-table_preview", method, path)
     names_nothing = path.startswith(("/jobs/", "/sessions/restore", "/sessions/share"))
-    assert allowed.status_code in ((404,) if names_nothing else (200, 303))
+    assert allowed.status_code in ((400, 404) if names_nothing else (200, 303))
 
 
 def test_only_administrators_reach_their_routes(gateway, name):

@@ -7,7 +7,7 @@ import pytest
 from page_reader import Reader
 from toy_upstream import Toy
 
-from labrack_portal.page import admin
+from labrack_portal.page import MODULES
 
 pytestmark = pytest.mark.xdist_group("web")
 TODAY = datetime.now(UTC).date()
@@ -33,7 +33,8 @@ def eln(rig):
 def test_they_are_for_administrators_alone(gateway):
     alice = gateway.browser(gateway.token("alice"), origin=gateway.url)
     assert "Administration" not in alice.get("/").text
-    for route in admin.router.routes:
+    routes = [route for module in MODULES for route in module.router.routes]
+    for route in (route for route in routes if route.path.startswith("/admin")):
         assert alice.request(*route.methods, route.path).status_code == 403, route.path
     for path in ("/v1/admin/audit", "/v1/admin/usage"):
         assert alice.get(path).status_code == 403
@@ -72,35 +73,11 @@ def test_a_refused_registration_says_why_and_keeps_what_was_typed(gateway, root,
     assert gateway.servers() == {}
 
 
-def test_rules_are_set_and_removed(gateway, root, eln):
-    gateway.register("eln", eln)
-    alice = gateway.user()
-    assert list(alice.tools()) == ["eln_echo"]
-    root.follow("Access").press("Save", "eln_wait", groups="scientists,admin")
-    root.press("Set rule", name="eln_e*")
-    assert list(alice.tools()) == ["eln_wait"]
-    assert root.rows() == [
-        ["eln_e*", "nobody", "Remove"],
-        ["eln_wait", "scientists, admin", "Remove"],
-        ["eln_w*", "operators", "in the configuration file"],
-    ]
-    root.press("Remove", "eln_e*")
-    assert list(alice.tools()) == ["eln_echo", "eln_wait"]
-    assert "no tool or server 'absent'" in root.press("Set rule", name="absent").text
-
-
-def test_revoking_ends_a_login(gateway, root):
-    alice = gateway.browser(gateway.token("alice"))
-    root.follow("Access").press("Revoke all their tokens", user="alice")
-    assert "Every local token of alice is revoked" in root.text
-    assert alice.get("/").url.path == "/login"
-
-
-def write_day(gateway, days_ago, calls):
+def write_day(gateway, days_ago, calls, action="tools/call"):
     day = TODAY - timedelta(days_ago)
     lines = [
         {"format": 1, "time": f"{day}T{hour:02}:00:00Z", "user": user, "user_id": f"id-{user}"}
-        | {"session_id": "<i>", "multi_agent_session_id": None, "action": "tools/call"}
+        | {"session_id": "<i>", "multi_agent_session_id": None, "action": action}
         | {"target": tool, "outcome": outcome, "ms": 1500}
         for hour, user, tool, outcome in calls
     ]
@@ -156,3 +133,59 @@ def test_usage_counts_calls_and_disks(gateway, root, past):
     assert root.rows(2)[0] == ["run_python", "2", "0", "3.0"]
     write_day(gateway, 1, [(11, "bob", "plot", "ok")])
     assert "6 calls · 2 failed" in root.follow("90 days").text
+
+
+def test_failures_are_searched_as_such(gateway, root, past):
+    write_day(gateway, 1, [(10, "bob", "plot", "input_required"), (11, "bob", "x", "tool_error")])
+    found = gateway.admin.get("/v1/admin/audit?outcome=failed").json()["records"]
+    assert [record["outcome"] for record in found] == ["tool_error", "timed_out", "denied"]
+    root.follow("Audit").press("Search", outcome="failed")
+    assert [row[4] for row in root.rows()] == ["x", "run_r", "plot"]
+    assert root.texts("//option[@selected]") == ["Any failure"]
+
+
+def test_each_count_of_usage_leads_to_just_its_records(gateway, root, past):
+    write_day(gateway, 1, [(10, "bob", None, "not_found")])
+    write_day(gateway, 1, [(11, "bob", "run_r", "lost"), (12, "bob", "run_r", "ok")], "jobs/end")
+    write_day(gateway, 1, [(13, "bob", "run_r", "conflict")], "admin/set_acl")
+    counts = root.follow("Usage").page.xpath("//td[@class='number']/a | //h2//a")
+    assert [count.text for count in counts[:4]] == ["5 calls", "4 failed", "4", "4"]
+    for count in counts:
+        assert len(root.open(count.get("href")).rows()) == int(count.text.split()[0])
+    assert root.page.xpath("//input[@name='since']/@value") == [f"{TODAY - timedelta(29)}T00:00"]
+
+
+def test_a_mistyped_search_is_kept_and_questioned(gateway, root, past):
+    gateway.user("alice").tools()
+    root.follow("Audit").press("Search", user="Alice")
+    assert "seen no user “Alice”. Did you mean “alice”?" in root.text
+    assert root.press("Search", since="soon").status == 400
+    assert root.page.xpath("//input[@aria-invalid][@type='text']/@value") == ["soon"]
+    assert root.page.xpath("//input[@name='user']/@value") == ["Alice"]
+    assert root.texts("//*[@id='mistake']")[0].startswith("This must be a date")
+
+
+def test_an_administrators_record_says_what_was_set_and_no_secret(gateway, root, eln):
+    token = gateway.token("alice")
+    hook = f"{eln}/SECRET?key=SECRET"
+    gateway.register("hook", hook, type="http", headers={"X-Key": "SECRET"})
+    gateway.allow("hook", "scientists", "a b")
+    assert "allowed groups: scientists, a b" in root.follow("Audit").rows()[0][4]
+    gateway.admin.delete("/v1/admin/tools/hook/acl")
+    gateway.refresh(user="alice")
+    gateway.admin.delete("/v1/admin/tools/hook")
+    assert gateway.admin.post("/v1/admin/tokens/revoke", json={"user": token}).status_code == 400
+    for which in ({"token": token}, {"user": "alice"}):
+        gateway.admin.post("/v1/admin/tokens/revoke", json=which).raise_for_status()
+    registered = {"type": "http", "endpoint": eln.removesuffix("/mcp"), "auth": "none"}
+    registered |= {"allowed_groups": ["scientists"], "other_fields": ["headers"]}
+    assert [r["details"] for r in gateway.audit() if r["action"].startswith("admin/")] == [
+        registered | {"replace": False},
+        {"allowed_groups": ["scientists", "a b"]},
+        {"was": ["scientists", "a b"]},
+        {"user": "alice"},
+        registered,
+        {"tokens": "one"},
+        {"tokens": "all"},
+    ]
+    assert not any(secret in json.dumps(gateway.audit()) for secret in ("SECRET", token))

@@ -126,7 +126,7 @@ def test_the_owner_manages_members_and_a_mistake_keeps_what_was_typed(gateway, u
     assert olga.status == 400
     assert olga.page.xpath("//input[@aria-invalid]/@value") == ["user:Will"]
     assert olga.texts("//option[@selected]") == ["writer"]
-    assert "Did you mean 'will'?" in olga.texts("//*[@role='alert']")[0]
+    assert "Did you mean “will”?" in olga.texts("//*[@role='alert']")[0]
     olga.press("Share", member="will").press("Share", member=f"user:{MARKUP}")
     assert [row[:2] for row in olga.rows()] == [
         ["user:olga", "owner"],
@@ -232,3 +232,21 @@ def test_the_owners_of_sessions_from_before_an_upgrade_can_be_made_members(rig):
     rig.gateway(ready=False, servers={"toy": rig.dead_url()})
     eventually(lambda: [person.name for person in workspaces.people.all()] == ["Ada", "id-2"])
     assert workspaces.people.find("Ada").subject == "id-1"
+
+
+def test_an_unknown_group_is_questioned_and_can_be_confirmed(gateway, users, visit):
+    users.olga.call("file_write", path="a.txt", content="", session="course")
+    olga = visit("olga").open("/sessions/members", session="course")
+    olga.press("Share", member="group:Scientists")
+    assert "Did you mean “scientists”?" in olga.texts("//*[@id='mistake']")[0]
+    olga.press("Share", member="group:interns", confirmed="Scientists")
+    assert len(olga.rows()) == 1
+    olga.press("Share", confirmed="interns").press("Share", member="scientists")
+    assert [row[0] for row in olga.rows()[1:]] == ["group:interns", "group:scientists"]
+    olga.press("Take back", "group:scientists")
+    assert "taken back from the group “scientists”" in olga.text
+    intern = visit("ines", ["scientists", "interns"])
+    assert intern.open("/files", session="@olga/course").status == 200
+    olga.press("Share", member="nobody at all")
+    assert "They must have logged in once." in olga.text
+    assert not olga.page.xpath("//input[@name='confirmed']")

@@ -12,11 +12,22 @@ from typing import Any
 from pydantic import BaseModel, Field, field_validator
 
 from labrack_gateway.audit.log import JOB_END, TOOL_CALL
+from labrack_shared.errors import LabrackError
 from labrack_shared.formatting import timestamp
 from labrack_shared.settings import Section
 
 MAX_DAYS = 366
 SUCCESSES = ("ok", "input_required")
+FAILED = "failed"
+OUTCOMES = (
+    *SUCCESSES,
+    "denied",
+    *sorted(
+        {"tool_error", "protocol_error", "authorization_required", "lost", LabrackError.code}
+        | {kind.code for kind in LabrackError.__subclasses__()}
+    ),
+)
+UNKNOWN_TOOL = "(unknown)"
 
 
 class Search(Section):
@@ -24,8 +35,10 @@ class Search(Section):
     """A user's name or id."""
     tool: str | None = None
     """A name or a glob: of a tool, of what was changed, or of an action such as `admin/*`."""
+    action: str | None = None
+    """Only these actions: names or globs, with commas between them."""
     outcome: str | None = None
-    """`ok`, `denied` or an error's code."""
+    """`ok`, `denied`, an error's code, or `failed` for all that did not succeed."""
     since: datetime | None = None
     until: datetime | None = None
     """Records before this time. Without a zone, a time is in UTC."""
@@ -108,7 +121,7 @@ def _sum_file(file: Path, size: int) -> dict[tuple[str, str, str], Counter[str]]
     sums = defaultdict[tuple[str, str, str], Counter[str]](Counter)
     for record in _records(file):
         if record["action"] in (TOOL_CALL, JOB_END):
-            key = (record["user_id"], record["user"], record["target"] or "(unknown)")
+            key = (record["user_id"], record["user"], record["target"] or UNKNOWN_TOOL)
             total = sums[key]
             total["failures"] += record["outcome"] not in SUCCESSES
             if record["action"] == TOOL_CALL:  # A job's call has been counted already.
@@ -117,10 +130,14 @@ def _sum_file(file: Path, size: int) -> dict[tuple[str, str, str], Counter[str]]
 
 
 def _matches(record: dict[str, Any], wanted: Search) -> bool:
-    names = (record["target"] or "", record["action"])
+    action, outcome = record["action"], record["outcome"]
+    names = (record["target"] or (UNKNOWN_TOOL if action == TOOL_CALL else ""), action)
+    is_failure = wanted.outcome == FAILED and outcome not in SUCCESSES
+    actions = (wanted.action or "*").split(",")
     return (
         (not wanted.user or wanted.user in (record["user"], record["user_id"]))
-        and (not wanted.outcome or wanted.outcome == record["outcome"])
+        and (not wanted.outcome or wanted.outcome == outcome or is_failure)
+        and any(fnmatchcase(action, glob.strip()) for glob in actions)
         and (not wanted.tool or any(fnmatchcase(name, wanted.tool) for name in names))
     )
 

@@ -18,6 +18,7 @@ from labrack_portal.job_ends import audit_job_ends
 from labrack_portal.page.route import add_pages
 from labrack_portal.rendering import message_page
 from labrack_portal.routes import (
+    access,
     accounts,
     admin,
     audit,
@@ -36,7 +37,7 @@ from labrack_shared.errors import LabrackError, Unauthenticated
 from labrack_shared.identity import SESSION_HEADER
 from labrack_shared.protocol import guidance
 
-ROUTES = (admin, audit, files, links, purge, sessions, accounts, login, users, metrics)
+ROUTES = (access, admin, audit, files, links, purge, sessions, accounts, login, users, metrics)
 NOTED_SECONDS = 60
 
 

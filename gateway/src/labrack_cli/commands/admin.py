@@ -126,6 +126,7 @@ def acl(
     else:
         rule = _ask(gateway, "PUT", route, {"allowed_groups": groups or []})
         print(f"{name} is for {_groups(rule['allowed_groups'])}.")
+        _warn(rule)
 
 
 @admin.command
@@ -144,19 +145,25 @@ def refresh(
 
 @admin.command
 def revoke(
-    user: str | None = None, *, stdin: bool = False, gateway: GatewayClient = DEFAULT_CLIENT
+    user: str | None = None,
+    *,
+    stdin: bool = False,
+    yes: bool = False,
+    gateway: GatewayClient = DEFAULT_CLIENT,
 ) -> None:
     """End local tokens.
 
     Args:
         user: End every token that this user has now.
         stdin: End only the token that is piped in.
+        yes: The name is meant, though only a user with a similar one has been seen.
     """
     if bool(user) == stdin:
         raise InvalidInput("Name a user, or pipe in a token with --stdin.")
     which = {"token": sys.stdin.read().strip()} if stdin else {"user": user}
-    owner = _ask(gateway, "POST", "tokens/revoke", which)["user"]
-    print(f"Revoked {'one token' if stdin else 'every local token'} of {owner}.")
+    answer = _ask(gateway, "POST", "tokens/revoke", {**which, "confirmed": yes})
+    print(f"Revoked {'one token' if stdin else 'every local token'} of {answer['user']}.")
+    _warn(answer)
 
 
 @admin.command
@@ -217,6 +224,11 @@ def _ask(gateway: GatewayClient, method: str, route: str, body: object = None) -
     with gateway.http() as http:
         response = http.request(method, f"/v1/admin/{route}", content=content, headers=headers)
         return raise_for_error(response).json()
+
+
+def _warn(answer: dict[str, Any]) -> None:
+    for warning in answer.get("warnings", []):
+        print(f"Warning: {warning}", file=sys.stderr)
 
 
 def _read(file: Path) -> dict[str, Any]:

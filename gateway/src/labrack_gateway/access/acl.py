@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Mapping
 from fnmatch import fnmatchcase
+from itertools import product
 
 from labrack_gateway.principal import ADMIN, SCIENTISTS, Principal
 from labrack_gateway.settings import AclRule
@@ -26,22 +27,19 @@ class Acl:
         `single_tools` maps each server that is a single tool to that tool's name. A rule for such
         a server ranks as a rule by name, but never applies to another server's tool of that name.
         """
-        self._servers = dict.fromkeys([*built_in, ANY_BUILT_IN], BUILT_IN_GROUPS)
-        self._tools: dict[str, frozenset[str]] = {}
-        self._single_tools: dict[str, frozenset[str]] = {}
-        for rule in rules:
-            table = self._tools if rule.tool else self._servers
-            table[rule.tool or rule.server or ""] = frozenset(rule.allowed_groups)
-            for server, tool in (single_tools or {}).items():
-                if rule.server == server or rule.tool == tool:
-                    self._single_tools[server] = frozenset(rule.allowed_groups)
+        self.rules, self._built_in = list(rules), {*built_in, ANY_BUILT_IN}
+        self._servers = {rule.server: rule for rule in self.rules if rule.server}
+        self._tools = {rule.tool: rule for rule in self.rules if rule.tool}
+        pairs = product(self.rules, (single_tools or {}).items())
+        self._single_tools = {s: r for r, (s, tool) in pairs if r.server == s or r.tool == tool}
         # The glob that spells out more characters is the more specific; then the later one.
         globs = [name for name in reversed(self._tools) if WILDCARD.search(name)]
         self._globs = sorted(globs, key=lambda glob: -len(WILDCARD.sub("", glob)))
-        self.named_groups = BUILT_IN_GROUPS.union(*self._servers.values(), *self._tools.values())
+        holding = [*self._servers.values(), *self._tools.values()]
+        self.named_groups = BUILT_IN_GROUPS.union(*(rule.allowed_groups for rule in holding))
 
-    def groups_for(self, server: str, tool: str | None = None) -> frozenset[str]:
-        """The groups that may use a tool or, without one, a server's prompts and resources."""
+    def rule_for(self, server: str, tool: str | None = None) -> AclRule | None:
+        """The rule that decides for a tool or, without one, a server's prompts and resources."""
         if server in self._single_tools:
             return self._single_tools[server]
         if tool is not None:
@@ -50,7 +48,12 @@ class Acl:
             for glob in self._globs:
                 if fnmatchcase(tool, glob):
                     return self._tools[glob]
-        return self._servers.get(server, DEFAULT_GROUPS)
+        return self._servers.get(server)
+
+    def groups_for(self, server: str, tool: str | None = None) -> frozenset[str]:
+        if rule := self.rule_for(server, tool):
+            return frozenset(rule.allowed_groups)
+        return BUILT_IN_GROUPS if server in self._built_in else DEFAULT_GROUPS
 
     def permits(self, principal: Principal, server: str, tool: str | None = None) -> bool:
         """The one access decision: for tool calls, listings, and every route of the portal."""
@@ -64,14 +67,13 @@ class Acl:
 
     def may_reach(self, principal: Principal, server: str, stem: str) -> bool:
         """Whether any tool of a server, whose names all start with `stem`, could be allowed."""
-        if _is_in(principal, self.groups_for(server)):
-            return True
-        for pattern, allowed in self._tools.items():
-            head, *wild = WILDCARD.split(pattern, maxsplit=1)
-            could_match = head.startswith(stem) or (wild and stem.startswith(head))
-            if could_match and _is_in(principal, allowed):
-                return True
-        return False
+        named = (r.allowed_groups for name, r in self._tools.items() if could_match(name, stem))
+        return _is_in(principal, self.groups_for(server).union(*named))
+
+
+def could_match(pattern: str, stem: str) -> bool:
+    head, *wild = WILDCARD.split(pattern, maxsplit=1)
+    return head.startswith(stem) or (bool(wild) and stem.startswith(head))
 
 
 def _is_in(principal: Principal, allowed: frozenset[str]) -> bool:

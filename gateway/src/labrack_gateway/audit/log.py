@@ -46,6 +46,8 @@ class AuditRecord:
     outcome: str = "ok"
     job_id: str | None = None
     """The job that the call answered with, whose end gets a line of its own."""
+    details: dict[str, Any] | None = None
+    """What an administrator set. Never a secret."""
 
 
 class Audit:
@@ -156,6 +158,7 @@ def _line(record: AuditRecord, seconds: float) -> dict[str, Any]:
         "outcome": record.outcome,
         "ms": round(seconds * 1000, 1),
         **({"job_id": record.job_id} if record.job_id else {}),
+        **({"details": record.details} if record.details else {}),
     }
 
 

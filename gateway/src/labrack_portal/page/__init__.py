@@ -1,8 +1,9 @@
 """The page for people. Its routes are no part of the public interface."""
 
 from labrack_portal.page import (
+    access,
     accounts,
-    admin,
+    audit,
     files,
     home,
     jobs,
@@ -13,4 +14,16 @@ from labrack_portal.page import (
     versions,
 )
 
-MODULES = (home, sessions, members, files, previews, versions, jobs, accounts, upstreams, admin)
+MODULES = (
+    home,
+    sessions,
+    members,
+    files,
+    previews,
+    versions,
+    jobs,
+    accounts,
+    upstreams,
+    access,
+    audit,
+)

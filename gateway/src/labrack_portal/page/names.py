@@ -12,7 +12,7 @@ from typing import Annotated
 
 from fastapi import Depends, Form
 
-from labrack_portal.known_names import doubt
+from labrack_portal import known_names
 from labrack_portal.page import forms
 from labrack_portal.page.visitor import Administrator
 from labrack_portal.services import PortalServices
@@ -24,8 +24,8 @@ class _Chosen(Section):
 
 
 def groups_seen(portal: PortalServices) -> list[str]:
-    """In users' logins, in the settings, and in rules. It blocks."""
-    return sorted({*portal.workspaces.sharing.groups(), *portal.catalog.acl.named_groups})
+    """It blocks."""
+    return known_names.groups_seen(portal, portal.workspaces)
 
 
 def question(
@@ -34,7 +34,7 @@ def question(
     """Refuse names that are not known, unless the user has `confirmed` just those."""
     unknown = [name for name in names if name not in known]
     if unknown and confirmed != (listed := ", ".join(unknown)):
-        doubts = " ".join(doubt(kind, name, known) for name in unknown[:5])
+        doubts = " ".join(known_names.doubt(kind, name, known) for name in unknown[:5])
         raise forms.Mistake(field, doubts, confirm=listed)
 
 

@@ -12,7 +12,8 @@ from anyio import to_thread
 from fastapi import APIRouter, Query
 from starlette.responses import Response
 
-from labrack_portal.page.visitor import LoggedIn, Offset, Visitor, go_to
+from labrack_portal.page import forms
+from labrack_portal.page.visitor import LoggedIn, Offset, Visitor
 from labrack_portal.routes import purge as purge_routes
 from labrack_portal.routes.transfers import BINARY, INERT, Download, access_test
 from labrack_shared import Session, SessionFiles, normal_path
@@ -24,6 +25,7 @@ router = APIRouter(prefix="/files")
 
 ROWS_SHOWN = 100
 FAILURES_SHOWN = 20
+IN_A_JOB = "Restoring takes a while, and goes on as a job."
 
 Number = Annotated[int | None, Query(ge=1)]
 
@@ -117,12 +119,23 @@ async def restore(
         which = {"version": version, "before_step": before_step}
         reply = await visitor.call("restore files", path=path, **which)
     if "job_id" in reply and visitor.may("follow jobs"):
-        return go_to(visitor.here("/jobs/job", job=reply["job_id"]))
+        return forms.done(visitor.here("/jobs/job", job=reply["job_id"]), IN_A_JOB)
+    if "job_id" in reply:
+        return forms.done(visitor.here("/files"), IN_A_JOB)
     failed = reply.get("not_restored", [])
     notes = [f"“{f['path']}” was not restored. {f['reason']}" for f in failed[:FAILURES_SHOWN]]
     if more := len(failed[FAILURES_SHOWN:]) + reply.get("more_not_restored", 0):
         notes.append(f"Nor were {more:,} more files.")
-    return visitor.go_on(visitor.here("/files", path=normal_path(path)), reply, *notes)
+    restored, removed = (
+        len(reply.get(key, [])) + reply.get(f"more_{key}", 0) for key in ("restored", "removed")
+    )
+    said = f"Restored {restored:,} file{'s' * (restored != 1)}" + (
+        f", and deleted {removed:,} made since." if removed else "."
+    )
+    address = visitor.here(
+        "/files", path=await to_thread.run_sync(_nearest, visitor, normal_path(path))
+    )
+    return visitor.go_on(address, reply, *notes, said=reply.get("note", said))
 
 
 @router.get("/purge")
@@ -134,10 +147,11 @@ def confirm_purge(visitor: LoggedIn, path: str = "") -> Response:
 async def purge(visitor: LoggedIn, path: str = "", with_files: bool = False) -> Response:
     wanted = purge_routes.FilesToPurge(path=path, versions_only=not with_files)
     done = await to_thread.run_sync(purge_routes.purge_files, wanted, visitor.user, visitor.portal)
-    path, files = done.path, visitor.read("purge files").files
-    while path and not _exists(files, path):
-        path = posixpath.dirname(path)
-    return go_to(visitor.here("/files", path=path))
+    name = f"“{done.path}”" if done.path else "the session's files"
+    versions = f"{done.versions:,} earlier version{'s' * (done.versions != 1)}"
+    gone = f"{name}, with {versions}" if done.deleted else f"{versions} of {name}"
+    address = visitor.here("/files", path=await to_thread.run_sync(_nearest, visitor, done.path))
+    return forms.done(address, f"Deleted for good: {gone}.")
 
 
 def purge_page(visitor: Visitor, path: str, refusal: LabrackError | None = None) -> Response:
@@ -216,7 +230,15 @@ def _require_unchanged(visitor: Visitor, path: str, step: int, undone: int) -> N
     versions = Versions(visitor.read("restore files").viewed)
     if _rollback(versions, normal_path(path), [], step).undone > undone:
         message = "Nothing was restored: files there have changed since the page was shown."
-        raise Conflict(message, "Load the page again, to see what going back would do now.")
+        raise Conflict(message, "See what going back would do now, and try again.")
+
+
+def _nearest(visitor: Visitor, path: str) -> str:
+    """The path, or else the closest folder above it that exists."""
+    files = visitor.portal.workspaces.open(visitor.caller, "read").files
+    while path.strip("/") and not _exists(files, path):
+        path = posixpath.dirname(path)
+    return path
 
 
 def _exists(files: SessionFiles, path: str) -> bool:

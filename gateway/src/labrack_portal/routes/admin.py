@@ -1,10 +1,11 @@
-"""Registrations, ACLs, caches and revocation, for the group `admin`."""
+"""Registrations and their lists of tools, for the group `admin`."""
 
 from contextlib import suppress
-from typing import Annotated, Any, Self
+from typing import Annotated, Any
+from urllib.parse import urlsplit
 
 from fastapi import APIRouter, Body
-from pydantic import BaseModel, Field, model_validator
+from pydantic import BaseModel
 
 from labrack_gateway.principal import Principal
 from labrack_gateway.routes.dependencies import Admin
@@ -15,8 +16,7 @@ from labrack_gateway.upstreams.source import Origin, ToolSource
 from labrack_portal.services import Portal, PortalServices
 from labrack_portal.tool_changes import ToolChange
 from labrack_shared.errors import Unavailable
-from labrack_shared.identity import LOCAL_ISSUER, Caller
-from labrack_shared.settings import Group, Section
+from labrack_shared.settings import Section
 
 router = APIRouter(prefix="/v1/admin", tags=["admin"])
 
@@ -52,10 +52,6 @@ class Changes(BaseModel):
     changes: list[ToolChange]
 
 
-class Access(Section):
-    allowed_groups: list[Group]
-
-
 class Flush(Section):
     server: str | None = None
     user: str | None = None
@@ -70,29 +66,13 @@ class Removed(BaseModel):
     removed: str
 
 
-class Revocation(Section):
-    user: str | None = Field(default=None, min_length=1)
-    """End every local token that this user has now, and their interpreters."""
-    token: str | None = Field(default=None, min_length=1)
-    """End this one."""
-
-    @model_validator(mode="after")
-    def _names_one_thing(self) -> Self:
-        if (self.user is None) == (self.token is None):
-            raise ValueError("give either a user or a token")
-        return self
-
-
-class Revoked(BaseModel):
-    user: str
-
-
 @router.post("/tools/register", status_code=201)
 async def register(
     registration: RegistrationBody, admin: Admin, portal: Portal, replace: bool = False
 ) -> Server:
     """Plug in an outside tool or server. One that is down is registered, and tried again."""
-    with portal.audit.recording(admin.caller, "admin/register", registration.name):
+    with portal.audit.recording(admin.caller, "admin/register", registration.name) as record:
+        record.details = _audited(registration) | {"replace": replace}
         source = await portal.registry.register(registration, replace=replace)
     if source.per_user:
         await portal.catalog.listed_view(admin)
@@ -130,7 +110,8 @@ async def list_changes(_: Admin, portal: Portal, server: str | None = None) -> C
 async def refresh(admin: Admin, portal: Portal, which: Flush | None = None) -> Flushed:
     """List anew every server or one, for every user or one, on all replicas."""
     which = which or Flush()
-    with portal.audit.recording(admin.caller, "admin/refresh", which.server):
+    with portal.audit.recording(admin.caller, "admin/refresh", which.server) as record:
+        record.details = {"user": which.user[:100]} if which.user else None
         await portal.tool_changes.catch_up()
         caches = await portal.registry.flush(which.server, which.user)
     return Flushed(refreshed=[Status.of(portal.catalog, c.source, c.principal) for c in caches])
@@ -139,37 +120,12 @@ async def refresh(admin: Admin, portal: Portal, which: Flush | None = None) -> F
 @router.delete("/tools/{name}")
 async def remove(name: str, admin: Admin, portal: Portal) -> Removed:
     """Remove a registration, with its rules, its processes and users' tokens for it."""
-    with portal.audit.recording(admin.caller, "admin/remove", name[:100]):
+    with portal.audit.recording(admin.caller, "admin/remove", name[:100]) as record:
+        if was := portal.registry.registrations.get(name):
+            record.details = _audited(was)
         await portal.registry.remove(name)
         await portal.tool_changes.forget_server(name)
     return Removed(removed=name)
-
-
-@router.put("/tools/{name}/acl")
-async def set_acl(name: str, access: Access, admin: Admin, portal: Portal) -> AclRule:
-    """Say who may use a server, one tool, or the tools that match a glob."""
-    with portal.audit.recording(admin.caller, "admin/set_acl", name[:100]):
-        return await portal.registry.set_rule(name, access.allowed_groups)
-
-
-@router.delete("/tools/{name}/acl")
-async def unset_acl(name: str, admin: Admin, portal: Portal) -> Removed:
-    """Remove a rule that was set here, so that the next most specific one decides."""
-    with portal.audit.recording(admin.caller, "admin/unset_acl", name[:100]):
-        await portal.registry.unset_rule(name)
-    return Removed(removed=name)
-
-
-@router.post("/tokens/revoke")
-async def revoke(which: Revocation, admin: Admin, portal: Portal) -> Revoked:
-    """End local tokens, and the worker tokens and browser logins that came from them."""
-    with portal.audit.recording(admin.caller, "admin/revoke", which.user) as record:
-        if which.user:
-            await portal.authenticator.revoke_user(user := which.user)
-            await portal.stop_code(Caller(LOCAL_ISSUER, user).user_id)
-        else:
-            user = record.target = await portal.authenticator.revoke_token(which.token or "")
-    return Revoked(user=user)
 
 
 def _server(portal: PortalServices, source: ToolSource, admin: Principal) -> Server:
@@ -181,3 +137,16 @@ def _server(portal: PortalServices, source: ToolSource, admin: Principal) -> Ser
     groups = sorted(portal.catalog.acl.groups_for(source.name, tool))
     status = dict(Status.of(portal.catalog, source, admin))
     return Server(**status, origin=source.origin, allowed_groups=groups, registration=given)
+
+
+def _audited(registration: Registration) -> dict[str, Any]:
+    """A URL's path and query, a command's arguments and other fields' values may be secret."""
+    if registration.type == "stdio":
+        where = registration.command[0]
+    else:
+        url = urlsplit(registration.endpoint)
+        where = f"{url.scheme}://{url.netloc.rpartition('@')[2]}"
+    shown = registration.model_dump(include={"type", "allowed_groups", "prefix"}, exclude_none=True)
+    shown |= {"endpoint": where, "auth": registration.auth.mode}
+    others = registration.model_dump(exclude_defaults=True).keys() - {"name", *shown}
+    return shown | ({"other_fields": sorted(others)} if others else {})

@@ -15,7 +15,7 @@ Days = Annotated[int, Query(ge=1, le=MAX_DAYS)]
 
 @router.get("/audit")
 def search_audit(wanted: Annotated[Search, Query()], _: Admin, gateway: Services) -> Found:
-    """Search the audit log by user, tool, outcome and time."""
+    """Search the audit log by user, tool, action, outcome and time."""
     return audit_search.search(gateway.audit.folder, wanted)
 
 

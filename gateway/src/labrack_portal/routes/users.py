@@ -8,6 +8,7 @@ from pydantic import BaseModel
 
 from labrack_gateway.routes.dependencies import Admin
 from labrack_portal import audit_search
+from labrack_portal.known_names import did_you_mean
 from labrack_portal.services import Portal, PortalServices
 from labrack_shared import Section, Session
 from labrack_shared.errors import Conflict, InvalidInput, NotFound
@@ -88,11 +89,14 @@ async def transfer_sessions(
         only = wanted.session and wanted.session.strip()
         if only == "":
             raise InvalidInput("The session's name is empty.", "Leave it out to pass on all.")
-        person = _only(await asyncio.to_thread(_people, portal, user), user)
+        person = await asyncio.to_thread(_only, portal, user)
         to = await asyncio.to_thread(portal.workspaces.people.find, wanted.to)
         record.target = f"{person.name} to {to.name}"
         transfer = Transfer(portal.workspaces, person.user_id, person.name, to)
+        record.details = {"user_id": person.user_id, "to_user_id": to.user_id}
+        record.details |= {"session": only[:200]} if only else {}
         moves, cancelled = await transfer.run(only, end_workers)
+        record.details["sessions"] = len(moves)
         passed = await asyncio.to_thread(lambda: [_passed(portal, move) for move in moves])
     return Transferred(user=person.name, to=to.name, sessions=passed, cancelled_jobs=cancelled)
 
@@ -107,8 +111,9 @@ async def remove_user(
     sessions has members, unless `delete_shared` is true.
     """
     with portal.audit.recording(admin.caller, "admin/remove_user") as record:
-        person = _only(await asyncio.to_thread(_people, portal, user), user)
+        person = await asyncio.to_thread(_only, portal, user)
         record.target = person.name
+        record.details = person.model_dump(include={"user_id", "sessions", "shared_sessions"})
         if person.user_id == admin.caller.user_id:
             raise Conflict("You cannot remove yourself.", "Ask another administrator.")
         await asyncio.to_thread(_require_removable, portal, person, delete_shared)
@@ -178,12 +183,14 @@ def _people(portal: PortalServices, wanted: str | None) -> list[Person]:
     return sorted(found, key=lambda person: (person.name, person.user_id))
 
 
-def _only(people: list[Person], wanted: str) -> Person:
+def _only(portal: PortalServices, wanted: str) -> Person:
+    people = _people(portal, wanted)
     # Users may choose their own names, so a name can be spelled like another's id.
     people = [person for person in people if person.user_id == wanted] or people
     if not people:
+        near = did_you_mean(wanted, {person.name for person in portal.workspaces.people.all()})
         raise NotFound(
-            f"No user {wanted[:100]!r} has data here.",
+            f"No user {wanted[:100]!r} has data here.{near}",
             "`labrack admin users` lists those who have; `labrack admin revoke` ends local tokens.",
         )
     if len(people) > 1:

@@ -25,6 +25,7 @@ from labrack_shared.workspace.running_work import RunningWork
 from labrack_shared.workspace.steps import StepLog
 from labrack_shared.workspace.version_store import VersionStore
 
+MAX_DESCRIPTION = 500
 ABANDONED_DRAFT_SECONDS = 3600
 RECORD = "session.json"
 STAGED_COPY = "copy-"

@@ -10,14 +10,11 @@ from labrack_shared.formatting import to_json_value
 from labrack_shared.tools import Toolset
 from labrack_shared.workspace import deleting
 from labrack_shared.workspace.jobs import Job
-from labrack_shared.workspace.sessions import Session
+from labrack_shared.workspace.sessions import MAX_DESCRIPTION, Session
 from labrack_shared.workspace.undo_note import session_undo_note
 from labrack_shared.workspace.workspaces import Workspaces
 
 mcp = Toolset()
-
-
-MAX_DESCRIPTION = 500
 
 
 @mcp.tool()
