@@ -228,6 +228,7 @@ def test_versions_are_looked_for_again_only_when_the_store_has_lost_one(made):
     store = made.session.store
     add_cells(made, 300)
     first_page()
+    assert store.is_due(0)  # A sweep begins a new generation, however long the above has taken.
     unsettled = calls_in(first_page)
     while not store.is_settled(store.generation()):
         threading.Event().wait(0.1)

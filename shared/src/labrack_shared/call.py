@@ -4,15 +4,15 @@ import base64
 import tempfile
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractAsyncContextManager, contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeVar
 
 from labrack_shared.call_limits import CallLimit, CallQueues
-from labrack_shared.errors import Cancelled
+from labrack_shared.errors import raise_if_cancelled
 from labrack_shared.files import SessionFiles
 from labrack_shared.formatting import to_json_value
 from labrack_shared.identity import Caller
@@ -28,6 +28,7 @@ from labrack_shared.workspace.workspace import Workspace
 # As base64 these stay under the 1 MiB that clients allow one event.
 MAX_IMAGE_BYTES = 600_000
 NOTED_WAIT_SECONDS = 0.2
+T = TypeVar("T")
 
 
 class Pausable(Protocol):
@@ -166,8 +167,7 @@ class Call:
         return True
 
     def raise_if_cancelled(self) -> None:
-        if self.cancelled.is_set():
-            raise Cancelled("The call was cancelled.")
+        raise_if_cancelled(self.cancelled)
 
     @property
     def has_scratch(self) -> bool:
@@ -178,3 +178,14 @@ class Call:
             for keep in self.before_scratch_goes:
                 keep()
             remove_tree(self.scratch)
+
+
+def with_progress(call: Call, message: str, items: Sequence[T]) -> Iterator[T]:
+    """The items, until the call is cancelled. Once a second it reports how many are done."""
+    told = time.monotonic()
+    for done, item in enumerate(items):
+        call.raise_if_cancelled()
+        if time.monotonic() > told + 1:
+            call.progress(message, done, len(items))
+            told = time.monotonic()
+        yield item

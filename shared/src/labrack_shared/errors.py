@@ -2,10 +2,12 @@
 
 import errno
 import logging
+import threading
 from typing import Any, ClassVar
 
 log = logging.getLogger(__name__)
 
+CALL_CANCELLED = "The call was cancelled."
 SESSION_STOPPED = "The session was deleted, or the user's access was revoked."
 
 
@@ -141,6 +143,11 @@ class ConfigError(LabrackError):
 
     code, status = "bad_configuration", 500
     default_next_step = "docs/reference/settings.md lists every setting."
+
+
+def raise_if_cancelled(cancelled: threading.Event) -> None:
+    if cancelled.is_set():
+        raise Cancelled(CALL_CANCELLED)
 
 
 def disk_is_full(details: dict[str, Any] | None = None) -> Unavailable:

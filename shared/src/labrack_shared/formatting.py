@@ -3,13 +3,17 @@
 import json
 import math
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache
-from typing import Any
+from typing import Any, TypeVar
+
+T = TypeVar("T")
 
 
 def to_json_value(value: Any) -> Any:
     """Dataclasses, models and the like as valid JSON values: NaN is null, infinity is text."""
+    if type(value) is str and value.isascii():
+        return value
     if type(value) is dict and _is_plain([*value.values()]) and _is_plain([*value], (str,)):
         return dict(value)  # As the rows of most long lists are.
     from pydantic_core import to_jsonable_python
@@ -41,10 +45,10 @@ def shorten(text: str, length: int) -> str:
     return text if len(text) <= length else text[: length - 1].rstrip() + "…"
 
 
-def first_few(items: Sequence[object], most: int) -> str:
+def first_few(items: Sequence[T], most: int, show: Callable[[T], str] = str) -> str:
     """As in `a, b and 3 more`."""
-    more = f" and {len(items) - most} more" if len(items) > most else ""
-    return ", ".join(map(str, items[:most])) + more
+    more = f" and {len(items) - most:,} more" if len(items) > most else ""
+    return ", ".join(map(show, items[:most])) + more
 
 
 def without_empty(row: Mapping[str, Any]) -> dict[str, Any]:

@@ -85,6 +85,11 @@ class Rows:
     """Given how many rows are shown, makes the keys to add instead of `shown`."""
 
 
+def first_rows(key: str, rows: Sequence[Any], max_bytes: int = 1500) -> Rows:
+    """For a list beside the main part of a result. If it is cut, `more_{key}` counts the rest."""
+    return Rows(rows, max_bytes=max_bytes, when_cut=lambda n: {f"more_{key}": len(rows) - n})
+
+
 @dataclass
 class ResultFile:
     """A text file that is being written. `path` is set once it is saved."""

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 from labrack_shared.errors import InvalidInput
+from labrack_shared.formatting import first_few
 
 Kind = Literal["protein", "nucleotide"]
 ProgramName = Literal["blastp", "blastn", "blastx", "tblastn", "tblastx", "megablast"]
@@ -127,10 +128,8 @@ class EmptyRecords:
 
     @property
     def notes(self) -> list[str]:
-        if not self.names:
-            return []
-        more = f" and {len(self.names) - 5:,} more" if self.names[5:] else ""
-        return [f"{self._source} has no sequence for {', '.join(self.names[:5])}{more}: left out."]
+        note = f"{self._source} has no sequence for {first_few(self.names, 5)}: left out."
+        return [note] if self.names else []
 
 
 class KindTally:

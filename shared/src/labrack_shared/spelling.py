@@ -5,18 +5,18 @@ import re
 import unicodedata
 from collections.abc import Iterable
 
-SHORTEST_WITH_A_SLIP = 4
+SHORTEST_WITH_A_TYPO = 4
 
 
 def near_miss(wanted: str, names: Iterable[str]) -> str | None:
-    """A name that differs only in case and punctuation, or else by one slip of a finger.
+    """A name that differs only in case and punctuation, or else by one typo.
 
     Names of a series, such as `run1` and `run2` or `plateA` and `plateB`, are meant to differ.
     """
     letters, labels, numbers = letters_of(wanted), _labels(wanted), _numbers(wanted)
     spelled = [(name, letters_of(name)) for name in names if _numbers(name) == numbers]
     same = (name for name, its in spelled if its == letters)
-    close = (name for name, its in spelled if _is_slip(letters, its) and _labels(name) == labels)
+    close = (name for name, its in spelled if _is_typo(letters, its) and _labels(name) == labels)
     return next(same, None) or next(close, None)
 
 
@@ -39,7 +39,7 @@ def _labels(name: str) -> list[str]:
     return re.findall(r"(?<![a-z])[a-z](?![a-z])", re.sub("(?<=[a-z])(?=[A-Z])", " ", name).lower())
 
 
-def _is_slip(one: str, other: str) -> bool:
+def _is_typo(one: str, other: str) -> bool:
     """A letter more or less, two swapped, or a wrong one that is neither first nor last."""
     if abs(len(one) - len(other)) > 1 or (one[:1] != other[:1] and one[-1:] != other[-1:]):
         return False  # A quick way out for most names.
@@ -48,7 +48,7 @@ def _is_slip(one: str, other: str) -> bool:
     ours, theirs = one[start : len(one) - end], other[start : len(other) - end]
     is_wrong_letter = len(ours) == len(theirs) == 1 and start and end
     is_swap = len(ours) == 2 and ours == theirs[::-1]
-    is_long = max(len(one), len(other)) >= SHORTEST_WITH_A_SLIP
+    is_long = max(len(one), len(other)) >= SHORTEST_WITH_A_TYPO
     return is_long and bool(len(ours + theirs) == 1 or is_wrong_letter or is_swap)
 
 

@@ -46,7 +46,7 @@ class Worker:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._stop()
+        self.close()
 
     def run(self, doing: str, function: Callable[..., object], /, **arguments: Any) -> Any:
         """The result of an importable function. JSON goes both ways; `doing` starts an error."""
@@ -62,17 +62,23 @@ class Worker:
         answer.register(process.stdout, select.POLLIN)
         while not answer.poll(1000 * POLL_SECONDS):
             if self._cancelled.is_set():
-                self._stop()
-                raise errors.Cancelled("The call was cancelled.")
+                self.close()
+                raise errors.Cancelled(errors.CALL_CANCELLED)
         line = process.stdout.readline()
         if not line.endswith(b"\n"):
             status = process.wait()
-            self._stop()
+            self.close()
             raise self._failure(doing, status)
         reply = json.loads(line)
         if "error" in reply:
             raise errors.LabrackError.from_json(reply)
         return reply["result"]
+
+    def close(self) -> None:
+        if process := self._process:
+            self._process = None
+            with self._alive, suppress(BrokenPipeError), process:
+                _kill(process)
 
     def _start(self) -> subprocess.Popen[bytes]:
         # The worker imports this module too, and would start 0.2 s later with the settings.
@@ -93,12 +99,6 @@ class Worker:
         self._alive.enter_context(watched(self._work, monitor))
         demote(process.pid, self._work.user if monitor else None)
         return process
-
-    def _stop(self) -> None:
-        if process := self._process:
-            self._process = None
-            with self._alive, suppress(BrokenPipeError), process:
-                _kill(process)
 
     def _failure(self, doing: str, status: int) -> errors.LabrackError:
         if self._work.must_end.done():

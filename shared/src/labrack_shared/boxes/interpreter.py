@@ -224,7 +224,7 @@ class Interpreter:
                 task.uncancel()  # Otherwise the time-outs below would be raised as cancels.
             # A cancel has a reason when the session or the server is ending.
             final = errors.Cancelled(str(cancel)) if cancel.args else None
-            run.stop(final or errors.Cancelled("The call was cancelled."))
+            run.stop(final or errors.Cancelled(errors.CALL_CANCELLED))
         try:
             self._stop_tool_calls(run)
             await self._interrupt(run)
@@ -232,7 +232,7 @@ class Interpreter:
                 await self.end(final)
         finally:
             if run.done is None:
-                run.stop(self.end_reason or errors.Cancelled("The call was cancelled."))
+                run.stop(self.end_reason or errors.Cancelled(errors.CALL_CANCELLED))
                 await self.end(errors.ExecutionFailed("It did not stop when it was interrupted."))
         return run
 

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field
 
-from labrack_shared.call import Call
+from labrack_shared.call import Call, with_progress
 from labrack_shared.copying.plan import Plan, make_plan, require_apart, require_free, target_path
 from labrack_shared.copying.steps import Provenance, provenance
 from labrack_shared.errors import (
@@ -31,7 +31,6 @@ from labrack_shared.workspace.version_store import room_of
 from labrack_shared.workspace.workspace import Workspace
 
 CHECK_SECONDS = 0.1
-PROGRESS_SECONDS = 1
 
 
 @dataclass
@@ -60,7 +59,7 @@ def copy(call: Call, path: str, target: Workspace, to: str | None, move: bool) -
     if normal_path(path) == LAB:
         raise InvalidInput(f"{LAB} is not one folder.", f"Name one, as {LAB}/NAME.")
     with nullcontext() if target is call.workspace else _as_step(call, target):
-        return Transfer(call, target, path, move).run(to)
+        return CopyOperation(call, target, path, move).run(to)
 
 
 @contextmanager
@@ -80,7 +79,7 @@ def _as_step(call: Call, target: Workspace) -> Iterator[None]:
             target.session.marker.note_use()
 
 
-class Transfer:
+class CopyOperation:
     def __init__(self, call: Call, target: Workspace, path: str, move: bool) -> None:
         self._call, self._target, self._path, self._move = call, target, normal_path(path), move
         self._source, self._held = call.workspace.holder_of(path)
@@ -136,12 +135,9 @@ class Transfer:
         return target_path(target.session.files, source, held, into=to.endswith("/"))
 
     def _stage(self, staging: StagedFiles, plan: Plan) -> list[Staged]:
-        hashes, staged, told = Hashes(self._source, self._call.cancelled), [], time.monotonic()
-        for count, entry in enumerate(plan.files):
+        hashes, staged = Hashes(self._source, self._call.cancelled), []
+        for entry in with_progress(self._call, "Moving" if self._move else "Copying", plan.files):
             self._check()
-            if time.monotonic() > told + PROGRESS_SECONDS:
-                self._call.progress("Moving" if self._move else "Copying", count, len(plan.files))
-                told = time.monotonic()
             try:
                 if self._links:
                     staged.append(staging.link(entry.path, hashes))

@@ -1,1 +1,1 @@
-"""What made each file of a session: recording it, tracing it, and exporting it."""
+"""What made each file of a session: tracing it, and exporting it."""

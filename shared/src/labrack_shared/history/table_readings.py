@@ -121,7 +121,7 @@ class TableReader:
         return Reading(target, **found)
 
     def close(self) -> None:
-        self._worker.__exit__()
+        self._worker.close()
 
     def _remove_all(self, but: Path | None = None) -> None:
         for path in [path for path in self._folder.iterdir() if path != but]:

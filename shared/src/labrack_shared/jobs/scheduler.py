@@ -33,7 +33,7 @@ from labrack_shared.storage.full_disk import unless_full
 from labrack_shared.storage.records import write_record
 from labrack_shared.workspace.job_inputs import JobInputs
 from labrack_shared.workspace.job_lists import SessionJobs
-from labrack_shared.workspace.jobs import FOR_A_PLACE, Job, JobRequest, JobSpec
+from labrack_shared.workspace.jobs import FOR_A_PLACE, Job, JobRequest, JobSpec, JobState
 from labrack_shared.workspace.workspaces import Workspaces
 
 log = logging.getLogger(__name__)
@@ -220,13 +220,11 @@ class Scheduler:
         other = current_caller.set(job.spec.caller)  # Log it under its own user.
         log.warning("Job %s is lost", job.id)
         current_caller.reset(other)
-        self._tidy_up(job, error := Unavailable(why, "Start it again."))
-        job.finish("lost", error)
-        self._forget(job)
+        self._fail(job, Unavailable(why, "Start it again."), "lost")
 
-    def _fail(self, job: Job, why: LabrackError) -> None:
+    def _fail(self, job: Job, why: LabrackError, state: JobState = "failed") -> None:
         self._tidy_up(job, why)
-        job.finish("failed", why)
+        job.finish(state, why)
         self._forget(job)
 
     def _tidy_up(self, job: Job, why: LabrackError) -> None:

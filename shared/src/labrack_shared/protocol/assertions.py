@@ -78,7 +78,7 @@ class AssertionVerifier:
                 "This server accepts only calls signed by its gateway.",
                 "Connect to the gateway's URL.",
             ) from None
-        caller, terms = Caller.from_json(claims["caller"]), TokenTerms(**claims.get("token", {}))
+        caller, terms = Caller.from_json(claims["caller"]), TokenTerms(**claims["token"])
         return Assertion(caller, claims["public_url"], terms), claims["exp"]
 
     @cached_property

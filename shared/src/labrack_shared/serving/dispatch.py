@@ -15,7 +15,14 @@ import anyio.to_thread
 
 from labrack_shared.call import Call
 from labrack_shared.call_limits import CallQueues
-from labrack_shared.errors import SESSION_STOPPED, Cancelled, LabrackError, RateLimited, explain
+from labrack_shared.errors import (
+    CALL_CANCELLED,
+    SESSION_STOPPED,
+    Cancelled,
+    LabrackError,
+    RateLimited,
+    explain,
+)
 from labrack_shared.formatting import to_json_value
 from labrack_shared.jobs.handover import end_own_part, keep_inputs
 from labrack_shared.jobs.places import JobPlace
@@ -136,7 +143,7 @@ class Dispatch:
 
     async def _run_and_record(self) -> Ending:
         programs_run.set(self._call.step.programs_run)
-        ending: Ending = Cancelled("The call was cancelled.")
+        ending: Ending = Cancelled(CALL_CANCELLED)
         try:
             ending = await self._run()
         except asyncio.CancelledError as cancel:

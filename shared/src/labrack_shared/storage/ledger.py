@@ -98,7 +98,7 @@ class Ledger:
         finally:
             os.close(descriptor)
 
-    def lower_flag(self) -> None:
+    def clear_flag(self) -> None:
         """Unless something has changed."""
         with self.open() as figure:
             if not figure.changed:

@@ -78,13 +78,21 @@ def read_lines(path: str, offset: int = 0) -> tuple[list[dict[str, Any]], int]:
         file.seek(offset)
         for line in itertools.takewhile(lambda line: line.endswith(b"\n"), file):
             offset += len(line)
-            try:
-                records.append(json.loads(line))
-            except ValueError:
-                log.warning("A line of %s is cut short", path)
-    if any(record["format"] > FORMAT for record in records):
-        raise Unavailable("A newer labrack wrote this history.", "Upgrade labrack.")
+            if record := parse_line(line, path):
+                records.append(record)
     return records, offset
+
+
+def parse_line(line: bytes, path: str | Path) -> dict[str, Any] | None:
+    """The record on a line of the file at `path`. None if a crash has cut it short."""
+    try:
+        record: dict[str, Any] = json.loads(line)
+    except ValueError:
+        log.warning("A line of %s is cut short", path)
+        return None
+    if record["format"] > FORMAT:
+        raise Unavailable("A newer labrack wrote this history.", "Upgrade labrack.")
+    return record
 
 
 @contextmanager

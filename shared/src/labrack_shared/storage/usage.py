@@ -90,7 +90,7 @@ class Usage:
             if is_due(figure := self.figure):
                 self._measure(everything=False)
             elif not figure.changed:
-                self.ledger.lower_flag()
+                self.ledger.clear_flag()
 
     def audit(self) -> None:
         """Now and then, find what labrack was not told of: files placed by hand, a power cut."""

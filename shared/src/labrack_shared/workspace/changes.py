@@ -27,7 +27,7 @@ class Content(NamedTuple):
     purged: bool = False
 
     def at(self, path: str) -> FileState:
-        named = to_json_value(path) if not path.isascii() else path
+        named = to_json_value(path)
         return FileState(path=named, size=self.size, version=self.version, sha256=self.sha256)
 
 

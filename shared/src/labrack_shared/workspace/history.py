@@ -6,7 +6,7 @@ from labrack_shared.paths import in_other_session
 from labrack_shared.workspace.lazy_list import LazyList
 from labrack_shared.workspace.running_steps import record_lost_steps
 from labrack_shared.workspace.sessions import Session
-from labrack_shared.workspace.step_index import Role, StepIndex
+from labrack_shared.workspace.step_index import FileRole, StepIndex
 from labrack_shared.workspace.steps import FileState, Step
 
 RUN = 16
@@ -120,8 +120,8 @@ class History:
         if new := set(versions).difference(self._by_version):
             rows = self.index.writers(new)
             self._by_version |= {version: {} for version in new}
-            # A step of code from labrack 0.1 also names what other calls wrote meanwhile. Their
-            # own records are exact, so they come first.
+            # A step of code from before changes were logged also names what other calls wrote
+            # meanwhile. Their own records are exact, so they come first.
             for path, version, sha256, number in rows:
                 self._by_version[version].setdefault((path, sha256), number)
 
@@ -139,9 +139,9 @@ class History:
         )
 
     def _last_with_content(self, file: FileState, before: int | None) -> int | None:
-        outputs = self.index.holding(file, Role.OUTPUT, before)
+        outputs = self.index.holding(file, FileRole.OUTPUT, before)
         own = (n for n, version, sha in outputs if self._writer(file.path, version, sha) == n)
-        earlier = (n for n, _, _ in self.index.holding(file, Role.EARLIER_OUTPUT, before))
+        earlier = (n for n, _, _ in self.index.holding(file, FileRole.EARLIER_OUTPUT, before))
         return max(next(own, 0), next(earlier, 0)) or None
 
 

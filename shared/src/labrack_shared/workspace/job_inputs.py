@@ -18,7 +18,13 @@ from pathlib import Path, PurePosixPath
 from typing import Any, BinaryIO, Self
 
 from labrack_shared.entries import Entry
-from labrack_shared.errors import Cancelled, Conflict, InvalidInput, NotFound, OutsideSession
+from labrack_shared.errors import (
+    Conflict,
+    InvalidInput,
+    NotFound,
+    OutsideSession,
+    raise_if_cancelled,
+)
 from labrack_shared.files import CHUNK_BYTES, SessionFiles
 from labrack_shared.paths import is_outside
 from labrack_shared.storage.confine import remove_tree
@@ -142,8 +148,7 @@ def _copy(
     with target.open("xb") as copy:
         # No further than its size, since its writer may never stop.
         while chunk := source.read(min(state.size - copy.tell(), CHUNK_BYTES)):
-            if cancelled.is_set():
-                raise Cancelled("The call was cancelled.")
+            raise_if_cancelled(cancelled)
             digest.update(chunk)
             copy.write(chunk)
     os.utime(target, ns=(before.st_atime_ns, before.st_mtime_ns))

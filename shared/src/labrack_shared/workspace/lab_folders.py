@@ -132,7 +132,8 @@ class LabFolders:
         if path == LAB and self._allowed:
             return list(self._allowed)[:limit]
         with self._listing(path) as (folder, real), os.scandir(folder) as listing:
-            names = os.listdir(folder) if limit is None else _first_names(listing, limit)
+            first = (entry.name for entry in itertools.islice(listing, limit))
+            names = os.listdir(folder) if limit is None else list(first)
         closed = self.hidden_in(real)
         return [name for name in names if name not in closed] if closed else names
 
@@ -263,10 +264,6 @@ def _entry(path: str, real: Path | str, status: os.stat_result) -> Entry:
     entry = Entry.of(path, status)
     place = int.from_bytes(hashlib.sha256(os.fsencode(real)).digest()[:7])
     return replace(entry, version=(place, *entry.version[1:]))
-
-
-def _first_names(listing: Iterable[os.DirEntry[str]], limit: int) -> list[str]:
-    return [entry.name for entry in itertools.islice(listing, limit)]
 
 
 def _missing(path: str) -> NotFound:

@@ -72,7 +72,10 @@ def sign_link(data_dir: Path, link: Link) -> str:
 
 
 def verify_link(data_dir: Path, token: str, known_groups: Iterable[str] = ()) -> Link:
-    """The link, with those of `known_groups` that it names; with all, if it does not say."""
+    """The link, with those of `known_groups` that it names.
+
+    One that was signed before links named groups has them all.
+    """
     key = _key(data_dir)
     try:
         claims = jwt.decode(token, key, ["HS256"])

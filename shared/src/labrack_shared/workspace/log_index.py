@@ -17,9 +17,8 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any, BinaryIO, ClassVar, NamedTuple
 
-from labrack_shared.errors import Unavailable
 from labrack_shared.storage.full_disk import is_full
-from labrack_shared.storage.records import FORMAT, locked
+from labrack_shared.storage.records import FORMAT, locked, parse_line
 from labrack_shared.version import VERSION
 from labrack_shared.workspace.long_work import LongWork
 
@@ -213,13 +212,7 @@ class LogIndex:
     def _parsed(self, lines: list[bytes], start: int) -> Iterator[Line]:
         for line in lines:
             self.work.give_way(holds_lock=True)
-            try:
-                record = json.loads(line)
-            except ValueError:
-                log.warning("A line of %s is cut short", self._path)
-            else:
-                if record["format"] > FORMAT:
-                    raise Unavailable("A newer labrack wrote this history.", "Upgrade labrack.")
+            if record := parse_line(line, self._path):
                 yield Line(record, start, len(line))
             start += len(line)
 

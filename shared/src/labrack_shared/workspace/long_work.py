@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from weakref import WeakValueDictionary
 
-from labrack_shared.errors import Cancelled
+from labrack_shared.errors import raise_if_cancelled
 
 SHORT_SECONDS = 0.025
 """Work is never held up for this much of its CPU time."""
@@ -85,5 +85,4 @@ class LongWork:
     def _take(self, turn: threading.Semaphore) -> None:
         while not (self._has_turn or self._cancelled.is_set()):
             self._has_turn = turn.acquire(timeout=POLL_SECONDS)
-        if self._cancelled.is_set():
-            raise Cancelled("The call was cancelled.")
+        raise_if_cancelled(self._cancelled)

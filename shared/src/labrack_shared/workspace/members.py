@@ -71,7 +71,7 @@ class Members:
             ended = [
                 s for s in before if s.member not in roles or not includes(roles[s.member], s.role)
             ]
-            kept = {s.member: _heir(s, ended, people) for s in before if s not in ended}
+            kept = {s.member: _with_continued(s, ended, people) for s in before if s not in ended}
             shares = [
                 replace(kept[member], role=role)
                 if member in kept
@@ -103,7 +103,7 @@ class Members:
         return False
 
 
-def _heir(share: Share, ended: Sequence[Share], people: Sequence[Caller]) -> Share:
+def _with_continued(share: Share, ended: Sequence[Share], people: Sequence[Caller]) -> Share:
     """A share that goes on, with what it continues of those that end."""
     continues = list(share.continues)
     for old in (old for old in ended if includes(share.role, old.role)):

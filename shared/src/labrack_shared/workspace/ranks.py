@@ -21,7 +21,7 @@ class Rank(IntEnum):
 
 
 BY_TOOL = {UPLOAD: Rank.UPLOAD, "file_write": Rank.TYPED}
-CARRIERS = (RESTORE, COPY)
+COPYING_TOOLS = (RESTORE, COPY)
 """What they write keeps the rank that its content had."""
 
 
@@ -35,7 +35,7 @@ class Ranks:
             for file in step.inputs:
                 if not file.made_by:
                     self._raise(file, Rank.UPLOAD)
-            for file in step.written if step.tool not in CARRIERS else ():
+            for file in step.written if step.tool not in COPYING_TOOLS else ():
                 self._raise(file, BY_TOOL.get(step.tool, Rank.SCRATCH))
         latest = {f.path: f for step in history.steps if not step.ran_in for f in step.outputs}
         present = [file for file in latest.values() if _exists(session, file)]
@@ -43,7 +43,9 @@ class Ranks:
         for file in Ancestry(history, present).inputs:
             if id(file) not in copied:
                 self._raise(file, Rank.INPUT)
-        for file in (f for step in history.steps if step.tool in CARRIERS for f in step.written):
+        for file in (
+            f for step in history.steps if step.tool in COPYING_TOOLS for f in step.written
+        ):
             self._raise(file, self.of(file.content))
 
     def of(self, *names: str | None) -> Rank:

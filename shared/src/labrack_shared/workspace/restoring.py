@@ -5,12 +5,12 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 
 from labrack_shared.errors import (
-    Cancelled,
     Conflict,
     InvalidInput,
     LabrackError,
     NotFound,
     Unavailable,
+    raise_if_cancelled,
 )
 from labrack_shared.files import CHUNK_BYTES, require_in_session
 from labrack_shared.formatting import to_json_value
@@ -80,8 +80,7 @@ def _undo(workspace: Workspace, versions: Versions, changes: list[Change], done:
     # Deletions first: they make room, and a later file may stand where a folder was.
     for change in sorted(changes, key=lambda c: (c.path in sources, c.was is not None, c.path)):
         path, held = change.path, now.get(change.path)
-        if workspace.step.cancelled.is_set():
-            raise Cancelled("The call was cancelled.")
+        raise_if_cancelled(workspace.step.cancelled)
         try:
             if any(other in done.failed for other in sources.get(path, ())):
                 raise Conflict("It holds the only copy of a file that could not be restored.")

@@ -12,6 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 from itertools import groupby
 from pathlib import Path
+from posixpath import basename, dirname
 from typing import NamedTuple, Self
 
 from labrack_shared.entries import Entry
@@ -106,12 +107,12 @@ class StagedFiles:
             for folder in folders:
                 with confine.open_folder(root, _parts(folder), create=True, owner=owner):
                     pass
-            for parent, paths in groupby(files, _parent):
+            for parent, paths in groupby(files, dirname):
                 with confine.open_folder(root, _parts(parent), create=True, owner=owner) as at:
                     for path in paths:
                         entry = Entry.of(path, (staged := files[path]).draft.lstat())
                         with confine.translating_errors(path, at):
-                            os.replace(staged.draft, _name(path), dst_dir_fd=at)
+                            os.replace(staged.draft, basename(path), dst_dir_fd=at)
                         step.wrote(entry, staged.source.sha256)
                     os.fsync(at)
 
@@ -157,9 +158,9 @@ def remove_moved(source: Workspace, files: Iterable[Staged], folders: list[str])
                 del staying[path]
                 source.step.deleted(path)
         for folder in filter(None, reversed(folders)):
-            above = _parts(_parent(folder))
+            above = _parts(dirname(folder))
             with suppress(OSError, LabrackError), confine.open_folder(root, above) as parent:
-                os.rmdir(_name(folder), dir_fd=parent)
+                os.rmdir(basename(folder), dir_fd=parent)
     return staying
 
 
@@ -170,11 +171,3 @@ def _sync(draft: Path) -> None:
 
 def _parts(path: str) -> list[str]:
     return path.split("/") if path else []
-
-
-def _parent(path: str) -> str:
-    return path.rpartition("/")[0]
-
-
-def _name(path: str) -> str:
-    return path.rpartition("/")[2]

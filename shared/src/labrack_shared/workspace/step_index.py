@@ -19,7 +19,7 @@ from labrack_shared.workspace.steps import FileState, Step
 PAGE_ROWS = 64
 
 
-class Role(IntEnum):
+class FileRole(IntEnum):
     INPUT = 0
     TAKEN = 1
     """An input that the step also deleted or replaced, as a rename does."""
@@ -119,7 +119,7 @@ class StepIndex(LogIndex):
         return self.rows(query, versions=json.dumps(list(versions)))
 
     def holding(
-        self, file: FileState, role: Role, before: int | None = None
+        self, file: FileState, role: FileRole, before: int | None = None
     ) -> Iterator[tuple[int, str, str | None]]:
         """The steps with this content at this path, latest first, with its version and hash."""
         wanted = {"path": file.path, "content": file.content, "role": int(role)}
@@ -137,10 +137,10 @@ class StepIndex(LogIndex):
                 AND f.sha256 IS NULL AND f.role = {{0}}
                 AND coalesce({HASH}, f.version) = :content"""
         # What a call wrote is an input of the code that made the call.
-        query = f"""SELECT number FROM steps WHERE number IN ({holders.format(int(Role.TAKEN))}
+        query = f"""SELECT number FROM steps WHERE number IN ({holders.format(int(FileRole.TAKEN))}
                 UNION SELECT caller.number FROM steps call
                 JOIN steps caller ON caller.id = call.called_by
-                WHERE call.number IN ({holders.format(int(Role.OUTPUT))}))
+                WHERE call.number IN ({holders.format(int(FileRole.OUTPUT))}))
             AND NOT ran_in AND +number <= :last ORDER BY 1"""
         return [number for (number,) in self.rows(query, path=path, content=content)]
 
@@ -149,7 +149,9 @@ class StepIndex(LogIndex):
         query = """SELECT 1 FROM steps WHERE interpreter IS NOT NULL AND reads IS NULL
             AND number IN (SELECT value FROM json_each(:numbers)) LIMIT 1"""
         states = {file.content: file, file.version: file.model_copy(update={"sha256": None})}
-        numbers = [row[0] for each in states.values() for row in self.holding(each, Role.OUTPUT)]
+        numbers = [
+            row[0] for each in states.values() for row in self.holding(each, FileRole.OUTPUT)
+        ]
         return bool(self.value(query, numbers=json.dumps(numbers)))
 
     def last_output(self, path: str, before: int) -> int | None:
@@ -247,9 +249,11 @@ def _digest(inputs: list[FileState]) -> str | None:
 
 def _file_rows(step: Step, number: int) -> Iterator[tuple[object, ...]]:
     left = {*step.deleted, *(file.path for file in step.outputs)}
-    files = [(Role.TAKEN if file.path in left else Role.INPUT, file) for file in step.inputs]
-    files += [(Role.EARLIER_OUTPUT, file) for file in step.earlier_outputs]
-    files += [(Role.OUTPUT, file) for file in step.outputs]
+    files = [
+        (FileRole.TAKEN if file.path in left else FileRole.INPUT, file) for file in step.inputs
+    ]
+    files += [(FileRole.EARLIER_OUTPUT, file) for file in step.earlier_outputs]
+    files += [(FileRole.OUTPUT, file) for file in step.outputs]
     for position, (role, file) in enumerate(files):
         lab_time = file.size_and_time if in_lab(file.path) else None
         yield file.version, number, position, int(role), file.path, file.sha256, lab_time

@@ -173,7 +173,7 @@ class StepLog:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         self.file, self.hashes = f"{folder}/steps.jsonl", f"{folder}/hashes"
-        self.running = f"{folder}/running"
+        self.running, self.calls = f"{folder}/running", f"{folder}/calls"
 
     def make_folders(self) -> None:
         # One by one: making their parents too would bring a deleted session back.

@@ -10,15 +10,16 @@ import time
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
-from labrack_shared.errors import QuotaExceeded, Unavailable
+from labrack_shared.errors import QuotaExceeded
+from labrack_shared.storage.records import FORMAT, parse_line
 from labrack_shared.workspace.links import ROUTE
 from labrack_shared.workspace.sessions import Session
 
 log = logging.getLogger(__name__)
 
-FORMAT = 1
 URL_LOGIN = r"""(?<=://)[^/?#\s:"',;]*(?::(?!\d+["',;])[^/?#\s"]*)?@"""
 """It stops at what ends a URL in code or in a table, so that a later address is left alone."""
 LINK_TOKEN = rf"(?<={ROUTE}/)[\w.-]{{20,}}"
@@ -43,7 +44,7 @@ class ToolCallLog:
 
     def __init__(self, session: Session, step_id: str) -> None:
         self._session = session
-        self._file = session.folder("history") / "calls" / f"{step_id}.jsonl"
+        self._file = Path(session.history.calls, f"{step_id}.jsonl")
 
     @property
     def size(self) -> int:
@@ -77,14 +78,9 @@ class ToolCallLog:
     def __iter__(self) -> Iterator[ToolCall]:
         with suppress(FileNotFoundError, NotADirectoryError), self._file.open("rb") as file:
             for line in filter(bytes.strip, file):
-                try:
-                    record = json.loads(line)
-                except ValueError:  # It was cut short.
-                    yield ToolCall(None, 0, 0, None, None)
-                    continue
-                if record.pop("format") > FORMAT:
-                    raise Unavailable("A newer labrack wrote this history.", "Upgrade labrack.")
-                yield ToolCall(**record)
+                if record := parse_line(line, self._file):
+                    del record["format"]
+                yield ToolCall(**record) if record else ToolCall(None, 0, 0, None, None)
 
 
 def without_credentials(value: Any) -> Any:

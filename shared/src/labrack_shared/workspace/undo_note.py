@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
-from labrack_shared.formatting import shorten, to_json_value
+from labrack_shared.formatting import first_few, shorten, to_json_value
 from labrack_shared.paths import is_hidden
 from labrack_shared.workspace.changes import Content
 from labrack_shared.workspace.deleted_sessions import DeletedSession
@@ -75,7 +75,5 @@ def _is_among(path: str, deleted: set[str]) -> bool:
 
 
 def _named(paths: Sequence[str]) -> str:
-    first = sorted(paths, key=is_hidden)[:NAMED_FILES]
-    names = ", ".join(repr(shorten(path, NAME_LENGTH)) for path in first)
-    more = len(paths) - NAMED_FILES
-    return f"{names} and {more:,} more" if more > 0 else names
+    ordered = sorted(paths, key=is_hidden)
+    return first_few(ordered, NAMED_FILES, lambda path: repr(shorten(path, NAME_LENGTH)))

@@ -1,19 +1,18 @@
 """One user's earlier versions on disk: a file for each content, named by its SHA-256."""
 
-import fcntl
 import hashlib
 import io
 import os
 import tempfile
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
 from labrack_shared.files import CHUNK_BYTES
 from labrack_shared.settings.common import Versions
 from labrack_shared.storage.full_disk import unless_full
+from labrack_shared.storage.records import locked
 
 EMPTY = hashlib.sha256().hexdigest()
 BLOCK_BYTES = 4096
@@ -27,16 +26,10 @@ class VersionStore:
     def __init__(self, folder: Path, limits: Versions) -> None:
         self.folder, self.limits = folder, limits
 
-    @contextmanager
-    def locked(self) -> Iterator[None]:
+    def locked(self) -> AbstractContextManager[None]:
         if not os.path.isdir(self.folder):
             self.folder.mkdir(0o700, exist_ok=True)
-        lock = os.open(f"{self.folder}/.lock", os.O_RDWR | os.O_CREAT, 0o600)
-        try:
-            fcntl.flock(lock, fcntl.LOCK_EX)
-            yield
-        finally:
-            os.close(lock)
+        return locked(self.folder / ".lock")
 
     def has(self, sha256: str | None) -> bool:
         return sha256 == EMPTY or self.status(sha256) is not None

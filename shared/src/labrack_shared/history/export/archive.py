@@ -4,15 +4,15 @@ import hashlib
 import os
 import re
 import time
-import unicodedata
 import zipfile
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from functools import partial
+from io import BufferedIOBase
 from pathlib import PurePosixPath
-from typing import Any, BinaryIO, TypeVar
+from typing import Any, BinaryIO, cast
 
-from labrack_shared.call import Call
+from labrack_shared.call import Call, with_progress
 from labrack_shared.entries import Entry
 from labrack_shared.errors import Conflict, InvalidInput, LabrackError, LimitExceeded, NotFound
 from labrack_shared.files import CHUNK_BYTES, require_in_session
@@ -32,7 +32,8 @@ from labrack_shared.history.export.tables import read_tables_again, reading_of
 from labrack_shared.history.export.withholding import withheld_steps
 from labrack_shared.identity import Caller
 from labrack_shared.paths import is_outside, normal_path
-from labrack_shared.results import Rows
+from labrack_shared.results import first_rows
+from labrack_shared.spelling import folded
 from labrack_shared.workspace.hashes import Hashes
 from labrack_shared.workspace.history import History
 from labrack_shared.workspace.sessions import Session
@@ -45,9 +46,6 @@ UNSAFE = re.compile(r'[\\:*?"<>|]|[. ]$')
 DEVICE = re.compile(r"(?i)(con|prn|aux|nul|com\d|lpt\d)(\.|$)")
 # Generous guesses at what describing the session takes in the zip.
 DOCUMENT_BYTES, BYTES_PER_FILE = 500_000, 500
-LAB_INPUTS_BYTES = 1500
-
-T = TypeVar("T")
 
 
 def export_session(call: Call, path: str) -> dict[str, Any]:
@@ -99,9 +97,6 @@ def export_session(call: Call, path: str) -> dict[str, Any]:
     names = [each.document.name for each in documents]
     missing = {(file.path, contents.fate_of(file)): None for _, file in contents.missing_inputs}
     lab = sorted({file.path for file in contents.lab_inputs})
-    first = Rows(
-        lab, max_bytes=LAB_INPUTS_BYTES, when_cut=lambda n: {"more_lab_inputs": len(lab) - n}
-    )
     return {
         "path": path,
         "size": call.files.stat(path).size,
@@ -115,7 +110,7 @@ def export_session(call: Call, path: str) -> dict[str, Any]:
         ],
         "missing_inputs": [{"path": name, "was": fate} for name, fate in missing],
         "left_out": [{"path": name, "reason": reason} for name, reason in left_out.items()],
-        **({"lab_inputs": first} if lab else {}),
+        **({"lab_inputs": first_rows("lab_inputs", lab)} if lab else {}),
     }
 
 
@@ -170,7 +165,7 @@ def _pack(
     call: Call, archive: zipfile.ZipFile, entries: list[Entry], left_out: dict[str, str]
 ) -> dict[str, PackedFile]:
     files, names, packed = call.workspace.viewed.files, SafeNames(FILES), {}
-    for entry in _with_progress(call, "Packing files", entries):
+    for entry in with_progress(call, "Packing files", entries):
         try:
             content = files.open(entry.path)
         except LabrackError as error:
@@ -197,13 +192,13 @@ def _pack_versions(
             if file.sha256 and file.sha256 in kept and file.sha256 not in spared:
                 wanted.setdefault(file.sha256, file)
     names, versions, too_large = SafeNames(VERSIONS), {}, set()
-    for sha256, file in _with_progress(call, "Packing earlier versions", list(wanted.items())):
+    for sha256, file in with_progress(call, "Packing earlier versions", list(wanted.items())):
         if (content := earlier.open(kept[sha256])) is None:
             continue
         with content:
             if file.size > room:
                 too_large.add(sha256)
-            elif _hash(content) == sha256:
+            elif hashlib.file_digest(cast(BufferedIOBase, content), "sha256").hexdigest() == sha256:
                 name = names.of(f"{sha256[:12]}/{file.path.rpartition('/')[2]}")
                 _write(call, archive, name, _chunks(content), file.size)
                 room -= archive.getinfo(name).compress_size
@@ -228,13 +223,6 @@ def _chunks(content: BinaryIO) -> Iterator[bytes]:
     return iter(partial(content.read, CHUNK_BYTES), b"")
 
 
-def _hash(content: BinaryIO) -> str:
-    digest = hashlib.sha256()
-    for chunk in _chunks(content):
-        digest.update(chunk)
-    return digest.hexdigest()
-
-
 def _recordings(call: Call, history: History) -> dict[str, list[RecordedCall]]:
     found: dict[str, list[RecordedCall]] = {}
     for step in history.steps:
@@ -244,16 +232,6 @@ def _recordings(call: Call, history: History) -> dict[str, list[RecordedCall]]:
             summary = RecordedCall(each.tool, each.started, each.ended, is_whole, reading_of(each))
             found.setdefault(step.id, []).append(summary)
     return found
-
-
-def _with_progress(call: Call, message: str, items: list[T]) -> Iterator[T]:
-    told = time.monotonic()
-    for done, item in enumerate(items):
-        call.raise_if_cancelled()
-        if time.monotonic() > told + 1:
-            call.progress(message, done, len(items))
-            told = time.monotonic()
-        yield item
 
 
 def _write(
@@ -299,7 +277,7 @@ class SafeNames:
             folder, part = self.of(parent), UNSAFE.sub("_", part)
             safe = PurePosixPath(f"_{part}" if DEVICE.match(part) else part)
             name, count = f"{folder}/{safe}", 1
-            while (key := unicodedata.normalize("NFC", name).casefold()) in self._taken:
+            while (key := folded(name)) in self._taken:
                 count += 1
                 name = f"{folder}/{safe.stem}~{count}{safe.suffix}"
             self._taken.add(key)

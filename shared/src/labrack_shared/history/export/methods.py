@@ -1,11 +1,10 @@
 """`methods.md`: what was done, in the order and the words that a methods section needs."""
 
 import json
-from collections.abc import Iterable, Iterator
-from itertools import islice
+from collections.abc import Iterator
 from typing import Any
 
-from labrack_shared.formatting import format_bytes, timestamp
+from labrack_shared.formatting import first_few, format_bytes, timestamp
 from labrack_shared.history.export.contents import (
     FILES,
     METADATA,
@@ -137,7 +136,7 @@ def _step(contents: Contents, step: Step) -> Iterator[str]:
         "Source": _source(step),
         "Read": _named(contents, step.inputs),
         "Wrote": _named(contents, step.outputs),
-        "Deleted": _first(map(span, step.deleted), len(step.deleted)),
+        "Deleted": first_few(step.deleted, MAX_NAMED_FILES, span),
         step.state.capitalize(): step.error and span(step.error),
     }
     yield bullets([f"{label}: {fact}" for label, fact in facts.items() if fact])
@@ -181,13 +180,10 @@ def _value(value: Any) -> str:
 
 
 def _named(contents: Contents, files: list[FileState]) -> str:
-    fates = ((span(file.path), contents.fate_of(file)) for file in files)
-    return _first((f"{name} (since {fate})" if fate else name for name, fate in fates), len(files))
+    def show(file: FileState) -> str:
+        return span(file.path) + (f" (since {fate})" if (fate := contents.fate_of(file)) else "")
 
-
-def _first(names: Iterable[str], total: int) -> str:
-    more = total - MAX_NAMED_FILES
-    return ", ".join(islice(names, MAX_NAMED_FILES)) + (f" and {more} more" if more > 0 else "")
+    return first_few(files, MAX_NAMED_FILES, show)
 
 
 def _hash(file: FileState) -> str:

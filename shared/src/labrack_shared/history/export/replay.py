@@ -162,7 +162,7 @@ class Plan:
         notes = {
             "It ran in another interpreter than the last, with its own variables.": is_another,
             f"`{SANDBOX_MOUNT}` in its strings means the replay's folder.": names_mount,
-            f"It needs {first_few([span(str(file[0])) for file in lab], 3)}.": lab,
+            f"It needs {first_few([str(file[0]) for file in lab], 3, span)}.": lab,
             f"Its tool calls are answered from `{recording_name(step)}`.": others,
             "It installed packages, which the replay does not: install them first.": installs,
             f"`read_table` gives it the copies in `{REPLAY_DATA}/tables/`.": tables,
@@ -175,8 +175,9 @@ class Plan:
         planned.notes += [note for note, applies in notes.items() if applies]
         changes = (change for changes in (before, *during) for change in changes)
         if missing := [change[1] for change in changes if change[0] == "missing"]:
-            more = f" and {len(missing) - 1} more" if missing[1:] else ""
-            planned.notes.append(f"**Missing:** the export lacks its {span(missing[0])}{more}.")
+            planned.notes.append(
+                f"**Missing:** the export lacks its {first_few(missing, 1, span)}."
+            )
 
     def _steps_of_each_call(self, step: Step) -> list[list[Step]]:
         """A tool's step belongs to the nearest call of that tool: two hosts' clocks may differ."""

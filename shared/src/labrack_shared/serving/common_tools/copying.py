@@ -6,7 +6,7 @@ from labrack_shared.call import Call
 from labrack_shared.errors import Forbidden, NotFound
 from labrack_shared.formatting import without_empty
 from labrack_shared.identity import SESSION_ARGUMENT, Caller
-from labrack_shared.results import Rows
+from labrack_shared.results import first_rows
 from labrack_shared.serving.near_misses import session_meant
 from labrack_shared.tools import Toolset
 from labrack_shared.workspace.workspace import Workspace
@@ -40,19 +40,16 @@ def file_copy(
     name = None if target is call.workspace else target.caller.session_id
     if name and target.is_new:
         done.notes.append(
-            f"The session {name!r} is new. {_slip(workspaces, target.caller)}".strip()
+            f"The session {name!r} is new. {_suggestion(workspaces, target.caller)}".strip()
         )
     reply = {"path": done.path, "to": done.to, "moved": move, "files": done.files}
     skipped = [{"path": name, "reason": reason} for name, reason in done.skipped.items()]
-
-    def count_rest(shown: int) -> dict[str, int]:
-        return {"more_skipped": len(skipped) - shown}
 
     more = {
         "size": done.size,
         "to_session": name,
         "steps_brought": done.steps_brought or None,
-        "skipped": skipped and Rows(skipped, max_bytes=SKIPPED_BYTES, when_cut=count_rest),
+        "skipped": skipped and first_rows("skipped", skipped, SKIPPED_BYTES),
         "note": " ".join(done.notes),
     }
     return reply | without_empty(more)
@@ -68,9 +65,9 @@ def _open_target(call: Call, workspaces: Workspaces, name: str | None) -> Worksp
     try:
         target = workspaces.open(named, "work", tool=call.tool, arguments=call.step.arguments)
     except NotFound as error:
-        raise NotFound(error.message, _slip(workspaces, named) or error.next_step) from None
+        raise NotFound(error.message, _suggestion(workspaces, named) or error.next_step) from None
     return call.workspace if target.viewed.id == call.workspace.viewed.id else target
 
 
-def _slip(workspaces: Workspaces, caller: Caller) -> str:
+def _suggestion(workspaces: Workspaces, caller: Caller) -> str:
     return f"Did you mean {meant!r}?" if (meant := session_meant(workspaces, caller)) else ""

@@ -109,5 +109,4 @@ def file_delete(files: SessionFiles, path: str) -> dict[str, Any]:
 def _describe(entry: Entry) -> dict[str, Any]:
     size = {"size": entry.size} if entry.kind == "file" else {}
     modified = timestamp(entry.modified)
-    path = entry.path if entry.path.isascii() else to_json_value(entry.path)
-    return {"path": path, "type": entry.kind, **size, "modified": modified}
+    return {"path": to_json_value(entry.path), "type": entry.kind, **size, "modified": modified}

@@ -11,7 +11,7 @@ from pydantic import Field
 from labrack_shared.call import Call
 from labrack_shared.formatting import shorten, timestamp, to_json_value, without_empty
 from labrack_shared.paths import is_hidden
-from labrack_shared.results import Rows
+from labrack_shared.results import Rows, first_rows
 from labrack_shared.serving.common_tools.members import members_of
 from labrack_shared.spelling import folded, letters_of
 from labrack_shared.tools import Toolset
@@ -25,7 +25,6 @@ mcp = Toolset()
 
 MATCHES_SHOWN, MEMBERS_SHOWN = 10, 10
 PATH_LENGTH = 200
-DELETED_BYTES = 1500
 
 
 # As a job, its reply would be shown to the members of the current session.
@@ -67,11 +66,7 @@ def session_list(
         if all(_has(each.session.name or "", word) for word in words)
     ]
     if deleted and not offset:
-        reply["deleted_sessions"] = Rows(
-            deleted,
-            max_bytes=DELETED_BYTES,
-            when_cut=lambda shown: {"more_deleted_sessions": len(deleted) - shown},
-        )
+        reply["deleted_sessions"] = first_rows("deleted_sessions", deleted)
     return reply
 
 

@@ -9,7 +9,7 @@ from labrack_shared.errors import InvalidInput, NotFound
 from labrack_shared.formatting import first_few, timestamp, to_json_value
 from labrack_shared.identity import Caller
 from labrack_shared.paths import is_outside, normal_path
-from labrack_shared.results import Rows
+from labrack_shared.results import Rows, first_rows
 from labrack_shared.tools import Toolset
 from labrack_shared.workspace import deleting
 from labrack_shared.workspace.restoring import restore
@@ -19,7 +19,6 @@ from labrack_shared.workspace.workspaces import Workspaces
 mcp = Toolset()
 
 Number = Annotated[int | None, Field(ge=1)]
-LIST_BYTES = 1500
 
 
 @mcp.tool(read_only=True)
@@ -56,7 +55,7 @@ def file_restore(
     lists["not_restored"] = failed
     for key, items in lists.items():
         if items or key == "restored":
-            reply[key] = _first_of(key, items)
+            reply[key] = first_rows(key, items)
     if not any(lists.values()):
         reply["note"] = "Nothing was changed: it is as it was then."
     return reply
@@ -74,9 +73,9 @@ def session_restore(caller: Caller, workspaces: Workspaces) -> dict[str, Any]:
     dropped, members = deleted.dropped, deleted.session.members.all()
     reply: dict[str, Any] = {"session_id": deleting.restore_session(workspaces, caller, deleted)}
     if members:
-        names = first_few(list(map(workspaces.sharing.label, members)), 10)
+        names = first_few(members, 10, workspaces.sharing.label)
         reply["note"] = f"It is private now. It was shared with {names}."
-    return reply | ({"not_kept": _first_of("not_kept", dropped)} if dropped else {})
+    return reply | ({"not_kept": first_rows("not_kept", dropped)} if dropped else {})
 
 
 def deleted_files(call: Call, folder: str, offset: int) -> dict[str, Any]:
@@ -94,10 +93,6 @@ def _versions_at(call: Call, path: str) -> tuple[Versions, str]:
         call.files.unwatched().stat(held)
         raise InvalidInput("labrack keeps no versions of a lab folder's files.")
     return Versions(session, call.cancelled), held
-
-
-def _first_of(key: str, items: list[Any]) -> Rows:
-    return Rows(items, max_bytes=LIST_BYTES, when_cut=lambda n: {f"more_{key}": len(items) - n})
 
 
 def _describe(versions: Versions, version: Version, asked: str | None = None) -> dict[str, Any]:
