@@ -8,7 +8,7 @@ import pytest
 from service_replay import call_of
 
 from labrack_research.databases.gene_lists import read_genes
-from labrack_research.databases.gene_names import is_spoiled
+from labrack_research.databases.gene_names import is_mangled
 from labrack_shared import InvalidInput, LimitExceeded
 
 THREE = ["TP53", "MDM2", "ATM"]
@@ -93,23 +93,23 @@ def test_odd_names_stay_whole_and_keep_their_case(read, scientist):
     assert read("gene\tp\n" + "".join(f"{gene}\t1\n" for gene in ODD)) == ODD
     assert read("PIP1;2\nPIP2;1\nPIP2;7\n") == ["PIP1;2", "PIP2;1", "PIP2;7"]
     assert read("gene\nPIP1;2\nHBA1;HBA2\nATM\n") == ["PIP1;2", "HBA1", "HBA2", "ATM"]
-    assert not any(map(is_spoiled, ODD))
+    assert not any(map(is_mangled, ODD))
 
 
 def test_dates_are_neither_dropped_nor_split_into_entrez_ids(read, scientist):
-    assert all(map(is_spoiled, DATES))
+    assert all(map(is_mangled, DATES))
     assert read_genes(call_of(scientist), DATES) == DATES
     assert read("gene\tp\n" + "".join(f"{gene}\t1\n" for gene in DATES)) == DATES
 
 
 def test_a_dates_number_is_an_entrez_id_only_among_ids(read):
     genes = read("TP53\n44256\nMDM2\n7157\nATM\n")
-    assert genes == ["TP53", "44256(1-Mar)", "MDM2", "7157", "ATM"] and is_spoiled(genes[1])
+    assert genes == ["TP53", "44256(1-Mar)", "MDM2", "7157", "ATM"] and is_mangled(genes[1])
     assert read("entrez,p\n44256.0,1\n,1\n31271.0,1\n") == ["44256", "31271"]
     assert read('"","x"\n"1","44256"\n"2","31271"\n') == ["44256", "31271"]
 
 
-def test_an_id_stands_in_for_a_missing_or_spoiled_symbol(read):
+def test_an_id_stands_in_for_a_missing_or_mangled_symbol(read):
     text = '"","symbol"\n"ENSG01.4","TP53"\n"ENSG02.1",NA\n"ENSG03.2","1-Mar"\n'
     assert read(text) == ["TP53", "ENSG02.1", "ENSG03.2"]
     assert read(",symbol\n1,TP53\n2,NA\n3,1-Mar\n") == ["TP53", "1-Mar"]

@@ -18,7 +18,7 @@ from synthetic_archives import (
     summary_xml,
 )
 
-from labrack_research.databases import eutils
+from labrack_research.blast import entrez
 
 CHROMOSOME = "NC_900001.11"
 STRETCH = SEQUENCES[CHROMOSOME].residues[2000:2025]
@@ -307,8 +307,8 @@ def test_sequences_geo_and_blast_share_one_rate_limit(scientist_with, replay):
     alice = scientist_with(eutils={"requests_per_second": 5})
     serve_datasets(replay, [])
     get(alice, "NP_900001")
-    with eutils.connect_for_blast(call_of(alice)) as service:
-        eutils.region(service, CHROMOSOME, 1, 5)
+    with entrez.connect_for_blast(call_of(alice)) as service:
+        entrez.region(service, CHROMOSOME, 1, 5)
     alice.result("dataset_search", query="liver")
     assert replay.requests[-1].time - replay.requests[0].time > 0.5
     assert len(replay.requests) == 4

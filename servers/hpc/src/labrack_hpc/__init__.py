@@ -1,1 +1,1 @@
-"""Pipelines, transcription and repository analysis for labrack."""
+"""Pipelines, commands, packages, transcription and repository analysis for labrack."""

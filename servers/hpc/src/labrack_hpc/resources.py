@@ -20,7 +20,7 @@ class Resources:
     def asked(
         cls,
         settings: Settings,
-        cpus: int | None,
+        cpus: int,
         memory_gb: float | None,
         hours: float | None,
         gpus: int,
@@ -28,7 +28,7 @@ class Resources:
         """A request past a cap is refused, since less could fail hours later."""
         caps, sandbox = settings[Commands], settings.sandbox
         memory = min(sandbox.max_memory, caps.max_memory) if memory_gb is None else memory_gb * 1e9
-        self = cls(cpus or 1, round(memory), hours or min(caps.hours, caps.max_hours), gpus)
+        self = cls(cpus, round(memory), hours or min(caps.hours, caps.max_hours), gpus)
         max_gpus = caps.max_gpus if caps.backend == "slurm" and sandbox.backend != "docker" else 0
         for wanted, cap, name in (
             (self.cpus, caps.max_cpus, f"{caps.max_cpus} CPUs"),

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
+from labrack_research.net.rate_limit import pause
 from labrack_shared import Call, locked
 
 POLL_SECONDS = 0.1
@@ -24,6 +25,5 @@ def locked_in_turn(call: Call, path: Path, behind: str) -> Iterator[None]:
         if not attempt():
             with call.waiting(behind):
                 while not attempt():
-                    call.cancelled.wait(POLL_SECONDS)
-                    call.raise_if_cancelled()
+                    pause(call, POLL_SECONDS)
         yield

@@ -11,6 +11,7 @@ from typing import Any
 from identify.identify import license_id
 
 from labrack_hpc.repositories.tree import Tree, parse_yaml, scalar
+from labrack_shared import without_empty
 
 MAX_LICENCE_BYTES = 100_000
 MAX_LICENCES = 20
@@ -81,7 +82,7 @@ def _cited_work(record: dict[str, Any]) -> dict[str, Any]:
     }
     if preferred := record.get("preferred-citation"):
         work["preferred"] = _cited_work(preferred | {"preferred-citation": None})
-    return {key: value for key, value in work.items() if value}
+    return without_empty(work)
 
 
 def _name(person: dict[str, Any]) -> str:

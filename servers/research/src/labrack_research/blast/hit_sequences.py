@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from labrack_research.blast.xml_report import Hit, Search, Subject, rank
+from labrack_research.sequence_text import fasta_record, reverse_complement
 from labrack_shared import Call, LabrackError, result_file, shorten
 from labrack_shared.sequences import PROGRAMS, Kind
 
@@ -14,7 +15,6 @@ LONGEST_WHOLE = 5_000
 LONGEST_REGION = 100_000
 MAX_SEQUENCES = 10_000
 MAX_RESIDUES = 50_000_000
-WIDTH = 60
 
 
 @dataclass(frozen=True)
@@ -94,8 +94,6 @@ class HitSequences:
         return found, "The database did not give them."
 
     def _write(self, found: dict[Stretch, str], why: str) -> dict[str, str]:
-        from Bio.Seq import reverse_complement
-
         counts: Counter[str] = Counter(over_limit=self._over_limit)
         names: set[str] = set()
         with result_file(self._call, "blast_hits.fasta") as fasta:
@@ -106,7 +104,7 @@ class HitSequences:
                     ends = sorted((stretch.start, stretch.end), reverse=wanted.reverse)
                     if stretch in found:
                         plus = found[stretch]
-                        residues = reverse_complement(plus) if wanted.reverse else plus  # type: ignore[no-untyped-call]
+                        residues = reverse_complement(plus) if wanted.reverse else plus
                 elif wanted.translated and found:
                     counts["missing"] += 1  # Its translation cannot stand among bases.
                     continue
@@ -117,8 +115,7 @@ class HitSequences:
                 name = stretch.subject.name + ("" if form == "whole" else "/{}-{}".format(*ends))
                 remark = "(reverse complement)" if wanted.reverse and form == "whole" else ""
                 words = f"{_unused(name, names)} {remark} {stretch.subject.description}".split()
-                lines = (residues[at : at + WIDTH] for at in range(0, len(residues), WIDTH))
-                fasta.text.write("\n".join([f">{' '.join(words)}", *lines, ""]))
+                fasta.text.write(fasta_record(" ".join(words), residues))
         return {"fasta_file": fasta.path, "fasta_holds": _described(counts, why)}
 
 

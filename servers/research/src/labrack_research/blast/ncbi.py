@@ -8,6 +8,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from labrack_research.blast import entrez
 from labrack_research.blast.hit_sequences import Stretch
 from labrack_research.blast.organism_check import OrganismCheck
 from labrack_research.blast.report import summarise
@@ -157,14 +158,14 @@ def _sequences(call: Call, stretches: Sequence[Stretch]) -> Iterator[tuple[Stret
     known = [each for each in stretches if re.fullmatch(r"[\w.]+", each.subject.accession)]
     # NCBI's reply has a version even where the report had none.
     whole = {unversioned(each.subject.accession): each for each in known if each.whole}
-    with eutils.connect_for_blast(call) as service:
+    with entrez.connect_for_blast(call) as service:
         accessions = [each.subject.accession for each in whole.values()]
-        for record in eutils.sequences(service, stretches[0].kind, accessions):
+        for record in entrez.sequences(service, stretches[0].kind, accessions):
             if stretch := whole.get(unversioned(Subject.of_header(record.header).accession)):
                 yield stretch, record.residues
         regions = [each for each in known if not each.whole]
         for each in regions[:MAX_REGIONS]:
-            if found := eutils.region(service, each.subject.accession, each.start, each.end):
+            if found := entrez.region(service, each.subject.accession, each.start, each.end):
                 yield each, found.residues
     if regions[MAX_REGIONS:]:
         raise LimitExceeded(f"NCBI is asked for at most {MAX_REGIONS} regions.")

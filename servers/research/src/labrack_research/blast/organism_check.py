@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from labrack_research import organisms
+from labrack_research.blast import entrez
 from labrack_research.blast.xml_report import Hit, Search, Subject
-from labrack_research.databases import eutils
 from labrack_shared import Call, LabrackError
 
 # Only prokaryotes share RefSeq entries. These are the species of `organisms.NAMES` that do.
@@ -21,8 +21,8 @@ class OrganismCheck:
         if not others:
             return
         try:
-            with eutils.connect_for_blast(call) as service:
-                self._lineages.update(eutils.lineages(service, {taxon, *others}))
+            with entrez.connect_for_blast(call) as service:
+                self._lineages.update(entrez.lineages(service, {taxon, *others}))
         except LabrackError:
             call.raise_if_cancelled()  # Otherwise the names may still tell.
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import TypeVar
 
-from labrack_research.databases.gene_names import WORD, is_spoiled, names_in, with_date
+from labrack_research.databases.gene_names import WORD, is_mangled, names_in, with_date
 from labrack_research.databases.list_files import (
     COMMENT,
     MAX_IDS,
@@ -240,7 +240,7 @@ def _with_dates(cells: list[str]) -> list[str]:
 
 def _best(cells: Sequence[str]) -> str:
     filled = [cell for cell in cells if cell not in MISSING]
-    return min(filled, key=is_spoiled, default="")
+    return min(filled, key=is_mangled, default="")
 
 
 def _in_cell(cell: str) -> list[str]:
@@ -253,7 +253,7 @@ def _names(cell: str) -> list[str]:
 
 
 def _is_prose(cell: str) -> bool:
-    return bool(re.search(r"[^\s,;/] +[^\s,;/]", cell)) and not is_spoiled(cell)
+    return bool(re.search(r"[^\s,;/] +[^\s,;/]", cell)) and not is_mangled(cell)
 
 
 def mostly(test: Callable[[T], object], items: Iterable[T]) -> bool:

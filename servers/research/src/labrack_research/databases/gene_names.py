@@ -8,7 +8,7 @@ from labrack_shared import InvalidInput
 
 # The months that begin a symbol (FEB1, MARCH1, APR3, SEPT2, OCT4, DEC1), in Excel's languages.
 MONTH = r"(?:Feb|M[aä]r|Mr[zt]|Apr|Se[pt]|O[ck]t|Nov|De[cz]|Dic)"
-SPOILED = re.compile(
+MANGLED = re.compile(
     rf"(?:[0-9]{{5}}\()?[0-9]{{1,2}}[-./ ] ?(?i:{MONTH})[a-z]?\.?(?:[-/][0-9]{{2,4}})?\)?"
     # With a capital and two digits, since sep-1 and Oct-4 are names.
     rf"|{MONTH}[- ][0-9]{{2}}"
@@ -18,7 +18,7 @@ SPOILED = re.compile(
 )
 # Arabidopsis has PIP1;2 and CYCD3;1, and yeast has ARG5,6.
 WITH_SEPARATOR = r"[A-Za-z]{2,10}[0-9]{1,2}[,;][0-9]{1,2}[A-Za-z]?"
-WORD = re.compile(rf"(?:{SPOILED.pattern}|{WITH_SEPARATOR})(?![^\s,;\"')\]])|[^\s,;]+")
+WORD = re.compile(rf"(?:{MANGLED.pattern}|{WITH_SEPARATOR})(?![^\s,;\"')\]])|[^\s,;]+")
 BETWEEN_NAMES = re.compile(r"[\r\n\t]|[,;](?![0-9])")
 # What a full name has and a list of symbols hardly ever: cyclin D1, TNF alpha, IL 6.
 PLAIN_WORD = re.compile(r"[a-z]{6,}|alpha|beta|gamma|[0-9]{1,2}")
@@ -57,9 +57,9 @@ def without_version(gene: str) -> str:
     return versioned[1].upper() if (versioned := VERSIONED.fullmatch(gene)) else gene
 
 
-def is_spoiled(gene: str) -> bool:
+def is_mangled(gene: str) -> bool:
     """Whether it is a date or a rounded number that a spreadsheet made of a symbol."""
-    return bool(SPOILED.fullmatch(gene))
+    return bool(MANGLED.fullmatch(gene))
 
 
 def with_date(cell: str) -> str:
@@ -71,11 +71,11 @@ def with_date(cell: str) -> str:
     return cell
 
 
-def unspoiled(genes: list[str], lookup: Lookup) -> list[str]:
+def without_mangled(genes: list[str], lookup: Lookup) -> list[str]:
     """The genes that can be looked up. The others fail, since a date does not say which it was."""
-    spoiled = InvalidInput(
+    mangled = InvalidInput(
         "A spreadsheet made this date or number of a symbol (1-Mar was MARCH1 or MARC1, "
         "2-Sep was SEPT2 or SEP2). Give the symbol or an id."
     )
-    lookup.fail([gene for gene in genes if is_spoiled(gene)], spoiled)
-    return [gene for gene in genes if not is_spoiled(gene)]
+    lookup.fail([gene for gene in genes if is_mangled(gene)], mangled)
+    return [gene for gene in genes if not is_mangled(gene)]

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from labrack_research import organisms
 from labrack_research.databases import mygene_record
 from labrack_research.databases.batches import Lookup
-from labrack_research.databases.gene_names import unspoiled, without_version
+from labrack_research.databases.gene_names import without_mangled, without_version
 from labrack_research.databases.mygene_record import GeneJson, as_list
 from labrack_research.databases.uniprot import ACCESSION, taxon_of
 from labrack_research.net.service import Service, connect
@@ -111,7 +111,7 @@ def get(call: Call, given: list[str], organism: str) -> dict[str, Any]:
     genes, candidates = [], []
     with connect(call, "MyGene.info", call.settings[MyGene], error_text=_error_text) as service:
         search = Search(service, taxon)
-        names = unspoiled(given, search.lookup)
+        names = without_mangled(given, search.lookup)
         wanted = search.lookup.parse(names, lambda gene: None if " " in gene else gene, SPACES)
         search.find(wanted)
         for query in wanted:

@@ -8,7 +8,7 @@ from typing import Any, Literal, NamedTuple
 
 from labrack_research import organisms
 from labrack_research.databases.batches import Lookup, in_turns
-from labrack_research.databases.gene_names import unspoiled, without_version
+from labrack_research.databases.gene_names import without_mangled, without_version
 from labrack_research.databases.uniprot import taxon_of
 from labrack_research.markup import plain_text
 from labrack_research.net.service import Service, connect
@@ -145,7 +145,7 @@ def get(call: Call, given: list[str], organism: str, question: Question) -> dict
     name = organisms.scientific_name(taxon) or organism
     with connect(call, "STRING", call.settings[StringDb], error_text=_error_text) as service:
         client, lookup = Client(service, taxon, question), Lookup(service)
-        wanted = unspoiled(given, lookup)
+        wanted = without_mangled(given, lookup)
         known: dict[str, Protein] = {}
         # A failure here ends the call: the organism is unknown, or a network would have holes.
         for batch in lookup.batches(wanted, NAMES_BATCH):

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import Any, NamedTuple
 
+from labrack_research.sequence_text import fasta_record
 from labrack_shared import Excerpt, shorten, without_empty
 from labrack_shared.formatting import first_few
 
@@ -21,7 +22,6 @@ REFERENCE_COLUMNS = ("accession", "database", "id", "details")
 MAIN_DATABASES = ("PDB", "AlphaFoldDB", "Ensembl", "RefSeq", "GeneID", "Pfam", "InterPro", "GO")
 MAIN_FEATURES = ("Domain", "Active site", "Signal", "Transmembrane", "DNA binding", "Binding site")
 CITATIONS = re.compile(r" \((?:PubMed:\d+|Ref\.\d+)(?:, (?:PubMed:\d+|Ref\.\d+))*\)")
-FASTA_WIDTH = 60
 # What a model gets: the items of each list, and the text and residues of all entries together.
 MAX_LISTED = 20
 MAX_FUNCTION_CHARACTERS = 1500
@@ -149,12 +149,11 @@ def fasta(entry: EntryJson) -> str:
         return ""
     facts = row(entry)
     header = (
-        f">{'sp' if facts['reviewed'] else 'tr'}|{facts['accession']}|{facts['entry_name']} "
+        f"{'sp' if facts['reviewed'] else 'tr'}|{facts['accession']}|{facts['entry_name']} "
         f"{facts['protein']} OS={facts['organism']} OX={facts['taxon_id']}"
     )
     gene = f" GN={facts['gene'].partition(';')[0]}" if facts["gene"] else ""
-    lines = (residues[at : at + FASTA_WIDTH] for at in range(0, len(residues), FASTA_WIDTH))
-    return "\n".join([header + gene, *lines, ""])
+    return fasta_record(header + gene, residues)
 
 
 def features(entry: EntryJson) -> Iterator[Feature]:

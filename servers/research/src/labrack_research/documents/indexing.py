@@ -30,7 +30,7 @@ class Indexer:
         self._call, self._index, self._limits = call, index, call.settings[Documents]
         self._files = call.files
         self._passages_left = 0
-        self._in_haste = False
+        self._is_time_limited = False
         self._read: list[tuple[IndexedFile, list[Any], bool]] = []
         self._counts = {"indexed": 0, "unchanged": 0, "removed": 0}
         self._failed: list[dict[str, Any]] = []
@@ -58,7 +58,7 @@ class Indexer:
     def update(self, seconds: int | None = None) -> dict[str, Any]:
         """Read the outdated files. Given `seconds`, only those that take no longer and no OCR."""
         self._files = self._files.unwatched()  # The caller did not ask for these.
-        self._in_haste = seconds is not None
+        self._is_time_limited = seconds is not None
         entries = self._present(self._index.outdated("reader")).values()
         to_read = sorted(entries, key=lambda entry: entry.size)
         return self._read_all(to_read, seconds or self._limits.seconds, self._keep_old)
@@ -109,7 +109,7 @@ class Indexer:
             commit_at = began + COMMIT_SECONDS
             for done, entry in enumerate(entries):
                 call.raise_if_cancelled()
-                if self._in_haste and time.monotonic() > began + seconds:
+                if self._is_time_limited and time.monotonic() > began + seconds:
                     break
                 try:
                     self._read_file(worker, entry)
@@ -132,7 +132,7 @@ class Indexer:
 
     def _keep_old(self, path: str, error: LabrackError) -> None:
         """Nobody reads an update's report, so a file does not leave the index in one."""
-        if self._in_haste and isinstance(error, TimedOut):
+        if self._is_time_limited and isinstance(error, TimedOut):
             return
         if self._index.count_passages(path):
             self._index.set_outdated(path, "failed")
@@ -166,7 +166,7 @@ class Indexer:
             scanned = [page for page, problem in problems.items() if problem in NEEDS_OCR]
             awaits_ocr = bool(scanned)
             if scanned and has_ocr():
-                if self._in_haste:
+                if self._is_time_limited:
                     raise TimedOut(f"{path} needs OCR.")
                 awaits_ocr = not self._recognize(run, path, scanned, document, problems)
         finally:

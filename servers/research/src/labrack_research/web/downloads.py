@@ -20,7 +20,7 @@ ALGORITHMS = {32: "md5", 64: "sha256"}
 CHECKSUM = re.compile(r"(?:(md5|sha-?256)[:= ]+)?([0-9a-f]+)(?: [ *].+)?")
 
 
-def fetch(call: Call, url: str, path: str | None, checksum: str | None = None) -> dict[str, Any]:
+def fetch(call: Call, url: str, path: str | None, checksum: str | None) -> dict[str, Any]:
     outbound.host_of(url)
     algorithm, wanted = _read_checksum(checksum) if checksum else ("", "")
     path, is_named = _destination(call, url, path)

@@ -19,6 +19,7 @@ from matplotlib.ticker import FixedLocator, FuncFormatter, LogLocator, NullForma
 
 from labrack_sandbox.plots.spec import PlotSpec
 from labrack_shared.boxes.inside.labrack_fonts import use_fallback_fonts
+from labrack_shared.formatting import shorten
 
 # The palette of Okabe and Ito.
 PALETTE = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#F0E442")
@@ -82,8 +83,7 @@ def marker_style(count: int, size: float, alpha: float) -> dict[str, Any]:
 
 def one_line(text: object, width: int = 40) -> str:
     """Text on one line, without the control characters that no font or SVG can hold."""
-    line = re.sub(r"[\x00-\x1f\x7f-\x9f\ufffe\uffff]+", " ", str(text))
-    return line if len(line) <= width else line[: width - 1] + "…"
+    return shorten(re.sub(r"[\x00-\x1f\x7f-\x9f\ufffe\uffff]+", " ", str(text)), width)
 
 
 def label_categories(axes: Axes, names: Sequence[str], step: int = 1) -> None:

@@ -1,4 +1,4 @@
-"""Python and R that keep their state."""
+"""The tools that run Python, R and bash."""
 
 from collections.abc import AsyncIterator
 from contextlib import aclosing

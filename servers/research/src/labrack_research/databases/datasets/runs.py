@@ -8,9 +8,9 @@ from labrack_research.databases import eutils
 from labrack_research.databases.batches import Lookup
 from labrack_research.databases.datasets import ena, geo, sample_sheets
 from labrack_research.databases.datasets.ena import Run
-from labrack_research.databases.datasets.sample_sheets import first_few
 from labrack_research.net.service import OUTAGES, Service
 from labrack_shared import Call, InvalidInput, NotFound
+from labrack_shared.formatting import first_few
 
 HINT = "Not an accession of GEO, SRA or ENA, such as GSE93374, PRJNA360829 or SRR8426358."
 NOT_IN_GEO = "GEO has no public record of it. It may be private until its paper appears."
@@ -95,7 +95,7 @@ class RunFinder:
 
     def notes(self) -> list[str]:
         noted = self._noted | {FOREIGN: self._noted[FOREIGN] - self.runs.keys()}
-        return [f"{note}: {first_few(sorted(names))}." for note, names in noted.items() if names]
+        return [f"{note}: {first_few(sorted(ids), 5)}." for note, ids in noted.items() if ids]
 
     def _report(self, accession: str) -> list[Run]:
         if accession not in self._reports:

@@ -10,7 +10,8 @@ from typing import Any
 
 from labrack_research.databases.datasets import ena
 from labrack_research.databases.datasets.ena import Run
-from labrack_shared import Call, Rows, defused, format_bytes, save_text, shorten
+from labrack_shared import Call, Rows, defused, format_bytes, save_text
+from labrack_shared.formatting import first_few
 
 FOLDER = "fastq"
 MATES = ("fastq_1", "fastq_2")
@@ -52,12 +53,6 @@ def describe(call: Call, runs: Iterable[Run]) -> dict[str, Any]:
     return reply | {"fastq_bytes": sum(sizes), **_save_sheets(call, usable)}
 
 
-def first_few(names: Sequence[str]) -> str:
-    """A list that is short enough for a note."""
-    more = f" and {len(names) - 5:,} more" if names[5:] else ""
-    return shorten(", ".join(names[:5]), 150) + more
-
-
 def _specimen(run: Run) -> str:
     return _plain(run["geo_sample"] or run["biosample"] or run["experiment"] or run["run"])
 
@@ -83,25 +78,25 @@ def _notes(runs: Sequence[Run]) -> Iterator[str]:
     samples = _by_sample(runs)
     if repeated := [name for name, own in samples.items() if own[1:]]:
         yield (
-            f"Several runs for {first_few(repeated)}: the runs of one sample are not replicates. "
-            "They share `sample`, so nf-core merges them."
+            f"Several runs for {first_few(repeated, 5)}: the runs of one sample are not "
+            "replicates. They share `sample`, so nf-core merges them."
         )
     if mixed := [
         name for name in repeated if len({run["experiment"] for run in samples[name]}) > 1
     ]:
         yield (
-            f"Several experiments for {first_few(mixed)}. Check that the submitter did not file "
+            f"Several experiments for {first_few(mixed, 5)}. Check that the submitter did not file "
             "different conditions under one sample."
         )
     if len(unnamed := [run["run"] for run in runs if run["sample"] == run["run"]]) > 1:
-        yield f"ENA named no sample for {first_few(unnamed)}, so some may be runs of one sample."
+        yield f"ENA named no sample for {first_few(unnamed, 5)}, so some may be runs of one sample."
     for key, plural in ("strategy", "library strategies"), ("organism", "organisms"):
         if len(values := sorted({run[key] for run in runs if run[key]})) > 1:
-            yield f"The runs mix {plural}: {first_few(values)}. Choose rows for a pipeline."
+            yield f"The runs mix {plural}: {first_few(values, 5)}. Choose rows for a pipeline."
     for note in dict.fromkeys(run["note"] for run in runs if run["note"]):
         noted = [run for run in runs if run["note"] == note]
         left_out = "" if noted[0]["fastq_1"] else " In table_file, but in no sheet."
-        yield f"{first_few([run['run'] for run in noted])}: {note}{left_out}"
+        yield f"{first_few([run['run'] for run in noted], 5)}: {note}{left_out}"
 
 
 def _save_sheets(call: Call, runs: Sequence[Run]) -> dict[str, str]:

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 
 from labrack_research.databases.gene_lists import read_genes
-from labrack_research.databases.gene_names import is_spoiled, without_version
+from labrack_research.databases.gene_names import is_mangled, without_version
 from labrack_research.databases.list_files import TEXT_FILE, WORKBOOK
 from labrack_shared import Call, InvalidInput, read_table, shorten
 from labrack_shared.formatting import first_few
@@ -59,10 +59,10 @@ class Query:
                 f"Ids in {where} that differ only in case count as one gene: {examples(twins)}. "
                 'With organism="fly" they are kept apart.'
             )
-        if spoiled := list(filter(is_spoiled, genes)):
+        if mangled := list(filter(is_mangled, genes)):
             self.warnings.append(
                 f"A spreadsheet has made dates or numbers of symbols in {where}, as it makes 2-Sep "
-                f"of SEPT2, and these do not match their genes: {examples(spoiled)}."
+                f"of SEPT2, and these do not match their genes: {examples(mangled)}."
             )
         return first
 

@@ -10,6 +10,7 @@ from xml.etree.ElementTree import fromstring
 from labrack_research.databases import eutils
 from labrack_research.databases.sequences.ids import Region, SequenceId
 from labrack_research.net.service import Service
+from labrack_research.sequence_text import fasta_record, reverse_complement
 from labrack_shared.sequences import Kind
 
 FileFormat = Literal["fasta", "genbank"]
@@ -26,7 +27,6 @@ GENBANK_RECORD = re.compile(r"(?ms)^LOCUS .*?^//$")
 # In a FASTA header, or on GenBank's ACCESSION line.
 REGION_START = re.compile(r"(?::|REGION: (?:complement\()?)(\d+)(?:-|\.\.)")
 NOT_RESIDUES = str.maketrans("", "", "0123456789 \n/")
-COMPLEMENT = str.maketrans("ACGTURYKMBDHV", "TGCAAYRMKVHDB")
 FASTA_WIDTH = 70
 
 
@@ -109,9 +109,8 @@ def _fasta(match: re.Match[str], region: Region | None) -> Record:
     accession, title = match["accession"], match["title"] or ""
     residues = match["lines"].replace("\n", "")
     if region and region.minus:
-        residues = residues.upper().translate(COMPLEMENT)[::-1]
-    lines = (residues[at : at + FASTA_WIDTH] for at in range(0, len(residues), FASTA_WIDTH))
-    text = "\n".join([f">{accession}{region or ''} {title}", *lines, ""])
+        residues = reverse_complement(residues)
+    text = fasta_record(f"{accession}{region or ''} {title}", residues, FASTA_WIDTH)
     return Record(accession, title, residues, text)
 
 

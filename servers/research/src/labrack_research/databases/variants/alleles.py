@@ -2,12 +2,6 @@
 
 from dataclasses import dataclass, replace
 
-COMPLEMENTS = str.maketrans("ACGT", "TGCA")
-
-
-def reverse_complement(bases: str) -> str:
-    return bases.translate(COMPLEMENTS)[::-1]
-
 
 @dataclass(frozen=True, order=True)
 class Allele:

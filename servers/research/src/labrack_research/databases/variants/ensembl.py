@@ -9,11 +9,12 @@ from typing import Any
 from urllib.parse import quote
 
 from labrack_research.databases.batches import Lookup, in_batches
-from labrack_research.databases.variants.alleles import Allele, Window, reverse_complement
+from labrack_research.databases.variants.alleles import Allele, Window
 from labrack_research.databases.variants.assemblies import CHROMOSOMES, Assembly
 from labrack_research.databases.variants.consequences import Consequence, from_vep
 from labrack_research.databases.variants.notation import Hgvs, Rsid, Variant, chromosome_of
 from labrack_research.net.service import Service, connect
+from labrack_research.sequence_text import reverse_complement
 from labrack_research.settings import Ensembl
 from labrack_shared import Call, InvalidInput, LabrackError, NotFound, Unavailable, shorten
 

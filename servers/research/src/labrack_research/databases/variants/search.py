@@ -73,7 +73,7 @@ class Finding:
 
 
 Findings = list[Finding] | LabrackError
-Leads = list[Finding | LabrackError]
+Candidates = list[Finding | LabrackError]
 """What a variant may be, and what went wrong in looking for it."""
 
 
@@ -95,17 +95,17 @@ class Search:
 
     def _dna_changes(self, variants: Sequence[Variant]) -> Iterator[tuple[Variant, Findings]]:
         """From VEP or, where it is down or does not know the variant, from MyVariant.info."""
-        leads: dict[Variant, Leads] = {}
+        candidates: dict[Variant, Candidates] = {}
         for variant, outcome in self._ensembl.predict(variants).items():
-            leads[variant] = self._leads(outcome)
+            candidates[variant] = self._candidates(outcome)
             if isinstance(outcome, list | WrongReference):
                 continue
             if isinstance(variant, Place) and chromosome_of(variant):
-                leads[variant].append(Finding(variant))
+                candidates[variant].append(Finding(variant))
             elif isinstance(variant, Rsid | Hgvs):
-                leads[variant] += self._leads(self._myvariant.by_name(variant))
-        self._complete(leads.values())
-        for variant, some in leads.items():
+                candidates[variant] += self._candidates(self._myvariant.by_name(variant))
+        self._complete(candidates.values())
+        for variant, some in candidates.items():
             findings = self._confirmed(some)
             if any(not f.prediction and _is_contradicted(variant, f.records) for f in findings):
                 yield variant, WrongReference(f"{self._assembly} has other bases there.")
@@ -114,37 +114,39 @@ class Search:
 
     def _protein_changes(self, variants: Sequence[Hgvs]) -> Iterator[tuple[Variant, Findings]]:
         """From dbNSFP or, if none of its changes fits the main transcript, ClinVar and VEP."""
-        leads: dict[Hgvs, Leads] = {}
+        candidates: dict[Hgvs, Candidates] = {}
         for (variant,) in self._myvariant.lookup.batches(variants, 1):
-            leads[variant] = self._leads(self._myvariant.in_dbnsfp(variant))
-        self._complete(leads.values())
-        unsettled = [v for v in variants if not any(f.gives(v) for f in self._confirmed(leads[v]))]
+            candidates[variant] = self._candidates(self._myvariant.in_dbnsfp(variant))
+        self._complete(candidates.values())
+        unsettled = [
+            v for v in variants if not any(f.gives(v) for f in self._confirmed(candidates[v]))
+        ]
         # VEP would take Phe508del for the loss of codon 508, which is not the known allele.
         predicted = self._ensembl.predict(v for v in unsettled if v.substitution)
         more = {
-            v: self._leads(predicted.get(v, [])) + self._leads(self._myvariant.by_name(v))
+            v: self._candidates(predicted.get(v, [])) + self._candidates(self._myvariant.by_name(v))
             for v in unsettled
         }
         self._complete(more.values())
         for variant in variants:
-            some = more.get(variant, []) + leads[variant]
+            some = more.get(variant, []) + candidates[variant]
             findings = [each for each in self._confirmed(some) if not each.cannot_give(variant)]
             on_main = [each for each in findings if variant.on_gene and each.gives(variant)]
             yield variant, on_main or findings or self._why_not_found(variant, some)
 
-    def _leads(self, outcome: Sequence[Prediction | Record] | LabrackError) -> Leads:
+    def _candidates(self, outcome: Sequence[Prediction | Record] | LabrackError) -> Candidates:
         if isinstance(outcome, LabrackError):
             return [outcome]
-        leads: Leads = []
+        candidates: Candidates = []
         for each in outcome:
             if isinstance(each, Prediction):
-                leads.append(Finding(each.allele, each))
+                candidates.append(Finding(each.allele, each))
             elif place := each.place(self._assembly):
-                leads.append(Finding(place, hit=each))
-        return leads
+                candidates.append(Finding(place, hit=each))
+        return candidates
 
-    def _complete(self, leads: Iterable[Leads]) -> None:
-        findings = [each for some in leads for each in some if isinstance(each, Finding)]
+    def _complete(self, candidates: Iterable[Candidates]) -> None:
+        findings = [each for some in candidates for each in some if isinstance(each, Finding)]
         self._add_predictions([each for each in findings if each.hit])
         self._align(findings)
         self._add_records(findings)
@@ -175,22 +177,22 @@ class Search:
                 else:
                     finding.records += [r for r in answer if is_hit or describes(r, *about)]
 
-    def _confirmed(self, leads: Leads) -> list[Finding]:
+    def _confirmed(self, candidates: Candidates) -> list[Finding]:
         """The distinct findings that a service has on this assembly."""
         distinct: dict[str, Finding] = {}
-        for each in (lead for lead in leads if isinstance(lead, Finding)):
+        for each in (candidate for candidate in candidates if isinstance(candidate, Finding)):
             # A hit need not state its assembly, so it proves only MyVariant.info's default one.
             if each.prediction or each.records or (each.hit and self._assembly == "GRCh37"):
                 distinct.setdefault(each.name, each)
         return [distinct[name] for name in sorted(distinct)]
 
-    def _why_not_found(self, variant: Hgvs, leads: Leads) -> LabrackError:
-        errors = _errors(leads)
+    def _why_not_found(self, variant: Hgvs, candidates: Candidates) -> LabrackError:
+        errors = _errors(candidates)
         advice = [MAY_BE_BASES] if variant.may_be_bases else []
-        for lead in leads:
-            if isinstance(lead, Finding) and not self._confirmed([lead]):
+        for candidate in candidates:
+            if isinstance(candidate, Finding) and not self._confirmed([candidate]):
                 return Unavailable(
-                    f"MyVariant.info's search gives {lead.name}, but neither service confirms "
+                    f"MyVariant.info's search gives {candidate.name}, but neither service confirms "
                     f"that this is on {self._assembly}.",
                     "Try again later, or with assembly GRCh37.",
                 )
@@ -209,8 +211,8 @@ class Search:
         return InvalidInput(" ".join([problem, *advice, *(error.message for error in errors)]))
 
 
-def _errors(leads: Leads) -> list[LabrackError]:
-    return [lead for lead in leads if isinstance(lead, LabrackError)]
+def _errors(candidates: Candidates) -> list[LabrackError]:
+    return [candidate for candidate in candidates if isinstance(candidate, LabrackError)]
 
 
 def _is_contradicted(variant: Variant, records: Sequence[Record]) -> bool:
