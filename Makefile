@@ -5,10 +5,11 @@ PYTEST := $(BIN)/pytest -n 3 --dist loadgroup
 PACKAGES := shared gateway servers/research servers/hpc servers/sandbox
 BENCH ?= $(basename $(notdir $(wildcard benchmarks/[a-z]*.py)))
 
-.PHONY: up demo setup test test-all test-rest test-live test-setup heavy-setup lint bench docs snapshot lock
+.PHONY: up demo setup test test-all test-rest test-bare test-live test-setup heavy-setup lint bench docs snapshot lock
 
-up: setup
-	@scripts/install-nextflow || true
+# labrack starts without the programs that set-up could not install, and the doctor names them.
+up: .venv/installed
+	@$(BIN)/labrack setup || true
 	@$(BIN)/labrack doctor $(filter --data-dir=% --config=%,$(ARGS)) || true
 	@exec $(BIN)/labrack up $(ARGS)
 
@@ -16,7 +17,7 @@ demo: setup
 	@$(BIN)/labrack demo
 
 setup: .venv/installed
-	@scripts/install-programs
+	@$(BIN)/labrack setup --without-nextflow || true
 
 .venv/installed: constraints.txt pyproject.toml shared/testkit/pyproject.toml $(PACKAGES:%=%/pyproject.toml)
 	@scripts/install-packages "$(PYTHON)"
@@ -32,11 +33,16 @@ test-all: heavy-setup
 test-rest: heavy-setup
 	$(PYTEST) -m "(heavy or as_root or reference_data) and not live" --durations 15
 
-test-setup: .venv/installed
-	@scripts/install-programs tests
+test-setup: setup
+	@command -v redis-server >/dev/null || scripts/apt-install redis-server || true
 
 heavy-setup: test-setup
 	@for script in scripts/heavy/*.sh; do echo $$script; bash $$script || exit; done
+
+# The README's commands, and then the pip route, each on a Debian that has only Python and make.
+test-bare:
+	scripts/bare-debian clone
+	scripts/bare-debian pip
 
 test-live: setup
 	$(BIN)/pytest -m live

@@ -115,7 +115,7 @@ services:
   proxy:
     <<: *service
     profiles: [tls, keycloak]
-    image: ${CADDY_IMAGE:-caddy:2}
+    image: ${CADDY_IMAGE:-caddy:2.11}
     command:
       - sh
       - -c
@@ -158,7 +158,7 @@ services:
   searxng:
     <<: *service
     profiles: [searxng]
-    image: ${SEARXNG_IMAGE:-searxng/searxng}
+    image: ${SEARXNG_IMAGE:-searxng/searxng:2026.11.21-c6ee3e9fd}
     user: "977:977"
     # The secret signs only links in its own pages, so a new one at each start loses nothing.
     entrypoint:

@@ -64,8 +64,8 @@ RUN for module in gateway/src/*/settings.py servers/*/src/*/settings.py; do \
 FROM debian AS nextflow-from-maven
 RUN install-debs maven openjdk-17-jre-headless procps
 WORKDIR /opt/nextflow
-COPY scripts/install-nextflow scripts/
-RUN mkdir -p .venv/bin && scripts/install-nextflow
+COPY gateway/src/labrack_cli/installers/install-nextflow ./
+RUN mkdir -p .venv/bin && ./install-nextflow
 
 FROM ${NEXTFLOW} AS nextflow
 

@@ -46,14 +46,16 @@ def mirror_index(folder: Path) -> None:
             add_to_index(folder / "index", (name_of(file), content))
 
 
-async def mirror_channel(channel: Path, as_of: datetime, specs: list[str]) -> None:
+async def mirror_channel(
+    channel: Path, as_of: datetime | None, specs: list[str], python: str
+) -> None:
     with TemporaryDirectory() as cache:
         records = await solve(
             ["conda-forge"],
             specs,
             gateway=Gateway(cache_dir=Path(cache)),
             virtual_packages=VirtualPackage.detect(),
-            constraints=["python {}.{}.*".format(*sys.version_info)],
+            constraints=[f"python {python}.*"],
             exclude_newer=as_of,
         )
 
@@ -72,5 +74,6 @@ if __name__ == "__main__":
     home, date, *conda_specs = sys.argv[1:]
     mirror_index(Path(home).resolve())
     day = datetime.fromisoformat(date).replace(tzinfo=UTC)
-    asyncio.run(mirror_channel(Path(home, "channel"), day, conda_specs))
+    python = "{}.{}".format(*sys.version_info)
+    asyncio.run(mirror_channel(Path(home, "channel"), day, conda_specs, python))
     os._exit(0)  # rattler's threads can crash a Python that is shutting down.

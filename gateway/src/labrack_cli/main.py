@@ -14,6 +14,7 @@ COMMANDS = {
     "up": "serve:up",
     "token": "token:token",
     "stdio": "stdio:stdio",
+    "setup": "setup:setup",
     "doctor": "doctor:doctor",
     "demo": "demo:demo",
     "tools": "tools:tools",

@@ -250,3 +250,16 @@ def test_a_long_report_is_cut_in_the_reply_and_whole_in_the_file(alice):
     assert "first 30" in reply["note"]
     with alice.files.open(reply["report"]) as saved:
         assert len(json.load(saved)["dependencies"][0]["packages"]) == 900
+
+
+def test_a_licence_is_known_through_small_changes_only(alice, origin):
+    folder, mit = upload(alice, origin), FILES["LICENSE"]
+    (folder / "LICENSE").write_text(mit.replace("MIT License", "The MIT License (MIT)"))
+    (folder / "LICENSE.academic").write_text(mit + "Commercial use needs our consent.\n" * 4)
+    (folder / "LICENSE.empty").write_text("")
+    found = alice.call("repo_analyze", source="toy")["licenses"]
+    assert {row["path"]: row["license"] for row in found} == {
+        "LICENSE": "MIT",
+        "LICENSE.academic": None,
+        "LICENSE.empty": None,
+    }

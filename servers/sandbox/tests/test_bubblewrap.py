@@ -117,6 +117,6 @@ def test_doctor(tmp_path):
     assert problems() == {"Python sandbox": None, "R sandbox": None}
     without_r = problems(rscript="absent")
     assert without_r["Python sandbox"] is None
-    assert "apt install r-base-core" in without_r["R sandbox"]
+    assert "labrack setup" in without_r["R sandbox"]
     assert "sandbox.python" in problems(python="/absent/python")["Python sandbox"]
     assert not os.listdir(tmp_path)

@@ -46,7 +46,7 @@ def child_environment() -> dict[str, str]:
 
 
 def find_program(name: str) -> str | None:
-    """A program on PATH, or beside labrack's own, where `make setup` leaves some."""
+    """A program on PATH, or beside labrack's own, where `labrack setup` leaves some."""
     return shutil.which(name) or shutil.which(name, path=Path(sys.executable).parent)
 
 

@@ -12,6 +12,7 @@ from typing import Any
 from rich.console import Console
 from rich.text import Text
 
+from labrack_cli.installers import setup_command
 from labrack_cli.options import DEFAULT_INSTALLATION, Installation
 from labrack_cli.supervisor import local_servers, server_command
 from labrack_gateway.settings import GatewaySettings
@@ -50,7 +51,10 @@ def doctor(*, installation: Installation = DEFAULT_INSTALLATION) -> None:
     console.print(Text("users' work", "bold"))
     for fact in (f"it may take {format_bytes(memory)} of memory", f"CPU is shared by {cpu}"):
         console.print(Text.assemble(("  ok      ", "green"), fact))
-    if any(need["problem"] for _, needs in sections for need in needs):
+    problems = [need["problem"] for _, needs in sections for need in needs if need["problem"]]
+    if any("`labrack setup`" in problem for problem in problems):
+        console.print(Text(f"\nTo install what is missing, run: {setup_command()}"))
+    if problems:
         sys.exit(1)
 
 

@@ -16,7 +16,7 @@ from labrack_shared import Program, child_environment, disk_usage, run_watched
 from labrack_shared.errors import InvalidInput, LimitExceeded, NotFound, Unavailable
 from labrack_shared.outbound import Resolver, check_url, resolve
 
-GIT = Program("git", "apt install git")
+GIT = Program("git", "run `labrack setup`, or apt install git")
 # Older versions ignore http.curloptResolve, and would look the host up a second time.
 OLDEST_FOR_URLS = (2, 37)
 MAX_REDIRECTS = 5

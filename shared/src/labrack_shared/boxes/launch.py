@@ -70,7 +70,7 @@ REDRAW_FACTOR = 20
 """With the frames of its progress bars, code may print this many times `max_output`."""
 THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
 PRINT_PATHS = "import json,sys; print(json.dumps([sys.executable, sys.prefix, sys.base_prefix]))"
-INSTALL_R = "apt install r-base-core r-cran-jsonlite r-cran-ggplot2, or set sandbox.rscript"
+INSTALL_R = "run `labrack setup`, which installs R, or set sandbox.rscript"
 
 
 def interpreter_for(language: CodeLanguage) -> Language:

@@ -69,7 +69,10 @@ def problem_with(language: Language, settings: Settings) -> str | None:
         return str(error)
     if not missing:
         return None
-    return f"The sandbox lacks {', '.join(missing)}. See docs/hosting/sandbox.md."
+    return (
+        f"The sandbox lacks {', '.join(missing)}. `labrack setup` installs the system's part of "
+        "these; for another environment or an image, see docs/hosting/sandbox.md."
+    )
 
 
 async def _missing_from_stack(language: Language, settings: Settings) -> list[str]:

@@ -15,11 +15,11 @@ from labrack_shared import (
     Forbidden,
     LabFolders,
     Unavailable,
-    find_program,
     read_record,
     run_watched,
     write_record,
 )
+from labrack_shared.boxes.backends.bubblewrap import find_bwrap
 
 USED_RECORD = "lab_folders.json"
 
@@ -46,12 +46,12 @@ def read_only_wrapper(roots: Collection[Path], data_dir: Path) -> list[str]:
     mounts = dict.fromkeys((Path("/"), *inside), "--dev-bind")
     mounts |= dict.fromkeys(roots, "--ro-bind")
     words = [word for path in sorted(mounts) for word in (mounts[path], str(path), str(path))]
-    bwrap = find_program("bwrap")
+    bwrap = find_bwrap()
     if not bwrap or subprocess.run([bwrap, *words, "true"], capture_output=True).returncode:
         raise Unavailable(
             "labrack's account may write to these lab files, and bubblewrap, which would keep the "
             "pipeline from that, does not run here.",
-            "Ask the administrator to make them read-only for labrack or to install bubblewrap. "
+            "Ask the administrator to make them read-only for labrack or to run `labrack setup`. "
             "Or file_copy them into the session.",
         )
     return [bwrap, *words]

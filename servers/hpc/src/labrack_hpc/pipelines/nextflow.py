@@ -15,7 +15,7 @@ from labrack_hpc.pipelines.lab_paths import Roots, links_folder, without_links_f
 from labrack_hpc.settings import Pipelines
 from labrack_shared import Program, Settings
 
-NEXTFLOW = Program("nextflow", "scripts/install-nextflow, or Nextflow's own installer")
+NEXTFLOW = Program("nextflow", "run `labrack setup`, or Nextflow's own installer")
 MAY_NAME_EXECUTOR = re.compile(rb"(?<![.\w])executor\s*=|includeConfig")
 MAY_ENABLE_CONTAINERS = re.compile(
     "|".join([*configuration.MOUNT_OPTIONS, "includeConfig"]).encode()

@@ -5,16 +5,20 @@ import re
 import tomllib
 from collections.abc import Callable
 from email.parser import HeaderParser
-from pathlib import Path
 from typing import Any
 
-from identify.identify import license_id
+from identify.vendor.licenses import LICENSES
+from rapidfuzz import process
+from rapidfuzz.distance import Levenshtein
 
 from labrack_hpc.repositories.tree import Tree, parse_yaml, scalar
 from labrack_shared import without_empty
 
 MAX_LICENCE_BYTES = 100_000
 MAX_LICENCES = 20
+MAX_EDITED = 0.05
+"""A text with more than this part of it changed is another licence."""
+COPYRIGHT_LINE = re.compile(r"^[ \t]*(copyright|\(c\)) .*", re.IGNORECASE | re.MULTILINE)
 LICENCE_FILES = r"^((un)?licen[cs]e|copying)[^/]*$|^licen[cs]es/[^/]+$"
 CITATION_FILES = r"^(inst/)?citations?(\.\w+)?$|^(codemeta|\.zenodo)\.json$|^readme[^/]*$"
 # A badge's address has a colour or a suffix stuck to its DOI.
@@ -37,14 +41,26 @@ DECLARATIONS: dict[str, Callable[[str], object]] = {
 }
 
 
-def licences(tree: Tree, scratch: Path) -> list[dict[str, Any]]:
+def _spdx_name(text: str) -> str | None:
+    """Of the nearest known text. identify's own matcher needs a library with no wheel for Arm."""
+    known = dict(LICENSES)
+    edits = int(MAX_EDITED * len(_terms(text)))
+    nearest = process.extractOne(
+        text, known, scorer=Levenshtein.distance, processor=_terms, score_cutoff=edits
+    )
+    return nearest[2] if nearest else None
+
+
+def _terms(licence: str) -> str:
+    return " ".join(COPYRIGHT_LINE.sub("", licence).split())
+
+
+def licences(tree: Tree) -> list[dict[str, Any]]:
     """Licence texts by their SPDX names (null for an unknown text), then what manifests declare."""
     found: list[dict[str, Any]] = []
     for path in tree.matching(LICENCE_FILES)[:MAX_LICENCES]:
         with tree.noting_problems(path):
-            copy = scratch / "licence"
-            copy.write_text(tree.text(path, MAX_LICENCE_BYTES), "utf-8")
-            found.append({"path": path, "license": license_id(str(copy))})
+            found.append({"path": path, "license": _spdx_name(tree.text(path, MAX_LICENCE_BYTES))})
     for path, declared in DECLARATIONS.items():
         if path in tree.sizes:
             with tree.noting_problems(path):

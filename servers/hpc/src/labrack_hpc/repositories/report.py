@@ -27,7 +27,7 @@ def analyze(call: Call, source: str, revision: str | None) -> Brief:
         "bytes": sum(tree.sizes.values()),
         "languages": contents.languages(tree),
         "layout": contents.layout(tree),
-        "licenses": licences(tree, call.scratch),
+        "licenses": licences(tree),
         "dependencies": dependencies(tree),
         "tests": contents.tests(tree),
         "ci": contents.by_system(tree, contents.CI),

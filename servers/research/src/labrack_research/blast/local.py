@@ -44,7 +44,7 @@ from labrack_shared.sequences import (
 
 log = logging.getLogger(__name__)
 
-INSTALL = "apt install ncbi-blast+"
+INSTALL = "run `labrack setup`, or apt install ncbi-blast+"
 NEEDS = [Program(name, INSTALL) for name in ("makeblastdb", "blastp")]
 SHORT_EVALUE = 10.0
 # A small gzip file can unpack to far more than the size that was checked against the quota.

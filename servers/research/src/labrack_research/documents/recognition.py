@@ -5,7 +5,9 @@ from typing import Any
 from labrack_research.settings import Documents
 from labrack_shared import Call, Program, find_program
 
-TESSERACT = Program("tesseract", "apt install tesseract-ocr. Only scanned pages need it.")
+TESSERACT = Program(
+    "tesseract", "run `labrack setup`, or apt install tesseract-ocr. Only scanned pages need it."
+)
 NO_OCR = "OCR would read them, but Tesseract is not installed on the server."
 OCR_NOTE = (
     "Text with ocr: true was recognized in a picture, and may be misread; ? marks a doubt. "

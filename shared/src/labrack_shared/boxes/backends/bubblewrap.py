@@ -2,6 +2,8 @@
 
 import asyncio
 import os
+import re
+import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, suppress
 from pathlib import Path
@@ -10,9 +12,13 @@ from labrack_shared.boxes.backends import contract
 from labrack_shared.boxes.backends.child import Child
 from labrack_shared.boxes.backends.contract import Box, BoxSpec, Mount
 from labrack_shared.capacity.work import NICE, demote
-from labrack_shared.programs import Program
+from labrack_shared.programs import Program, find_program, version_of
 
-BWRAP = Program("bwrap", "apt install bubblewrap")
+BWRAP = Program("bwrap", "run `labrack setup`, which installs bubblewrap")
+OWN_BWRAP = Path(sys.prefix, "share/bubblewrap/bin/bwrap")
+"""Where `labrack setup` puts one if the system's is too old."""
+OLDEST = (0, 8)
+"""Earlier ones can neither limit /tmp nor keep code from making user namespaces."""
 SETPRIV = Program("setpriv", "apt install util-linux")
 SYSTEM = (
     *("/bin", "/sbin", "/lib", "/lib32", "/lib64", "/var/cache/fontconfig"),
@@ -50,7 +56,7 @@ class Bubblewrap:
     def advice(self, problem: str) -> str:
         otherwise = "Or set sandbox.backend to docker. See docs/hosting/sandbox.md."
         if "Unknown option" in problem:
-            return f"Install bubblewrap 0.8 or later. {otherwise}"
+            return f"Run `labrack setup`, which installs bubblewrap 0.8 or later. {otherwise}"
         if "execvp" in problem or "Fatal Python error" in problem:
             return (
                 "Every user must be able to read the Python environment itself (chmod -R a+rX); "
@@ -58,13 +64,11 @@ class Bubblewrap:
             )
         if "bwrap:" not in problem:
             return f"Check sandbox.python and sandbox.read_only_paths. {otherwise}"
-        with suppress(OSError):
-            if self._apparmor_switch.read_text().strip() == "1":
-                return (
-                    "Ubuntu restricts user namespaces: give /usr/bin/bwrap an AppArmor profile "
-                    f"with the rule `userns,`, or set the sysctl kernel.{APPARMOR_SWITCH.name} "
-                    f"to 0. {otherwise}"
-                )
+        if is_restricted(self._apparmor_switch):
+            return (
+                f"Ubuntu restricts user namespaces (kernel.{APPARMOR_SWITCH.name}). Run `labrack "
+                f"setup`, which offers an AppArmor profile that allows them for bwrap. {otherwise}"
+            )
         return (
             "Allow unprivileged user namespaces (the sysctls user.max_user_namespaces and "
             "kernel.unprivileged_userns_clone; on Ubuntu, an AppArmor profile for bwrap). In a "
@@ -73,8 +77,28 @@ class Bubblewrap:
         )
 
 
+def find_bwrap() -> str | None:
+    """The system's, which gets its updates and its AppArmor profile, unless that is too old."""
+    system = find_program(BWRAP.name)
+    if OWN_BWRAP.exists() and (not system or is_too_old(system)):
+        return str(OWN_BWRAP)
+    return system
+
+
+def is_too_old(bwrap: str) -> bool:
+    version = tuple(map(int, re.findall(r"\d+", version_of(bwrap) or "")))
+    return () < version < OLDEST
+
+
+def is_restricted(apparmor_switch: Path = APPARMOR_SWITCH) -> bool:
+    """Whether only programs with an AppArmor profile may make user namespaces."""
+    with suppress(OSError):
+        return apparmor_switch.read_text().strip() == "1"
+    return False
+
+
 def _command(spec: BoxSpec) -> list[str]:
-    bwrap, as_root = BWRAP.path(), os.geteuid() == 0
+    bwrap, as_root = find_bwrap() or BWRAP.path(), os.geteuid() == 0
     tmpfs = ("--size", str(spec.max_tmp), "--tmpfs")
     mounts = _all_mounts(spec)
     binds = list(_bind_arguments(mounts, {*spec.masks(mounts)}))
