@@ -132,6 +132,7 @@ def test_the_demo_runs_from_an_installed_copy(installed, tmp_path):
 @pytest.mark.heavy
 @pytest.mark.xdist_group("packaging")
 @pytest.mark.parametrize("installed", ["wheel"], indirect=True)
+@pytest.mark.timeout(900)
 def test_the_doctors_step_gives_an_installed_copy_all_the_tools(installed, tmp_path):
     """With no Nextflow, and a test double of Ubuntu 22.04's bubblewrap."""
     (tmp_path / "bwrap").write_text(OLD_BWRAP)
