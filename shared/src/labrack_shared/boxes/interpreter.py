@@ -90,10 +90,10 @@ class Interpreter:
         """Disk space in deleted files that its processes hold open."""
         self.active_at = time.monotonic()
         """When it was last known to do anything, in a call or between calls."""
-        self.stirred = asyncio.Event()
+        self.became_active = asyncio.Event()
         """Set with `active_at`, and at its end."""
         self.has_writers = False
-        """Between calls, one of its processes has a file of the session open for writing."""
+        """One of its processes may have a file of the session open for writing."""
         self.is_quiet = False
         """Nothing in it has run since this became true."""
         self.work = work
@@ -207,8 +207,8 @@ class Interpreter:
             "step": step.id if step else "",
         }
         stop_seconds = SHELL_STOP_SHARE * self.limits.interrupt_seconds
-        self._stir()
-        self._send({**request, "stop_seconds": stop_seconds, **self._news()})
+        self._note_activity()
+        self._send({**request, "stop_seconds": stop_seconds, **self._package_changes()})
         try:
             while not (run.done or run.stop_reason or self.end_reason):
                 left = TICK_SECONDS if run.paused_at else run.deadline - time.monotonic()
@@ -263,14 +263,14 @@ class Interpreter:
         """Once its processes have ended, and what they did is recorded."""
         self._listening.add_done_callback(lambda _: callback())
 
-    def _stir(self) -> None:
+    def _note_activity(self) -> None:
         self.active_at = time.monotonic()
-        self.stirred.set()
+        self.became_active.set()
 
     def _start_destroying(self, why: errors.LabrackError) -> asyncio.Future[None]:
         if self._destroying is None:
             self.end_reason, self.work.state = why, "ending"
-            self._stir()
+            self._note_activity()
             self._run.changed.set()
             self._destroying = asyncio.ensure_future(self._box.destroy())
         return self._destroying
@@ -305,10 +305,12 @@ class Interpreter:
             self._reply(run.tool_call[0], STOPPING)
 
     def _reply(self, request: messages.ToolRequest, reply: dict[str, Any]) -> None:
-        self._send({"type": "tool_reply", "number": request.number, **reply, **self._news()})
+        self._send(
+            {"type": "tool_reply", "number": request.number, **reply, **self._package_changes()}
+        )
 
-    def _news(self) -> Mapping[str, object]:
-        return self.packages.news() if self.packages else {}
+    def _package_changes(self) -> Mapping[str, object]:
+        return self.packages.changes() if self.packages else {}
 
     async def _wait(self, seconds: float) -> None:
         with suppress(TimeoutError):
@@ -332,7 +334,7 @@ class Interpreter:
         await self.files.close()
 
     def _receive(self, line: bytes) -> None:
-        self._stir()
+        self._note_activity()
         match message := messages.parse(line):
             case messages.Output():
                 self._add_output(message)
@@ -349,9 +351,8 @@ class Interpreter:
                 self.unlinked_bytes, self.work.memory = message.unlinked, message.memory
                 self.work.is_busy = message.activity == "busy"
                 self.is_quiet = message.activity == "quiet"
-                self.work.note_change()
-            case messages.Active():
                 self.has_writers = message.has_writers
+                self.work.note_change()
             case messages.Ended():
                 self._start_destroying(error_for(message, self.limits))
 

@@ -102,7 +102,7 @@ class ToolRequest(BaseModel):
 
 
 class Measured(BaseModel):
-    """By the supervisor, which lets the code send no such message."""
+    """When a figure has changed, or something has run between calls. Code cannot send it."""
 
     type: Literal["measured"]
     memory: NonNegativeInt
@@ -110,13 +110,8 @@ class Measured(BaseModel):
     """The disk space in deleted files that are still open."""
     activity: Literal["busy", "waiting", "quiet"]
     """While it is quiet no code runs, and it reports as soon as any does."""
-
-
-class Active(BaseModel):
-    """Something has run between calls, and so may have written."""
-
-    type: Literal["active"]
     has_writers: bool
+    """A process may have a file of the session open for writing."""
 
 
 class Ended(BaseModel):
@@ -125,7 +120,7 @@ class Ended(BaseModel):
     status: int
 
 
-Message = Output | Done | Files | ToolRequest | Measured | Active | Ended
+Message = Output | Done | Files | ToolRequest | Measured | Ended
 MESSAGE: TypeAdapter[Message] = TypeAdapter(Annotated[Message, Field(discriminator="type")])
 
 

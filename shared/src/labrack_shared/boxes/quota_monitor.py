@@ -81,9 +81,9 @@ class QuotaMonitor:
         try:
             while interpreter.end_reason is None:
                 await self._while_it_may_write(interpreter, quota, writers)
-                interpreter.stirred.clear()
+                interpreter.became_active.clear()
                 if interpreter.end_reason is None and not _is_active(interpreter):
-                    await interpreter.stirred.wait()
+                    await interpreter.became_active.wait()
                 if interpreter.end_reason is None and not interpreter.is_running:
                     await self.enforce(quota, unseen=int(NOTICE_SECONDS * MAX_WRITE_RATE))
         except Exception:

@@ -23,7 +23,7 @@ class SessionPackages:
         """The names and versions that the box has been given, and that the session has no more."""
         self._told: dict[str, str] = {}
 
-    def news(self) -> dict[str, dict[str, str]]:
+    def changes(self) -> dict[str, dict[str, str]]:
         """What the next message must hold for the worker to find the present packages."""
         if (version := self.store.version) != self._version:
             self._version, before = version, self.environment

@@ -27,7 +27,7 @@ class Activity:
 
     def __init__(self, worker: int) -> None:
         self.state = "waiting"
-        self._stirred_at, self._busy_at = time.monotonic(), -float(BUSY_SECONDS)
+        self._active_at, self._busy_at = time.monotonic(), -float(BUSY_SECONDS)
         self._ticks = self._marked_ticks = 0
         self._was_running = False
         self._alarm: int | None = None
@@ -43,8 +43,8 @@ class Activity:
     def alarms(self) -> list[int]:
         return [self._alarm] if self._alarm and self.state == "quiet" else []
 
-    def stir(self) -> None:
-        self._stirred_at = time.monotonic()
+    def note(self) -> None:
+        self._active_at = time.monotonic()
         if self.state == "quiet":
             self.state = "waiting"
 
@@ -52,14 +52,14 @@ class Activity:
         now, figures = time.monotonic(), [_cpu_of(pid) for pid in pids]
         ticks, is_running = sum(n for n, _ in figures), any(running for _, running in figures)
         if ticks != self._ticks or is_running or len(pids) > 1:
-            self.stir()
+            self.note()
         # On a full machine a process can want the CPU and get little of it.
         if abs(ticks - self._marked_ticks) >= BUSY_TICKS or (is_running and self._was_running):
             self._busy_at, self._marked_ticks = now, ticks
         self._ticks, self._was_running = ticks, is_running
         if now - self._busy_at < BUSY_SECONDS:
             self.state = "busy"
-        elif now - self._stirred_at < WAITING_SECONDS or self._alarm is None:
+        elif now - self._active_at < WAITING_SECONDS or self._alarm is None:
             self.state = "waiting"
         elif self.state != "quiet":
             self.state = "quiet"

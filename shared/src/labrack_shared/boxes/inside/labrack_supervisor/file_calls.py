@@ -46,7 +46,7 @@ OUTSIDE = Found("", None)
 
 class FileCalls:
     def __init__(self, root: str, read_only: ReadOnlyFiles, worker: int) -> None:
-        self._memory, self._read_only = Memory(worker), read_only
+        self._memory, self._read_only = ProcessMemory(worker), read_only
         self._real_folders: set[bytes] = set()
         """Paths with no link in them."""
         self._root = os.fsencode(root) + b"/"
@@ -180,7 +180,7 @@ class FileCalls:
         return real
 
 
-class Memory:
+class ProcessMemory:
     """The interpreter's stays open, since opening it takes longer than reading it."""
 
     def __init__(self, worker: int) -> None:

@@ -23,9 +23,7 @@ BATCH = 1000
 SETTLE_SECONDS = 0.05
 
 
-class Activity:
-    """Of one step."""
-
+class StepActivity:
     def __init__(self) -> None:
         self.created: list[tuple[float, str]] = []
         self.read: list[tuple[float, str]] = []
@@ -47,7 +45,7 @@ class FileWatch:
     ) -> None:
         self._root, self._worker, self._trap, self._send = root, worker, trap, send
         self._calls, self._tasks = FileCalls(root, read_only, worker), Tasks(worker)
-        self._steps: defaultdict[str, Activity] = defaultdict(Activity)
+        self._steps: defaultdict[str, StepActivity] = defaultdict(StepActivity)
         self._running: str | None = ""
         self._complete = True
         self._numbers = itertools.count()

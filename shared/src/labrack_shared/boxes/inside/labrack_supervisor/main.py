@@ -34,7 +34,7 @@ PIPE_BYTES = 1 << 16
 MAX_MESSAGE_BYTES = 16 << 20
 BUSY_CHECK_SECONDS, IDLE_CHECK_SECONDS, QUIET_CHECK_SECONDS = 0.05, 0.5, 20
 REPORTED_BYTES = 1 << 20
-SUPERVISOR_TYPES = ("output", "measured", "active", "files", "ended")
+SUPERVISOR_TYPES = ("output", "measured", "files", "ended")
 ALL_CHILDREN = 0x40000000
 
 
@@ -97,8 +97,8 @@ class Supervisor:
         self.busy = True
         self.hit_process_limit = self.left_zombies = False
         self.pause, self.memory = Pause(), HeldMemory()
-        self.reported = (0, 0, "")
-        self.work: object = None
+        self.work_done: list[bytes] = []
+        self.reported: tuple[int, object] = (0, None)
         child, parent = socket.socketpair()
         requests, self.requests = os.pipe()
         self.replies, replies = os.pipe()
@@ -140,7 +140,7 @@ class Supervisor:
             alarms = self.activity.alarms
             readable, writable, _ = select.select([*sources, *alarms], sinks, [], self.interval)
             if readable or self.files.needs_checks:
-                self.activity.stir()
+                self.activity.note()
             interval = self.interval
             if writable:
                 with suppress(BrokenPipeError):
@@ -268,9 +268,8 @@ class Supervisor:
     def check_usage(self) -> None:
         """Apply to the sum of all processes the limits that the kernel applies to each one."""
         pids = processes()
-        if not self.busy and (work := (work_done(pids), self.files.may_have_writers)) != self.work:
-            self.work = work
-            send(type="active", has_writers=self.files.may_have_writers)
+        if not self.busy:
+            self.work_done = work_done(pids)
         unlinked = unlinked_bytes(pids)
         on_disk = unlinked.pop(self.disk_device, 0)
         elsewhere = (size for device, size in unlinked.items() if device not in self.memory.devices)
@@ -292,13 +291,13 @@ class Supervisor:
             self.enforce_process_limit()
 
     def report(self, memory: int, unlinked: int) -> None:
-        state = self.activity.state
-        if (
-            abs(memory - self.reported[0]) > REPORTED_BYTES
-            or (unlinked, state) != self.reported[1:]
-        ):
-            self.reported = memory, unlinked, state
-            send(type="measured", memory=memory, unlinked=unlinked, activity=state)
+        """Also whenever something has run between calls, since it may have written."""
+        state, has_writers = self.activity.state, self.files.may_have_writers
+        rest = unlinked, state, has_writers, self.work_done
+        if abs(memory - self.reported[0]) > REPORTED_BYTES or rest != self.reported[1]:
+            self.reported = memory, rest
+            usage = {"memory": memory, "unlinked": unlinked}
+            send(type="measured", **usage, activity=state, has_writers=has_writers)
 
     def enforce_process_limit(self) -> None:
         """If the process limit is all but used up, kill everything except the interpreter."""
