@@ -237,6 +237,17 @@ def test_a_restore_does_not_push_out_what_it_restores(serve, toy_server):
     assert (tree(alice), deleted(alice)) == ({"old": b"a" * 60 * KB}, ["new"])
 
 
+def test_asking_whether_a_session_can_be_kept_takes_no_room(serve, toy_server):
+    """On a full disk, making a folder would stop the deletion that is to free it."""
+    alice = serve(toy_server, versions={"allowance": 50 * KB}).user()
+    upload(alice, "go", bytes(100 * KB))
+    job_id = alice.call("durably", path="go", to="made")["job_id"]
+    assert alice.wait(job_id)["state"] == "succeeded"
+    assert alice.fails("session_close", delete_files=True).code == "quota_exceeded"
+    job = workspaces_of(alice).open(alice.caller, "read").jobs.find(job_id)
+    assert not (job.folder / "work").exists()
+
+
 def test_with_no_allowance_each_reply_says_that_nothing_is_kept(serve, toy_server):
     alice = serve(toy_server, versions={"allowance": 0}).user()
     upload(alice, "a", b"1")

@@ -84,11 +84,7 @@ class Retention:
         """Refuse a session's deletion if its uploads could not be brought back."""
         if not self.fits(disk_usage(session.stored_in)):
             records, files = _parts_of(session, time.time())
-            temporary = [
-                session.stored_in[1] / "tmp",
-                *(job.work_folder for job in session.jobs.all()),
-            ]
-            records.size = max(records.size - disk_usage(temporary), 1)
+            records.size = max(records.size - disk_usage(session.temporary_folders), 1)
             self._staying([*self._stored(), records, *files])
 
     def admit(self, session: Session) -> list[str] | None:

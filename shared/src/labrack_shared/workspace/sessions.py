@@ -208,6 +208,11 @@ class Session:
         return self.files.root, self._state
 
     @property
+    def temporary_folders(self) -> list[Path]:
+        """Its own and its jobs', which a deleted session does not keep."""
+        return [self._state / "tmp", *self._state.glob("jobs/*/work")]
+
+    @property
     def last_used(self) -> float:
         with suppress(FileNotFoundError):
             used = os.stat(f"{self._data.open_sessions}/{self.id}").st_mtime
