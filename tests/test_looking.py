@@ -18,6 +18,7 @@ ROUTES = [r.path for module in MODULES for r in module.router.routes if "GET" in
 FILES = {
     "od.csv": b"well,od\nA1,0.25\n",
     "qpcr.xlsx": workbook({"Plate": [["well", "ct"], ["A1", 21.5]]}),
+    "notes.md": b"# Gel\n![](gels/a.png)",
     "broken.parquet": b"PAR1\0\0\0\0",
     "gels/a.png": b"\x89PNG\r\n\x1a\n",
 }

@@ -112,14 +112,15 @@ def preview(gateway, user, request):
 
 def test_markdown_has_its_tables_and_code_and_the_sessions_images_and_links(user, preview):
     user.put("notes/figures/gel 1.png", png())
-    page = preview("notes/protocol.md", PROTOCOL.replace("\n", "\r\n").encode("utf-8-sig"))
+    source = f"{PROTOCOL}\n![](z%00.png) ![]({'z' * 300}.png) ![](protocol.md/z.png)"
+    page = preview("notes/protocol.md", source.replace("\n", "\r\n").encode("utf-8-sig"))
     assert page.texts(f"{SHOWN}//h1") == ["Heat shock"]
     assert page.texts(f"{SHOWN}//sup") == ["5"]
     assert "save as <sample>.fastq, and fit $a_1 * b_2 * c$." in page.text
     assert page.rows() == [["wt", "0.25"]]
     assert page.texts(f"{SHOWN}//pre") == ["title: Heat shock", "od = growth(t) if t < 3 else None"]
     assert page.http.get(page.page.xpath("//img[@alt='The gel']/@src")[0]).content == png()
-    assert "missing, or cannot be shown here: notes/lost.png." in page.text
+    assert "missing, or cannot be shown here: notes/lost.png, " in page.text
     assert page.link("Counts") == "/files?session=default&path=counts.csv"
     assert page.texts(f"{SHOWN}//a[not(@href)]") == ["Above"]
     assert page.texts(f"//*[@id='{page.link('why')[1:]}']") == ["Why"]

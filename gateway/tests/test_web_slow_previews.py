@@ -20,7 +20,7 @@ def gateway(rig, tmp_path_factory):
     return rig.gateway(servers={"slow": f"{rig.serve(app).url}/mcp"}, **settings)
 
 
-def test_looking_starts_no_job_for_a_reader_or_a_lab_file_and_a_reader_cancels_their_own(
+def test_looking_starts_no_job_for_a_reader_a_lab_file_or_a_document_and_readers_cancel_theirs(
     gateway, visit
 ):
     client, rita, olga = gateway.user("olga"), visit("rita"), visit("olga")
@@ -30,6 +30,8 @@ def test_looking_starts_no_job_for_a_reader_or_a_lab_file_and_a_reader_cancels_t
     for page in (rita, olga.open("/files", path="/lab/seq/od.csv")):
         assert "takes too long" in page.text
         assert page.texts("//pre")[-1] == "well,od"
+    client.put("a.md", b"# Title")
+    assert "takes too long" in olga.open("/files", path="a.md").text
     assert rita.follow("Jobs").rows() == olga.follow("Jobs").rows() == []
     assert len(os.listdir(gateway.data_dir / "sessions")) == 1
 

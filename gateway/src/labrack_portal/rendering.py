@@ -28,6 +28,8 @@ HEADERS = {
     "cross-origin-opener-policy": "same-origin",
     "referrer-policy": "same-origin",
     "x-content-type-options": "nosniff",
+    # A previewed file's links must tell no one that it has been opened.
+    "x-dns-prefetch-control": "off",
 }
 
 

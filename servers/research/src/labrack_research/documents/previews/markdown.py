@@ -14,6 +14,7 @@ from mdit_py_plugins.dollarmath import dollarmath_plugin
 from mdit_py_plugins.footnote import footnote_plugin
 from mdit_py_plugins.front_matter import front_matter_plugin
 
+from labrack_research.documents.passages import clean_text
 from labrack_research.documents.previews.page import TAGS, PreviewPage
 from labrack_shared.text import read_text
 
@@ -38,7 +39,7 @@ def start_of(source: str, limit: int, page: PreviewPage) -> str:
 
 def markdown_html(source: str) -> str:
     """Not yet harmless. The page's policy allows no `style`, by which columns are aligned."""
-    return str(_parser().render(source)).replace(' style="text-align:', ' align="')
+    return str(_parser().render(clean_text(source))).replace(' style="text-align:', ' align="')
 
 
 @cache

@@ -88,7 +88,7 @@ def _show_data(data: dict[str, Any], page: PreviewPage) -> None:
         return
     if "text/html" in data or any(kind.startswith(INTERACTIVE) for kind in data):
         page.add("[An interactive output, which needs Jupyter]", "output")
-    markdown = clean_text(start_of(data.get("text/markdown", ""), MAX_CHARACTERS, page))
+    markdown = start_of(data.get("text/markdown", ""), MAX_CHARACTERS, page)
     if not page.add(markdown_html(markdown), "output"):
         value = data.get("application/json")
         text = json.dumps(value, ensure_ascii=False, indent=2) if value else data.get("text/latex")
