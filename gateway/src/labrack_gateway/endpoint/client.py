@@ -1,5 +1,6 @@
 """The client behind a request, as upstreams may address it."""
 
+import json
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from functools import partial
@@ -45,6 +46,17 @@ class NotifiedClient(Client):
         self.wants_progress = "progressToken" in meta
         self.retries_with_input, self.log_level = True, meta.get(types.LOG_LEVEL_META_KEY)
         self.capabilities = _relayed(meta.get(types.CLIENT_CAPABILITIES_META_KEY))
+        self._name = as_object(meta.get(types.CLIENT_INFO_META_KEY)).get("name")
+
+    def fitted(self, result: Json) -> Json:
+        """Codex shows its model only `structuredContent` if there is any, and so no image."""
+        blocks = result.get("content") if self._name == "codex-mcp-client" else None
+        kinds = [as_object(b).get("type") for b in blocks] if isinstance(blocks, list) else []
+        if "image" in kinds and (data := result.pop("structuredContent", None)) is not None:
+            compact = json.dumps(data, ensure_ascii=False, separators=(",", ":"))
+            text = {"type": "text", "text": compact}  # A built-in tool has sent just this.
+            result["content"] = [text, *(block for block in result["content"] if block != text)]
+        return result
 
     async def notify(self, method: str, params: Json) -> None:
         if method == PROGRESS:
@@ -72,6 +84,7 @@ class McpClient(NotifiedClient):
             )
             self.log_level = connection_of(context).state.get("log_level", LEVELS[0])
             self.retries_with_input = False
+            self._name = (said := context.session.client_params) and said.client_info.name
 
     async def ask(self, method: str, params: Json) -> Json:
         capability, kind = QUESTIONS.get(method, ("", types.PingRequest))

@@ -35,7 +35,7 @@ async def answer_directly(
         result = result if tool and tool.source.origin == "built_in" else _checked(result)
         if isinstance(meta := result.get("_meta") or {}, dict):
             result["_meta"] = meta | SERVER_INFO
-        return result
+        return client.fitted(result)
 
     await reply.answer(call["id"], relay())
     return True

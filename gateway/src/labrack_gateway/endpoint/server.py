@@ -120,8 +120,9 @@ class McpEndpoint(Server[Any]):
 
 async def _relay_request(relayed: Relayed, context: Context, _: object) -> Json:
     headers = context.request.headers if context.request else None
-    incoming = ClientRequest(_principal(context), context.params or {}, McpClient(context), headers)
-    return await relayed_result(relayed, incoming, modern=_is_modern(context))
+    client = McpClient(context)
+    incoming = ClientRequest(_principal(context), context.params or {}, client, headers)
+    return client.fitted(await relayed_result(relayed, incoming, modern=_is_modern(context)))
 
 
 async def relayed_result(relayed: Relayed, incoming: ClientRequest, *, modern: bool) -> Json:
