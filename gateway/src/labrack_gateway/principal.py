@@ -28,6 +28,8 @@ class Principal:
     """For a worker: when its own token was made."""
     is_code: bool = False
     """For sandboxed code, which keeps to the caller's session and cannot start more code."""
+    logged_in: float = 0
+    """When the user logged in at the provider, if it says so. Renewing a token keeps this."""
 
     @property
     def is_worker(self) -> bool:

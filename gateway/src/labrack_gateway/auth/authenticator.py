@@ -46,7 +46,7 @@ class Authenticator:
             problem = self._store_cache.problem
             raise Unavailable(problem.message if problem else "The gateway is starting.")
         removed_at = self._store_cache.values.get(f"removed-user/{principal.caller.user_id}")
-        if removed_at and principal.issued <= float(removed_at):
+        if removed_at and (principal.logged_in or principal.issued) <= float(removed_at):
             raise Unauthenticated("This user has been removed.", "Ask the administrator.")
         if principal.is_worker:
             ended = self._store_cache.values.get(f"ended-workers/{principal.caller.mcp_session_id}")

@@ -75,8 +75,8 @@ class IdentityProvider:
         groups = tuple(group_name(group) for group in listed if isinstance(group, str))
         name = str(claims.get("preferred_username") or claims.get("email") or claims["sub"])
         caller = Caller(self.settings.issuer, claims["sub"], name, groups)
-        issued = float(claims.get("iat", 0))
-        return Principal(caller, bearer, issued=issued, expires=float(claims["exp"]))
+        issued, login, expires = (float(claims.get(k) or 0) for k in ("iat", "auth_time", "exp"))
+        return Principal(caller, bearer, issued=issued, expires=expires, logged_in=login)
 
     async def endpoint(self, name: str) -> str:
         """A URL from the provider's metadata, such as `token_endpoint`."""
