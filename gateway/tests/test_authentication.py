@@ -101,6 +101,20 @@ def test_nothing_is_anonymous_and_the_401_starts_a_login(sso, provider):
 
 
 @pytest.mark.parametrize(
+    ("path", "given", "named"),
+    [
+        ("/realms/lab", {}, None),
+        ("/realms/lab", {"scopes": ["openid", "groups"]}, ["openid", "groups"]),
+        ("/oauth2", {}, ["openid", "profile"]),
+    ],
+)
+def test_clients_are_told_scopes_unless_keycloak_needs_none(rig, provider, path, given, named):
+    gateway = rig.gateway(oidc={"issuer": provider.served.url + path, **given})
+    metadata = gateway.http().get("/.well-known/oauth-protected-resource/mcp").json()
+    assert metadata.get("scopes_supported") == named
+
+
+@pytest.mark.parametrize(
     ("changes", "reason"),
     [
         ({"exp": time.time() - 1}, "has expired"),

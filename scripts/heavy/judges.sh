@@ -15,6 +15,8 @@ mkdir -p "$home"
 
 PATH="$PWD/.cache/node/bin:$PATH" npm install --prefix "$home" --before "$as_of" \
     --ignore-scripts --no-audit --no-fund --no-update-notifier --loglevel error \
+    @anthropic-ai/claude-code@2.1.357 \
+    @openai/codex@0.177.4 \
     @modelcontextprotocol/conformance@0.2.0-alpha.12 \
     @modelcontextprotocol/inspector@2.12.0 \
     @modelcontextprotocol/server-everything@2026.8.31

@@ -5,8 +5,9 @@ set -euo pipefail
 version=26.7.3
 sha256=77657f30b7e90d70f727712ce1c967f430fd6a5e9f458d32d8c6df0635345f47
 home=$PWD/.cache/keycloak
+script=$(realpath "$0")
 
-[ "$(cat "$home/installed" 2>/dev/null)" = "$version" ] && exit 0
+cmp --silent "$script" "$home/installed" && exit 0
 
 command -v java >/dev/null || scripts/apt-install default-jre-headless
 command -v mvn >/dev/null || scripts/apt-install maven
@@ -28,5 +29,5 @@ rm "$archive"
 
 # The address keeps Keycloak from looking for SSSD on the machine's own bus.
 DBUS_SYSTEM_BUS_ADDRESS="unix:path=$home/no-bus" JAVA_OPTS="-Xmx1g $quick" \
-    bin/kc.sh build --db=dev-mem >build.log 2>&1 || { cat build.log >&2; exit 1; }
-echo "$version" >installed
+    bin/kc.sh build --db=dev-mem --features=cimd >build.log 2>&1 || { cat build.log >&2; exit 1; }
+cp "$script" installed

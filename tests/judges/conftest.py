@@ -3,15 +3,34 @@ import sys
 from contextlib import ExitStack
 
 import pytest
-from judges.keycloak_server import running_keycloak
+from judges.keycloak_server import ADMIN_ONLY, running_keycloak
+from judges.makers_sites import MakersSites
 from judges.outside_programs import python_of, server_everything, serving
 from lab import Lab
 
 
 @pytest.fixture(scope="session")
-def keycloak(tmp_path_factory):
-    with running_keycloak(tmp_path_factory.mktemp("keycloak")) as server:
+def sites(tmp_path_factory):
+    with MakersSites(tmp_path_factory.mktemp("sites")) as double:
+        yield double
+
+
+@pytest.fixture(scope="session")
+def keycloak(tmp_path_factory, sites):
+    with running_keycloak(tmp_path_factory.mktemp("keycloak"), sites) as server:
         yield server
+
+
+@pytest.fixture(scope="session")
+def lab_with_login(keycloak, tmp_path_factory):
+    keycloak.add_user("alice", "scientists")
+    keycloak.add_user("bob", "admin")
+    config = {
+        "oidc": {"issuer": keycloak.issuer, "audience": "labrack"},
+        "acl": [{"tool": ADMIN_ONLY, "allowed_groups": ["admin"]}],
+    }
+    with Lab(tmp_path_factory.mktemp("lab"), config) as running:
+        yield running
 
 
 @pytest.fixture(scope="session")

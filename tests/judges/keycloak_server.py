@@ -2,13 +2,16 @@
 
 import base64
 import hashlib
+import json
 import os
 import secrets
 import shutil
 import signal
+import socket
 import subprocess
 import time
 from contextlib import contextmanager
+from functools import cached_property
 from html.parser import HTMLParser
 from http.cookiejar import CookieJar, DefaultCookiePolicy
 
@@ -19,11 +22,15 @@ from lab import free_port
 REALM_FILE = ROOT / "deploy/keycloak/labrack-realm.json"
 # Never fetched: the tests only ask Keycloak whether it would send a browser there.
 PUBLIC_URL = "https://lab.example.org"
+UNSET_URL = "${LABRACK_PUBLIC_URL:http://127.0.0.1:8000}"
 PASSWORD = secrets.token_urlsafe()
+ADMIN_ONLY = "file_delete"
+"""The tool that `lab_with_login` keeps from scientists."""
 
 
 @contextmanager
-def running_keycloak(home):
+def running_keycloak(home, sites):
+    """Whatever Keycloak would fetch, it asks of `sites`, a `MakersSites`."""
     distribution = installed("keycloak/installed", "keycloak.sh").parent
     for name in ("bin", "conf"):
         shutil.copytree(distribution / name, home / name)
@@ -32,9 +39,12 @@ def running_keycloak(home):
     shutil.copy(REALM_FILE, home / "data/import")
 
     port = free_port()
+    # Java then knows no other name, and asks no name server.
+    (home / "hosts").write_text(f"127.0.0.1 localhost {socket.gethostname()}\n")
+    java = "-Xms512m -Xmx1g -XX:TieredStopAtLevel=1 -XX:+UseSerialGC"
     environment = os.environ | {
         "LABRACK_PUBLIC_URL": PUBLIC_URL,
-        "KC_BOOTSTRAP_ADMIN_USERNAME": "root",
+        "KC_BOOTSTRAP_ADMIN_USERNAME": "admin",
         "KC_BOOTSTRAP_ADMIN_PASSWORD": PASSWORD,
         "KC_HTTP_ENABLED": "true",
         "KC_HTTP_HOST": "127.0.0.1",
@@ -42,7 +52,9 @@ def running_keycloak(home):
         "KC_HOSTNAME": f"http://127.0.0.1:{port}",
         "KC_CACHE": "local",
         "DBUS_SYSTEM_BUS_ADDRESS": f"unix:path={home}/no-bus",
-        "JAVA_OPTS": "-Xms512m -Xmx1g -XX:TieredStopAtLevel=1 -XX:+UseSerialGC",
+        "JAVA_OPTS": f"{java} -Djdk.net.hosts.file={home}/hosts",
+        "KC_SPI_CONNECTIONS_HTTP_CLIENT__DEFAULT__PROXY_MAPPINGS": f".*;{sites.proxy_url}",
+        "KC_TRUSTSTORE_PATHS": str(sites.certificate),
     }
     log_file = home / "keycloak.log"
     with log_file.open("w") as log:
@@ -75,15 +87,30 @@ def _serves_realm(http):
 
 
 class Keycloak:
-    def __init__(self, http):
-        self.http = http
-        self.issuer = str(http.base_url.join("/realms/labrack"))
-        self.metadata = http.get(f"{self.issuer}/.well-known/openid-configuration").json()
+    def __init__(self, http, realm="labrack"):
+        self.http, self.realm = http, realm
+        self.issuer = str(http.base_url.join(f"/realms/{realm}"))
         self._admin_token, self._renew_at = "", 0
 
+    @cached_property
+    def metadata(self):
+        return self.http.get(f"{self.issuer}/.well-known/openid-configuration").json()
+
+    def import_realm(self, file, name):
+        """Another realm in the same server."""
+        self._as_admin(
+            "POST",
+            "/admin/realms",
+            json.loads(file.read_text().replace(UNSET_URL, PUBLIC_URL)) | {"realm": name},
+        )
+        return Keycloak(self.http, name)
+
     def admin(self, method, path, body=None):
+        return self._as_admin(method, f"/admin/realms/{self.realm}{path}", body)
+
+    def _as_admin(self, method, path, body):
         if time.monotonic() > self._renew_at:
-            login = {"client_id": "admin-cli", "username": "root", "password": PASSWORD}
+            login = {"client_id": "admin-cli", "username": "admin", "password": PASSWORD}
             granted = self.http.post(
                 "/realms/master/protocol/openid-connect/token",
                 data={"grant_type": "password", **login},
@@ -91,9 +118,7 @@ class Keycloak:
             self._admin_token = granted["access_token"]
             self._renew_at = time.monotonic() + granted["expires_in"] / 2
         headers = {"authorization": f"Bearer {self._admin_token}"}
-        reply = self.http.request(
-            method, f"/admin/realms/labrack{path}", json=body, headers=headers
-        )
+        reply = self.http.request(method, path, json=body, headers=headers)
         assert reply.is_success, reply.text
         return reply
 
@@ -126,9 +151,18 @@ class Keycloak:
 
     def grant(self, grant_type, client_id="labrack", **form):
         form = {"grant_type": grant_type, "client_id": client_id, **form}
-        return self.http.post(self.metadata["token_endpoint"], data=form)
+        given = {key: value for key, value in form.items() if value}
+        return self.http.post(self.metadata["token_endpoint"], data=given)
 
-    def log_in(self, browser, client_id="labrack", callback="http://localhost/", scope="openid"):
+    def log_in(
+        self,
+        browser,
+        client_id="labrack",
+        callback="http://localhost/",
+        scope="openid",
+        resource=None,
+        **credentials,
+    ):
         """The tokens of an authorization-code login."""
         verifier = secrets.token_urlsafe(48)
         challenge = base64.urlsafe_b64encode(hashlib.sha256(verifier.encode()).digest())
@@ -136,12 +170,18 @@ class Keycloak:
             client_id,
             redirect_uri=callback,
             scope=scope,
+            resource=resource,
             code_challenge=challenge.decode().rstrip("="),
             code_challenge_method="S256",
         )
         answer = httpx2.URL(browser.log_in(url)).params
         assert "code" in answer, answer
-        proof = {"code": answer["code"], "code_verifier": verifier}
+        proof = {
+            "code": answer["code"],
+            "code_verifier": verifier,
+            "resource": resource,
+            **credentials,
+        }
         reply = self.grant("authorization_code", client_id, redirect_uri=callback, **proof)
         assert reply.is_success, reply.text
         return reply.json()

@@ -11,28 +11,19 @@ import anyio
 import httpx2
 import jwt
 import pytest
-from judges.keycloak_server import Browser, Form
+from judges.keycloak_server import ADMIN_ONLY, Browser, Form
 from judges.outside_programs import inspector
-from lab import Lab, free_port
+from lab import free_port
 from mcp import Client
 from mcp.client.oauth import InMemoryOAuthStore, OAuthApp, RegisteredClient, ServerSettings
 from mcp.client.streamable_http import streamable_http_client
 
 pytestmark = [pytest.mark.heavy, pytest.mark.xdist_group("keycloak")]
 
-ADMIN_ONLY = "file_delete"
 
-
-@pytest.fixture(scope="module")
-def lab(keycloak, tmp_path_factory):
-    keycloak.add_user("alice", "scientists")
-    keycloak.add_user("bob", "admin")
-    config = {
-        "oidc": {"issuer": keycloak.issuer, "audience": "labrack"},
-        "acl": [{"tool": ADMIN_ONLY, "allowed_groups": ["admin"]}],
-    }
-    with Lab(tmp_path_factory.mktemp("lab"), config) as running:
-        yield running
+@pytest.fixture
+def lab(lab_with_login):
+    return lab_with_login
 
 
 @pytest.fixture

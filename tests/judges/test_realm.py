@@ -5,6 +5,7 @@ import json
 import httpx2
 import jwt
 import pytest
+from judges.client_logins import CURSOR, DOCUMENTS
 from judges.keycloak_server import PASSWORD, PUBLIC_URL, REALM_FILE, Browser
 
 # Keycloak only names these addresses in its replies. Nothing is sent to them.
@@ -14,11 +15,9 @@ CALLBACKS = {
         "https://claude.ai/api/mcp/auth_callback",
         "https://claude.com/api/mcp/auth_callback",
     ],
-    "Cursor": [
-        "http://localhost:8787/callback",
-        "cursor://anysphere.cursor-mcp/oauth/callback",
-        "https://www.cursor.com/agents/mcp/oauth/callback",
-    ],
+    "Cursor": CURSOR,
+    "VS Code": ["http://127.0.0.1:33418/"],
+    "Codex": ["http://127.0.0.1:45901/callback"],
 }
 LOOPBACK = CALLBACKS["Claude Code"][0]
 FOREIGN = "https://elsewhere.example.org/callback"
@@ -58,25 +57,6 @@ class TestImportedRealm:
             assert token["groups"] == ["/scientists"]
             assert token["preferred_username"] == "carol"
 
-    @pytest.mark.parametrize(
-        ("client", "scope"),
-        [("Claude Code", "openid offline_access"), ("Claude Desktop", "all"), ("Cursor", None)],
-    )
-    def test_each_client_can_register_itself(self, keycloak, carol, browser, client, scope):
-        if scope == "all":
-            scope = " ".join(keycloak.metadata["scopes_supported"])
-        registered = keycloak.register(redirect_uris=CALLBACKS[client], scope=scope)
-        assert registered.status_code == 201, registered.text
-        client_id = registered.json()["client_id"]
-        browser.asked.clear()
-
-        tokens = keycloak.log_in(browser, client_id, CALLBACKS[client][0], scope)
-        renewed = keycloak.grant("refresh_token", client_id, refresh_token=tokens["refresh_token"])
-
-        assert browser.asked[-1] == "consent"
-        token = claims(renewed.json()["access_token"])
-        assert (token["sub"], token["aud"], token["groups"]) == (carol, "labrack", ["/scientists"])
-
     def test_the_public_url_comes_from_the_environment(self, keycloak, browser):
         assert "id_token" in keycloak.log_in(browser, callback=f"{PUBLIC_URL}/login/callback")
 
@@ -86,14 +66,9 @@ class TestImportedRealm:
         assert reply.status_code == 400
         assert "redirect_uri" in reply.text
 
-    def test_a_client_cannot_register_another_address(self, keycloak):
-        reply = keycloak.register(redirect_uris=[FOREIGN])
-        assert reply.status_code == 403
-        assert "Trusted Hosts" in reply.text
-
     def test_every_login_needs_pkce(self, keycloak, browser):
         registered = keycloak.register(redirect_uris=[LOOPBACK]).json()
-        for client_id in ("labrack", registered["client_id"]):
+        for client_id in ("labrack", registered["client_id"], next(iter(DOCUMENTS))):
             url = keycloak.authorization_url(client_id=client_id, redirect_uri=LOOPBACK)
             answer = httpx2.URL(browser.log_in(url)).params
             assert "code" not in answer

@@ -40,7 +40,7 @@ class Oidc(Section):
     client_id: str = "labrack"
     """The public PKCE client of the browser login, which returns to `/login/callback`."""
     scopes: list[str] = ["openid", "profile"]
-    """What clients and the browser login ask the provider for."""
+    """What the browser login and clients ask for. By default, clients of Keycloak choose."""
     groups_claim: str = "groups"
     """The claim that lists a user's groups."""
     jwks_url: Url | None = None

@@ -27,6 +27,7 @@ from labrack_portal.routes import (
     login,
     metrics,
     purge,
+    resource_metadata,
     sessions,
     users,
 )
@@ -37,7 +38,20 @@ from labrack_shared.errors import LabrackError, Unauthenticated
 from labrack_shared.identity import SESSION_HEADER
 from labrack_shared.protocol import guidance
 
-ROUTES = (access, admin, audit, files, links, purge, sessions, accounts, login, users, metrics)
+ROUTES = (
+    access,
+    admin,
+    audit,
+    files,
+    links,
+    purge,
+    sessions,
+    accounts,
+    login,
+    users,
+    metrics,
+    resource_metadata,
+)
 NOTED_SECONDS = 60
 
 

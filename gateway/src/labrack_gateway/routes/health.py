@@ -1,11 +1,10 @@
-"""What load balancers, and clients about to log in, ask."""
+"""What load balancers ask."""
 
 from typing import Any
 
 from fastapi import APIRouter
 
 from labrack_gateway.routes.dependencies import Services
-from labrack_gateway.routes.paths import MCP, RESOURCE_METADATA
 from labrack_shared.errors import Unavailable
 
 router = APIRouter(tags=["service"])
@@ -26,14 +25,3 @@ async def readiness(gateway: Services) -> dict[str, str]:
     if missing := gateway.waiting_for():
         raise Unavailable(f"Waiting for {', '.join(missing)}.", "Try again in a moment.")
     return {"status": "ready"}
-
-
-@router.get(RESOURCE_METADATA, include_in_schema=False)
-@router.get(RESOURCE_METADATA + MCP, openapi_extra=OPEN)
-async def resource_metadata(gateway: Services) -> dict[str, Any]:
-    """Where a client gets a token (RFC 9728)."""
-    metadata: dict[str, Any] = {"resource": gateway.public_url + MCP, "resource_name": "labrack"}
-    metadata["bearer_methods_supported"] = ["header"]
-    if oidc := gateway.settings.oidc:
-        metadata |= {"authorization_servers": [oidc.issuer], "scopes_supported": oidc.scopes}
-    return metadata
