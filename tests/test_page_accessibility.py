@@ -17,6 +17,7 @@ LONG = "2027-01-01_NovaSeq_S4_lane3_heat_shock_replicate_2_R1_001.trimmed.fastq"
 NOT_PAGES = {"/files/names", "/files/download", "/files/figure", "/files/version"}
 QUERIES = {
     "/files": ["", "path=qpcr.xlsx", "path=growth.svg", f"path={LONG}"],
+    "/admin/upstream": ["kind=openapi", "server=notebook"],
     "/files/versions": ["path=notes.txt"],
     "/files/purge": ["path=notes.txt"],
     "/jobs/job": ["job={running}", "job={failed}"],

@@ -39,7 +39,10 @@ const provider = new Provider(issuer, {
 
 const counts = { refreshes: 0, revocations: 0 };
 const grants = [];
+let revocation = "works";
 provider.use(async (context, next) => {
+  if (context.path.endsWith("/revocation") && revocation === "fails") return (context.status = 503);
+  if (context.path.endsWith("/revocation") && revocation === "hangs") return new Promise(() => {});
   await next();
   counts.refreshes += context.oidc?.params?.grant_type === "refresh_token";
   counts.revocations += context.oidc?.route === "revocation";
@@ -60,6 +63,10 @@ async function logIn(request, response) {
 
 server.on("request", async (request, response) => {
   if (request.url.startsWith("/interaction/")) return logIn(request, response);
+  if (request.url.startsWith("/control/revocation/")) {
+    revocation = request.url.split("/").pop();
+    return response.end();
+  }
   if (request.url === "/control") {
     if (request.method === "DELETE") await Promise.all(grants.map((grant) => grant.destroy()));
     return response.end(JSON.stringify(counts));

@@ -196,7 +196,7 @@ class TestPassthrough:
         guest = gateway.user("guest", ["guests"])
         assert guest.tools() == {}
         assert guest.http.post("/session/warm").json() == {"servers": []}
-        assert toy.requests == []
+        assert not any("authorization" in headers for headers in toy.requests)
 
     def test_warming_is_idempotent_and_spares_the_first_call(self, gateway, toy):
         http = gateway.http(gateway.token("alice"))
@@ -228,7 +228,7 @@ class TestPassthrough:
 
     def test_a_browser_login_does_not_make_it_look_broken(self, gateway):
         browser = gateway.browser(gateway.token("root", ["admin", "scientists"]))
-        assert browser.get("/v1/admin/tools/list").json()["servers"][0]["state"] == "per_user"
+        assert browser.get("/v1/admin/tools/list").json()["servers"][0]["state"] == "ready"
 
     def test_a_worker_calls_as_its_user_and_cannot_learn_their_token(self, gateway, toy):
         token = gateway.token("alice")

@@ -41,7 +41,7 @@ def alice(gateway):
 def register(gateway, protocol, **fields):
     name, own = PROTOCOLS[protocol]
     fields = {"type": "stdio", "env": {"KEY": "TOOL_KEY"}, "replace": True} | own | fields
-    assert gateway.register("local", COMMAND, **fields)["state"] == "ready"
+    assert gateway.register("local", COMMAND, **fields)["tool_count"] == 1
     return name
 
 

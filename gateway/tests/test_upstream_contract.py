@@ -135,7 +135,8 @@ def register(module_rig, gateway):
             python.symlink_to(sys.executable)
             endpoint = shlex.join([str(python), "-IS", toy_command.__file__])
             take_down, more["env"] = python.unlink, {"KEY": "TOOL_KEY"}
-        assert gateway.register(name, endpoint, **fields, **more)["state"] == "ready"
+        state = gateway.register(name, endpoint, **fields, **more)["state"]
+        assert state == ("unknown" if fields.get("protocol") == "json" else "ready")
         return Registered(name, name if "input_schema" in fields else f"{name}_work", take_down)
 
     return register
@@ -234,9 +235,10 @@ def test_removal_ends_a_call_and_stops_the_work(gateway, alice, register, kind, 
     eventually(held.is_free)
 
 
-def test_a_dead_upstream_is_unavailable_by_name_and_stays_listed(alice, register, kind):
+def test_a_dead_upstream_is_unavailable_by_name_and_stays_listed(gateway, alice, register, kind):
     upstream = register(kind)
     upstream.take_down()
     failure = alice.fails(upstream.tool)
     assert (failure.code, upstream.name in failure.message) == ("unavailable", True)
     assert upstream.tool in alice.tools()
+    assert gateway.servers()[upstream.name]["last_error"]["code"] == "unavailable"

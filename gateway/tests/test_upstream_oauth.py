@@ -7,6 +7,7 @@ from pathlib import Path
 import httpx2
 import jwt
 import pytest
+from page_reader import Reader
 from starlette.datastructures import Headers
 from starlette.responses import JSONResponse, Response
 from toy_upstream import Toy
@@ -189,6 +190,86 @@ def test_disconnecting_and_removal_forget_the_tokens(gateway, notebook, authorit
     gateway.admin.delete("/v1/admin/tools/eln")
     gateway.register("eln", notebook.url, auth={"mode": "oauth"})
     assert bob.fails("eln_echo").code == "authorization_required"
+
+
+@pytest.fixture
+def page(gateway):
+    reader = Reader(gateway, "alice")
+    yield reader
+    reader.http.close()
+
+
+@pytest.fixture
+def revocation(authority):
+    """Says how the authorization server takes a revocation: it `works`, `fails` or `hangs`."""
+    yield lambda how: authority.put(f"/control/revocation/{how}")
+    authority.put("/control/revocation/works")
+
+
+def revocations(authority):
+    return authority.get("/control").json()["revocations"]
+
+
+@pytest.mark.parametrize("how", ["fails", "hangs"])
+def test_disconnecting_while_the_service_fails_says_that_the_token_lives(
+    gateway, page, revocation, how
+):
+    alice = connect(gateway, "alice")
+    revocation(how)
+    page.follow("Accounts").press("Disconnect", "eln")
+    assert "may still be valid there" in page.text and "Disconnected" not in page.text
+    assert alice.fails("eln_echo").code == "authorization_required"
+    assert "may still be valid there" in alice.http.delete("/v1/connections/eln").json()["warning"]
+    assert "may still be valid" not in page.open("/accounts").press("Dismiss").text
+
+
+@pytest.mark.parametrize("loss", ["access", "address", "login"])
+def test_an_account_that_is_no_longer_used_can_be_disconnected(
+    gateway, notebook, authority, page, loss
+):
+    connect(gateway, "alice")
+    if loss == "access":
+        gateway.allow("eln")
+    else:
+        fields = {"auth": {"mode": "oauth"}} if loss == "address" else {}
+        gateway.register("eln", f"{notebook.url}/v2", replace=True, **fields)
+    before, (row,) = revocations(authority), page.follow("Accounts").rows()
+    assert row[1:] == (
+        ["expired", "Connect Disconnect"] if loss == "address" else ["connected", "Disconnect"]
+    )
+    assert gateway.user("bob", ["guests"]).http.delete("/v1/connections/eln").status_code == 404
+    assert "Disconnected eln." in page.press("Disconnect", "eln").text
+    assert revocations(authority) == before + 1
+    assert not page.page.xpath("//button[.='Disconnect']")
+
+
+def test_an_account_outlasts_its_entry_in_the_settings_until_it_is_disconnected(
+    rig, notebook, authority
+):
+    server = {"name": "eln", "url": notebook.url, "auth": {"mode": "oauth"}}
+    rule = {"server": "eln", "allowed_groups": ["scientists"]}
+    connect(rig.gateway(mcp_servers=[server], acl=[rule]), "alice")
+    alice, before = rig.gateway().user("alice").http, revocations(authority)
+    (listed,) = alice.get("/v1/connections").json()["connections"]
+    assert (listed["state"], listed["usable"]) == ("connected", False)
+    assert alice.delete("/v1/connections/eln").json()["warning"] is None
+    assert revocations(authority) == before + 1
+    assert alice.get("/v1/connections").json() == {"connections": []}
+
+
+def test_removal_revokes_every_token_or_tells_its_user(
+    gateway, notebook, authority, page, revocation
+):
+    connect(gateway, "alice")
+    connect(gateway, "bob")
+    before = revocations(authority)
+    assert gateway.admin.delete("/v1/admin/tools/eln").json() == {"removed": "eln"}
+    assert (revocations(authority), page.follow("Accounts").rows()) == (before + 2, [])
+    gateway.register("eln", notebook.url, auth={"mode": "oauth"})
+    connect(gateway, "alice")
+    revocation("fails")
+    assert "1 of the users' tokens" in gateway.admin.delete("/v1/admin/tools/eln").json()["warning"]
+    assert "may still be valid there" in page.open("/accounts").text
 
 
 @pytest.mark.parametrize("path", ["", "/plates/{plate}?v=2"])

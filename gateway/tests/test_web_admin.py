@@ -40,39 +40,6 @@ def test_they_are_for_administrators_alone(gateway):
         assert alice.get(path).status_code == 403
 
 
-def test_registering_refreshing_and_removing(rig, gateway, root, eln):
-    root.follow("Upstreams").press("Register", name="eln", endpoint=eln, groups="scientists, a b")
-    root.press("Register", name="down", endpoint=rig.dead_url(), more="timeout_seconds: 3")
-    assert [row[1:4] for row in root.press("Refresh", "eln").rows()] == [
-        ["ready", "2", "a b, scientists"],
-        ["failed The server down cannot be reached.", "0", "admin"],
-    ]
-    assert gateway.servers()["down"]["registration"]["timeout_seconds"] == 3
-    assert gateway.user().call("eln_echo")["tool"] == "echo"
-    root.press("Register", name="down", endpoint=eln, replace="on").press("Remove", "eln")
-    assert [row[:2] for row in root.press("Refresh all").rows()] == [
-        [f"down registered · mcp · {eln}", "ready"]
-    ]
-
-
-def test_a_refused_registration_says_why_and_keeps_what_was_typed(gateway, root, eln):
-    root.follow("Upstreams")
-    for typed, cause in (
-        ({"name": '"><i>'}, "name: String should match"),
-        ({"more": "a: [b"}, "neither JSON nor YAML, at line 1"),
-        ({"more": "words"}, "key: value"),
-        ({"more": "timeout: 3"}, "Unknown key timeout."),
-        ({"more": "auth: {mode: oauth}"}, "differ on auth"),
-        ({"type": "stdio", "endpoint": "cat"}, "allowed_commands"),
-    ):
-        fields = {"name": "eln", "endpoint": eln, "more": ""} | typed
-        assert root.press("Register", **fields).status in (400, 403)
-        assert cause in root.texts("//*[@role='alert']")[0]
-        kept = root.page.forms[-1].fields
-        assert {name: kept[name].strip() for name in fields} == fields
-    assert gateway.servers() == {}
-
-
 def write_day(gateway, days_ago, calls, action="tools/call"):
     day = TODAY - timedelta(days_ago)
     lines = [

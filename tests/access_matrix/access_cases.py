@@ -168,6 +168,7 @@ PAGES = {
     "GET /": Case(ANYONE),
     "GET /accounts": Case(ANYONE),
     "POST /accounts/disconnect": Case(ANYONE, {"server": "none"}),
+    "POST /accounts/dismiss": Case(ANYONE, {"server": "none"}),
     "GET /sessions": Case(ANYONE),
     "GET /jobs": Case(ANYONE),
     "GET /sessions/members": Case("reader"),

@@ -1,9 +1,7 @@
 """Registrations and access rules in the store, from which each replica builds its catalogue."""
 
 import fnmatch
-import json
 import logging
-import secrets
 import time
 
 from pydantic import BaseModel, ValidationError
@@ -11,20 +9,15 @@ from pydantic import BaseModel, ValidationError
 from labrack_gateway.access.acl import WILDCARD, Acl
 from labrack_gateway.catalog.catalog import Catalog, wait_for_listings
 from labrack_gateway.catalog.listing import public_name
-from labrack_gateway.catalog.listing_cache import ListingCache
-from labrack_gateway.principal import Principal
 from labrack_gateway.settings import AclRule, GatewaySettings
 from labrack_gateway.stores.cache import StoreCache
 from labrack_gateway.upstreams.factory import UpstreamFactory
-from labrack_gateway.upstreams.oauth import OAuthCredentials
 from labrack_gateway.upstreams.registration import McpRegistration, Registration
 from labrack_gateway.upstreams.source import ToolSource
 from labrack_shared.errors import Conflict, InvalidInput, NotFound
 
 log = logging.getLogger(__name__)
 
-FLUSH_SECONDS = 60
-"""How long a request to flush stays in the store for the other replicas to see."""
 SETTLE_SECONDS = 10
 """How long an administrator's request waits for the listings that it started."""
 
@@ -62,7 +55,6 @@ class Registry:
             self._fixed[server.name] = factory.external(registration, "configured")
         self._built: dict[str, tuple[StoredRegistration, ToolSource]] = {}
         self._rules: dict[str, StoredRule] = {}
-        self._seen_flushes: set[str] = set()
         store_cache.observers.append(self.apply)
 
     def apply(self) -> None:
@@ -92,26 +84,28 @@ class Registry:
         singles = [source for entry, source in stored if entry.registration.is_one_tool]
         single_tools = {source.name: public_name(source, source.name) for source in singles}
         self._catalog.configure(sources, Acl(self._settings.servers, rules, single_tools))
-        flushes = self._store_cache.section("flush")
-        for flush in flushes.keys() - self._seen_flushes:
-            for cache in self._catalog.matching(*json.loads(flushes[flush])):
-                cache.refresh()
-        self._seen_flushes = set(flushes)
 
-    async def register(self, registration: Registration, *, replace: bool = False) -> ToolSource:
+    async def register(
+        self, registration: Registration, *, replace: bool = False, was: Registration | None = None
+    ) -> ToolSource:
+        """With `was` it is an edit, which leaves the rules and fails if another came between."""
         name = registration.name
         self._refuse_if_fixed(name)
         same_name = self._catalog.unfiltered(None).tools.get(name)
         if same_name and same_name.source.name != name:
             raise Conflict(f"{same_name.source.name} has a tool {name!r}.", "Choose another name.")
         await self._factory.check(registration)
-        old = self._built.get(self._store_cache.values.get(f"registration/{name}", ""))
+        stored = self._store_cache.values.get(key := f"registration/{name}", "")
+        old, swap = self._built.get(stored), self._store_cache.compare_and_set
         text = _storable(registration, old[0].since if old else time.time())
         if replace:
             if registration.allowed_groups is not None:
                 await self._store_cache.put(_key(_rule_of(registration)), None)
-            await self._store_cache.put(f"registration/{name}", text)
-        elif not await self._store_cache.add(f"registration/{name}", text):
+            await self._store_cache.put(key, text)
+        elif was:
+            if not (old and old[0].registration == was and await swap(key, stored, text)):
+                raise Conflict(f"{name!r} was changed at the same moment.", "Try again.")
+        elif not await swap(key, None, text):
             raise Conflict(f"{name!r} is already registered.", "Remove it, or add ?replace=true.")
         source = self.source(name)
         if cache := self._catalog.cache_of(source, None):
@@ -119,7 +113,7 @@ class Registry:
         return source
 
     async def remove(self, name: str) -> None:
-        """Its rules and users' tokens go too: the name may one day mean another service."""
+        """Its rules go too: the name may one day mean another service."""
         self._refuse_if_fixed(name)
         if f"registration/{name}" not in self._store_cache.values:
             raise _unknown(name)
@@ -131,7 +125,6 @@ class Registry:
             is_shared = WILDCARD.search(tool) and fnmatch.filter(others, tool)
             if stored.server == name and not is_shared:
                 await self._store_cache.put(_key(stored.rule), None)
-        await self._factory.accounts.forget(name)
 
     async def set_rule(self, name: str, groups: list[str]) -> AclRule:
         """Say who may use an upstream, a tool, or the tools that match a glob."""
@@ -154,30 +147,10 @@ class Registry:
         """Those that were set at run time."""
         return [stored.rule for stored in self._rules.values()]
 
-    async def flush(self, server: str | None = None, user: str | None = None) -> list[ListingCache]:
-        """Have every replica list anew, and wait for this one."""
-        if server is not None:
-            self.source(server)
-        flush = json.dumps([server, user])
-        await self._store_cache.put(f"flush/{secrets.token_hex(8)}", flush, FLUSH_SECONDS)
-        caches = self._catalog.matching(server, user)
-        await wait_for_listings(caches, SETTLE_SECONDS)
-        return caches
-
     def source(self, name: str) -> ToolSource:
         if source := self._catalog.sources.get(name):
             return source
         raise _unknown(name)
-
-    def accounts(self, user: Principal) -> dict[str, OAuthCredentials]:
-        """The `oauth` upstreams that the user may use."""
-        acl, found = self._catalog.acl, {}
-        for name, registration in self.registrations.items():
-            if registration.type != "stdio" and registration.auth.mode == "oauth":
-                stem = self.source(name).stem
-                if acl.may_reach(user, name, stem + name if registration.is_one_tool else stem):
-                    found[name] = self._factory.account(registration)
-        return found
 
     def _refuse_if_fixed(self, name: str) -> None:
         if source := self._fixed.get(name):

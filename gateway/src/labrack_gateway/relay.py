@@ -25,7 +25,7 @@ from labrack_gateway.upstreams.base import PROMPTS, Client, Json, Request
 from labrack_gateway.upstreams.replies import too_large
 from labrack_gateway.upstreams.secrets import hide_in
 from labrack_gateway.upstreams.source import ToolSource
-from labrack_shared.errors import Forbidden, LabrackError, NotFound, Unavailable, explain
+from labrack_shared.errors import Forbidden, LabrackError, NotFound, explain
 from labrack_shared.identity import SESSION_META, TEAM_META
 from labrack_shared.monitoring.logs import current_caller
 from labrack_shared.protocol.code_runs import CALLED_BY_META, PASS_META, RunPass
@@ -216,13 +216,12 @@ class Relay:
         try:
             with source.deadline(request.principal, task, source.timeout) as request.timeout_scope:
                 result = await send(request)
-        except MCPError as error:
-            raise MCPError(**hide_in(error.error.model_dump(), secrets)) from None
-        except Unavailable:
-            cache = self.catalog.cache_of(source, request.principal)
-            if cache and cache.state == "ready":
-                cache.refresh()  # So that its state shows the outage.
+        except Exception as error:
+            source.on_outcome("call", request.principal, error)
+            if isinstance(error, MCPError):
+                raise MCPError(**hide_in(error.error.model_dump(), secrets)) from None
             raise
+        source.on_outcome("call", request.principal, None)
         if len(encoded := to_json(result)) > self.settings.limits.max_result:
             raise too_large(self.settings.limits.max_result)
         if request.principal and len(encoded) > PIECE_BYTES:

@@ -74,6 +74,7 @@ class PortalExtension:
     async def run(self) -> None:
         share_threads_by_user()
         self._portal.background.start(self._portal.tool_changes.follow())
+        self._portal.background.start(self._portal.health.follow())
         workspaces, log = self._portal.workspaces, self._portal.audit
         await asyncio.to_thread(note_earlier_users, workspaces, log.folder)
         await audit_job_ends(workspaces, log)

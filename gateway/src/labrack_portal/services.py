@@ -16,11 +16,13 @@ from labrack_gateway.services import GatewayServices
 from labrack_gateway.settings import GatewaySettings
 from labrack_portal import access
 from labrack_portal.browser_logins import BrowserLogins
+from labrack_portal.health import Health
 from labrack_portal.job_ends import job_has_ended
 from labrack_portal.outgoing_files import open_parts
 from labrack_portal.tool_changes import ToolChanges
 from labrack_portal.tool_search.long_results import LongResults
 from labrack_portal.tool_search.tools import ToolSearch
+from labrack_portal.upstream_accounts import UpstreamAccounts
 from labrack_shared.errors import Forbidden, NotFound
 from labrack_shared.workspace.workspace import require_role
 from labrack_shared.workspace.workspaces import Workspaces
@@ -35,6 +37,8 @@ class PortalServices(GatewayServices):
         search = partial(ToolSearch, long_results=long_results)
         super().__init__(settings, has_ended, parts, search)
         self.tool_changes = ToolChanges(self.catalog, self.vault)
+        self.health = Health(self, self._outside)
+        self.accounts = UpstreamAccounts(self)
         self.logins = BrowserLogins(self)
 
     def entitled(self, user: Principal, action: str) -> Principal:

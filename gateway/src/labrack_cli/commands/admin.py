@@ -45,7 +45,7 @@ def register(
         prefix: What its tools' names start with, in place of NAME.
         listing: Whether its tools are in users' lists, or found by search. The default is auto.
         file: A YAML or JSON file with the whole registration; the other options override it.
-        replace: Replace a registration of that name.
+        replace: Replace a registration of that name whole: no field of it is kept.
     """
     given = {
         "name": name,
@@ -96,8 +96,8 @@ def changes(server: str | None = None, *, gateway: GatewayClient = DEFAULT_CLIEN
 @admin.command
 def remove(name: str, *, gateway: GatewayClient = DEFAULT_CLIENT) -> None:
     """Remove a registration, with its rules and users' tokens for it."""
-    _ask(gateway, "DELETE", f"tools/{quote(name, safe='')}")
-    print(f"Removed {name}.")
+    answer = _ask(gateway, "DELETE", f"tools/{quote(name, safe='')}")
+    print(f"Removed {name}. {answer.get('warning', '')}".strip())
 
 
 @admin.command
@@ -133,14 +133,15 @@ def acl(
 def refresh(
     server: str | None = None, *, user: str | None = None, gateway: GatewayClient = DEFAULT_CLIENT
 ) -> None:
-    """Read lists of tools again.
+    """Check the servers, and read their lists of tools again.
 
     Args:
         server: Only this server's.
         user: Only those that are this user's alone.
     """
     answer = _ask(gateway, "POST", "tools/refresh", {"server": server, "user": user})
-    _show_servers(answer["refreshed"])
+    own = [listing for listing in answer["refreshed"] if listing["user"]]
+    _show_servers(own if user else [*answer["servers"], *own])
 
 
 @admin.command
@@ -248,10 +249,16 @@ def _show_servers(servers: list[dict[str, Any]]) -> None:
     for server in servers:
         name = f"{server['name']} ({server['user']})" if server["user"] else server["name"]
         notes = [f"{e['message']} {e['next_step']}" for e in [server["error"]] if e]
+        if summary := server.get("summary"):
+            notes.insert(0, f"{summary} {server['state_at'] or ''}".strip())
+        if (last := server["last_error"]) not in (None, server["error"]):
+            notes.append(f"Last error, {server['last_error_at']}: {last['message']}")
+        notes += [f"It has just failed at the gateway {at}." for at in server.get("failing_at", [])]
         notes += [f"Skipped {reason}" for reason in server["skipped"]]
         for change in server.get("changes", [])[:1]:
             notes.append(f"Its tools changed at {change['time']}: see `labrack admin changes`.")
-        rows.append((name, server["state"], server["tool_count"], "\n".join(notes)))
+        count = server["tool_count"] if server["listed_at"] else "-"
+        rows.append((name, server["state"], count, "\n".join(notes)))
     print_table(rows, "Server", "State", "Tools", "")
 
 

@@ -102,9 +102,11 @@ class ListingCache:
             self.state, self.error = "authorization_required", error
         except Exception as error:  # noqa: BLE001 - one upstream's fault stays its own
             self._note_failure(error)
+            source.on_outcome("listing", self.principal, error)
         else:
             self._keep(listing)  # Before `listed_at`, which tells other threads that it is there.
             self.state, self.error, self.listed_at = "ready", None, time.time()
+            source.on_outcome("listing", self.principal, None)
 
     def _keep(self, listing: Listing) -> None:
         self.due = time.monotonic() + (self.settings.ttl_seconds or math.inf)

@@ -10,6 +10,8 @@ from labrack_gateway.principal import Principal
 from labrack_gateway.upstreams.source import ToolSource
 from labrack_shared.formatting import timestamp
 
+State = Literal[ListingState, "unknown"]
+
 
 class Problem(BaseModel):
     code: str
@@ -23,7 +25,7 @@ class Failure(BaseModel):
 
 class Status(BaseModel):
     name: str
-    state: ListingState | Literal["per_user"]
+    state: State | Literal["per_user"]
     """`per_user`: it lists for each user, and cannot for this login."""
     user: str | None = None
     """Whose listing this is, if not everybody's."""

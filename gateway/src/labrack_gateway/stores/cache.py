@@ -41,11 +41,10 @@ class StoreCache:
         await self._store.put(PREFIX + key, value, ttl)
         await self._publish()
 
-    async def add(self, key: str, value: str) -> bool:
-        """Store a value unless the key has one."""
-        if added := await self._store.compare_and_set(PREFIX + key, None, value):
+    async def compare_and_set(self, key: str, expected: str | None, value: str) -> bool:
+        if is_set := await self._store.compare_and_set(PREFIX + key, expected, value):
             await self._publish()
-        return added
+        return is_set
 
     async def follow(self) -> None:
         while True:

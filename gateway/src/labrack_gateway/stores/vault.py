@@ -35,8 +35,11 @@ class Vault:
             return False
         return await self._store.compare_and_set(key, encrypted, self._encrypt(key, value), ttl)
 
+    async def keys(self, prefix: str) -> list[str]:
+        return list(await self._store.items(prefix))
+
     async def forget(self, prefix: str) -> None:
-        for key in await self._store.items(prefix):
+        for key in await self.keys(prefix):
             await self._store.put(key, None)
 
     def _encrypt(self, key: str, value: str | None) -> str | None:

@@ -11,7 +11,7 @@ from mcp_types import INVALID_REQUEST, METHOD_NOT_FOUND
 
 from labrack_gateway.principal import Principal
 from labrack_gateway.upstreams.secrets import hide_in
-from labrack_shared.errors import LabrackError
+from labrack_shared.errors import Forbidden, LabrackError, Unavailable
 
 Json = dict[str, Any]
 
@@ -23,6 +23,18 @@ class AuthorizationRequired(LabrackError):
     """The user has to connect their own account at an upstream."""
 
     code, status = "authorization_required", 403
+
+
+class CredentialsRefused(Forbidden):
+    """The upstream refused the key or the token that it was sent."""
+
+
+class Outage(Unavailable):
+    """The upstream itself fails. The first sentence is shown to others, so it quotes nothing."""
+
+
+class Unreachable(Outage):
+    """It takes or keeps no connection, or its program does not start."""
 
 
 class Client:

@@ -8,6 +8,7 @@ import aiohttp
 from cachetools import LRUCache, TTLCache
 
 from labrack_gateway.principal import Principal
+from labrack_gateway.upstreams.base import CredentialsRefused
 from labrack_gateway.upstreams.network import HttpPool
 from labrack_shared.errors import Forbidden
 from labrack_shared.identity import LOCAL_ISSUER, Caller
@@ -126,4 +127,4 @@ class UpstreamHttp:
 
     def refusal(self, status: int) -> Forbidden:
         message = f"{self.name} refused the gateway's credentials (HTTP {status})."
-        return Forbidden(message, self.credentials.advice)
+        return CredentialsRefused(message, self.credentials.advice)

@@ -4,7 +4,6 @@ from collections.abc import AsyncIterator, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import Literal
 
 import aiohttp
 import httpx2
@@ -19,13 +18,6 @@ from labrack_shared.errors import Forbidden, InvalidInput, LabrackError, Unavail
 
 CALLBACK = "/oauth/{issuer_hash}/callback"
 CHALLENGE_SECONDS = 24 * 3600
-
-AccountState = Literal["not_connected", "connected", "expired"]
-STATES: dict[str, AccountState] = {
-    "not_authorized": "not_connected",
-    "authorized": "connected",
-    "expired": "expired",
-}
 
 
 @dataclass
@@ -44,15 +36,11 @@ class OAuthAccounts:
 
     async def finish(self, callback_url: str, user_id: str, browser: str) -> str:
         """Store the tokens that a callback brings, and return their upstream's name."""
-        with _translate_errors("The service"):
+        with translate_errors("The service"):
             result = await self.app.finish_authorization(
                 callback_url, user_id=user_id, session_id=browser
             )
         return str(result.account)
-
-    async def forget(self, server: str) -> None:
-        """Remove every user's tokens for an upstream."""
-        await self.vault.forget(f"oauth/{server}/")
 
 
 class OAuthCredentials(Credentials):
@@ -61,7 +49,7 @@ class OAuthCredentials(Credentials):
     advice = "Disconnect your account there, and connect it again."
 
     def __init__(self, accounts: OAuthAccounts, name: str, url: str) -> None:
-        self._accounts, self._name, self._url = accounts, name, url
+        self._accounts, self._name, self.url = accounts, name, url
 
     def link(self, user_id: str) -> str:
         """Where a user connects their account. It is no secret: only that user can follow it."""
@@ -83,7 +71,7 @@ class OAuthCredentials(Credentials):
         self, principal: Principal | None, token: str | None, refusal: aiohttp.ClientResponse
     ) -> str | None:
         response = httpx2.Response(refusal.status, headers=list(refusal.raw_headers))
-        challenge = oauth.Challenge.from_response(response, self._url)
+        challenge = oauth.Challenge.from_response(response, self.url)
         if principal is None or challenge is None:
             return None
         auth = self._auth(principal.caller.user_id)
@@ -100,29 +88,21 @@ class OAuthCredentials(Credentials):
         """Where to send the user's browser."""
         stored = await self._accounts.vault.get(self._challenge_key(user_id))
         challenge = oauth.Challenge.model_validate_json(stored) if stored else None
-        if challenge and challenge.server_url != self._url:
+        if challenge and challenge.server_url != self.url:
             challenge = None
-        with _translate_errors(self._name):
+        with translate_errors(self._name):
             request = await self._auth(user_id).start_authorization(challenge, session_id=browser)
         return request.url
 
-    async def state(self, user_id: str) -> AccountState:
-        with _translate_errors(self._name):
-            return STATES[(await self._auth(user_id).status()).state]
-
-    async def disconnect(self, user_id: str) -> None:
-        with _translate_errors(self._name):
-            await self._auth(user_id).delete_tokens()
-
     def _auth(self, user_id: str) -> oauth.UserAuth:
-        return self._accounts.app.auth(self._url, user_id=user_id, account=self._name)
+        return self._accounts.app.auth(self.url, user_id=user_id, account=self._name)
 
     def _challenge_key(self, user_id: str) -> str:
         return f"oauth/{self._name}/challenge/{user_id}"
 
     @contextmanager
     def _asking_to_connect(self, auth: oauth.UserAuth, *, first: bool = False) -> Iterator[None]:
-        with _translate_errors(self._name):
+        with translate_errors(self._name):
             try:
                 yield
             except oauth.AuthorizationRequiredError as error:
@@ -197,7 +177,7 @@ def _vault_key(key: oauth.StoreKey) -> str:
 
 
 @contextmanager
-def _translate_errors(name: str) -> Iterator[None]:
+def translate_errors(name: str) -> Iterator[None]:
     try:
         yield
     except oauth.AuthorizationFailedError as error:

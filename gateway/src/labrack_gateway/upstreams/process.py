@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from labrack_gateway.background import Background
+from labrack_gateway.upstreams.base import Unreachable
 from labrack_gateway.upstreams.secrets import hide
-from labrack_shared.errors import Unavailable
 from labrack_shared.text import decode_text
 
 INHERITED = ("PATH", "LANG", "LC_ALL", "TZ")
@@ -46,7 +46,7 @@ class Command:
                 start_new_session=True,
             )
         except OSError as error:
-            raise Unavailable(f"{self.name} cannot be started: {error.strerror}.") from None
+            raise Unreachable(f"{self.name} cannot be started: {error.strerror}.") from None
         return process
 
 

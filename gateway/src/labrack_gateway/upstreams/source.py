@@ -1,6 +1,6 @@
 """An upstream as the catalogue knows it: its name, its tools' prefix and its time-out."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Literal
@@ -10,10 +10,11 @@ import anyio
 
 from labrack_gateway.principal import Principal
 from labrack_gateway.settings import ListingMode
-from labrack_gateway.upstreams.base import Upstream
+from labrack_gateway.upstreams.base import Unreachable, Upstream
 from labrack_shared.errors import TimedOut, Unavailable
 
 Origin = Literal["built_in", "configured", "registered"]
+Asked = Literal["call", "listing"]
 
 
 @dataclass(eq=False)
@@ -29,6 +30,8 @@ class ToolSource:
     """Whether it is shown the caller's own token."""
     listing: ListingMode = "always"
     description: str = ""
+    on_outcome: Callable[[Asked, Principal | None, Exception | None], None] = lambda *_: None
+    """Is told how each request ended. The portal keeps the upstream's health by it."""
     _in_flight: set[anyio.CancelScope] = field(default_factory=set, init=False)
     _closed: bool = field(default=False, init=False)
 
@@ -54,7 +57,7 @@ class ToolSource:
                 yield scope
         except aiohttp.ClientError as error:
             # Not the error's own text: it may quote a URL, with an API key in it.
-            raise Unavailable(f"The server {self.name} {_describe(error)}.") from None
+            raise Unreachable(f"The server {self.name} {_describe(error)}.") from None
         finally:
             self._in_flight.discard(scope)
         if scope.cancelled_caught:

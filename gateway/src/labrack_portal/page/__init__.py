@@ -9,6 +9,7 @@ from labrack_portal.page import (
     jobs,
     members,
     previews,
+    registrations,
     sessions,
     upstreams,
     versions,
@@ -24,6 +25,7 @@ MODULES = (
     jobs,
     accounts,
     upstreams,
+    registrations,
     access,
     audit,
 )

@@ -3,7 +3,8 @@
 from fastapi import APIRouter
 from starlette.responses import Response
 
-from labrack_portal.page.visitor import LoggedIn, go_to
+from labrack_portal.page import forms
+from labrack_portal.page.visitor import LoggedIn
 from labrack_portal.routes import accounts as account_routes
 
 router = APIRouter()
@@ -17,5 +18,12 @@ async def accounts(visitor: LoggedIn) -> Response:
 
 @router.post("/accounts/disconnect")
 async def disconnect(visitor: LoggedIn, server: str) -> Response:
-    await account_routes.disconnect(server, visitor.user, visitor.portal)
-    return go_to(visitor.url("/accounts"))
+    # A token that still lives is reported by the list, for as long as the user wants.
+    warning = (await account_routes.disconnect(server, visitor.user, visitor.portal)).warning
+    return forms.done(visitor.url("/accounts"), "" if warning else f"Disconnected {server}.")
+
+
+@router.post("/accounts/dismiss")
+async def dismiss(visitor: LoggedIn, server: str) -> Response:
+    await visitor.portal.accounts.dismiss(visitor.user.caller.user_id, server[:100])
+    return forms.done(visitor.url("/accounts"))

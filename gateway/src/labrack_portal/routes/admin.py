@@ -5,17 +5,19 @@ from typing import Annotated, Any
 from urllib.parse import urlsplit
 
 from fastapi import APIRouter, Body
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from labrack_gateway.principal import Principal
 from labrack_gateway.routes.dependencies import Admin
 from labrack_gateway.routes.models import Status
 from labrack_gateway.settings import AclRule
 from labrack_gateway.upstreams.registration import Registration
-from labrack_gateway.upstreams.source import Origin, ToolSource
+from labrack_gateway.upstreams.source import Origin
+from labrack_portal.health import Watch
+from labrack_portal.routes.standing import Standing, standing_of
 from labrack_portal.services import Portal, PortalServices
 from labrack_portal.tool_changes import ToolChange
-from labrack_shared.errors import Unavailable
+from labrack_shared.errors import Conflict, Unavailable
 from labrack_shared.settings import Section
 
 router = APIRouter(prefix="/v1/admin", tags=["admin"])
@@ -24,7 +26,7 @@ RegistrationBody = Annotated[Registration, Body()]
 CHANGES_IN_OVERVIEW = 10
 
 
-class Server(Status):
+class Server(Standing):
     origin: Origin
     allowed_groups: list[str]
     registration: dict[str, Any] | None
@@ -60,10 +62,14 @@ class Flush(Section):
 
 class Flushed(BaseModel):
     refreshed: list[Status]
+    """Each listing: everybody's, or one user's."""
+    servers: list[Standing] = []
+    """Each server, also if nobody has a listing of it."""
 
 
 class Removed(BaseModel):
     removed: str
+    warning: str | None = Field(default=None, exclude_if=lambda text: text is None)
 
 
 @router.post("/tools/register", status_code=201)
@@ -71,13 +77,26 @@ async def register(
     registration: RegistrationBody, admin: Admin, portal: Portal, replace: bool = False
 ) -> Server:
     """Plug in an outside tool or server. One that is down is registered, and tried again."""
+    return await put_registration(registration, admin, portal, replace=replace)
+
+
+async def put_registration(
+    registration: Registration,
+    admin: Principal,
+    portal: PortalServices,
+    *,
+    replace: bool = False,
+    was: Registration | None = None,
+) -> Server:
     with portal.audit.recording(admin.caller, "admin/register", registration.name) as record:
-        record.details = _audited(registration) | {"replace": replace}
-        source = await portal.registry.register(registration, replace=replace)
+        record.details = _audited(registration) | {"replace": replace or was is not None}
+        source = await portal.registry.register(registration, replace=replace, was=was)
     if source.per_user:
         await portal.catalog.listed_view(admin)
     await portal.tool_changes.catch_up()  # Later changes are told from this first list.
-    return _server(portal, source, admin)
+    for watch in await portal.health.current([source]):
+        return _server(portal, watch, admin)
+    raise Conflict(f"{source.name} was changed again at once.", "Look at the list of servers.")
 
 
 @router.get("/tools/list")
@@ -85,7 +104,8 @@ async def list_tools(admin: Admin, portal: Portal) -> Overview:
     """Every server with its state and last error, and every tool with who may use it."""
     catalog = portal.catalog
     await catalog.listed_view(admin)
-    servers = [_server(portal, source, admin) for source in catalog.sources.values()]
+    watches = await portal.health.current(list(catalog.sources.values()))
+    servers = [_server(portal, watch, admin) for watch in watches]
     with suppress(Unavailable):  # The servers' states matter most while the store is down.
         await portal.tool_changes.catch_up()
         for server in servers:
@@ -108,34 +128,48 @@ async def list_changes(_: Admin, portal: Portal, server: str | None = None) -> C
 
 @router.post("/tools/refresh")
 async def refresh(admin: Admin, portal: Portal, which: Flush | None = None) -> Flushed:
-    """List anew every server or one, for every user or one, on all replicas."""
+    """Check and list anew every server or one, for every user or one, on all replicas."""
     which = which or Flush()
     with portal.audit.recording(admin.caller, "admin/refresh", which.server) as record:
         record.details = {"user": which.user[:100]} if which.user else None
         await portal.tool_changes.catch_up()
-        caches = await portal.registry.flush(which.server, which.user)
-    return Flushed(refreshed=[Status.of(portal.catalog, c.source, c.principal) for c in caches])
+        caches = await portal.health.refresh(which.server, which.user)
+    sources = [s for name, s in portal.catalog.sources.items() if which.server in (None, name)]
+    watches = {watch.source: watch for watch in await portal.health.current(sources)}
+    refreshed: list[Status] = []
+    for cache in (cache for cache in caches if cache.source in watches):
+        refreshed.append(standing := standing_of(portal, watches[cache.source], cache.principal))
+        if cache.principal and standing.state == "ready":
+            standing.state = cache.state
+    servers = [standing_of(portal, watch, None) for watch in watches.values()]
+    return Flushed(refreshed=refreshed, servers=servers)
 
 
 @router.delete("/tools/{name}")
 async def remove(name: str, admin: Admin, portal: Portal) -> Removed:
-    """Remove a registration, with its rules, its processes and users' tokens for it."""
+    """Remove a registration, with its rules and its processes. Users' tokens for it are revoked."""
     with portal.audit.recording(admin.caller, "admin/remove", name[:100]) as record:
         if was := portal.registry.registrations.get(name):
             record.details = _audited(was)
         await portal.registry.remove(name)
+        unrevoked = await portal.accounts.forget_server(name)
         await portal.tool_changes.forget_server(name)
-    return Removed(removed=name)
+        await portal.health.forget(name)
+    warning = (
+        f"The service did not confirm that it has revoked {unrevoked} of the users' tokens, which "
+        "may still be valid there. Those users are told under Accounts."
+    )
+    return Removed(removed=name, warning=warning if unrevoked else None)
 
 
-def _server(portal: PortalServices, source: ToolSource, admin: Principal) -> Server:
-    registration = portal.registry.registrations.get(source.name)
+def _server(portal: PortalServices, watch: Watch, admin: Principal) -> Server:
+    source, registration = watch.source, watch.registration
     given = registration.model_dump(exclude_none=True) if registration else None
     if given and isinstance(given.get("openapi"), dict):
         given["openapi"] = "(inline)"
     tool = source.stem + source.name if registration and registration.is_one_tool else None
     groups = sorted(portal.catalog.acl.groups_for(source.name, tool))
-    status = dict(Status.of(portal.catalog, source, admin))
+    status = dict(standing_of(portal, watch, admin))
     return Server(**status, origin=source.origin, allowed_groups=groups, registration=given)
 
 

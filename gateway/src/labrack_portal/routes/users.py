@@ -119,9 +119,7 @@ async def remove_user(
         await asyncio.to_thread(_require_removable, portal, person, delete_shared)
         await portal.authenticator.end_all_logins(person.user_id)
         await portal.stop_code(person.user_id)
-        for registration in list(portal.registry.registrations.values()):
-            if registration.type != "stdio" and registration.auth.mode == "oauth":
-                await portal.factory.account(registration).disconnect(person.user_id)
+        await portal.accounts.forget_user(person.user_id)
         await portal.tool_changes.forget_user(person.user_id)
         cancelled = await _stop_work(portal, person.user_id)
         await asyncio.to_thread(deleting.delete_user, portal.workspaces, person.user_id)

@@ -6,7 +6,7 @@ from yarl import URL
 
 from labrack_gateway.background import Background
 from labrack_gateway.principal import Principal
-from labrack_gateway.upstreams.base import Json
+from labrack_gateway.upstreams.base import Json, Outage
 from labrack_gateway.upstreams.credentials import UpstreamHttp
 from labrack_gateway.upstreams.mcp.streamable import POST_HEADERS
 from labrack_gateway.upstreams.mcp.transport import NotRun, SingleStreamTransport
@@ -40,10 +40,11 @@ class SseTransport(SingleStreamTransport):
         response = await self._http.request("POST", self._post_url, principal, POST_HEADERS, body)
         response.release()
         if not response.ok:
-            kind = NotRun if response.status in (400, 404) else Unavailable
+            kind = Outage if response.status >= 500 else Unavailable
+            kind = NotRun if response.status in (400, 404) else kind
             raise kind(f"{self.name} answered HTTP {response.status}.")
 
     def close(self) -> None:
-        self._fail_waiting(Unavailable(f"{self.name} closed the connection before it answered."))
+        self._fail_waiting(Outage(f"{self.name} closed the connection before it answered."))
         if self._stream:
             self._stream.close()

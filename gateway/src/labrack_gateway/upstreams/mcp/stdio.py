@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator
 from pydantic_core import to_json
 
 from labrack_gateway.principal import Principal
-from labrack_gateway.upstreams.base import Json
+from labrack_gateway.upstreams.base import Json, Outage
 from labrack_gateway.upstreams.mcp.transport import SingleStreamTransport
 from labrack_gateway.upstreams.process import Command, CommandProcess
 from labrack_gateway.upstreams.replies import too_large
@@ -43,4 +43,4 @@ class StdioTransport(SingleStreamTransport):
         self.closed.set()
         process.stop()
         ending = f"{self.name} ended with status {await process.wait()}."
-        raise Unavailable(f"{ending} {process.stderr[-500:]}".strip())
+        raise Outage(f"{ending} {process.stderr[-500:]}".strip())

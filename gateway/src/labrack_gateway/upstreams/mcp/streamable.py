@@ -10,7 +10,7 @@ from pydantic_core import to_json
 
 from labrack_gateway.background import Background
 from labrack_gateway.principal import Principal
-from labrack_gateway.upstreams.base import Json
+from labrack_gateway.upstreams.base import Json, Outage
 from labrack_gateway.upstreams.credentials import UpstreamHttp
 from labrack_gateway.upstreams.mcp.transport import McpTransport, NotRun, parse_message
 from labrack_gateway.upstreams.network import EVENTS
@@ -58,9 +58,10 @@ class StreamableTransport(McpTransport):
             raise self._http.refusal(response.status)
         if response.status in (200, 202, 400, 404, 405, 406, 415, 422):
             may_have_run = response.ok and message["method"] != "server/discover"
-            kind = Unavailable if may_have_run else NotRun
+            kind: type[Unavailable] = Outage if may_have_run else NotRun
             raise kind(f"{self.name} did not answer as an MCP server (HTTP {response.status}).")
-        raise Unavailable(f"{self.name} answered HTTP {response.status}.")
+        kind = Outage if response.status >= 500 else Unavailable
+        raise kind(f"{self.name} answered HTTP {response.status}.")
 
     async def send(self, message: Json, principal: Principal | None) -> None:
         (await self._post(message, {}, principal)).release()
@@ -116,7 +117,7 @@ class StreamableTransport(McpTransport):
             await asyncio.sleep(pause)
             response = await self._get(principal, last_event)
         response.close()
-        raise Unavailable(f"{self.name} closed the connection before it answered.")
+        raise Outage(f"{self.name} closed the connection before it answered.")
 
     async def _listen(self, opened: asyncio.Event) -> None:
         """Receive the messages that the server sends outside any request."""

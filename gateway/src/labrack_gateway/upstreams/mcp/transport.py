@@ -9,9 +9,9 @@ import aiohttp
 
 from labrack_gateway.background import Background
 from labrack_gateway.principal import Principal
-from labrack_gateway.upstreams.base import Json
+from labrack_gateway.upstreams.base import Json, Outage
 from labrack_gateway.upstreams.json_or_yaml import read_json
-from labrack_shared.errors import LabrackError, Unavailable
+from labrack_shared.errors import LabrackError
 
 CLEANUP_SECONDS = 2
 
@@ -19,7 +19,7 @@ Receiver = Callable[[Json, int | None], Awaitable[None]]
 """Takes a server's request or notification, and the id of the request that it came with."""
 
 
-class NotRun(Unavailable):
+class NotRun(Outage):
     """The server did not run a request: it has lost the session or speaks another protocol.
 
     It is therefore safe to connect anew and send the request again.

@@ -146,7 +146,7 @@ class McpUpstream(Upstream):
                 await connection.handshake()
             except MCPError as error:
                 said = hide(error.message, self.secrets)
-                raise NotRun(f"{self.name} answered: {said:.200}") from None
+                raise NotRun(f"{self.name} refused to connect. It said: {said:.200}") from None
         definitions = {kind: await pages(kind.method, kind.key) for kind in ITEM_KINDS}
         if self.follows_changes and connection.modern:
             connection.follow_lists()
@@ -186,8 +186,8 @@ class McpUpstream(Upstream):
             else:
                 self._last_variant = variant
                 return connection
-        reasons = (error.message for error in failures if isinstance(error, Unavailable))
-        raise Unavailable(next(reasons, f"{self.name} refused to connect."))
+        reasons = (error for error in failures if isinstance(error, Unavailable))
+        raise next(reasons, Unavailable(f"{self.name} refused to connect."))
 
     async def _drop_when_idle(self, connection: McpConnection) -> None:
         while (left := self.idle_seconds - connection.idle_seconds) > 0:

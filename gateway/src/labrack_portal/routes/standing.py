@@ -1,0 +1,67 @@
+"""An upstream's health as the admin routes, the page and the commands all give it."""
+
+from labrack_gateway.principal import Principal
+from labrack_gateway.routes.models import Status
+from labrack_portal.health import Watch
+from labrack_portal.health_records import Basis
+from labrack_portal.services import PortalServices
+from labrack_shared.formatting import timestamp
+
+SUMMARIES = {
+    ("ready", "call"): "It answered a call.",
+    ("ready", "listing"): "It listed its tools.",
+    ("ready", "check"): "Its address answered a check, which calls no tool.",
+    ("failed", "call"): "A call failed.",
+    ("failed", "listing"): "Listing its tools failed.",
+    ("failed", "check"): "A check failed.",
+    ("pending", None): "It has been asked, and has not answered yet.",
+    ("unknown", "check"): "Its program is there. Only a call can show that it works.",
+    ("unknown", None): "It has not been reached yet.",
+}
+
+
+class Standing(Status):
+    """An upstream's health, by the latest call, listing or check at any replica.
+
+    Its state is `ready`, `failed`, `pending` (asked, with no answer yet) or `unknown`.
+    """
+
+    state_at: str | None = None
+    """The time of what the state rests on."""
+    basis: Basis | None = None
+    """What it rests on. A `check` shows only that the address answers, or the program is there."""
+    summary: str = ""
+    """The same in words."""
+    failing_at: list[str] = []
+    """Other replicas whose own last attempt, within a minute, failed."""
+    per_user: bool = False
+    """Whether it lists for each user. The tools counted, and any `error` beside `ready`, are then
+    those of `user`."""
+
+
+def standing_of(portal: PortalServices, watch: Watch, user: Principal | None) -> Standing:
+    source, record = watch.source, watch.record
+    listed = Status.of(portal.catalog, source, user)
+    standing = Standing(**dict(listed) | {"state": "unknown"}, per_user=source.per_user)
+    standing.last_error = standing.last_error_at = None  # A user's own is none of the server's.
+    if failure := record.last_failure:
+        standing.last_error, standing.last_error_at = failure.error, timestamp(failure.time)
+    if seen := record.latest:
+        standing.state, standing.basis = seen.state, seen.basis
+        standing.state_at = timestamp(seen.time)
+        if seen.state != "ready" or not source.per_user:
+            standing.error = None if seen.state == "ready" else seen.error
+    is_awaited = watch.checking and not (seen and seen.time > watch.checked_at)
+    is_unlisted = listed.state == "pending" and not source.per_user
+    if standing.state != "failed" and (is_awaited or is_unlisted):
+        standing.state, standing.state_at, standing.basis = "pending", None, None
+    standing.summary = _summary(standing)
+    if standing.state != "failed":
+        standing.failing_at = sorted(record.failing().keys() - {portal.health.replica})
+    return standing
+
+
+def _summary(standing: Standing) -> str:
+    if standing.state == "unknown" and standing.error:
+        return "Its address answers a check, but its last request got no answer."
+    return SUMMARIES[standing.state, standing.basis]
