@@ -7,7 +7,7 @@ from starlette.responses import Response
 from labrack_portal.page.visitor import LoggedIn, Offset, Visitor, go_to
 from labrack_portal.routes import purge as purge_routes
 from labrack_shared.errors import LabrackError, QuotaExceeded
-from labrack_shared.formatting import timestamp
+from labrack_shared.formatting import first_few, timestamp
 from labrack_shared.storage.sizes import disk_usage
 from labrack_shared.workspace import deleting
 from labrack_shared.workspace.lab_folders import LabFolders
@@ -72,8 +72,7 @@ def restore(visitor: LoggedIn, deleted: str) -> Response:
     if name != user.caller.session_id:
         notes.append(f"Its name is in use again, so the session came back as “{name}”.")
     if dropped:
-        more = f" and {count:,} more" if (count := len(dropped[DROPPED_SHOWN:])) else ""
-        notes.append(f"There was no room to keep {', '.join(dropped[:DROPPED_SHOWN])}{more}.")
+        notes.append(f"There was no room to keep {first_few(dropped, DROPPED_SHOWN)}.")
     return visitor.go_on(visitor.url("/files", session=name), {}, *notes)
 
 

@@ -1,7 +1,6 @@
 """The MCP edge of a tool: who is calling on the way in, and the reply on the way out."""
 
 import asyncio
-import getpass
 from collections.abc import Callable, Coroutine
 from dataclasses import replace
 from functools import partial
@@ -17,7 +16,7 @@ from pydantic import Field, InstanceOf
 from labrack_shared.call import Call
 from labrack_shared.errors import Cancelled, NotFound, explain
 from labrack_shared.formatting import to_json_value
-from labrack_shared.identity import DEFAULT_SESSION, LOCAL_ISSUER, Caller
+from labrack_shared.identity import DEFAULT_SESSION
 from labrack_shared.monitoring.logs import current_caller
 from labrack_shared.protocol import code_runs
 from labrack_shared.protocol.assertions import Assertion
@@ -49,13 +48,6 @@ def asserted_by_gateway(context: Context, arguments: dict[str, Any]) -> Assertio
     assert context.request_context and context.request_context.request
     assertion: Assertion = context.request_context.request.state.assertion
     return assertion
-
-
-def local_user(context: Context, arguments: dict[str, Any]) -> Assertion:
-    """On stdio the caller is whoever started the process."""
-    meta = context.request_context.meta if context.request_context else None
-    name = getpass.getuser()
-    return Assertion(Caller(LOCAL_ISSUER, name, name).in_session(arguments, meta))
 
 
 class ToolEdge:

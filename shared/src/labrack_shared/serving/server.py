@@ -1,12 +1,12 @@
 """A labrack server: a package of tools, and the command that serves it."""
 
+import getpass
 import json
 import os
 import socket
 import sys
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from types import ModuleType
@@ -20,6 +20,7 @@ from fastmcp.utilities.versions import VersionSpec
 from starlette.types import ASGIApp
 
 from labrack_shared.errors import LabrackError
+from labrack_shared.identity import LOCAL_ISSUER, Caller
 from labrack_shared.monitoring.logs import configure_logging
 from labrack_shared.programs import NO_TELEMETRY, Need, Program
 from labrack_shared.protocol.assertions import Assertion, AssertionVerifier
@@ -27,7 +28,7 @@ from labrack_shared.protocol.guidance import instructions
 from labrack_shared.protocol.listening import listen
 from labrack_shared.serving import common_tools
 from labrack_shared.serving import http as over_http
-from labrack_shared.serving.mcp_tool import Identify, McpTool, asserted_by_gateway, local_user
+from labrack_shared.serving.mcp_tool import Identify, McpTool, asserted_by_gateway
 from labrack_shared.serving.prompts import example_prompts
 from labrack_shared.serving.runtime import Runtime
 from labrack_shared.serving.schema import Signature
@@ -155,13 +156,14 @@ class ToolServer:
         elif http:
             over_http.serve(self.http_app(settings), listen(settings.host, settings.port))
         else:
-            identify = partial(_user_of_every_folder, settings)
+            identify = partial(_local_user, settings)
             self.build(settings, identify, alone=True).run("stdio", show_banner=False)
 
 
-def _user_of_every_folder(
-    settings: Settings, context: Context, arguments: dict[str, Any]
-) -> Assertion:
-    """Nobody gives the one user on stdio any groups, and the settings are their own."""
+def _local_user(settings: Settings, context: Context, arguments: dict[str, Any]) -> Assertion:
+    """On stdio, whoever started the process. The settings are theirs, and so is each lab folder."""
+    meta = context.request_context.meta if context.request_context else None
+    name = getpass.getuser()
     groups = {group for folder in settings.files.folders for group in folder.allowed_groups}
-    return Assertion(replace(local_user(context, arguments).caller, groups=tuple(sorted(groups))))
+    user = Caller(LOCAL_ISSUER, name, name, tuple(sorted(groups)))
+    return Assertion(user.in_session(arguments, meta))
