@@ -2,6 +2,8 @@ import pytest
 from gateway_rig import Rig
 from page_reader import Reader
 
+from labrack_testkit.browser import launched, new_tab
+
 
 @pytest.fixture
 def rig(tmp_path):
@@ -27,3 +29,15 @@ def visit(gateway):
     yield visit
     for reader in readers:
         reader.http.close()
+
+
+@pytest.fixture(scope="module")
+def chromium():
+    with launched() as browser:
+        yield browser
+
+
+@pytest.fixture
+def tab(chromium):
+    with new_tab(chromium) as page:
+        yield page

@@ -62,9 +62,9 @@ class Rig:
         defaults = {"data_dir": self.data_dir, "outbound": {"allowed_hosts": ["127.0.0.1"]}}
         return GatewaySettings.model_validate(defaults | settings)
 
-    def gateway(self, *, ready=True, **settings):
-        listener = listen("127.0.0.1", 0)
-        url = f"http://127.0.0.1:{listener.getsockname()[1]}"
+    def gateway(self, *, ready=True, port=0, host_name="127.0.0.1", **settings):
+        listener = listen("127.0.0.1", port)
+        url = f"http://{host_name}:{listener.getsockname()[1]}"
         gateway = build_gateway(self.settings(public_url=url, **settings))
         running = self.stack.enter_context(RunningGateway(self.portal, gateway, listener))
         if ready:

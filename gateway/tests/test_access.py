@@ -41,6 +41,7 @@ DOORS = {
     ("GET", "/sessions/members"): ("session_list",),
     ("POST", "/sessions/share"): ("session_share",),
     ("POST", "/sessions/describe"): ("session_describe",),
+    ("POST", "/sessions/new"): ("session_describe",),
     ("POST", "/sessions/export"): ("session_export",),
     ("POST", "/sessions/close"): ("session_close",),
     ("POST", "/sessions/restore"): ("session_restore",),
@@ -53,6 +54,7 @@ BODIES = {"/v1/purge/files": {"path": "a.png"}, "/v1/purge/session": {"session_i
 OPEN = {("GET", "/login"), ("POST", "/login"), ("GET", "/login/callback")}
 FOR_ANY_USER = {
     ("GET", "/"),
+    ("GET", "/login/status"),
     ("POST", "/logout"),
     ("GET", "/accounts"),
     ("POST", "/accounts/disconnect"),
@@ -106,6 +108,8 @@ def send(http, method, path, token=""):
     }
     if path == "/sessions/share":
         return http.post(url, data={"member": "group:scientists", "role": "none"})
+    if path == "/sessions/new":
+        return http.post(url, data={"name": "new"})
     if path in BODIES:
         return http.request(method, url, json=BODIES[path])
     return http.request(method, url, params=query, content=b"new" if method == "PUT" else None)

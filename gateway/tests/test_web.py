@@ -150,9 +150,22 @@ def test_a_large_figure_is_shown_on_request(gateway, visit):
     assert flo.follow("Preview it all the same").page.xpath("//img")
 
 
+def test_a_new_session_exists_at_once_and_a_wrong_name_is_kept_and_marked(gateway, visit):
+    client, page = gateway.user("gus"), visit("gus")
+    assert "“yeast” is ready." in page.follow("Files").press("New session", name=" yeast ").text
+    assert [each["session_id"] for each in client.call("session_list")["sessions"]] == ["yeast"]
+    client.call("session_describe", description="Kept", session="yeast")
+    wrong = {"yeast": "already", " ": "a name", "@ann/a": "address", "a" * 101: "at most 100"}
+    for name, reason in wrong.items():
+        page.follow("Files").press("New session", name=name)
+        assert page.page.xpath("//input[@aria-invalid]/@value") == [name]
+        assert reason in page.texts("//*[@id='mistake']")[0]
+        assert [row[0] for row in page.rows()] == ["yeast", "Kept"]
+
+
 def test_a_session_is_not_made_by_looking_and_can_be_exported_closed_and_deleted(gateway, visit):
-    gil = visit("gil").follow("Files")
-    assert "No files yet" in gil.press("New session", session="yeast/2").text
+    gil = visit("gil")
+    assert "No files yet" in gil.open("/files", session="yeast/2").text
     assert gil.follow("Files").rows() == []
     client = gateway.user("gil", headers={"x-session-id": "yeast/2"})
     client.put("a.txt", b"A")
@@ -183,7 +196,8 @@ def test_a_job_shows_its_log_and_only_its_user_can_cancel_it(gateway, visit):
 def test_a_failed_job_shows_why(gateway, visit):
     job_id = gateway.user("jan").fails("start", mode="fail", wait=True).reply["job_id"]
     jan = visit("jan").open("/jobs/job", job=job_id)
-    assert all(part in jan.text for part in ("start failed", "It broke.", '"stderr": "line 1"'))
+    assert all(part in jan.text for part in ("start failed", "It broke."))
+    assert jan.texts("//dt | //dd") == ["stderr", "line 1"]
 
 
 def test_the_page_leaves_out_what_the_acl_denies(gateway, visit):

@@ -1,16 +1,12 @@
 """The page in headless Chromium, which can reach nothing but loopback."""
 
-import hashlib
-import os
-
 import pytest
+from page_driver import drop, log_in
 from playwright.sync_api import expect
 from starlette.applications import Starlette
 from starlette.responses import HTMLResponse
 from starlette.routing import Route
 from test_upstream_oauth import Notebook, authority  # noqa: F401 - a fixture
-
-from labrack_testkit.browser import launched, new_tab
 
 pytestmark = [pytest.mark.heavy, pytest.mark.xdist_group("web-browser")]
 MARK = "localStorage.setItem('ran', 'yes')"
@@ -18,154 +14,7 @@ MARK = "localStorage.setItem('ran', 'yes')"
 
 @pytest.fixture(scope="module")
 def gateway(module_rig):
-    return module_rig.gateway(servers=module_rig.built_in(), files={"max_upload": "200MB"})
-
-
-@pytest.fixture(scope="module")
-def chromium():
-    with launched() as browser:
-        yield browser
-
-
-@pytest.fixture
-def tab(chromium):
-    with new_tab(chromium) as page:
-        yield page
-
-
-def log_in(tab, gateway, name, route, groups=("scientists",)):
-    tab.goto(gateway.url + route)
-    tab.get_by_label("Token").fill(gateway.token(name, groups))
-    with tab.expect_navigation():
-        tab.get_by_role("button", name="Log in").click()
-
-
-def drop(tab, *paths):
-    """As from a file manager: the browser itself makes the events."""
-    box = tab.locator(".drop").bounding_box()
-    data = {"items": [], "files": list(map(str, paths)), "dragOperationsMask": 1}
-    devtools = tab.context.new_cdp_session(tab)
-    for kind in ("dragEnter", "dragOver", "drop"):
-        event = {"type": kind, "x": box["x"] + 20, "y": box["y"] + 20, "data": data}
-        devtools.send("Input.dispatchDragEvent", event)
-
-
-def test_dropped_files_and_folders_arrive_and_replace_nothing_unasked(gateway, tab, tmp_path):
-    (tmp_path / "run 1/lane").mkdir(parents=True)
-    (tmp_path / "run 1/lane/reads.fq").write_bytes(b"@r\nAC\n")
-    (odd := tmp_path / "<i> 5% µ#?.txt").write_bytes(b"first")
-    alice = gateway.user("alice", headers={"x-session-id": "Zoë 酵母".encode()})
-    log_in(tab, gateway, "alice", "/sessions")
-    tab.get_by_label("The session's name").fill("Zoë 酵母")
-    with tab.expect_navigation():
-        tab.get_by_role("button", name="New session").click()
-    drop(tab, tmp_path / "run 1", odd)
-    expect(tab.locator(".entry")).to_have_text(["run 1", odd.name])
-    assert (alice.get("run 1/lane/reads.fq"), alice.get(odd.name)) == (b"@r\nAC\n", b"first")
-
-    odd.write_bytes(b"second")
-    (new := tmp_path / "new").touch()
-    tab.once("dialog", lambda question: question.dismiss())
-    drop(tab, odd, new)
-    expect(tab.locator(".entry")).to_have_count(3)
-    assert alice.get(odd.name) == b"first"
-    tab.once("dialog", lambda question: question.accept())
-    drop(tab, odd)
-    expect(tab.locator(".absent")).to_contain_text("Replaced by a later upload")
-    assert alice.get(odd.name) == b"second"
-    assert tab.locator("i").count() == 0
-
-    with tab.expect_navigation():
-        tab.get_by_role("link", name="run 1").click()
-    drop(tab, new)
-    expect(tab.locator(".entry")).to_have_text(["lane", "new"])
-
-
-def test_an_upload_link_takes_200_mb_with_progress_and_no_login(gateway, tab, tmp_path):
-    bob = gateway.user("bob")
-    (large := tmp_path / "large").write_bytes(content := os.urandom(10**6) * 200)
-    tab.goto(bob.call("file_upload_link", path="reads/all.bam")["url"])
-    drop(tab, large, large)
-    expect(tab.locator(".failed")).to_contain_text("This link takes one file.")
-    tab.evaluate("""() => {
-        window.said = [];
-        const note = (changes) => said.push(...changes.map((change) => change.target.textContent));
-        new MutationObserver(note).observe(document.body, {childList: true, subtree: true});
-    }""")
-    tab.locator("[type=file]").set_input_files(large)
-    expect(tab.locator(".stored")).to_contain_text("Uploaded, 200 MB")
-    assert any(text.endswith(" of 200 MB") for text in tab.evaluate("said"))
-    stored = bob.call("file_read", path="reads/all.bam", history=True)
-    assert stored["sha256"] == hashlib.sha256(content).hexdigest()
-    os.truncate(large, len(content) + 1)
-    drop(tab, large)
-    expect(tab.locator(".failed").first).to_contain_text("An upload is at most 200 MB.")
-    large.unlink()
-    bob.call("session_close", delete_files=True)
-
-
-def answer(tab, asked, yes):
-    """Answer the next question, and add it to `asked`."""
-
-    def reply(question):
-        asked.append(question.message)
-        question.accept() if yes else question.dismiss()
-
-    tab.once("dialog", reply)
-
-
-def test_a_drop_box_asks_before_it_replaces_and_says_which_file_is_there(gateway, tab, tmp_path):
-    hal, asked = gateway.user("hal"), []
-    (first := tmp_path / "first.csv").write_bytes(b"1")
-    (second := tmp_path / "second.csv").write_bytes(b"22")
-    rows, there = tab.locator(".uploads span"), tab.locator("#live")
-    tab.goto(hal.call("file_upload_link", path="plate.csv")["url"])
-    expect(there).to_contain_text("No file of that name")
-    answer(tab, asked, yes=False)
-    for file in (first, second):  # The second comes while the first may still be on its way.
-        tab.locator("[type=file]").set_input_files(file)
-    expect(rows).to_have_text(["Uploaded, 1 B", "Not uploaded"])
-    assert asked == ["Already here: plate.csv (1 B). Replace it with second.csv?"]
-    assert hal.get("plate.csv") == b"1"
-
-    answer(tab, asked, yes=True)
-    drop(tab, second)
-    expect(rows).to_have_text(["Replaced by second.csv", "Not uploaded", "Uploaded, 2 B"])
-    expect(there).to_contain_text("is there now: 2 B")
-    assert hal.get("plate.csv") == b"22"
-    hal.put("plate.csv", b"333")
-    expect(rows.last).to_have_text("Changed or deleted since")
-
-    tab.reload()
-    expect(there).to_contain_text("is there now: 3 B")
-    answer(tab, asked, yes=False)
-    drop(tab, first)
-    expect(rows).to_have_text(["Not uploaded"])
-    assert (len(asked), hal.get("plate.csv")) == (3, b"333")
-    hal.call("session_close", delete_files=True)
-    expect(there).to_contain_text("This link's session has been deleted.")
-    drop(tab, first)
-    expect(tab.locator(".failed")).to_contain_text("This link's session has been deleted.")
-
-
-def test_a_folder_asks_about_a_name_that_is_still_being_uploaded(gateway, tab, tmp_path):
-    for folder in ("control", "treated"):
-        (tmp_path / folder).mkdir()
-        (tmp_path / folder / "counts.txt").write_text(folder)
-    log_in(tab, gateway, "ivy", "/files")
-    held, asked = [], []
-    tab.route("**/v1/files/**", lambda route: held.append(route), times=1)
-    with tab.expect_request("**/v1/files/**"):
-        drop(tab, tmp_path / "control/counts.txt")
-    answer(tab, asked, yes=True)
-    drop(tab, tmp_path / "treated/counts.txt")
-    expect(tab.locator(".uploads li")).to_have_count(2)
-    assert asked == ["Already here: counts.txt. Replace files of the same name?"]
-    held[0].continue_()
-    expect(tab.locator(".uploads span")).to_have_text(
-        ["Replaced by a later upload", "Uploaded, 7 B"]
-    )
-    assert gateway.user("ivy").get("counts.txt") == b"treated"
+    return module_rig.gateway(servers=module_rig.built_in())
 
 
 def test_tabs_left_open_do_nothing_for_the_next_user(gateway, tab, tmp_path):
@@ -179,12 +28,13 @@ def test_tabs_left_open_do_nothing_for_the_next_user(gateway, tab, tmp_path):
     log_in(other, gateway, "kim", "/login")
     stale = "This page is from an earlier login, and this browser is now logged in as kim."
 
-    expect(jobs.get_by_role("alert")).to_contain_text(stale)
+    expect(jobs.locator("#contact")).to_contain_text(stale)
     (new := tmp_path / "new.txt").write_bytes(b"jo's")
     drop(folder, new)
     expect(folder.locator(".failed")).to_contain_text(stale)
     tab.once("dialog", lambda question: question.accept())
-    tab.get_by_role("button", name="Delete").click()
+    with tab.expect_navigation():
+        tab.get_by_role("button", name="Delete").click()
     expect(tab.locator("main")).to_contain_text(stale)
     assert [entry["path"] for entry in kim.call("file_list")["entries"]] == ["a.txt"]
 
@@ -192,17 +42,8 @@ def test_tabs_left_open_do_nothing_for_the_next_user(gateway, tab, tmp_path):
     other.get_by_role("button", name="Log out").click()
     expect(other.locator("h1")).to_have_text("Logged out")
     drop(folder, new)
-    expect(folder.locator(".failed").first).to_contain_text("Your login has ended.")
+    expect(folder.locator(".failed").last).to_contain_text("Your login has ended.")
     jo.call("job_cancel", job_id=job_id)
-
-
-def test_a_refused_upload_says_why(gateway, tab, tmp_path):
-    gateway.user("cal").put("results/a", b"")
-    (tmp_path / "results").touch()
-    log_in(tab, gateway, "cal", "/files")
-    tab.once("dialog", lambda question: question.accept())
-    drop(tab, tmp_path / "results")
-    expect(tab.locator(".failed")).to_contain_text("is a folder")
 
 
 def test_uploaded_svg_is_drawn_and_neither_it_nor_html_runs(gateway, tab):
@@ -234,7 +75,7 @@ def test_a_form_on_another_site_changes_nothing(module_rig, gateway, tab):
     log_in(tab, gateway, "eve", "/")
     tab.goto(other.url)
     tab.get_by_role("button").click()
-    expect(tab.locator("main")).to_contain_text("may not call this gateway")
+    expect(tab.locator("main")).to_contain_text(f"Only pages of {gateway.url} may call")
 
     tab.goto(f"{gateway.url}/files")
     tab.once("dialog", lambda question: question.dismiss())
@@ -278,15 +119,6 @@ def test_a_mistake_is_undone_and_a_file_is_deleted_for_good(gateway, tab):
     expect(tab.locator("main")).to_contain_text("No deleted files")
     assert vera.fails("file_restore", path="raw").code == "not_found"
     assert walt.call("file_restore", path="raw")["restored"] == ["raw/plate.txt"]
-
-
-def test_a_job_page_follows_the_job_to_its_end(gateway, tab):
-    flo = gateway.user("flo")
-    log_in(tab, gateway, "flo", f"/jobs/job?job={flo.call('start')['job_id']}")
-    expect(tab.locator(".log")).to_have_text("child started")
-    flo.put("go", b"")
-    expect(tab.locator("h1")).to_have_text("start succeeded")
-    expect(tab.locator("main")).to_contain_text('"length": 6')
 
 
 def test_an_account_is_connected_and_disconnected(module_rig, gateway, tab, authority):  # noqa: F811

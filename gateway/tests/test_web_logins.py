@@ -76,11 +76,53 @@ def test_an_old_page_is_not_refreshed_with_the_new_users_rows_and_forms(gateway)
     assert browser.get("/files").status_code == 200
 
 
-def test_a_form_sent_after_logging_out_says_so(gateway):
+@pytest.mark.parametrize("names_its_login", [True, False])
+def test_a_form_sent_after_logging_out_says_so_and_leads_back(gateway, names_its_login):
     browser = browser_of(gateway, "alice")
     login = as_drawn(browser.get("/"))
     browser.post("/logout", params=login).raise_for_status()
-    assert "Your login has ended." in text_of(browser.post("/sessions/close", params=login))
+    sender = {"referer": f"{gateway.url}/files?session=a%26b&login={login['login']}"}
+    page = browser.post("/sessions/close", params=login if names_its_login else {}, headers=sender)
+    assert "Your login has ended. Nothing was done." in text_of(page)
+    assert (page.status_code, "Authorization" in text_of(page)) == (401, False)
+    (form,) = html.fromstring(page.text).forms
+    typed = dict(form.form_values()) | {"token": gateway.token("alice")}
+    assert browser.post(form.action, data=typed).url == f"{gateway.url}/files?session=a%26b"
+
+
+def test_an_address_that_names_an_ended_login_opens_after_the_next(gateway):
+    (form,) = html.fromstring(gateway.browser().get("/files/purge?path=a&login=old").text).forms
+    assert form.fields["next"] == "/files/purge?path=a"
+
+
+@pytest.mark.parametrize("token", ["", "secret", "labrack_worker_secret"])
+def test_a_wrong_token_gives_the_form_again_without_the_token(gateway, token):
+    page = gateway.browser().post("/login", data={"token": token, "next": "/jobs"})
+    (form,) = html.fromstring(page.text).forms
+    assert (page.status_code, form.fields["next"], form.fields["token"]) == (401, "/jobs", "")
+    assert form.xpath("string(.//*[@id='mistake'])").startswith("The ")
+    assert "secret" not in text_of(page)
+
+
+@pytest.mark.parametrize("route", ["/login", "/jobs"])
+@pytest.mark.parametrize("host", ["labserver:{port}", "localhost:9", "[:x"])
+def test_a_browser_at_another_host_is_told_the_address(gateway, host, route):
+    browser = gateway.http(headers={"accept": "text/html", "host": host.format(port=gateway.port)})
+    page = browser.get(route)
+    assert f"This labrack's address is {gateway.url}," in text_of(page)
+    # As behind a proxy that sends a `Host` of its own.
+    (link,) = html.fromstring(page.text).xpath("//main//@href")
+    assert html.fromstring(browser.get(link).text).forms[0].action == f"{gateway.url}/login"
+
+
+def test_another_name_of_this_computer_is_led_to_ours_and_its_forms_are_refused(gateway):
+    other = f"localhost:{gateway.port}"
+    led = gateway.http().get("/login", headers={"host": other})
+    assert led.headers["location"].startswith(f"{gateway.url}/login?")
+    for origin in (f"http://{other}", "null"):
+        browser = gateway.browser(origin=origin)
+        refusal = browser.post("/login", data={"token": gateway.token("alice")})
+        assert (refusal.status_code, gateway.url in text_of(refusal)) == (403, True)
 
 
 def test_templates_take_every_forms_address_from_url_or_here():

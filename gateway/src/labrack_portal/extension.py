@@ -3,18 +3,19 @@
 import asyncio
 from collections.abc import Mapping, Sequence
 from functools import partial
-from urllib.parse import quote, urlencode
 
 from anyio import to_thread
 from cachetools import TTLCache
 from fastapi import FastAPI
 from starlette.requests import HTTPConnection
-from starlette.responses import RedirectResponse, Response
+from starlette.responses import Response
 
 from labrack_gateway.principal import Principal
 from labrack_portal import page
 from labrack_portal.earlier_users import note_earlier_users
 from labrack_portal.job_ends import audit_job_ends
+from labrack_portal.page import login
+from labrack_portal.page.forms import in_words
 from labrack_portal.page.route import add_pages
 from labrack_portal.rendering import message_page
 from labrack_portal.routes import (
@@ -24,7 +25,6 @@ from labrack_portal.routes import (
     audit,
     files,
     links,
-    login,
     metrics,
     purge,
     resource_metadata,
@@ -101,12 +101,10 @@ class PortalExtension:
     def error_page(
         self, request: HTTPConnection, error: LabrackError, headers: Mapping[str, str]
     ) -> Response:
-        path, home = request.scope["path"], self._portal.public_url
-        can_return = request.scope["method"] == "GET" and not path.startswith("/login")
-        if isinstance(error, Unauthenticated) and can_return:
-            query = request.scope["query_string"].decode("latin-1")
-            back = urlencode({"next": quote(path) + (f"?{query}" if query else "")})
-            return RedirectResponse(f"{home}/login?{back}", 303)
-        response = message_page("That did not work", str(error), status=error.status, home=home)
+        if isinstance(error, Unauthenticated) and not request.scope["path"].startswith("/login"):
+            response = login.ask_to_log_in(request, self._portal)
+        else:
+            text, home = in_words(error), self._portal.public_url
+            response = message_page("That did not work", text, status=error.status, home=home)
         response.headers.update(headers)
         return response

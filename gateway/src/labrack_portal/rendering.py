@@ -7,6 +7,7 @@ visitor who has not logged in.
 import base64
 import hashlib
 import json
+import textwrap
 from collections.abc import Mapping
 from functools import cache
 from importlib.resources import files
@@ -22,7 +23,7 @@ from labrack_shared.workspace.changes import is_within
 
 PACKAGE = "labrack_portal"
 STYLES = ("page.css", "narrow.css")
-SCRIPTS = ("page.js", "requests.js", "live.js", "uploads.js")
+SCRIPTS = ("page.js", "requests.js", "updates.js", "live.js", "upload_report.js", "uploads.js")
 HEADERS = {
     "cache-control": "no-store",
     "cross-origin-opener-policy": "same-origin",
@@ -47,8 +48,7 @@ def message_page(
 ) -> HTMLResponse:
     """`title` and `text` are escaped; `markup` is not. `home` is the public URL, to go back to."""
     values = {"title": title, "text": text, "markup": Markup(markup), "home": home}
-    # A login's form may end at another site, where the user connects an account.
-    return render("message.html", values, status, forms_may_leave=True)
+    return render("message.html", values, status)
 
 
 @cache
@@ -62,7 +62,7 @@ def _templates() -> Environment:
     )
     templates.globals.update(style=_static(*STYLES), script=_static(*SCRIPTS))
     templates.filters.update(size=_size, utc=_utc, count="{:,}".format, shown=_shown)
-    templates.filters.update(counted=_counted)
+    templates.filters.update(counted=_counted, as_text=_as_text)
     templates.tests.update(outside=is_outside, in_lab=lambda path: is_within(path, LAB))
     return templates
 
@@ -97,6 +97,21 @@ def _utc(moment: float | str) -> str:
     return moment if isinstance(moment, str) else timestamp(moment)
 
 
-def _shown(value: object, indent: int | None = None) -> str:
+def _shown(value: object) -> str:
     """Text as it is, and any other value as JSON."""
-    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, indent=indent)
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
+def _as_text(value: object) -> str:
+    """Data for people to read: text keeps its lines, and what is nested is indented."""
+    if isinstance(value, dict) and value:
+        parts = ((key, _as_text(each)) for key, each in value.items())
+        return "\n".join(
+            f"{key}:\n{textwrap.indent(text, '  ')}" if "\n" in text else f"{key}: {text}"
+            for key, text in parts
+        )
+    if isinstance(value, list) and any(isinstance(each, dict) for each in value):
+        return "\n".join(f"- {textwrap.indent(_as_text(each), '  ')[2:]}" for each in value)
+    if isinstance(value, list) and value:  # An inner list, such as a table's row, is one line.
+        return "\n".join(_shown(each).rstrip("\n") for each in value)
+    return _shown(value).rstrip("\n")

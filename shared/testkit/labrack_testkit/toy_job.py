@@ -33,10 +33,14 @@ def work(call: Call, mode: str, window: tuple[int, int]) -> dict[str, Any]:
     if mode != "quick":
         child = subprocess.Popen(["sleep", "120"], start_new_session=mode == "stubborn")
         print("child started")
-        deadline = time.monotonic() + 120
+        deadline, said = time.monotonic() + 120, 0
         try:
             call.progress("waiting", 1, 2, pids=[os.getpid(), child.pid])
             while not call.files.exists("go") and time.monotonic() < deadline:
+                if mode == "chatty" and call.files.exists(path := f"say{said}"):
+                    with call.files.open_text(path) as text:
+                        print(text.read(), flush=True)
+                    said += 1
                 time.sleep(0.02)
         finally:
             print("tidied up")

@@ -80,8 +80,8 @@ class RequestGuard:
         has_token = "authorization" in request.headers
         if not (self._is_local and has_token and _host_of(origin) in LOOPBACK):
             raise Forbidden(
-                f"Pages of {origin[:100]!r} may not call this gateway.",
-                f"Use {self._public_url}, or have that origin put in login.allowed_origins.",
+                f"Only pages of {self._public_url} may call this gateway.",
+                "Use that address. A web application needs its origin in login.allowed_origins.",
             )
 
     async def _identify(self, request: HTTPConnection, path: str) -> Principal:

@@ -45,12 +45,14 @@ async def browse(visitor: LoggedIn, choice: Chosen, path: str = "", offset: Offs
 
 
 @router.get("/names")
-def names(visitor: LoggedIn, path: str = "") -> list[str]:
-    """What a folder holds at this moment, so that an upload replaces nothing unasked."""
+def names(visitor: LoggedIn, path: str = "") -> dict[str, str]:
+    """The kind of each thing in a folder now, so that an upload replaces nothing unasked."""
     files = visitor.read("list files").files
     require_in_session(path)
     found = _entries(files, normal_path(path))
-    return [posixpath.basename(entry.path).encode(errors="replace").decode() for entry in found]
+    return {
+        posixpath.basename(e.path).encode(errors="backslashreplace").decode(): e.kind for e in found
+    }
 
 
 @router.get("/download")
@@ -68,7 +70,7 @@ async def delete(visitor: LoggedIn, path: str) -> Response:
             raise
         return await to_thread.run_sync(purge_page, visitor, path, refusal)
     folder = visitor.here("/files", path=posixpath.dirname(gone.deleted))
-    return visitor.go_on(folder, gone.model_dump())
+    return visitor.go_on(folder, gone.model_dump(), said=f"“{gone.deleted}” is deleted.")
 
 
 def _entries(files: SessionFiles, path: str) -> list[Entry]:

@@ -1,10 +1,14 @@
 """The jobs in a user's sessions, and in those that are shared with them."""
 
+from typing import Any
+
 from anyio import to_thread
 from fastapi import APIRouter
 from starlette.responses import Response
 
-from labrack_portal.page.visitor import LoggedIn, Offset, Visitor, go_to
+from labrack_portal.page import forms
+from labrack_portal.page.visitor import LoggedIn, Offset, Visitor
+from labrack_shared import LabrackError
 from labrack_shared.workspace.job_lists import JobList
 from labrack_shared.workspace.jobs import Job
 
@@ -20,8 +24,8 @@ def jobs(visitor: LoggedIn, offset: Offset = 0) -> Response:
     found = JobList.merged(each.session.jobs.all() for each in visible.values())
     found = found.with_first(visitor.portal.workspaces.active_jobs.ids())
     page = [(job, visible[job.mcp_session_id]) for job in found[offset : offset + JOBS_SHOWN]]
-    is_changing = not all(job.finished for job in found[:JOBS_SHOWN])
-    values = {"jobs": page, "total": len(found), "is_changing": is_changing}
+    is_idle = all(job.finished for job in found[:JOBS_SHOWN])
+    values = {"jobs": page, "total": len(found), "is_idle": is_idle}
     values["cancelling"] = lambda job: _cancelling(visitor, job)
     return visitor.show("jobs.html", offset=offset, shown=JOBS_SHOWN, **values)
 
@@ -34,7 +38,7 @@ def follow(visitor: LoggedIn, job: str) -> Response:
     summary = found.summary()
     log, skipped = found.log_tail(LOG_BYTES)
     values = {"summary": summary, "log": log, "skipped": skipped}
-    values["withheld"] = workspace.withholds(found)
+    values |= {"withheld": workspace.withholds(found), **_ending(found)}
     return visitor.show("job.html", job=found, cancelling=_cancelling(visitor, found), **values)
 
 
@@ -43,9 +47,19 @@ async def cancel(visitor: LoggedIn, job: str) -> Response:
     visitor.require_tool("cancel jobs")
     found = await to_thread.run_sync(visitor.read("cancel jobs").find_job, job)
     await visitor.call(_cancelling(visitor, found), job_id=job)
+    # Nothing is said, since the job may have ended by itself, and its state tells.
     if visitor.may("follow jobs"):
-        return go_to(visitor.here("/jobs/job", job=job))
-    return go_to(visitor.url("/jobs"))
+        return forms.done(visitor.here("/jobs/job", job=job))
+    return forms.done(visitor.url("/jobs"))
+
+
+def _ending(job: Job) -> dict[str, Any]:
+    """Why it failed, and the parts of its result or of its error that hold something."""
+    outcome = job.outcome or {}
+    error = LabrackError.from_json(outcome["failure"]) if "failure" in outcome else None
+    parts = error.details if error else outcome.get("result") or {}
+    details = {name: value for name, value in parts.items() if value not in ("", None)}
+    return {"failure": error and forms.in_words(error), "details": details}
 
 
 def _cancelling(visitor: Visitor, job: Job) -> str:

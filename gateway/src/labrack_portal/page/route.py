@@ -12,7 +12,7 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.routing import APIRoute
 from starlette.datastructures import URL
 from starlette.exceptions import HTTPException
-from starlette.requests import ClientDisconnect
+from starlette.requests import ClientDisconnect, HTTPConnection
 from starlette.responses import Response
 
 from labrack_gateway.routes.guard import origin_of
@@ -78,7 +78,7 @@ async def _post(handle: Handler, request: Request) -> Response:
 
 
 async def _refuse(request: Request, error: LabrackError) -> Response:
-    if request.method == "POST" and (back := _page_of_form(request)):
+    if request.method == "POST" and (back := page_of_form(request)):
         response = Done(back, Outcome.refused(error, await _typed(request)))
         with suppress(Unavailable):
             await _keep(request, response)
@@ -99,7 +99,7 @@ async def _keep(request: Request, response: Done) -> None:
     response.headers["location"] = str(location)
 
 
-def _page_of_form(request: Request) -> str | None:
+def page_of_form(request: HTTPConnection) -> str | None:
     """Our pages have browsers send their whole address to us, and to nobody else."""
     with suppress(ValueError):
         referer = request.headers.get("referer", "")

@@ -4,10 +4,12 @@ from anyio import to_thread
 from fastapi import APIRouter
 from starlette.responses import Response
 
-from labrack_portal.page.visitor import LoggedIn, Offset, Visitor, go_to
+from labrack_portal.page import forms
+from labrack_portal.page.visitor import LoggedIn, Offset, Visitor
 from labrack_portal.routes import purge as purge_routes
 from labrack_shared.errors import LabrackError, QuotaExceeded
 from labrack_shared.formatting import first_few, timestamp
+from labrack_shared.identity import ADDRESS, SESSION_META
 from labrack_shared.storage.sizes import disk_usage
 from labrack_shared.workspace import deleting
 from labrack_shared.workspace.lab_folders import LabFolders
@@ -40,14 +42,32 @@ def sessions(visitor: LoggedIn, offset: Offset = 0, start: Offset = 0) -> Respon
     )
 
 
+@router.post("/new")
+def new(visitor: LoggedIn, name: forms.Text = "") -> Response:
+    """Not by `session_describe`, which would empty the description of one that exists."""
+    workspaces, name = visitor.portal.workspaces, name.strip()
+    if not name:
+        raise forms.Mistake("name", "Give the session a name.")
+    if ADDRESS.fullmatch(name):
+        raise forms.Mistake("name", "A name like @user/name is the address of a shared session.")
+    with forms.field("name"):
+        named = visitor.user.in_session(meta={SESSION_META: name})
+    with visitor.portal.audited(named, "describe sessions", "sessions/new") as user:
+        if workspaces.by_id(user.caller.mcp_session_id):
+            raise forms.Mistake("name", "You have a session of that name already.")
+        workspaces.open(user.caller, "write")
+    said = f"“{name}” is ready. Tell your client its name to work in it."
+    return forms.done(visitor.url("/files", session=name), said)
+
+
 @router.post("/export")
 async def export(visitor: LoggedIn) -> Response:
     # Named by its time, so that a click replaces nothing.
     path = f"export-{timestamp().replace(':', '')}.zip"
     result = await visitor.call("export sessions", path=path)
     if job_id := result.get("job_id"):
-        return go_to(visitor.here("/jobs/job", job=job_id))
-    return go_to(visitor.here("/files", path=result["path"]))
+        return forms.done(visitor.here("/jobs/job", job=job_id), "The export goes on as this job.")
+    return forms.done(visitor.here("/files", path=result["path"]), "The session is exported.")
 
 
 @router.post("/close")
@@ -57,7 +77,8 @@ async def close(visitor: LoggedIn, delete_files: bool = False) -> Response:
         reply = await visitor.call(action, delete_files=delete_files)
     except QuotaExceeded as refusal:
         return await to_thread.run_sync(_purge_page, visitor, None, refusal)
-    return visitor.go_on(visitor.url("/sessions"), reply)
+    said = f"“{visitor.user.caller.session_id}” is {'deleted' if delete_files else 'closed'}."
+    return visitor.go_on(visitor.url("/sessions"), reply, said=said)
 
 
 @router.post("/restore")
@@ -73,7 +94,7 @@ def restore(visitor: LoggedIn, deleted: str) -> Response:
         notes.append(f"Its name is in use again, so the session came back as “{name}”.")
     if dropped:
         notes.append(f"There was no room to keep {first_few(dropped, DROPPED_SHOWN)}.")
-    return visitor.go_on(visitor.url("/files", session=name), {}, *notes)
+    return forms.done(visitor.url("/files", session=name), "The session is restored.", *notes)
 
 
 @router.get("/purge")
@@ -89,7 +110,7 @@ async def purge(visitor: LoggedIn, deleted: str | None = None) -> Response:
         await purge_routes.purge_session(wanted, user, portal)
     else:
         await to_thread.run_sync(purge_routes.purge_deleted_sessions, portal, user, deleted)
-    return go_to(visitor.url("/sessions"))
+    return forms.done(visitor.url("/sessions"), "The session is deleted for good.")
 
 
 def _purge_page(visitor: Visitor, id_: str | None, refusal: LabrackError | None = None) -> Response:

@@ -4,7 +4,7 @@ from contextlib import suppress
 from typing import Annotated
 
 from anyio import to_thread
-from fastapi import APIRouter, Depends, Header, Request
+from fastapi import APIRouter, Depends, Header, Query, Request
 from pydantic import BaseModel
 from starlette.responses import Response
 
@@ -32,13 +32,17 @@ async def _in_session(
 
 
 InSession = Annotated[Principal, Depends(_in_session)]
+Replace = Annotated[bool, Query(include_in_schema=False)]
+"""False from the page, unless its user has agreed: the name may be taken while a file waits."""
 
 
 @router.put("/v1/files/{path:path}", openapi_extra={"requestBody": BYTES})
-async def put_file(path: str, request: Request, user: InSession, portal: Portal) -> Stored:
+async def put_file(
+    path: str, request: Request, user: InSession, portal: Portal, replace: Replace = True
+) -> Stored:
     """Store a file. It appears whole, or not at all."""
     with portal.audited(user, "upload files", "files/put"):
-        return await receive_upload(portal, user.caller, path, request)
+        return await receive_upload(portal, user.caller, path, request, replace=replace)
 
 
 @router.head("/v1/files/{path:path}", include_in_schema=False)

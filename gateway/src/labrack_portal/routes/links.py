@@ -54,7 +54,9 @@ async def put_by_link(
 async def get_by_link(token: str, request: Request, portal: Portal) -> Response:
     """Download the file that a download link names. In a browser, an upload link is a drop box."""
     link = _verified(portal, token)
-    if link.action == "upload" and "text/html" in request.headers.get("accept", ""):
+    # The drop box's script asks with `live`, and takes errors as JSON.
+    is_for_page = "text/html" in request.headers.get("accept", "") or "live" in request.query_params
+    if link.action == "upload" and is_for_page:
         portal.entitled(_maker(portal, link, "upload"), "upload files")
         present, limit = _present(portal, link), portal.settings.files.max_upload
         values = {"link": link, "max_upload": limit, "present": present, "tag": _tag(present)}

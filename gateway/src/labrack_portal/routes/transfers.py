@@ -88,7 +88,13 @@ class Download(FileResponse):
 
 
 async def receive_upload(
-    portal: PortalServices, caller: Caller, path: str, request: Request, *, create: bool = True
+    portal: PortalServices,
+    caller: Caller,
+    path: str,
+    request: Request,
+    *,
+    create: bool = True,
+    replace: bool = True,
 ) -> Stored:
     """Without `create`, the session must exist."""
     limit, headers = portal.settings.files.max_upload, request.headers
@@ -122,7 +128,7 @@ async def receive_upload(
                     await to_thread.run_sync(draft.write, pending)
                     pending = bytearray()
             await to_thread.run_sync(draft.write, pending)
-            path = await to_thread.run_sync(draft.commit)
+            path = await to_thread.run_sync(partial(draft.commit, replace=replace))
         return Stored(path=path, size=draft.size, **workspace.step.undo_note())
 
 

@@ -5,7 +5,15 @@ function element(tag, textContent = "", className = "") {
   return Object.assign(document.createElement(tag), { textContent }, className && { className });
 }
 
+// For screen readers. Each sentence is added, since several may come at once.
+function announce(text) {
+  const sentence = document.getElementById("announcements").appendChild(element("p", text));
+  setTimeout(() => sentence.remove(), 10_000);
+}
+
 function prepare(root) {
+  // Browsers offer the clipboard only over HTTPS and on this computer.
+  for (const button of root.querySelectorAll("[data-copy]")) button.hidden = !navigator.clipboard;
   const format = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "short" });
   for (const time of root.querySelectorAll("time")) {
     time.title = time.dateTime;
@@ -23,7 +31,7 @@ function prepare(root) {
 
 // Not every browser lets the keyboard reach a box that scrolls.
 function markScrollingBoxes() {
-  for (const box of document.querySelectorAll("main :is(.card, pre, ul, .log)")) {
+  for (const box of document.querySelectorAll("main :is(.card, pre, ul, div)")) {
     const overflows = box.scrollWidth > box.clientWidth || box.scrollHeight > box.clientHeight;
     if (overflows && getComputedStyle(box).overflowY === "auto") box.tabIndex = 0;
   }
@@ -34,16 +42,20 @@ addEventListener("submit", (event) => {
   if (question && !confirm(question)) event.preventDefault();
 });
 
-// Browsers offer the clipboard only over HTTPS and on this computer.
-for (const button of navigator.clipboard ? document.querySelectorAll("[data-copy]") : []) {
-  button.hidden = false;
-  button.addEventListener("click", async () => {
-    await navigator.clipboard.writeText(button.previousElementSibling.textContent);
-    button.textContent = "Copied";
-    setTimeout(() => (button.textContent = "Copy"), 1500);
-  });
-}
+addEventListener("click", async ({ target: button }) => {
+  if (!button.matches("[data-copy]")) return;
+  await navigator.clipboard.writeText(button.previousElementSibling.textContent);
+  announce((button.textContent = "Copied"));
+  setTimeout(() => (button.textContent = "Copy"), 1500);
+});
 
 prepare(document);
 new ResizeObserver(markScrollingBoxes).observe(document.querySelector("main"));
 addEventListener("refreshed", markScrollingBoxes);
+
+// An outcome is shown once, and a reload is for the login that the browser has then.
+const shownAt = new URL(location.href);
+if (["done", "login"].some((name) => shownAt.searchParams.has(name))) {
+  for (const name of ["done", "login"]) shownAt.searchParams.delete(name);
+  history.replaceState(null, "", shownAt);
+}

@@ -1,35 +1,7 @@
-// Uploads.
+// Taking files from the user, asking before any replaces another, and sending them one by one.
 
-function inUnits(bytes) {
-  const power = Math.min(Math.floor(Math.log10(bytes || 1) / 3), 4);
-  return `${+(bytes / 1000 ** power).toFixed(1)} ${["B", "KB", "MB", "GB", "TB"][power]}`;
-}
-
-// Not `fetch`, which cannot tell how much has been sent. Gives the reply, with the stored file's tag.
-function put(url, session, file, onProgress) {
-  return new Promise((resolve, reject) => {
-    const request = new XMLHttpRequest();
-    request.open("PUT", url);
-    request.responseType = "json";
-    request.setRequestHeader("Content-Type", "application/octet-stream");
-    if (session) {
-      // A header is bytes, and the gateway reads these as UTF-8.
-      const bytes = new TextEncoder().encode(session);
-      request.setRequestHeader("X-Session-Id", String.fromCharCode(...bytes));
-    }
-    request.upload.onprogress = (event) => onProgress(event.loaded);
-    request.onloadend = () => {
-      const error = request.response?.error;
-      const tag = request.getResponseHeader("ETag")?.match(/"(.*)"/)?.[1];
-      if (request.status === 200) resolve({ ...request.response, tag });
-      else if (request.status === 401) reject(new Error(LOGIN_ENDED));
-      else if (error) reject(new Error(`${error.message} ${error.next_step}`));
-      else if (request.status) reject(new Error(`A proxy refused it with status ${request.status}.`));
-      else reject(new Error("The connection broke, or the file cannot be read. Try again."));
-    };
-    request.send(file);
-  });
-}
+const NAMES_IN_QUESTION = 10;
+const LEFT_OUT = "Left out. The file that was here is kept.";
 
 // A dropped file, or every file below a dropped folder.
 async function filesOf(entry) {
@@ -45,17 +17,17 @@ async function filesOf(entry) {
 
 // With `data-folder` it takes any files into a session; without, one file for this page's link.
 class DropBox {
-  #queue = Promise.resolve();
+  #admitted = Promise.resolve();
+  #sent = Promise.resolve();
   #unfinished = [];
   // By address: the row of the last file that this page stored there, and that file's tag.
   #stored = new Map();
 
   constructor(box) {
     this.settings = box.dataset;
-    this.list = document.querySelector(".uploads");
-    const named = (file) => ({ path: file.name, file });
-    const input = box.querySelector("input");
-    input.addEventListener("change", () => {
+    this.report = new UploadReport(document.querySelector(".uploads"));
+    const named = (file) => ({ path: file.webkitRelativePath || file.name, file });
+    box.addEventListener("change", ({ target: input }) => {
       this.take([...input.files].map(named));
       input.value = "";
     });
@@ -73,64 +45,85 @@ class DropBox {
         const entry = item.webkitGetAsEntry();
         return entry ? filesOf(entry) : named(item.getAsFile());
       });
-      Promise.all(found).then(
-        (files) => this.take(files.flat()),
-        (error) => this.row("Nothing was uploaded").end("failed", error.message),
-      );
+      if (items.length) this.take(Promise.all(found).then((files) => files.flat()));
     });
-    addEventListener("beforeunload", (event) => this.#unfinished.length && event.preventDefault());
+    addEventListener("beforeunload", (event) => this.report.isBusy && event.preventDefault());
     addEventListener("refreshed", () => this.markIfGone());
   }
 
-  async take(files) {
-    if (!this.settings.folder && files.length > 1) {
-      return this.row(`${files.length} files`).end("failed", "This link takes one file.");
-    }
-    for (const { path, file } of await this.withoutUnwanted(files)) {
-      const row = this.row(path);
-      this.#unfinished.push(path);
-      this.#queue = this.#queue.then(async () => {
-        await this.send(path, file, row);
-        this.#unfinished.shift();
-        if (!this.#unfinished.length) await refreshOrSayWhy();
-      });
+  // One drop after the other, so that each knows of the files before it.
+  take(files) {
+    hasInput = true;
+    this.#admitted = this.#admitted
+      .then(async () => this.admit(await files))
+      .catch((error) => this.report.refuse(error.message));
+  }
+
+  async admit(files) {
+    if (!files.length) throw new Error("The folder holds no files.");
+    if (!this.settings.folder && files.length > 1) throw new Error("This link takes one file.");
+    const taken = await this.taken(this.settings.folder ? files.map(({ path }) => path) : []);
+    const clashes = new Set([...taken.keys()].filter((path) => taken.get(path) !== "folder"));
+    const replaces = clashes.size && confirm(this.question([...clashes], files.length));
+    const rows = files.map(({ path, file }) => this.report.add(path, file.size));
+    for (const [index, { path, file }] of files.entries()) {
+      if (taken.get(path) === "folder") rows[index].end("failed", "There is a folder of that name.");
+      else if (clashes.has(path) && !replaces) rows[index].end("skipped", LEFT_OUT);
+      else this.enqueue(path, file, rows[index], clashes.has(path));
     }
   }
 
-  async withoutUnwanted(files) {
-    if (!this.settings.names) return files;
-    const top = ({ path }) => path.split("/")[0];
-    const taken = new Set(this.#unfinished.map((path) => top({ path })));
-    try {
-      for (const name of await (await get(this.settings.names)).json()) taken.add(name);
-    } catch (error) {
-      this.row("Nothing was uploaded").end("failed", error.message);
-      return [];
-    }
-    const again = [...new Set(files.map(top))].filter((name) => taken.has(name));
-    const names = again.slice(0, 10).join(", ") + (again.length > 10 ? ", and more" : "");
-    if (!again.length || confirm(`Already here: ${names}. Replace files of the same name?`)) {
-      return files;
-    }
-    return files.filter((file) => !taken.has(top(file)));
+  enqueue(path, ...more) {
+    this.#unfinished.push(path);
+    this.#sent = this.#sent.then(async () => {
+      await this.send(path, ...more);
+      this.#unfinished.shift();
+      if (!this.#unfinished.length) check();
+    });
   }
 
-  async send(path, file, row) {
+  // The kind of what each path holds, or soon will. Only folders that exist are listed.
+  async taken(paths) {
+    const [coming, listings, found] = [new Set(this.#unfinished), new Map(), new Map()];
+    const kindOf = async (path) => {
+      const slash = path.lastIndexOf("/");
+      const folder = path.slice(0, Math.max(slash, 0));
+      if (folder && (await kindOf(folder)) !== "folder") return undefined;
+      if (!listings.has(folder)) {
+        const query = { path: [this.settings.path, folder].filter(Boolean).join("/") };
+        listings.set(folder, new Map(Object.entries(await get(address(this.settings.names, query)))));
+      }
+      return listings.get(folder).get(path.slice(slash + 1));
+    };
+    for (const path of paths) {
+      const kind = coming.has(path) ? "file" : await kindOf(path);
+      if (kind) found.set(path, kind);
+    }
+    return found;
+  }
+
+  question(clashes, total) {
+    const [more, rest] = [clashes.length - NAMES_IN_QUESTION, total - clashes.length];
+    const names = clashes.slice(0, NAMES_IN_QUESTION).join(", ") + (more > 0 ? `, and ${more} more` : "");
+    const others = rest ? ` The other ${counted(rest)} will be uploaded either way.` : "";
+    return `Already here: ${names}. Replace ${clashes.length > 1 ? "them" : "it"}?${others}`;
+  }
+
+  async send(path, file, row, replace) {
     const { folder, session, limit } = this.settings;
     if (file.size > Number(limit)) {
       return row.end("failed", `An upload is at most ${inUnits(Number(limit))}.`);
     }
     const url = folder ? folder + path.split("/").map(encodeURIComponent).join("/") : location.href;
     try {
-      const query = folder ? {} : await this.consent(path);
-      if (!query) return row.end("absent", "Not uploaded");
+      const query = folder ? { replace } : await this.consent(path);
+      if (!query) return row.end("skipped", LEFT_OUT);
       const earlier = this.#stored.get(url);
-      const onProgress = (sent) => row.advance(sent, file.size);
-      const { tag, undo } = await put(address(url, query), session, file, onProgress);
-      earlier?.row.end("absent", `Replaced by ${folder ? "a later upload" : path}`);
+      const { tag, undo } = await put(address(url, query), session, file, row.advance);
+      earlier?.row.show("absent", `Replaced by ${folder ? "a later upload" : path}`);
       this.#stored.set(url, { row, tag });
-      const loss = undo?.includes("cannot be undone") ? `. ${undo}` : "";
-      row.end("stored", `Uploaded, ${inUnits(file.size)}${loss}`);
+      row.end("stored", `Uploaded, ${inUnits(file.size)}`);
+      if (undo?.includes("cannot be undone")) row.show("lossy", `Uploaded. ${undo}`);
     } catch (error) {
       row.end("failed", error.message);
     }
@@ -138,7 +131,7 @@ class DropBox {
 
   // For a link: the query that lets an upload replace only what its user was asked about.
   async consent(name) {
-    const { tag, taken } = (await refresh()).dataset;
+    const { tag, taken } = await refresh();
     const agreed = !taken || confirm(`Already here: ${taken}. Replace it with ${name}?`);
     return agreed && { replaces: tag };
   }
@@ -147,30 +140,9 @@ class DropBox {
     const { tag } = document.getElementById("live").dataset;
     for (const [url, stored] of tag ? this.#stored : []) {
       if (stored.tag === tag) continue;
-      stored.row.end("absent", "Changed or deleted since");
+      stored.row.show("absent", "Changed or deleted since");
       this.#stored.delete(url);
     }
-  }
-
-  row(name) {
-    const tags = ["li", "b", "progress", "span"];
-    const [item, title, bar, note] = tags.map((tag) => document.createElement(tag));
-    title.textContent = name;
-    bar.value = 0;
-    note.textContent = "Waiting";
-    item.append(title, bar, note);
-    this.list.append(item);
-    return {
-      advance(sent, size) {
-        bar.value = sent / (size || 1);
-        note.textContent = `${inUnits(sent)} of ${inUnits(size)}`;
-      },
-      end(state, text) {
-        item.className = state;
-        note.textContent = text;
-        if (state === "failed") item.parentNode.prepend(item);
-      },
-    };
   }
 }
 

@@ -5,18 +5,24 @@ import time
 from contextlib import suppress
 from dataclasses import replace
 from html import escape
+from http import HTTPStatus
 from typing import Annotated
-from urllib.parse import parse_qsl, urlencode, urlsplit
+from urllib.parse import parse_qsl, quote, urlencode, urlsplit
 
 from fastapi import APIRouter, Form, Query, Request
 from mcp.client.auth import PKCEParameters
-from starlette.responses import RedirectResponse, Response
+from starlette.requests import HTTPConnection
+from starlette.responses import JSONResponse, RedirectResponse, Response
 from yarl import URL
 
 from labrack_gateway.auth.oidc import IdentityProvider
 from labrack_gateway.principal import Principal
-from labrack_portal.browser_logins import COOKIE
-from labrack_portal.rendering import message_page
+from labrack_gateway.routes.dependencies import User
+from labrack_gateway.routes.guard import LOOPBACK, origin_of
+from labrack_portal.browser_logins import COOKIE, DRAWN_FOR, login_id
+from labrack_portal.page.forms import FORM_NAME, Mistake, Outcome
+from labrack_portal.page.route import page_of_form
+from labrack_portal.rendering import message_page, render
 from labrack_portal.services import Portal, PortalServices
 from labrack_shared.errors import Forbidden, Unauthenticated, Unavailable
 
@@ -28,18 +34,22 @@ ATTEMPT_COOKIE = "labrack_attempt"
 ATTEMPT_SECONDS = 900
 AGAIN = "Open the page that you wanted again."
 NextField = Annotated[str, Form(alias="next")]
-TOKEN_FORM = """<form method="post" action="{action}">
-<input type="hidden" name="next" value="{back}">
-<input type="password" name="token" aria-label="Token" required autofocus>
-<button>Log in</button></form>"""
+NOTHING_DONE = "Your login has ended. Nothing was done. Log in to go back and try again."
 
 
 @router.get("/login")
-async def begin(portal: Portal, back: Annotated[str, Query(alias="next")] = "/") -> Response:
+async def begin(
+    request: Request,
+    portal: Portal,
+    back: Annotated[str, Query(alias="next")] = "/",
+    led: bool = False,
+) -> Response:
+    """With `led`, the browser was sent to our address, whatever a proxy has made of `Host`."""
+    if not led and _origin_used(request, portal) != portal.logins.own_origin:
+        return _lead_to_login(request, portal, back)
     provider = portal.authenticator.provider
     if provider is None:
-        form = TOKEN_FORM.format(action=escape(f"{portal.public_url}/login"), back=escape(back))
-        return message_page("Log in", "Paste your labrack token.", markup=form)
+        return _login_page(portal, back)
     pkce = PKCEParameters.generate()
     attempt = {name: secrets.token_urlsafe(32) for name in ("state", "nonce")}
     url = URL(await provider.endpoint("authorization_endpoint")).update_query(
@@ -87,11 +97,25 @@ async def with_token(
     # Otherwise another site could log a visitor in as somebody else.
     if request.headers.get("origin", own) != own:
         raise Forbidden("Only labrack's own page can log you in.", AGAIN)
-    user = await portal.authenticator.by_token(token.strip())
-    if user.is_worker:
-        raise Forbidden("A worker token is for tools and files.", "Use your own token.")
+    try:
+        user = await portal.authenticator.by_token(token.strip())
+        if user.is_worker:
+            raise Forbidden("A worker token is for tools and files.", "Use your own token.")
+    except (Unauthenticated, Forbidden) as error:
+        if "text/html" not in request.headers.get("accept", ""):
+            raise
+        # Drawn at once: an outcome would be kept in the store for somebody who has no login.
+        outcome = Outcome.refused(Mistake("token", error.message), {FORM_NAME: ["login"]})
+        return _login_page(portal, back, error.status, outcome=outcome)
     seconds = min(portal.settings.login.browser_seconds, user.expires - time.time())
     return await _log_in(portal, user, seconds, back)
+
+
+@router.get("/login/status")
+async def status(request: Request, user: User) -> Response:
+    """For an open page, to learn that the gateway answers and whose login the browser has."""
+    whose = {"user": user.caller.user_id, "login": login_id(request)}
+    return JSONResponse(whose, headers={"cache-control": "no-store"})
 
 
 @router.post("/logout")
@@ -108,6 +132,54 @@ async def log_out(request: Request, portal: Portal) -> Response:
     response = message_page("Logged out", text, markup=link, home=portal.public_url)
     _set_cookie(response, portal, COOKIE, "", 0)
     return response
+
+
+def ask_to_log_in(request: HTTPConnection, portal: PortalServices) -> Response:
+    """For a browser that has no login. Afterwards it comes back to the page that it was on."""
+    path = request.scope["path"]
+    if request.scope["method"] == "GET":
+        query = [pair for pair in request.query_params.multi_items() if pair[0] != DRAWN_FOR]
+        back = quote(path) + (f"?{urlencode(query, safe='/')}" if query else "")
+        return _lead_to_login(request, portal, back)
+    page = URL(page_of_form(request) or portal.public_url, encoded=True).raw_path_qs
+    back = page.removeprefix(urlsplit(portal.public_url).path)
+    # A page, since no redirect may take a form to the identity provider.
+    link = _login_url(request, portal, back) if portal.authenticator.provider else ""
+    why = "Your login had already ended." if path == "/logout" else NOTHING_DONE
+    return _login_page(portal, back, Unauthenticated.status, why=why, link=link)
+
+
+def _lead_to_login(request: HTTPConnection, portal: PortalServices, back: str) -> Response:
+    """A login works only at the public address, since cookies and forms are bound to it."""
+    own, link = URL(portal.public_url), _login_url(request, portal, back)
+    other_names = {origin_of(str(own.with_host(name))) for name in LOOPBACK}
+    if own.host not in LOOPBACK or _origin_used(request, portal) in other_names:
+        return RedirectResponse(link, 303)
+    # From another computer, or through a tunnel, a redirect to loopback would lead nowhere.
+    why = (
+        f"This labrack's address is {portal.public_url}, and a login works only there. "
+        "To use another address, an administrator must set public_url to it."
+    )
+    return _login_page(portal, back, HTTPStatus.MISDIRECTED_REQUEST, why=why, link=link)
+
+
+def _login_url(request: HTTPConnection, portal: PortalServices, back: str) -> str:
+    led = {} if _origin_used(request, portal) == portal.logins.own_origin else {"led": "true"}
+    return f"{portal.public_url}/login?{urlencode({'next': back} | led)}"
+
+
+def _origin_used(request: HTTPConnection, portal: PortalServices) -> str:
+    """With our scheme, since a proxy may have ended TLS."""
+    return f"{urlsplit(portal.public_url).scheme}://{request.headers.get('host', '').lower()}"
+
+
+def _login_page(portal: PortalServices, back: str, status: int = 200, **given: object) -> Response:
+    """With the form for a token, or with a `link` to the login."""
+    values = {"action": f"{portal.public_url}/login", "back": back, "outcome": Outcome()}
+    # The form may end at another site, where the user connects an account.
+    return render(
+        "login.html", values | {"why": "", "link": ""} | given, status, forms_may_leave=True
+    )
 
 
 async def _redeem(provider: IdentityProvider, form: dict[str, str], nonce: str | None) -> Principal:
