@@ -93,8 +93,8 @@ def repository(tmp_path_factory):
     return folder
 
 
-def install(folder, *requirements):
-    run(BIN / "uv", "venv", "--python", sys.executable, "env", cwd=folder)
+def install(folder, *requirements, python=sys.executable):
+    run(BIN / "uv", "venv", "--python", python, "env", cwd=folder)
     run(BIN / "uv", "pip", "install", "--python", "env", *PINS, *requirements, cwd=folder)
     return folder / "env/bin"
 
@@ -102,12 +102,12 @@ def install(folder, *requirements):
 @pytest.fixture(scope="module", params=["wheel", "git"])
 def installed(request, repository, tmp_path_factory):
     """The `bin` folder of an environment that pip's route leaves."""
-    folder = tmp_path_factory.mktemp("with space" if request.param == "wheel" else "git")
-    requirement = f"git+{repository.as_uri()}"
-    if request.param == "wheel":
-        run(BIN / "uv", "build", "--out-dir", "dist", repository, cwd=folder)
-        (requirement,) = folder.glob("dist/*.whl")
-    return install(folder, requirement)
+    if request.param == "git":
+        return install(tmp_path_factory.mktemp("git"), f"git+{repository.as_uri()}")
+    folder = tmp_path_factory.mktemp("with space")
+    run(BIN / "uv", "build", "--out-dir", "dist", repository, cwd=folder)
+    # The Python that set-up takes on Ubuntu 22.04. It lacks some functions that Debian's has.
+    return install(folder, *folder.glob("dist/*.whl"), python=OLD_SYSTEM / "3.12/bin/python3")
 
 
 @pytest.mark.heavy
@@ -151,6 +151,7 @@ def test_the_doctors_step_gives_an_installed_copy_all_the_tools(installed, tmp_p
         alice = lab.user()
         assert alice.tools() == clone.user().tools()
         assert alice.result("run_r", code="library(ggplot2); cat(6 * 7)")["stdout"] == "42"
+        assert "htslib" in alice.result("job_submit", command="samtools --version")["stdout"]
         present = str(alice.result("package_list"))
         assert [name for name in (*stack.LIBRARIES, *stack.PROGRAMS) if name not in present] == []
         nested = alice.result("run_python", code="import os; os.system('unshare --user true')")

@@ -89,7 +89,7 @@ def find_python(folder, *candidates):
     """On a system whose only Python is 3.10."""
     for minor in range(11, 15):
         script(folder / f"bin/python3.{minor}", "exit 127")
-    path = f"{folder}/bin:{OLD_SYSTEM}/python/bin:{os.defpath}"
+    path = f"{folder}/bin:{OLD_SYSTEM}/3.10/bin:{os.defpath}"
     variables = environment(PATH=path, CONDA_CHANNEL_ALIAS=OLD_SYSTEM.as_uri())
     command = [ROOT / "scripts/find-python", BIN / "uv", *candidates]
     return subprocess.check_output(command, cwd=folder, env=variables, text=True).strip()

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
-# For the tests of set-up: a real Python 3.10, as Ubuntu 22.04 has, a conda channel with what set-up
-# fetches there, and systemd-analyze.
+# For the tests of set-up: a real Python 3.10, as Ubuntu 22.04 has; what set-up fetches there, as a
+# conda channel and as an installed Python 3.12; and systemd-analyze.
 set -euo pipefail
 
 home=.cache/old-system
@@ -8,7 +8,9 @@ command -v systemd-analyze >/dev/null || scripts/apt-install systemd
 cmp --silent "$0" "$home/installed-by" && exit 0
 
 rm -rf "$home"
-.venv/bin/python gateway/src/labrack_cli/installers/conda_forge.py "$home/python" 'python 3.10.*'
+for version in 3.10 3.12; do
+    .venv/bin/python gateway/src/labrack_cli/installers/conda_forge.py "$home/$version" "python $version.*"
+done
 PYTHONPATH=scripts/heavy .venv/bin/python - "$home/conda-forge" <<'PYTHON'
 import asyncio, os, pathlib, sys
 from mirror_packages import mirror_channel

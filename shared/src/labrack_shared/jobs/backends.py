@@ -3,6 +3,7 @@
 import fcntl
 import os
 import signal
+import subprocess
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from typing import IO, Any, Protocol, runtime_checkable
@@ -65,14 +66,15 @@ class LocalBackend(LockingBackend):
 
     def start(self, job: Job, command: Sequence[str], env: Mapping[str, str]) -> dict[str, Any]:
         append = os.O_WRONLY | os.O_CREAT | os.O_APPEND
-        with _lock(job) as lock:
-            streams = [
-                (os.POSIX_SPAWN_DUP2, lock.fileno(), 0),
-                (os.POSIX_SPAWN_OPEN, 1, str(job.log_file), append, 0o600),
-                (os.POSIX_SPAWN_DUP2, 1, 2),
-            ]
+        with _lock(job) as lock, open(os.open(job.log_file, append, 0o600), "ab") as log:
             env = {**env, LOCAL_VARIABLE: "1"}
-            pid = os.posix_spawn(command[0], list(command), env, file_actions=streams, setsid=True)
+            # Not posix_spawn, which cannot start a session in a Python built for an old glibc,
+            # as conda's is.
+            process = subprocess.Popen(
+                command, stdin=lock, stdout=log, stderr=log, env=env, start_new_session=True
+            )
+        # `kill` reaps it, so that its pid stays its own until then. This keeps Popen from doing so.
+        pid, process.returncode = process.pid, 0
         demote(pid, job.spec.caller.user_id if process_monitor() else None)
         folder = str(job.folder.resolve())
         return {"pid": pid, "pid_space": pid_space(), "boot": psutil.boot_time(), "folder": folder}
