@@ -17,14 +17,14 @@ class Reader:
             verify=False,
         )
         self._show(self.http.post("/login", data={"token": site.token(name, groups)}))
-        self._login = {"login": self.page.body.get("data-login")}
+        self.login = self.page.body.get("data-login")
 
     def open(self, route, **query):
         return self._show(self.http.get(route, params=query or None))
 
     def post(self, route, fields=None, **query):
         """As from a form that this login's page does not show."""
-        return self._show(self.http.post(route, params=self._login | query, data=fields))
+        return self._show(self.http.post(route, params={"login": self.login} | query, data=fields))
 
     def follow(self, label, row=""):
         return self.open(self.link(label, row))

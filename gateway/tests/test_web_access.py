@@ -120,6 +120,7 @@ def test_an_unknown_group_is_questioned_and_can_be_confirmed(gateway, root, eln)
     assert root.rows()[0][1] == "new lab (no member seen)"
 
 
+@pytest.mark.heavy
 def test_thousands_of_tools_come_a_page_at_a_time_and_can_be_found(rig, gateway, root):
     paths = {f"/{n}": {"get": {"operationId": f"op{n:04}"}} for n in range(2000)}
     document = {"openapi": "3.1.0", "info": {"title": "", "version": "1"}, "paths": paths}

@@ -1,5 +1,6 @@
 """What every route of the page does round its own work: outcomes of forms, and errors."""
 
+import json
 import secrets
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
@@ -65,7 +66,7 @@ async def _get(handle: Handler, request: Request) -> Response:
     if id_ := request.query_params.get(OUTCOME):
         vault, key = _vault(request), _key(request, id_[:50])
         if (stored := await vault.get(key)) and await vault.compare_and_set(key, stored, None):
-            request.state.outcome = Outcome.model_validate_json(stored)
+            request.state.outcome = Outcome(**json.loads(stored))
     return await handle(request)
 
 
@@ -93,7 +94,8 @@ async def _refuse(request: Request, error: LabrackError) -> Response:
 
 async def _keep(request: Request, response: Done) -> None:
     """In the store, since another replica may draw the next page."""
-    id_, text = secrets.token_urlsafe(12), response.outcome.model_dump_json()
+    # Not pydantic's JSON, which refuses the name of a file that is not UTF-8.
+    id_, text = secrets.token_urlsafe(12), json.dumps(response.outcome.model_dump())
     await _vault(request).put(_key(request, id_), text, OUTCOME_SECONDS)
     location = URL(response.headers["location"]).include_query_params(**{OUTCOME: id_})
     response.headers["location"] = str(location)
