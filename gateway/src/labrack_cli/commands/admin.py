@@ -141,6 +141,9 @@ def refresh(
     """
     answer = _ask(gateway, "POST", "tools/refresh", {"server": server, "user": user})
     own = [listing for listing in answer["refreshed"] if listing["user"]]
+    if user and not own:
+        print(f"No list is kept for {user} alone, so none was read again.")
+        return
     _show_servers(own if user else [*answer["servers"], *own])
 
 

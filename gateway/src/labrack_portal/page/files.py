@@ -8,9 +8,10 @@ from anyio import to_thread
 from fastapi import APIRouter
 from starlette.responses import Response
 
+from labrack_portal.page import forms
 from labrack_portal.page.history_links import HistoryLinks
 from labrack_portal.page.previews import Chosen, preview_of
-from labrack_portal.page.versions import page_of_deleted, purge_page
+from labrack_portal.page.versions import page_of_deleted
 from labrack_portal.page.visitor import LoggedIn, Offset, Visitor, go_to
 from labrack_portal.routes import files as file_routes
 from labrack_portal.routes.transfers import Download
@@ -68,7 +69,7 @@ async def delete(visitor: LoggedIn, path: str) -> Response:
     except QuotaExceeded as refusal:
         if not visitor.may("purge files"):
             raise
-        return await to_thread.run_sync(purge_page, visitor, path, refusal)
+        return forms.refused(visitor.here("/files/purge", path=path), refusal)
     folder = visitor.here("/files", path=posixpath.dirname(gone.deleted))
     return visitor.go_on(folder, gone.model_dump(), said=f"“{gone.deleted}” is deleted.")
 

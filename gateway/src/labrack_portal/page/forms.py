@@ -130,6 +130,11 @@ def done(url: str, said: str = "", *notes: str) -> Done:
     return Done(url, Outcome(said=said, notes=list(notes)))
 
 
+def refused(url: str, error: LabrackError) -> Done:
+    """Go to a page that offers another way, which says once why this one failed."""
+    return Done(url, Outcome(status=error.status, refusal=error.message))
+
+
 @contextmanager
 def field(name: str) -> Iterator[None]:
     """Blame this field for wrong input that is found in the block."""

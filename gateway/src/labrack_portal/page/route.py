@@ -65,14 +65,15 @@ class PageRoute(APIRoute):
 async def _get(handle: Handler, request: Request) -> Response:
     if id_ := request.query_params.get(OUTCOME):
         vault, key = _vault(request), _key(request, id_[:50])
-        if (stored := await vault.get(key)) and await vault.compare_and_set(key, stored, None):
-            request.state.outcome = Outcome(**json.loads(stored))
+        with suppress(Unavailable):  # On a full disk, the pages that delete must still open.
+            if (stored := await vault.get(key)) and await vault.compare_and_set(key, stored, None):
+                request.state.outcome = Outcome(**json.loads(stored))
     return await handle(request)
 
 
 async def _post(handle: Handler, request: Request) -> Response:
     response = await handle(request)
-    if isinstance(response, Done) and (response.outcome.said or response.outcome.notes):
+    if isinstance(response, Done) and response.outcome != Outcome():
         with suppress(Unavailable):  # It is done, so it must not be reported as a failure.
             await _keep(request, response)
     return response

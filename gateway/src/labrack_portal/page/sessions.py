@@ -5,9 +5,9 @@ from fastapi import APIRouter
 from starlette.responses import Response
 
 from labrack_portal.page import forms
-from labrack_portal.page.visitor import LoggedIn, Offset, Visitor
+from labrack_portal.page.visitor import LoggedIn, Offset
 from labrack_portal.routes import purge as purge_routes
-from labrack_shared.errors import LabrackError, QuotaExceeded
+from labrack_shared.errors import QuotaExceeded
 from labrack_shared.formatting import first_few, timestamp
 from labrack_shared.identity import ADDRESS, SESSION_META
 from labrack_shared.storage.sizes import disk_usage
@@ -76,7 +76,7 @@ async def close(visitor: LoggedIn, delete_files: bool = False) -> Response:
     try:
         reply = await visitor.call(action, delete_files=delete_files)
     except QuotaExceeded as refusal:
-        return await to_thread.run_sync(_purge_page, visitor, None, refusal)
+        return forms.refused(visitor.here("/sessions/purge"), refusal)
     said = f"“{visitor.user.caller.session_id}” is {'deleted' if delete_files else 'closed'}."
     return visitor.go_on(visitor.url("/sessions"), reply, said=said)
 
@@ -99,7 +99,12 @@ def restore(visitor: LoggedIn, deleted: str) -> Response:
 
 @router.get("/purge")
 def confirm_purge(visitor: LoggedIn, deleted: str | None = None) -> Response:
-    return _purge_page(visitor, deleted)
+    """`deleted` is the id of a deleted session."""
+    portal = visitor.portal
+    user = portal.entitled(visitor.user, "purge sessions")
+    found = None if deleted is None else purge_routes.deleted_sessions(portal, user, deleted)[0]
+    session = found.session if found else purge_routes.existing_session(portal, user)
+    return visitor.show("purge_session.html", deleted=found, size=disk_usage(session.stored_in))
 
 
 @router.post("/purge")
@@ -111,13 +116,3 @@ async def purge(visitor: LoggedIn, deleted: str | None = None) -> Response:
     else:
         await to_thread.run_sync(purge_routes.purge_deleted_sessions, portal, user, deleted)
     return forms.done(visitor.url("/sessions"), "The session is deleted for good.")
-
-
-def _purge_page(visitor: Visitor, id_: str | None, refusal: LabrackError | None = None) -> Response:
-    """It asks first. `id_` is a deleted session's, and `refusal` is why a deletion has failed."""
-    portal = visitor.portal
-    user = portal.entitled(visitor.user, "purge sessions")
-    deleted = None if id_ is None else purge_routes.deleted_sessions(portal, user, id_)[0]
-    session = deleted.session if deleted else purge_routes.existing_session(portal, user)
-    values = {"deleted": deleted, "size": disk_usage(session.stored_in), "refusal": refusal}
-    return visitor.show("purge_session.html", refusal.status if refusal else 200, **values)

@@ -140,7 +140,8 @@ async def restore(
 
 @router.get("/purge")
 def confirm_purge(visitor: LoggedIn, path: str = "") -> Response:
-    return purge_page(visitor, path)
+    session, path = visitor.read("purge files").viewed, normal_path(path)
+    return visitor.show("purge_files.html", path=path, held=purge_routes.holdings(session, path))
 
 
 @router.post("/purge")
@@ -152,13 +153,6 @@ async def purge(visitor: LoggedIn, path: str = "", with_files: bool = False) -> 
     gone = f"{name}, with {versions}" if done.deleted else f"{versions} of {name}"
     address = visitor.here("/files", path=await to_thread.run_sync(_nearest, visitor, done.path))
     return forms.done(address, f"Deleted for good: {gone}.")
-
-
-def purge_page(visitor: Visitor, path: str, refusal: LabrackError | None = None) -> Response:
-    """It asks first. `refusal` is why an ordinary deletion has failed."""
-    session, path = visitor.read("purge files").viewed, normal_path(path)
-    values = {"path": path, "held": purge_routes.holdings(session, path), "refusal": refusal}
-    return visitor.show("purge_files.html", refusal.status if refusal else 200, **values)
 
 
 def page_of_deleted(visitor: Visitor, path: str) -> str | None:
