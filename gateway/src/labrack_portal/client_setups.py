@@ -37,7 +37,7 @@ def setups(url: str, token: str | None, labrack: str = "labrack") -> list[Setup]
         Setup("Claude Code", "in a terminal", shlex.join(claude_code)),
         Setup("Cursor", "in ~/.cursor/mcp.json", _json(server)),
         desktop,
-        Setup("VS Code", "in the file that MCP: Open User Configuration opens", vs_code),
+        Setup("VS Code", 'in mcp.json (run "MCP: Open User Configuration")', vs_code),
         codex,
     ]
 
