@@ -213,6 +213,7 @@ def test_a_check_runs_no_tool_carries_nothing_and_follows_no_redirect(rig, monke
         assert not {"authorization", "x-lab"} & set(Headers(scope=scope))
 
 
+@heavy
 def test_a_check_passes_the_outbound_guard(rig):
     gateway, service, _ = set_up(rig, "rest")
     gateway.stop()
@@ -222,6 +223,7 @@ def test_a_check_passes_the_outbound_guard(rig):
     assert (state(strict), service.seen) == (("failed", "check"), [])
 
 
+@heavy
 def test_a_command_is_not_known_until_it_is_called(rig, monkeypatch):
     monkeypatch.setenv("TOOL_KEY", KEY)
     (python := rig.folder / "python").symlink_to(sys.executable)
@@ -280,6 +282,7 @@ def test_a_failure_at_one_replica_alone_is_named_at_the_others(rig):
     assert "failed at another gateway" in on_page(one)
 
 
+@heavy
 def test_the_commands_tell_the_same(rig, capsys, monkeypatch):
     monkeypatch.setenv("COLUMNS", "200")
     gateway, service, _ = set_up(rig, "passthrough")

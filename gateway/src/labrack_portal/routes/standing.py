@@ -62,6 +62,6 @@ def standing_of(portal: PortalServices, watch: Watch, user: Principal | None) ->
 
 
 def _summary(standing: Standing) -> str:
-    if standing.state == "unknown" and standing.error:
+    if standing.state == "unknown" and standing.basis in ("call", "listing"):
         return "Its address answers a check, but its last request got no answer."
     return SUMMARIES[standing.state, standing.basis]
