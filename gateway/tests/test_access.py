@@ -58,6 +58,7 @@ FOR_ANY_USER = {
     ("POST", "/logout"),
     ("GET", "/accounts"),
     ("POST", "/accounts/disconnect"),
+    ("POST", "/accounts/dismiss"),
     ("GET", "/v1/connections"),
     ("DELETE", "/v1/connections/{server}"),
     ("GET", "/connect/{server}"),

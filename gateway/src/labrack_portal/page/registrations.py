@@ -35,7 +35,7 @@ from labrack_shared.formatting import shorten
 router = APIRouter(prefix="/admin/upstream")
 
 FIXED = {
-    "built_in": "It is part of labrack, so it cannot be edited.",
+    "built_in": "Built in, so it cannot be edited.",
     "configured": "It is set in the settings file. Edit it there, and restart labrack.",
 }
 GROUPS, WHOLE = "groups", "whole"
