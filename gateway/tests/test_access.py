@@ -52,6 +52,7 @@ DOORS = {
 """Each route that reaches what a session holds, with the tools whose rules decide."""
 BODIES = {"/v1/purge/files": {"path": "a.png"}, "/v1/purge/session": {"session_id": "default"}}
 OPEN = {("GET", "/login"), ("POST", "/login"), ("GET", "/login/callback")}
+OPEN |= {("GET", f"/.well-known/oauth-protected-resource{path}") for path in ("", "/mcp")}
 FOR_ANY_USER = {
     ("GET", "/"),
     ("GET", "/login/status"),
@@ -163,7 +164,7 @@ def test_a_worker_reaches_nothing_but_the_file_routes(gateway, name):
 @pytest.mark.parametrize("method", ["PUT", "GET", "HEAD", "DELETE"])
 def test_a_worker_needs_one_of_the_tools_and_its_user_needs_all(gateway, name, method):
     tools = DOORS[method, FILE]
-    others = [tool for tool in TOOLS if tool not in (*tools, "table_preview")]
+    others = [tool for tool in TOOLS if tool not in (*tools, "table_preview", "document_read")]
     assert send(worker(gateway, name, others), method, FILE).status_code == 403
     for denied in tools:
         http = worker(gateway, name, None, [f"no-{denied}"])
