@@ -1,11 +1,14 @@
-"""Copy the five packages' dependencies and scripts to the root package, and pin them all."""
+"""Pin the five packages' dependencies, and copy them and the scripts to the root package."""
 
 import subprocess
 import sys
 import tomllib
+from collections import defaultdict
 from pathlib import Path
 
 import tomlkit
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
 
 ROOT = Path(__file__).parent.parent
 MEMBERS = ("shared", "gateway", "servers/research", "servers/hpc", "servers/sandbox")
@@ -23,18 +26,33 @@ def bundled() -> tuple[list[str], dict[str, str]]:
     return sorted(name for name in dependencies if not name.startswith("labrack")), scripts
 
 
+def pinned(dependencies: list[str]) -> list[str]:
+    """Each as constraints.txt has it, since pip does not read that file from a wheel or a URL."""
+    extras = defaultdict[str, set[str]](set)
+    for wanted in map(Requirement, dependencies):
+        extras[canonicalize_name(wanted.name)] |= wanted.extras
+    lines = []
+    for line in (ROOT / "constraints.txt").read_text().splitlines():
+        name, _, rest = line.partition("==")
+        if name in extras:
+            suffix = f"[{','.join(sorted(extras[name]))}]" if extras[name] else ""
+            lines.append(f"{name}{suffix}=={rest}")
+    return lines
+
+
 def main() -> None:
-    root = tomlkit.parse((ROOT / "pyproject.toml").read_text())
     dependencies, scripts = bundled()
+    compile_ = [str(Path(sys.executable).with_name("uv")), "pip", "compile", "-"]
+    options = ["--group=dev", "--universal", "--python-version=3.11", "--no-annotate", "--quiet"]
+    output = ["--output-file=constraints.txt", "--custom-compile-command=make lock"]
+    command = [*compile_, *options, *output, *sys.argv[1:]]
+    subprocess.run(command, input="\n".join(dependencies), text=True, cwd=ROOT, check=True)
+    root = tomlkit.parse((ROOT / "pyproject.toml").read_text())
     listed = tomlkit.array().multiline(True)
-    listed.extend(dependencies)
+    listed.extend(pinned(dependencies))
     root["project"]["dependencies"] = listed
     root["project"]["scripts"].update(scripts)
     (ROOT / "pyproject.toml").write_text(tomlkit.dumps(root))
-    compile_ = [str(Path(sys.executable).with_name("uv")), "pip", "compile", "pyproject.toml"]
-    options = ["--group=dev", "--universal", "--python-version=3.11", "--no-annotate", "--quiet"]
-    output = ["--output-file=constraints.txt", "--custom-compile-command=make lock"]
-    subprocess.run([*compile_, *options, *output, *sys.argv[1:]], cwd=ROOT, check=True)
 
 
 if __name__ == "__main__":

@@ -39,7 +39,9 @@ def run(*command, cwd):
 
 
 def test_the_root_package_repeats_its_members():
-    assert (PROJECT["dependencies"], PROJECT["scripts"]) == LOCK["bundled"](), "Run `make lock`"
+    dependencies, scripts = LOCK["bundled"]()
+    assert PROJECT["dependencies"] == LOCK["pinned"](dependencies), "Run `make lock`"
+    assert PROJECT["scripts"] == scripts, "Run `make lock`"
     for member in (".", *LOCK["MEMBERS"]):
         project = tomllib.loads((ROOT / member / "pyproject.toml").read_text())["project"]
         assert project["version"] == VERSION
@@ -60,9 +62,15 @@ def test_every_image_that_compose_pulls_has_a_version():
 
 
 def test_every_dependency_is_pinned():
-    lines = (ROOT / "constraints.txt").read_text().splitlines()
-    pinned = {line.partition("==")[0] for line in lines if "==" in line}
-    assert {canonicalize_name(Requirement(r).name) for r in PROJECT["dependencies"]} <= pinned
+    """In the root package too, since pip's route has no constraints.txt."""
+    pins = list(map(Requirement, PROJECT["dependencies"]))
+    for wanted in map(Requirement, LOCK["bundled"]()[0]):
+        own = [pin for pin in pins if pin.name == canonicalize_name(wanted.name)]
+        assert own, wanted
+        for pin in own:
+            (exact,) = pin.specifier
+            assert exact.operator == "==" and exact.version in wanted.specifier, wanted
+            assert wanted.extras <= pin.extras
 
 
 def test_the_docker_backends_image_has_the_default_stack_at_the_pinned_versions():
