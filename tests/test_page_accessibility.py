@@ -41,6 +41,7 @@ def site(tmp_path_factory):
     config = {
         "files": {"folders": [{"name": "seq", "path": str(disk), "allowed_groups": ["admin"]}]},
         "outbound": {"allowed_hosts": ["127.0.0.1"]},
+        "jobs": {"after_seconds": 5},
     }
     with Lab(tmp_path_factory.mktemp("pages"), config) as lab:
         user, colleague = lab.user(USER, ["admin", "scientists"]), lab.user(COLLEAGUE)
@@ -74,8 +75,8 @@ def fill_sessions(user, colleague):
 
 
 def start_jobs(user):
-    failing = "python3 -c 'import json; json.loads(\"{\")'"
-    failed = user.call("job_submit", command=failing)["job_id"]
+    code = "import json, time\nprint('one\\ntwo')\ntime.sleep(5)\njson.loads('{')"
+    failed = user.call("run_python", code=code)["job_id"]
     running = user.call("job_submit", command="seq 300; sleep 900")["job_id"]
     return {"failed": failed, "running": running}
 
@@ -105,6 +106,15 @@ def test_a_page_is_accessible_and_fits_a_phone(site, tab, page):
     reply = tab.goto(site.url + page.format(**site.values))
     assert reply.status == 200, "Give this route a query in QUERIES, or name it in NOT_PAGES."
     check_page(tab, page[1:40] or "home")
+
+
+def test_a_traceback_reads_as_text(site, tab):
+    tab.goto(f"{site.url}/jobs/job?job={site.values['failed']}")
+    parts = tab.locator(".result div")
+    lines = parts.filter(has_text="Traceback (most").locator("pre").inner_text().splitlines()
+    assert lines[0] == "Traceback (most recent call last):"
+    assert lines[-1].startswith("json.decoder.JSONDecodeError")
+    assert parts.filter(has_text="stdout").locator("pre").inner_text() == "one\ntwo"
 
 
 @pytest.mark.parametrize("name", ["login", "drop box", "error"])

@@ -9,6 +9,7 @@ import jwt
 import pytest
 from cryptography.hazmat.primitives.asymmetric import ec
 from gateway_rig import as_drawn, error_of
+from lxml import html
 from starlette.applications import Starlette
 from starlette.responses import JSONResponse, RedirectResponse
 from starlette.routing import Route
@@ -219,6 +220,14 @@ def test_a_browser_logs_in_at_the_provider_and_comes_back(sso, provider, id_clai
     login = as_drawn(browser.get("/"))
     browser.post("/logout", params=login, headers={"origin": sso.url}).raise_for_status()
     assert sso.http(headers={"cookie": f"labrack_login={cookie}"}).get(ANY).status_code == 401
+
+
+def test_a_form_sent_with_no_login_leads_through_the_provider_and_back(sso):
+    browser = sso.browser(origin=sso.url)
+    page = browser.post("/sessions/close", headers={"referer": f"{sso.url}/accounts"})
+    assert (page.status_code, "Nothing was done." in page.text) == (401, True)
+    (link,) = html.fromstring(page.text).xpath("//main//@href")
+    assert browser.get(link).url == f"{sso.url}/accounts"
 
 
 def test_a_login_counts_only_in_the_browser_and_attempt_that_began_it(sso, provider):

@@ -237,3 +237,14 @@ def test_an_upload_link_is_a_drop_box_only_in_a_browser(gateway):
     assert "not valid" in browser.get(upload[:-5]).text
     download = browser.get(client.call("file_download_link", path="a.html")["url"])
     assert download.headers["content-type"] == "application/octet-stream"
+
+
+def test_a_jobs_nested_result_is_indented_text(gateway, visit):
+    client = gateway.user("pia")
+    client.call("start", mode="quick", wait=True)
+    (job,) = client.call("job_list")["jobs"]
+    pia = visit("pia").open("/jobs/job", job=job["job_id"])
+    length, ids, variables = (
+        text.strip().splitlines() for text in pia.page.xpath("//dd/pre/text()")
+    )
+    assert (length, "session_id: default" in ids, "PATH" in variables) == (["6"], True, True)

@@ -187,7 +187,7 @@ def test_230_files_have_a_total_and_every_failure_is_in_sight(gateway, tab, tmp_
     expect(tab.locator(".total")).to_have_text(total, timeout=200_000)
     expect(tab.locator("#announcements")).to_have_text(total)
     problems = tab.locator(".problems")
-    assert sorted(problems.locator("b").all_inner_texts()) == [f"plate/{name}" for name in large]
+    assert problems.locator("b").all_inner_texts() == [f"plate/{name}" for name in large]
     assert problems.evaluate("list => list.scrollHeight <= list.clientHeight")
     assert gateway.user("flo").call("file_list", path="plate")["total"] == 218
     check_page(tab, "uploads")

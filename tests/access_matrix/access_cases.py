@@ -170,7 +170,7 @@ PAGES = {
     "POST /accounts/disconnect": Case(ANYONE, {"server": "none"}),
     "POST /accounts/dismiss": Case(ANYONE, {"server": "none"}),
     "GET /sessions": Case(ANYONE),
-    "POST /sessions/new": Case(ANYONE, lambda session: {"form": {"name": session.id}}),
+    "POST /sessions/new": Case(ANYONE, lambda session: {"form": {"name": session.address}}),
     "GET /jobs": Case(ANYONE),
     "GET /sessions/members": Case("reader"),
     "POST /sessions/share": Case("owner", {"form": {"member": "user:reader", "role": "writer"}}),

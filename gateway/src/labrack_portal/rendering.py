@@ -112,6 +112,6 @@ def _as_text(value: object) -> str:
         )
     if isinstance(value, list) and any(isinstance(each, dict) for each in value):
         return "\n".join(f"- {textwrap.indent(_as_text(each), '  ')[2:]}" for each in value)
-    if isinstance(value, list) and value:  # An inner list, such as a table's row, is one line.
-        return "\n".join(_shown(each).rstrip("\n") for each in value)
+    if isinstance(value, list):  # An inner list, such as a table's row, is one line.
+        return "\n".join(_shown(each).rstrip("\n") for each in value) if value else "none"
     return _shown(value).rstrip("\n")

@@ -22,7 +22,7 @@ function prepare(root) {
   // A narrow screen has no room for columns, so each cell is shown with its column's heading.
   for (const cell of root.querySelectorAll("table:not(.data) td:not(:first-child, :has(.actions))")) {
     const heading = cell.closest("table").tHead?.rows[0].cells[cell.cellIndex];
-    if (heading?.textContent) cell.dataset.label = heading.textContent;
+    if (heading?.textContent && cell.textContent.trim()) cell.dataset.label = heading.textContent;
   }
   for (const heading of root.querySelectorAll("table:not(.data) th:empty")) {
     heading.append(element("span", "Actions", "unseen"));

@@ -62,6 +62,7 @@ class DropBox {
   async admit(files) {
     if (!files.length) throw new Error("The folder holds no files.");
     if (!this.settings.folder && files.length > 1) throw new Error("This link takes one file.");
+    files.sort((one, other) => one.path.localeCompare(other.path));
     const taken = await this.taken(this.settings.folder ? files.map(({ path }) => path) : []);
     const clashes = new Set([...taken.keys()].filter((path) => taken.get(path) !== "folder"));
     const replaces = clashes.size && confirm(this.question([...clashes], files.length));
