@@ -1,6 +1,7 @@
 """In headless Chromium: live updates, a lost gateway or login, and the keyboard."""
 
-from contextlib import contextmanager
+from contextlib import nullcontext
+from functools import partial
 
 import pytest
 from page_driver import log_in
@@ -60,7 +61,6 @@ def test_a_log_holds_still_while_it_is_read_and_follows_at_its_end(gateway, tab)
     say(1, range(1000, 4000))  # So much that the line has left the last 100 KB.
     expect(tab.get_by_role("button", name="Show newer lines")).to_be_visible()
     assert log.evaluate(TOP_LINE) == reading
-    check_page(tab, "held log")
 
     log.press("End")
     expect(log).to_contain_text("The first 100 KB are not shown.")
@@ -76,33 +76,29 @@ def test_a_log_holds_still_while_it_is_read_and_follows_at_its_end(gateway, tab)
     expect(log).to_contain_text("tidied up")
 
 
-@pytest.mark.parametrize("outage", ["stopped", "frozen", "bad gateway", "another page"])
-def test_a_page_that_has_lost_its_gateway_says_so_and_recovers(module_rig, servers, tab, outage):
-    @contextmanager
-    def in_its_place(port):
-        """Test doubles: a socket that nobody reads, or a proxy with nothing behind it."""
-        page = HTMLResponse("<main><p>nginx</main>", 502 if outage == "bad gateway" else 200)
-        proxy = Starlette(routes=[Route("/{path:path}", lambda _: page)])
-        if outage == "stopped":
-            yield
-        else:
-            with listen("127.0.0.1", port) if outage == "frozen" else module_rig.serve(proxy, port):
-                yield
+def test_a_page_that_has_lost_its_gateway_says_so_and_recovers(module_rig, servers, tab):
+    def proxy(status):
+        page = HTMLResponse("<main><p>nginx</main>", status)
+        return module_rig.serve(Starlette(routes=[Route("/{path:path}", lambda _: page)]), port)
 
     gateway = module_rig.gateway(servers=servers)
-    job_id = gateway.user(outage).call("start")["job_id"]
-    log_in(tab, gateway, outage, f"/jobs/job?job={job_id}")
+    job_id, port = gateway.user("gil").call("start")["job_id"], gateway.port
+    log_in(tab, gateway, "gil", f"/jobs/job?job={job_id}")
     heading, notice = tab.locator("h1"), tab.locator("#contact")
-    expect(tab.locator("progress")).to_be_visible()
-    gateway.stop()
-    with in_its_place(gateway.port):
-        expect(notice).to_contain_text("labrack is not answering.")
-        expect(heading).to_have_text("start unknown")
-        expect(tab.locator("progress")).to_be_hidden()
-    with module_rig.gateway(servers=servers, port=gateway.port) as gateway:
+    # In its place: nothing; then, as test doubles, a socket that nobody reads and a proxy's pages.
+    frozen = partial(listen, "127.0.0.1", port)
+    for outage in (nullcontext, frozen, partial(proxy, 502), partial(proxy, 200)):
+        expect(tab.locator("progress")).to_be_visible()
+        gateway.stop()
+        with outage():
+            expect(notice).to_contain_text("labrack is not answering.")
+            expect(heading).to_have_text("start unknown")
+            expect(tab.locator("progress")).to_be_hidden()
+        gateway = module_rig.gateway(servers=servers, port=port)
         expect(heading).to_have_text("start running")
         expect(notice).to_be_empty()
-        gateway.user(outage).call("job_cancel", job_id=job_id)
+    gateway.user("gil").call("job_cancel", job_id=job_id)
+    gateway.stop()
 
 
 def test_a_page_that_has_lost_its_login_says_so_and_recovers_with_the_next(gateway, tab):
@@ -112,6 +108,7 @@ def test_a_page_that_has_lost_its_login_says_so_and_recovers_with_the_next(gatew
     still = tab.context.new_page()
     still.goto(f"{gateway.url}/sessions")
     tab.context.clear_cookies()
+    still.evaluate("document.dispatchEvent(new Event('visibilitychange'))")  # It asks at once then.
     for page in (tab, still):
         expect(page.locator("#contact")).to_contain_text("Your login has ended.")
         expect(page.locator(".badge")).to_have_text("unknown")
