@@ -24,7 +24,7 @@ LOCK = runpy.run_path(str(ROOT / "scripts/lock.py"))
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
 PINS = ("--constraints", ROOT / "constraints.txt")
 PYTHONS = list(SpecifierSet(PROJECT["requires-python"]).filter(f"3.{n}" for n in range(30)))
-OLD_SYSTEM = ROOT / ".cache/old-system"
+OTHER_SYSTEMS = ROOT / ".cache/other-systems"
 OLD_BWRAP = """#!/bin/sh
 [ "$1" != --version ] || exec echo bubblewrap 0.6.1
 echo "bwrap: Unknown option --disable-userns" >&2
@@ -111,11 +111,12 @@ def install(folder, *requirements, python=sys.executable):
 def installed(request, repository, tmp_path_factory):
     """The `bin` folder of an environment that pip's route leaves."""
     if request.param == "git":
-        return install(tmp_path_factory.mktemp("git"), f"git+{repository.as_uri()}")
+        newest = OTHER_SYSTEMS / PYTHONS[-1] / "bin/python3"
+        return install(tmp_path_factory.mktemp("git"), f"git+{repository.as_uri()}", python=newest)
     folder = tmp_path_factory.mktemp("with space")
     run(BIN / "uv", "build", "--out-dir", "dist", repository, cwd=folder)
     # The Python that set-up takes on Ubuntu 22.04. It lacks some functions that Debian's has.
-    return install(folder, *folder.glob("dist/*.whl"), python=OLD_SYSTEM / "3.12/bin/python3")
+    return install(folder, *folder.glob("dist/*.whl"), python=OTHER_SYSTEMS / "3.12/bin/python3")
 
 
 @pytest.mark.heavy
@@ -145,7 +146,7 @@ def test_the_doctors_step_gives_an_installed_copy_all_the_tools(installed, tmp_p
     """With no Nextflow, and a test double of Ubuntu 22.04's bubblewrap."""
     (tmp_path / "bwrap").write_text(OLD_BWRAP)
     (tmp_path / "bwrap").chmod(0o755)
-    old = {"PATH": f"{tmp_path}:/usr/bin:/bin", "CONDA_CHANNEL_ALIAS": OLD_SYSTEM.as_uri()}
+    old = {"PATH": f"{tmp_path}:/usr/bin:/bin", "CONDA_CHANNEL_ALIAS": OTHER_SYSTEMS.as_uri()}
     options = {"cwd": tmp_path, "env": environment(**old), "capture_output": True, "text": True}
     report = subprocess.run([installed / "labrack", "doctor"], **options).stdout
     assert "missing nextflow" in report and "missing Python sandbox" in report

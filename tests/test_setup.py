@@ -11,7 +11,7 @@ import pytest
 from lab import BIN, environment
 
 ROOT = Path(__file__).parent.parent
-OLD_SYSTEM = ROOT / ".cache/old-system"
+OTHER_SYSTEMS = ROOT / ".cache/other-systems"
 PROFILE = ROOT / "gateway/src/labrack_cli/installers/labrack-bwrap"
 # Test doubles, in a mount namespace: Ubuntu 24.04's switch, a bwrap that fails until a profile is
 # loaded, and a parser that loads one. This kernel has no AppArmor.
@@ -89,8 +89,8 @@ def find_python(folder, *candidates):
     """On a system whose only Python is 3.10."""
     for minor in range(11, 15):
         script(folder / f"bin/python3.{minor}", "exit 127")
-    path = f"{folder}/bin:{OLD_SYSTEM}/3.10/bin:{os.defpath}"
-    variables = environment(PATH=path, CONDA_CHANNEL_ALIAS=OLD_SYSTEM.as_uri())
+    path = f"{folder}/bin:{OTHER_SYSTEMS}/3.10/bin:{os.defpath}"
+    variables = environment(PATH=path, CONDA_CHANNEL_ALIAS=OTHER_SYSTEMS.as_uri())
     command = [ROOT / "scripts/find-python", BIN / "uv", *candidates]
     return subprocess.check_output(command, cwd=folder, env=variables, text=True).strip()
 

@@ -47,7 +47,9 @@ def enter_trap(parent: socket.socket) -> None:
     for flags in (NEW_LISTENER | WAIT_KILLABLE, NEW_LISTENER):
         with suppress(OSError):
             listener = install_filter(NOTIFY, flags)
-            socket.send_fds(parent, [b"."], [listener])
+            # Not send_fds, which in Python 3.14 imports a module: nobody could answer that open.
+            rights = (socket.SOL_SOCKET, socket.SCM_RIGHTS, struct.pack("i", listener))
+            parent.sendmsg([b"."], [rights])
             return
     parent.send(b".")
     parent.recv(1)
