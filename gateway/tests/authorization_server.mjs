@@ -42,7 +42,9 @@ const grants = [];
 let revocation = "works";
 provider.use(async (context, next) => {
   if (context.path.endsWith("/revocation") && revocation === "fails") return (context.status = 503);
-  if (context.path.endsWith("/revocation") && revocation === "hangs") return new Promise(() => {});
+  while (context.path.endsWith("/revocation") && revocation === "hangs") {
+    await new Promise((resume) => setTimeout(resume, 20));
+  }
   await next();
   counts.refreshes += context.oidc?.params?.grant_type === "refresh_token";
   counts.revocations += context.oidc?.route === "revocation";

@@ -201,7 +201,10 @@ def page(gateway):
 
 @pytest.fixture
 def revocation(authority):
-    """Says how the authorization server takes a revocation: it `works`, `fails` or `hangs`."""
+    """Says how the authorization server takes a revocation: it `works`, `fails` or `hangs`.
+
+    Those that hang go on once it works again.
+    """
     yield lambda how: authority.put(f"/control/revocation/{how}")
     authority.put("/control/revocation/works")
 
@@ -270,6 +273,21 @@ def test_removal_revokes_every_token_or_tells_its_user(
     revocation("fails")
     assert "1 of the users' tokens" in gateway.admin.delete("/v1/admin/tools/eln").json()["warning"]
     assert "may still be valid there" in page.open("/accounts").text
+
+
+def test_removal_ends_while_the_service_hangs_and_a_late_revocation_counts(
+    gateway, notebook, authority, page, revocation
+):
+    users = [connect(gateway, name) for name in ("alice", "bob")]
+    before = revocations(authority)
+    revocation("hangs")
+    assert "2 of the users' tokens" in gateway.admin.delete("/v1/admin/tools/eln").json()["warning"]
+    assert "may still be valid there" in page.open("/accounts").text
+    gateway.register("eln", notebook.url, auth={"mode": "oauth"})
+    assert {user.fails("eln_echo").code for user in users} == {"authorization_required"}
+    revocation("works")
+    eventually(lambda: "may still be valid" not in page.open("/accounts").text)
+    eventually(lambda: revocations(authority) == before + 2)
 
 
 @pytest.mark.parametrize("path", ["", "/plates/{plate}?v=2"])

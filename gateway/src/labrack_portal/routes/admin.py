@@ -152,9 +152,9 @@ async def remove(name: str, admin: Admin, portal: Portal) -> Removed:
         if was := portal.registry.registrations.get(name):
             record.details = _audited(was)
         await portal.registry.remove(name)
-        unrevoked = await portal.accounts.forget_server(name)
         await portal.tool_changes.forget_server(name)
         await portal.health.forget(name)
+        unrevoked = await portal.accounts.forget_server(name)
     warning = (
         f"The service did not confirm that it has revoked {unrevoked} of the users' tokens, which "
         "may still be valid there. Those users are told under Accounts."
