@@ -191,6 +191,34 @@ def test_an_edit_and_its_question_in_a_browser(gateway, root, services):
     assert stored(gateway) == before["registration"] | {"endpoint": services[1]}
 
 
+def test_secrets_go_to_another_command_only_if_asked(gateway, root):
+    gateway.register("lims", COMMAND, type="stdio", protocol="json", env={"KEY": "TOOL_KEY"})
+    assert "would be given the secrets in TOOL_KEY" in said(edit(root).press("Save", args="a"))
+    assert stored(gateway)["args"] == []
+    agree(root)
+    assert (stored(gateway)["args"], stored(gateway)["env"]) == (["a"], {"KEY": "TOOL_KEY"})
+    assert said(edit(root).press("Save", args="b", env="")) == "Saved lims."
+
+
+@pytest.mark.heavy
+@pytest.mark.parametrize("field", ["endpoint", "resource", "auth.mode"])
+def test_an_edit_that_leaves_users_accounts_unused_is_questioned(gateway, root, services, field):
+    api = f"{services[0]}/api"
+    own = {} if field == "auth.mode" else {"resource": api}
+    gateway.register("lims", f"{api}/v1", type="http", auth={"mode": "oauth"}, **own)
+    if own:  # Accounts are for the resource, wherever below it the endpoint is.
+        assert said(edit(root).press("Save", endpoint=f"{api}/v2")) == "Saved lims."
+    before = stored(gateway)
+    typed = {
+        "endpoint": {"endpoint": services[1], "resource": ""},
+        "resource": {"resource": services[0]},
+        "auth.mode": {"auth.mode": "none"},
+    }[field]
+    assert "would no longer be used" in said(edit(root).press("Save", **typed))
+    assert stored(gateway) == before
+    assert (said(agree(root)), stored(gateway) != before) == ("Saved lims.", True)
+
+
 def test_new_names_that_would_escape_a_rule_are_questioned(gateway, root, eln):
     gateway.register("lims", eln)
     gateway.allow("lims_w*")
