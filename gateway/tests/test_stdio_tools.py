@@ -41,7 +41,7 @@ def alice(gateway):
 def register(gateway, protocol, **fields):
     name, own = PROTOCOLS[protocol]
     fields = {"type": "stdio", "env": {"KEY": "TOOL_KEY"}, "replace": True} | own | fields
-    assert gateway.register("local", COMMAND, **fields)["tool_count"] == 1
+    assert gateway.register("local", COMMAND, **fields)["state"] == "ready"
     return name
 
 

@@ -135,8 +135,7 @@ def register(module_rig, gateway):
             python.symlink_to(sys.executable)
             endpoint = shlex.join([str(python), "-IS", toy_command.__file__])
             take_down, more["env"] = python.unlink, {"KEY": "TOOL_KEY"}
-        state = gateway.register(name, endpoint, **fields, **more)["state"]
-        assert state == ("unknown" if fields.get("protocol") == "json" else "ready")
+        assert gateway.register(name, endpoint, **fields, **more)["state"] == "ready"
         return Registered(name, name if "input_schema" in fields else f"{name}_work", take_down)
 
     return register

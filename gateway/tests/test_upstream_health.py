@@ -3,7 +3,9 @@
 import asyncio
 import shlex
 import sys
+import threading
 from contextlib import closing
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 import toy_command
@@ -63,6 +65,11 @@ def set_up(rig, kind, settings=None, path="/api/run", **fields):
     return gateway, service, "lims" if kind == "rest" else "lims_echo"
 
 
+async def never(scope, receive, send):
+    while (await receive())["type"] != "http.disconnect":
+        pass
+
+
 def health(gateway, name="lims"):
     return gateway.servers()[name]
 
@@ -117,8 +124,8 @@ def test_a_frozen_one_has_failed_after_a_call_or_a_refresh(rig, kind):
     for notice in (lambda: alice.fails(tool), gateway.refresh):
         service.is_frozen = True
         notice()
-        assert (state(gateway)[0], health(gateway)["error"]["code"]) == ("failed", "timed_out")
-        eventually(lambda: state(gateway)[1] != "call")
+        eventually(lambda: state(gateway)[0] == "failed")
+        assert health(gateway)["error"]["code"] == "timed_out"
         service.is_frozen = False
         eventually(lambda: gateway.refresh()["servers"][0]["state"] == "ready")
 
@@ -136,16 +143,68 @@ def test_a_refresh_that_has_no_answer_yet_does_not_say_ready(rig):
 @heavy
 @pytest.mark.parametrize(("kind", "after"), [("mcp", "ready"), ("rest", "unknown")])
 def test_one_slow_tool_is_no_outage(rig, kind, after):
-    async def never(scope, receive, send):
-        while (await receive())["type"] != "http.disconnect":
-            pass
-
     gateway, service, tool = set_up(rig, kind, timeout_seconds=0.2)
     if kind == "rest":
         service.answer = lambda scope: scope["method"] == "POST" and never
     assert gateway.user().fails(tool.replace("echo", "wait")).code == "timed_out"
     eventually(lambda: state(gateway)[0] == after)
     assert health(gateway)["last_error"]["code"] == "timed_out"
+
+
+@heavy
+@pytest.mark.parametrize("how", ["closes", "is silent", "refuses", "has no route"])
+def test_a_firewall_that_keeps_checks_out_is_no_outage(rig, how):
+    class Firewall(BaseHTTPRequestHandler):
+        """A test double, before a service that works."""
+
+        def do_POST(self, status=204):
+            self.rfile.read(int(self.headers.get("content-length", 0)))
+            self.send_response(status)
+            self.end_headers()
+
+        def do_OPTIONS(self):
+            if how == "is silent":
+                self.rfile.read()
+            elif how != "closes":
+                self.do_POST(403 if how == "refuses" else 503)
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Firewall) as firewall:
+        threading.Thread(target=firewall.serve_forever, args=[0.02], daemon=True).start()
+        gateway = rig.gateway(discovery={"timeout_seconds": 1})
+        url = f"http://127.0.0.1:{firewall.server_port}/run"
+        first = gateway.register("lims", url, type="http")["state"]
+        assert first == {"refuses": "ready", "has no route": "failed"}.get(how, "unknown")
+        gateway.user().call("lims")
+        assert state(gateway) == ("ready", "call")
+        gateway.refresh()
+        assert state(gateway) == ("ready" if how == "refuses" else "unknown", "check")
+        firewall.shutdown()
+    gateway.refresh()
+    assert state(gateway) == ("failed", "check")
+
+
+@heavy
+@pytest.mark.parametrize("status", [401, 504])
+def test_a_wrong_password_or_a_proxys_time_out_in_one_call_is_no_outage(rig, status):
+    gateway, service, tool = set_up(rig, "rest")
+    service.answer = lambda scope: scope["method"] == "POST" and Response(status_code=status)
+    gateway.user().fails(tool)
+    assert state(gateway) == ("unknown", "call")
+    assert f"HTTP {status}" in on_page(gateway)
+
+
+@heavy
+@pytest.mark.parametrize("status", [400, 500])
+def test_a_listing_that_fails_is_an_outage_only_if_nobodys_works(rig, status):
+    gateway, service, tool = set_up(rig, "passthrough")
+    gateway.user().call(tool)
+    token, answer = gateway.token("bob"), Response(status_code=status)
+    service.answer = lambda s: Headers(scope=s).get("authorization") == f"Bearer {token}" and answer
+    gateway.user(token=token).fails(tool)
+    assert state(gateway) == ("unknown", "listing")
+    service.answer = lambda scope: scope["method"] != "OPTIONS" and answer
+    gateway.refresh()
+    assert state(gateway) == ("failed", "listing")
 
 
 @heavy
@@ -224,23 +283,22 @@ def test_a_check_passes_the_outbound_guard(rig):
 
 
 @heavy
-def test_a_command_is_not_known_until_it_is_called(rig, monkeypatch):
+def test_a_command_is_checked_for_its_program(rig, monkeypatch):
     monkeypatch.setenv("TOOL_KEY", KEY)
     (python := rig.folder / "python").symlink_to(sys.executable)
     command = shlex.join([str(python), "-IS", toy_command.__file__])
     gateway = rig.gateway(stdio={"allowed_commands": [command]})
     gateway.register("lims", command, type="stdio", protocol="json", env={"KEY": "TOOL_KEY"})
-    assert on_page(gateway).startswith("not known")
-    assert "labrack_server_up{" not in gateway.admin.get("/metrics").text
+    assert on_page(gateway).startswith("ready Its program is there.")
+    assert 'labrack_server_up{server="lims"} 1' in gateway.admin.get("/metrics").text
     assert gateway.user().fails("lims", fail=True).code == "execution_failed"
-    gateway.refresh()
     assert (state(gateway), health(gateway)["last_error"]) == (("ready", "call"), None)
     python.unlink()
     gateway.refresh()
     assert state(gateway) == ("failed", "check")
     python.symlink_to(sys.executable)
     gateway.refresh()
-    assert state(gateway) == ("unknown", "check")
+    assert state(gateway) == ("ready", "check")
 
 
 def test_what_a_crashed_server_printed_of_a_call_is_not_shown(rig):

@@ -19,7 +19,7 @@ from labrack_gateway.catalog.listing_cache import ListingCache
 from labrack_gateway.principal import Principal
 from labrack_gateway.registry import SETTLE_SECONDS
 from labrack_gateway.services import GatewayServices
-from labrack_gateway.upstreams.base import Outage
+from labrack_gateway.upstreams.base import Outage, Unreachable
 from labrack_gateway.upstreams.factory import UnusableUpstream
 from labrack_gateway.upstreams.mcp.upstream import McpUpstream
 from labrack_gateway.upstreams.network import HttpPool
@@ -27,6 +27,7 @@ from labrack_gateway.upstreams.registration import Registration, UrlRegistration
 from labrack_gateway.upstreams.source import Asked, ToolSource
 from labrack_portal.health_records import (
     DOWN_STATUSES,
+    PROXY_TIMED_OUT,
     HealthRecord,
     Observation,
     judged,
@@ -171,11 +172,12 @@ class Health:
                 problem = problem_of(cache.error)
                 self._note(watch, Observation(state="failed", basis="listing", error=problem))
         else:
-            own = watch.registration is not None and watch.registration.auth.mode != "none"
-            if seen := judged(asked, error, own_credentials=own):
+            caches = self._catalog.matching(watch.source.name, None)
+            lists_for_none = all(cache.state != "ready" for cache in caches)
+            if seen := judged(asked, error, watch.registration, lists_for_none=lists_for_none):
                 self._note(watch, seen)
             is_doubt = isinstance(error, Unavailable | TimedOut | Forbidden)
-            if seen.state == "failed" if seen else is_doubt:
+            if seen.state != "ready" if seen else is_doubt:
                 self._look_again(watch, principal if asked == "call" and seen else None)
 
     def _look_again(self, watch: Watch, caller: Principal | None) -> None:
@@ -252,32 +254,45 @@ class Health:
             elif isinstance(source.upstream, UnusableUpstream):
                 await source.upstream.discover_all_tools(None)
             elif registration.type == "stdio":
-                # Running a command could do anything, so only a call shows that it works.
+                # Running a command could do anything, so it is only looked for.
                 if not await asyncio.to_thread(shutil.which, registration.command[0]):
                     raise Outage(f"The program of {source.name} is missing, or cannot be run.")
-                self._note(watch, Observation(state="unknown", basis="check"))
-            else:
-                with source.deadline(None, "answer a check", seconds):
-                    await self._ask_address(registration)
                 self._note(watch, Observation(state="ready", basis="check"))
+            else:
+                self._note(watch, await self._ask_address(source, registration))
         except LabrackError as error:
             self._note(watch, Observation(state="failed", basis="check", error=problem_of(error)))
         finally:
             watch.checking = None
 
-    async def _ask_address(self, registration: UrlRegistration) -> None:
+    async def _ask_address(self, source: ToolSource, registration: UrlRegistration) -> Observation:
         """With no key, token, header or query of the registration's."""
-        url = registration.endpoint.partition("?")[0]
-        if registration.type == "http":
-            # A webhook may run for any method, so ask for a name beside it. That still passes
-            # through a proxy to the same service, as a request for the root might not.
-            url, is_pattern, _ = url.partition("{")
-            if not is_pattern:
-                url = url.rstrip("/") + ("" if registration.is_one_tool else "/")
-            url = urljoin(url, CHECK_NAME)
-        async with await self._outside.request("OPTIONS", url, follow=False) as response:
-            if response.status in DOWN_STATUSES:
-                raise Outage(f"{registration.name} answered HTTP {response.status}.")
+        url = _address_to_check(registration)
+        unanswered = partial(Observation, basis="check", may_be_filtered=True)
+        try:
+            with source.deadline(None, "answer a check", self._discovery.timeout_seconds):
+                async with await self._outside.request("OPTIONS", url, follow=False) as response:
+                    status = response.status
+        except Unreachable:
+            raise
+        except (Outage, TimedOut) as error:
+            return unanswered(state="unknown", error=problem_of(error))
+        if status in (*DOWN_STATUSES, PROXY_TIMED_OUT):
+            problem = problem_of(Outage(f"{source.name} answered HTTP {status}."))
+            return unanswered(state="failed", error=problem)
+        return Observation(state="ready", basis="check")
+
+
+def _address_to_check(registration: UrlRegistration) -> str:
+    url = registration.endpoint.partition("?")[0]
+    if registration.type != "http":
+        return url
+    # A webhook may run for any method, so ask for a name beside it. That still passes through a
+    # proxy to the same service, as a request for the root might not.
+    url, is_pattern, _ = url.partition("{")
+    if not is_pattern:
+        url = url.rstrip("/") + ("" if registration.is_one_tool else "/")
+    return urljoin(url, CHECK_NAME)
 
 
 async def _wait_for_checks(watches: Sequence[Watch], seconds: float) -> None:

@@ -34,7 +34,7 @@ class Outage(Unavailable):
 
 
 class Unreachable(Outage):
-    """It takes or keeps no connection, or its program does not start."""
+    """It takes no connection, or its program does not start."""
 
 
 class Client:

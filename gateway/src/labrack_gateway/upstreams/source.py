@@ -10,7 +10,7 @@ import anyio
 
 from labrack_gateway.principal import Principal
 from labrack_gateway.settings import ListingMode
-from labrack_gateway.upstreams.base import Unreachable, Upstream
+from labrack_gateway.upstreams.base import Outage, Unreachable, Upstream
 from labrack_shared.errors import TimedOut, Unavailable
 
 Origin = Literal["built_in", "configured", "registered"]
@@ -56,8 +56,7 @@ class ToolSource:
                 self._in_flight.add(scope)
                 yield scope
         except aiohttp.ClientError as error:
-            # Not the error's own text: it may quote a URL, with an API key in it.
-            raise Unreachable(f"The server {self.name} {_describe(error)}.") from None
+            raise _outage(self.name, error) from None
         finally:
             self._in_flight.discard(scope)
         if scope.cancelled_caught:
@@ -77,9 +76,10 @@ class ToolSource:
         self.upstream.close()
 
 
-def _describe(error: aiohttp.ClientError) -> str:
+def _outage(name: str, error: aiohttp.ClientError) -> Outage:
+    """Not with the error's own text: it may quote a URL, with an API key in it."""
     if isinstance(error, aiohttp.ClientSSLError):
-        return "has no TLS certificate that the gateway trusts"
+        return Unreachable(f"The server {name} has no TLS certificate that the gateway trusts.")
     if isinstance(error, aiohttp.ClientConnectorError | aiohttp.ConnectionTimeoutError):
-        return "cannot be reached"
-    return "broke off the connection"
+        return Unreachable(f"The server {name} cannot be reached.")
+    return Outage(f"The server {name} broke off the connection.")

@@ -2,6 +2,7 @@
 
 from labrack_gateway.principal import Principal
 from labrack_gateway.routes.models import Status
+from labrack_gateway.upstreams.registration import StdioRegistration
 from labrack_portal.health import Watch
 from labrack_portal.health_records import Basis
 from labrack_portal.services import PortalServices
@@ -15,9 +16,12 @@ SUMMARIES = {
     ("failed", "listing"): "Listing its tools failed.",
     ("failed", "check"): "A check failed.",
     ("pending", None): "It has been asked, and has not answered yet.",
-    ("unknown", "check"): "Its program is there. Only a call can show that it works.",
+    ("unknown", "call"): "A call failed, perhaps through no fault of the upstream's.",
+    ("unknown", "listing"): "Listing its tools failed for one user.",
+    ("unknown", "check"): "It takes connections. A firewall may be keeping checks out.",
     ("unknown", None): "It has not been reached yet.",
 }
+PROGRAM_IS_THERE = "Its program is there. A check does not run it."
 
 
 class Standing(Status):
@@ -55,13 +59,10 @@ def standing_of(portal: PortalServices, watch: Watch, user: Principal | None) ->
     is_unlisted = listed.state == "pending" and not source.per_user
     if standing.state != "failed" and (is_awaited or is_unlisted):
         standing.state, standing.state_at, standing.basis = "pending", None, None
-    standing.summary = _summary(standing)
+    standing.summary = SUMMARIES[standing.state, standing.basis]
+    is_command = isinstance(watch.registration, StdioRegistration)
+    if is_command and (standing.state, standing.basis) == ("ready", "check"):
+        standing.summary = PROGRAM_IS_THERE
     if standing.state != "failed":
         standing.failing_at = sorted(record.failing().keys() - {portal.health.replica})
     return standing
-
-
-def _summary(standing: Standing) -> str:
-    if standing.state == "unknown" and standing.basis in ("call", "listing"):
-        return "Its address answers a check, but its last request got no answer."
-    return SUMMARIES[standing.state, standing.basis]
