@@ -301,7 +301,7 @@ def test_an_http_tool_takes_each_users_account(rig, notebook, path):
     fields = {"type": "http", "auth": {"mode": "oauth"}, "input_schema": schema}
     if path:
         gateway.register("wells", notebook.url + path, **fields)
-        assert "set `resource`" in gateway.browser(gateway.token("bob")).get("/connect/wells").text
+        assert "set “resource”" in gateway.browser(gateway.token("bob")).get("/connect/wells").text
         fields |= {"resource": notebook.url, "replace": True}
     gateway.register("wells", notebook.url + path, **fields)
     for name in ("alice", "bob"):

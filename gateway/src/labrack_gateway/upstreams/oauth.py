@@ -194,6 +194,6 @@ def translate_errors(name: str) -> Iterator[None]:
         if error.reason == "resource_mismatch":
             raise Unavailable(
                 f"{name}'s OAuth metadata is for another URL than the registered one.",
-                "The administrator must register that URL or, for an http tool, set `resource`.",
+                "The administrator must register that URL or, for an http tool, set “resource”.",
             ) from None
         raise Unavailable(f"{name}'s authorization failed: {error}.") from None
