@@ -95,7 +95,8 @@ def test_no_output_can_pass_for_a_message(alice):
     reply = python(
         alice,
         f"""
-import ctypes, os, subprocess
+import ctypes, os, subprocess, warnings
+warnings.filterwarnings("ignore", ".* is multi-threaded")  # From Python 3.12, after numpy.
 print({forged!r})
 subprocess.run(["echo", {forged!r}])
 os.write(2, b"\\xff raw")
