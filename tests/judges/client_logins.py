@@ -6,7 +6,8 @@ Keycloak only names the makers' addresses in its replies, or asks `MakersSites` 
   That Claude Code adds `offline_access` to a login's scopes is its users' report.
 - VS Code: `fetchDynamicRegistration` in its src/vs/base/common/oauth.ts.
 - The documents' ids and callbacks: Keycloak's guide to MCP, and a third party's copies of the
-  published documents, dated 2026-10-06.
+  published documents, dated 2026-10-06. Those of Cursor and the id of VS Code Insiders: servers'
+  authors' reports. Insiders' callbacks are those that it registers.
 - claude.ai, ChatGPT and Cursor publish no source, and no registration of theirs was found in their
   makers' docs. The callbacks and ways to authenticate are those that servers' authors report.
 
@@ -74,6 +75,8 @@ DOCUMENTS = {
     "https://claude.ai/oauth/claude-code-client-metadata": ["http://localhost:51284/callback"],
     "https://claude.ai/oauth/mcp-oauth-client-metadata": [CLAUDE],
     "https://vscode.dev/oauth/client-metadata.json": REGISTRATIONS["VS Code"].callbacks,
+    "https://insiders.vscode.dev/oauth/client-metadata.json": ["http://127.0.0.1:33418/"],
+    "https://cursor.com/oauth/mcp-client.json": CURSOR[1:],
     "https://chatgpt.com/oauth/codex/client.json": ["http://127.0.0.1:45901/callback"],
     CHATGPT_ID: [CHATGPT],
 }

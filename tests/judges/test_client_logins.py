@@ -106,68 +106,57 @@ def test_chatgpts_id_is_of_no_use_without_its_key(keycloak, browser):
             keycloak.log_in(browser, CHATGPT_ID, CHATGPT, **credentials)
 
 
-def test_another_document_on_a_makers_host_is_fetched(connect, scopes, sites):
-    address = "https://insiders.vscode.dev/oauth/client-metadata.json"
+def test_keycloak_fetches_no_document_for_a_stranger(keycloak, sites):
+    address = "https://claude.ai/other.json"
     sites.pages[address] = document(address)
     sites.asked.clear()
 
-    consents = [connect(address, LOOPBACK, asked) for _, asked in scopes]
+    reply = keycloak.http.get(keycloak.authorization_url(address, redirect_uri=LOOPBACK))
 
-    assert consents[0]
-    assert sites.asked == [address]
-
-
-def is_refused(keycloak, client_id):
-    reply = keycloak.http.get(keycloak.authorization_url(client_id, redirect_uri=LOOPBACK))
-    known = keycloak.admin("GET", "/clients").json()
-    return reply.status_code == 400 and client_id not in [client["clientId"] for client in known]
+    assert (reply.status_code, sites.asked) == (400, [])
 
 
 @pytest.mark.parametrize(
-    "origin",
+    "field",
     [
-        FOREIGN,
-        "https://claude.ai.example.org",
-        "https://claude.ai@elsewhere.example.org",
-        "http://claude.ai",
-        "https://127.0.0.1:{port}",
-        "http://localhost:{port}",
+        "sector_identifier_uri",
+        "jwks_uri",
+        "request_uris",
+        "backchannel_logout_uri",
+        "backchannel_client_notification_endpoint",
     ],
 )
-def test_keycloak_fetches_no_document_from_elsewhere(keycloak, sites, origin):
-    address = origin.format(port=sites.server_port) + "/client.json"
-    sites.pages[address] = document(address)
+def test_a_client_cannot_name_an_address_for_keycloak_to_call(keycloak, sites, field):
+    address = f"{FOREIGN}/called"
+    named = {"redirect_uris": [LOOPBACK], field: [address] if field.endswith("s") else address}
+    made = keycloak.register(redirect_uris=[LOOPBACK]).json()
     sites.asked.clear()
 
-    assert is_refused(keycloak, address)
+    at_first = keycloak.register(**named)
+    later = keycloak.http.put(
+        made["registration_client_uri"],
+        json=named | {"client_id": made["client_id"]},
+        headers={"authorization": f"Bearer {made['registration_access_token']}"},
+    )
+
     assert sites.asked == []
+    for reply in (at_first, later):
+        assert (reply.status_code, "invalid_client_metadata" in reply.text) == (403, True)
 
 
-def test_keycloak_follows_no_redirect_from_a_makers_host(keycloak, sites):
-    address = "https://claude.ai/moved.json"
-    sites.pages |= {address: f"{FOREIGN}/moved.json", f"{FOREIGN}/moved.json": document(address)}
-    sites.asked.clear()
+def test_nor_can_it_in_keycloaks_own_format(keycloak, sites):
+    address = f"http://localhost:{sites.server_port}/called"
+    for named in (
+        {"adminUrl": address},
+        {"protocol": "saml", "attributes": {"saml.metadataDescriptorUrl": address}},
+    ):
+        reply = keycloak.http.post(f"{keycloak.issuer}/clients-registrations/default", json=named)
+        assert (reply.status_code, "invalid_client_metadata" in reply.text) == (403, True)
 
-    assert is_refused(keycloak, address)
-    assert sites.asked == [address]
 
-
-@pytest.mark.parametrize(
-    "change",
-    [
-        {"redirect_uris": [LOOPBACK, f"{FOREIGN}/callback"]},
-        {"jwks_uri": f"{FOREIGN}/keys"},
-        {"client_id": "labrack"},
-    ],
-    ids=["callback", "keys", "id"],
-)
-def test_a_document_cannot_name_a_stranger(keycloak, sites, change):
-    address = "https://claude.ai/stranger.json"
-    sites.pages[address] = document(address, **change)
-    sites.asked.clear()
-
-    assert is_refused(keycloak, address)
-    assert sites.asked == [address]
+def test_chatgpt_may_register_with_its_keys(keycloak):
+    signs = {"token_endpoint_auth_method": "private_key_jwt", "jwks_uri": CHATGPT_KEYS}
+    assert keycloak.register(redirect_uris=[CHATGPT], **signs).status_code == 201
 
 
 @pytest.mark.parametrize(

@@ -34,6 +34,12 @@ def test_the_file_holds_no_user_and_no_secret():
     assert not keys & {"users", "credentials", "secret", "privateKey", "password"}
 
 
+def test_the_file_needs_no_optional_feature():
+    """Keycloak does not start if a realm names these and the feature `cimd` is off."""
+    for provider in ('"client-id-uri"', '"client-id-metadata-document"'):
+        assert provider not in REALM_FILE.read_text()
+
+
 @pytest.mark.heavy
 @pytest.mark.xdist_group("keycloak")
 class TestImportedRealm:

@@ -6,8 +6,16 @@ import shlex
 
 import jwt
 import pytest
-from judges.client_logins import CHATGPT_ID, DOCUMENTS, REGISTRATIONS, document
-from judges.keycloak_server import PASSWORD, PUBLIC_URL, Browser, Keycloak
+from judges.client_logins import (
+    CHATGPT,
+    CHATGPT_ID,
+    CHATGPT_KEYS,
+    DOCUMENTS,
+    REGISTRATIONS,
+    ChatGptKey,
+    document,
+)
+from judges.keycloak_server import PASSWORD, PUBLIC_URL, REALM_FILE, Browser, Keycloak
 from judges.outside_programs import ROOT, run
 from lab import free_port
 
@@ -17,10 +25,10 @@ RELEASED = ROOT / "tests/released/keycloak-realm.json"
 REGISTRATION = "org.keycloak.services.clientregistration.policy.ClientRegistrationPolicy"
 
 
-def update(issuer, password=PASSWORD, **variables):
+def update(issuer, *options, password=PASSWORD, **variables):
     manual = (ROOT / "docs/hosting/keycloak.md").read_text()
     shown = re.search(r"^ *(deploy/update-realm) \S+/realms/labrack(.*)$", manual, re.M)
-    command = [shown[1], issuer, *shlex.split(shown[2])]
+    command = [shown[1], issuer, *shlex.split(shown[2]), *options]
     environment = {"PATH": os.environ["PATH"], **variables}
     return run(command, input=f"{password}\n", cwd=ROOT, env=environment)
 
@@ -34,7 +42,7 @@ def hosts_policy(realm):
     return next(policy for policy in policies if policy["providerId"] == "trusted-hosts")
 
 
-def test_a_released_realm_gains_the_new_clients_and_keeps_all_it_had(keycloak, sites):
+def test_a_released_realm_gains_the_new_clients_and_keeps_all_it_had(keycloak):
     old = keycloak.import_realm(RELEASED, "released")
     grace = old.add_user("grace", "scientists")
     policy = hosts_policy(old)
@@ -61,9 +69,7 @@ def test_a_released_realm_gains_the_new_clients_and_keeps_all_it_had(keycloak, s
     }
     for path in ("/client-policies/profiles", "/client-policies/policies"):
         assert old.admin("GET", path).json() == keycloak.admin("GET", path).json()
-    fetched = "https://vscode.dev/another.json"
-    sites.pages[fetched] = document(fetched)
-    logins = {earlier: callback, fetched: "http://127.0.0.1:33418/"}
+    logins = {earlier: callback}
     logins |= {id_: callbacks[0] for id_, callbacks in DOCUMENTS.items() if id_ != CHATGPT_ID}
     for registration in (REGISTRATIONS["VS Code"], REGISTRATIONS["ChatGPT"]):
         logins[registration.send(old)["client_id"]] = registration.callbacks[0]
@@ -93,10 +99,75 @@ def test_it_makes_a_realm_only_when_told_the_gateways_address(keycloak):
 
 def test_mistakes_are_named(keycloak):
     for finished, message in (
-        (update(keycloak.issuer, "wrong"), "Invalid user credentials"),
+        (update(keycloak.issuer, password="wrong"), "Invalid user credentials"),
         (update(str(keycloak.http.base_url)), "as in oidc.issuer"),
         (update(keycloak.issuer.replace("/labrack", "/master")), "as in oidc.issuer"),
         (update(f"http://127.0.0.1:{free_port()}/realms/labrack"), "cannot be reached"),
     ):
         assert finished.returncode
         assert message in finished.stderr
+
+
+class TestADocument:
+    ADDRESS = "https://elsewhere.example.org/client.json"
+
+    @pytest.fixture(scope="class")
+    @staticmethod
+    def realm(keycloak):
+        realm = keycloak.import_realm(REALM_FILE, "documents")
+        realm.add_user("ivan", "scientists")
+        return realm
+
+    @pytest.fixture
+    def enter(self, realm, sites):
+        def enter(address, page):
+            sites.pages[address] = page
+            double = {"https_proxy": sites.proxy_url, "SSL_CERT_FILE": str(sites.certificate)}
+            return update(realm.issuer, "--document", address, **double)
+
+        return enter
+
+    def test_is_entered_and_follows_its_makers_changes(self, realm, enter):
+        assert enter(self.ADDRESS, document(self.ADDRESS)).returncode == 0
+        with Browser("ivan") as browser:
+            tokens = realm.log_in(
+                browser, self.ADDRESS, "http://127.0.0.1:50123/", "offline_access"
+            )
+            assert (claims(tokens)["groups"], "consent" in browser.asked) == (["/scientists"], True)
+
+            moved = "https://elsewhere.example.org/callback"
+            finished = enter(self.ADDRESS, document(self.ADDRESS, redirect_uris=[moved]))
+
+            assert finished.stdout.endswith(f"may return logins to {moved}\n")
+            assert realm.log_in(browser, self.ADDRESS, moved)
+        old = realm.authorization_url(self.ADDRESS, redirect_uri="http://127.0.0.1:50123/")
+        assert realm.http.get(old).status_code == 400
+        renewal = {"refresh_token": tokens["refresh_token"]}
+        assert realm.grant("refresh_token", self.ADDRESS, **renewal).is_success
+
+    def test_may_name_keys_that_its_client_must_then_sign_with(self, realm, enter, sites):
+        key, keys = ChatGptKey(), CHATGPT_KEYS.replace("jwks", "new")
+        sites.pages[keys] = key.published
+        signs = {"token_endpoint_auth_method": "private_key_jwt", "jwks_uri": keys}
+        assert enter(CHATGPT_ID, document(CHATGPT_ID, redirect_uris=[CHATGPT], **signs)).stdout
+        with Browser("ivan") as browser:
+            assert realm.log_in(browser, CHATGPT_ID, CHATGPT, **key.credentials(realm.issuer))
+            with pytest.raises(AssertionError, match=r"(invalid|unauthorized)_client"):
+                realm.log_in(browser, CHATGPT_ID, CHATGPT)
+
+    def test_is_refused_if_it_would_weaken_the_realm(self, realm, enter, sites):
+        address, other = "https://claude.ai/bad.json", "https://vscode.dev/bad.json"
+        sites.pages[other] = document(address)
+        signs = {"token_endpoint_auth_method": "private_key_jwt", "jwks_uri": other}
+        for page, message in (
+            (None, "404"),
+            (other, "has moved"),
+            ([], "client_id"),
+            (document("labrack"), "client_id"),
+            (document(address, redirect_uris=["https://claude.ai/*"]), "no wildcard"),
+            (document(address, redirect_uris=["/relative"]), "whole addresses"),
+            (document(address, **signs), "on its host"),
+            (document(address, token_endpoint_auth_method="client_secret_post"), "no secret"),
+        ):
+            assert message in enter(address, page).stderr
+        assert address not in realm.admin("GET", "/clients").text
