@@ -234,6 +234,15 @@ def test_the_owners_of_sessions_from_before_an_upgrade_can_be_made_members(rig):
     assert workspaces.people.find("Ada").subject == "id-1"
 
 
+def test_a_group_that_only_a_rule_names_is_not_told_to_users(gateway, users, visit):
+    gateway.allow("trial_*", "merger-talks")
+    olga = visit("olga").open("/sessions/members")
+    assert "group:scientists" in olga.response.text and "merger" not in olga.response.text
+    for typed in ("merger-talk", "group:merger-talk"):
+        assert "merger-talks" not in olga.press("Share", member=typed).response.text
+    assert "has seen no group" in olga.press("Share", member="group:merger-talks").text
+
+
 def test_an_unknown_group_is_questioned_and_can_be_confirmed(gateway, users, visit):
     users.olga.call("file_write", path="a.txt", content="", session="course")
     olga = visit("olga").open("/sessions/members", session="course")

@@ -79,7 +79,7 @@ def _member(visitor: Visitor, typed: str, confirmed: str) -> tuple[str, str]:
     members = {share.member for share in shares}
     users = {person.name: person.name for person in people}
     users |= {person.user_id: person.name for person in people}
-    groups = names.groups_seen(visitor.portal)
+    groups = visitor.portal.workspaces.sharing.groups()
     kind, _, name = (part.strip() for part in typed.partition(":"))
     if (kind := kind.lower()) not in ("user", "group"):
         kind, name = "group" if typed in groups and typed not in users else "user", typed
@@ -123,5 +123,6 @@ def _suggestions(portal: PortalServices, session: Session) -> dict[str, str]:
             found[f"user:{person.name}"] = ""
         else:
             found[by_id] = f"{person.name}: {person.subject} of {person.issuer}"
-    groups = (f"group:{group}" for group in names.groups_seen(portal))
+    # Not `names.groups_seen`: which groups the rules name is for administrators to know.
+    groups = (f"group:{group}" for group in portal.workspaces.sharing.groups())
     return found | {group: "" for group in groups if group not in taken}
