@@ -1,7 +1,6 @@
 """The Access tab, and the same in the admin API and `labrack admin`: rules, and revoking."""
 
 import pytest
-from gateway_rig import error_of
 from page_reader import Reader
 from toy_upstream import Toy
 
@@ -137,6 +136,8 @@ def test_thousands_of_tools_come_a_page_at_a_time_and_can_be_found(rig, gateway,
 def test_the_page_questions_a_name_and_a_reload_revokes_nothing(gateway, root, bob):
     unused = gateway.http(gateway.token("Bob"))
     assert root.follow("Access").page.xpath("//*[@id='revoke-user']/*/@value") == ["bob", "root"]
+    root.press(REVOKE, user=gateway.token("bob"))
+    assert mistake(root) == ("user", "That is a token, not a user's name.")
     root.press(REVOKE, user="Bob")
     assert mistake(root)[1].endswith("“bob” is another user, and keeps their access.")
     root.press(REVOKE, confirmed="Bob")
@@ -149,35 +150,43 @@ def test_the_page_questions_a_name_and_a_reload_revokes_nothing(gateway, root, b
     assert (works(bob), works(renewed)) == (False, True)
 
 
-def test_the_api_reports_no_success_that_leaves_the_user_their_access(gateway, bob):
-    def revoke(user, **more):
-        return gateway.admin.post("/v1/admin/tokens/revoke", json={"user": user, **more})
+def test_the_api_revokes_the_exact_name_and_says_who_keeps_their_access(gateway, bob):
+    def revoke(user):
+        reply = gateway.admin.post("/v1/admin/tokens/revoke", json={"user": user})
+        return reply.raise_for_status().json()
 
     People(DataFolder(gateway.data_dir)).note(Caller("https://id.example", "7", "carol"))
     unused = gateway.http(gateway.token("bobb"))
     for name in ("Bob", "bob ", "bobb", "carol"):
-        status, _, message = error_of(revoke(name))
-        assert (status, "keeps their access" in message) == (404, True)
+        unseen, spared = revoke(name)["warnings"]
+        assert "has seen no local user" in unseen and "keeps their access" in spared
     assert (works(unused), works(bob)) == (False, True)
-    assert "keeps their access" in revoke("Bob", confirmed=True).json()["warnings"][1]
-    assert revoke("zoe").json()["warnings"] == ["labrack has seen no local user “zoe”."]
-    assert revoke(Caller(LOCAL_ISSUER, "bob").user_id).json() == {"user": "bob", "warnings": []}
+    for name in ("zoe", "labrack_worker_1"):
+        assert revoke(name)["warnings"] == [f"labrack has seen no local user “{name}”."]
+    assert revoke(Caller(LOCAL_ISSUER, "bob").user_id) == {"user": "bob", "warnings": []}
     assert not works(bob)
 
 
-def test_the_commands_refuse_or_warn_alike(gateway, eln, bob, capsys):
+def test_the_commands_refuse_or_warn_alike(rig, gateway, eln, bob, capsys):
     def warnings(*words):
         where = ["--url", gateway.url, "--token", gateway.token("root", ["admin"])]
         admin([*words, *where], result_action="return_value")
         return capsys.readouterr().err
 
-    with pytest.raises(NotFound, match="“bob” is another user"):
-        warnings("revoke", "Bob")
     with pytest.raises(NotFound, match="Did you mean “bob”"):
         warnings("remove-user", "Bob", "--yes")
-    assert "“bob” is another user" in warnings("revoke", "Bob", "--yes")
+    assert "“bob” is another user" in warnings("revoke", "Bob")
+    register = ("register", "lims", rig.dead_url(), "--replace", "--group")
+    assert "Did you mean “students”?" in warnings(*register, "Students")
+    assert "Warning" not in warnings(*register, "students")
     assert "that is one group" in warnings("acl", "eln", "--group", "scientists students")
     assert "It matches no tool" in warnings("acl", "elm_*", "--nobody")
     assert "Warning" not in warnings("acl", "eln", "--group", "students") + warnings(
         "revoke", "bob"
     )
+
+
+@pytest.mark.parametrize("command", ["KEY=SECRET tool", "'tool --key SECRET'"])
+def test_a_mistyped_command_puts_no_secret_in_the_audit(gateway, command):
+    gateway.try_to_register("tool", command, type="stdio")
+    assert gateway.audit()[-1]["details"]["endpoint"] in ("KEY", "tool")

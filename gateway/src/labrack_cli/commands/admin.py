@@ -59,7 +59,9 @@ def register(
     }
     body = {"type": "mcp"} | (_read(file) if file else {})
     body |= {key: value for key, value in given.items() if value is not None}
-    _show_servers([_ask(gateway, "POST", f"tools/register?replace={replace}", body)])
+    server = _ask(gateway, "POST", f"tools/register?replace={replace}", body)
+    _show_servers([server])
+    _warn(server)
 
 
 @admin.command(name="list")
@@ -149,23 +151,18 @@ def refresh(
 
 @admin.command
 def revoke(
-    user: str | None = None,
-    *,
-    stdin: bool = False,
-    yes: bool = False,
-    gateway: GatewayClient = DEFAULT_CLIENT,
+    user: str | None = None, *, stdin: bool = False, gateway: GatewayClient = DEFAULT_CLIENT
 ) -> None:
     """End local tokens.
 
     Args:
         user: End every token that this user has now.
         stdin: End only the token that is piped in.
-        yes: The name is meant, though only a user with a similar one has been seen.
     """
     if bool(user) == stdin:
         raise InvalidInput("Name a user, or pipe in a token with --stdin.")
     which = {"token": sys.stdin.read().strip()} if stdin else {"user": user}
-    answer = _ask(gateway, "POST", "tokens/revoke", {**which, "confirmed": yes})
+    answer = _ask(gateway, "POST", "tokens/revoke", which)
     print(f"Revoked {'one token' if stdin else 'every local token'} of {answer['user']}.")
     _warn(answer)
 

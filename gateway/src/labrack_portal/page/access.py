@@ -88,7 +88,7 @@ async def revoke(
 ) -> Response:
     if not (user := user.strip()):
         raise forms.Mistake("user", "Give the user's name.")
-    which = forms.validated(access_routes.Revocation, {"user": user, "confirmed": True})
+    which = forms.validated(access_routes.Revocation, {"user": user})
     people = await to_thread.run_sync(visitor.portal.workspaces.people.all)
     if confirmed != user and not access_routes.local_user(people, user):
         spared = access_routes.keeping_access(people, user, is_seen=False)

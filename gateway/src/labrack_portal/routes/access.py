@@ -5,15 +5,14 @@ import re
 from typing import Self
 
 from fastapi import APIRouter
-from pydantic import BaseModel, Field, model_validator
+from pydantic import BaseModel, Field, field_validator, model_validator
 
 from labrack_gateway.routes.dependencies import Admin
 from labrack_gateway.settings import AclRule
-from labrack_portal.known_names import doubt, groups_seen, near_matches
-from labrack_portal.routes.admin import Removed
+from labrack_portal.known_names import near_matches
+from labrack_portal.routes.admin import Removed, doubts_of_groups
 from labrack_portal.rule_effects import RuleEffects
 from labrack_portal.services import Portal
-from labrack_shared.errors import NotFound
 from labrack_shared.identity import LOCAL_ISSUER, Caller
 from labrack_shared.settings import Group, Section
 from labrack_shared.spelling import letters_of
@@ -22,7 +21,7 @@ from labrack_shared.workspace.people import Person
 router = APIRouter(prefix="/v1/admin", tags=["admin"])
 
 NO_EFFECT = "The rule has no effect now."
-TOKEN = re.compile(r"eyJ[\w-]+\.[\w-]+\.|labrack_(worker|browser)_")
+TOKEN = re.compile(r"eyJ[\w-]+\.[\w-]+\.|labrack_(worker|browser)_[\w-]{40}")
 
 
 class Access(Section):
@@ -38,16 +37,19 @@ class Revocation(Section):
     """End every local token that this user has now, and their interpreters. A name or an id."""
     token: str | None = Field(default=None, min_length=1)
     """End this one."""
-    confirmed: bool = False
-    """The name is meant, though only a user with a similar one has been seen."""
 
     @model_validator(mode="after")
     def _names_one_thing(self) -> Self:
         if (self.user is None) == (self.token is None):
             raise ValueError("give either a user or a token")
-        if TOKEN.search(self.user or ""):  # A user's name goes into the audit.
-            raise ValueError("that is a token, not a user's name")
         return self
+
+    @field_validator("user")
+    @classmethod
+    def _is_no_token(cls, user: str | None) -> str | None:
+        if TOKEN.search(user or ""):  # A user's name goes into the audit.
+            raise ValueError("that is a token, not a user's name")
+        return user
 
 
 class Revoked(BaseModel):
@@ -63,11 +65,10 @@ async def set_acl(name: str, access: Access, admin: Admin, portal: Portal) -> Ru
 
     The reply also has `warnings`: of unknown groups, and of a rule that decides for no tool.
     """
-    known = await asyncio.to_thread(groups_seen, portal, portal.workspaces)
+    warnings = await doubts_of_groups(portal, access.allowed_groups)
     with portal.audit.recording(admin.caller, "admin/set_acl", name[:100]) as record:
         record.details = {"allowed_groups": access.allowed_groups}
         rule = await portal.registry.set_rule(name, access.allowed_groups)
-    warnings = [doubt("group", g, known) for g in rule.allowed_groups if g not in known]
     for effect in await asyncio.to_thread(RuleEffects(portal, admin).all):
         is_this = effect.origin == "run time" and effect.rule == rule
         if is_this and effect.state in ("overridden", "no_match"):
@@ -90,8 +91,8 @@ async def unset_acl(name: str, admin: Admin, portal: Portal) -> Removed:
 async def revoke(which: Revocation, admin: Admin, portal: Portal) -> Revoked:
     """End local tokens, and the worker tokens and browser logins that came from them.
 
-    A name that has not been seen is revoked too, since a token may be unused so far. But if it is
-    like that of somebody who keeps their access, the answer is `not_found`, unless `confirmed`.
+    A name that has not been seen is revoked too, since its token may be unused so far. `warnings`
+    then say so, and who of a similar name keeps their access.
     """
     with portal.audit.recording(admin.caller, "admin/revoke") as record:
         record.details = {"tokens": "all" if which.user else "one"}
@@ -104,17 +105,8 @@ async def revoke(which: Revocation, admin: Admin, portal: Portal) -> Revoked:
         record.target = user[:100]
         await portal.authenticator.revoke_user(user)
         await portal.stop_code(Caller(LOCAL_ISSUER, user).user_id)
-        spared = keeping_access(people, user, is_seen=bool(found))
-        if found:
-            return Revoked(user=user, warnings=spared)
-        unseen = f"labrack has seen no local user “{user[:100]}”."
-        if spared and not which.confirmed:
-            raise NotFound(
-                " ".join([unseen, *spared]),
-                "Check the name, or confirm it with --yes or `confirmed`. Any local token of "
-                "exactly that name is revoked all the same.",
-            )
-        return Revoked(user=user, warnings=[unseen, *spared])
+    unseen = [] if found else [f"labrack has seen no local user “{user[:100]}”."]
+    return Revoked(user=user, warnings=unseen + keeping_access(people, user, is_seen=bool(found)))
 
 
 def local_user(people: list[Person], wanted: str) -> Person | None:

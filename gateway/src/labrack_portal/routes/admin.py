@@ -1,5 +1,7 @@
 """Registrations and their lists of tools, for the group `admin`."""
 
+import asyncio
+import re
 from contextlib import suppress
 from typing import Annotated, Any
 from urllib.parse import urlsplit
@@ -14,6 +16,7 @@ from labrack_gateway.settings import AclRule
 from labrack_gateway.upstreams.registration import Registration
 from labrack_gateway.upstreams.source import Origin
 from labrack_portal.health import Watch
+from labrack_portal.known_names import doubt, groups_seen
 from labrack_portal.routes.standing import Standing, standing_of
 from labrack_portal.services import Portal, PortalServices
 from labrack_portal.tool_changes import ToolChange
@@ -33,6 +36,10 @@ class Server(Standing):
     """As it was given, but for an OpenAPI document given inline. None for a built-in server."""
     changes: list[ToolChange] = []
     """The latest few changes of its tools. `GET /v1/admin/tools/changes` gives more."""
+
+
+class Registered(Server):
+    warnings: list[str] = []
 
 
 class Tool(BaseModel):
@@ -72,12 +79,26 @@ class Removed(BaseModel):
     warning: str | None = Field(default=None, exclude_if=lambda text: text is None)
 
 
-@router.post("/tools/register", status_code=201)
+# Generated clients know this reply by the name Server.
+@router.post(
+    "/tools/register", status_code=201, response_model=None, responses={201: {"model": Server}}
+)
 async def register(
     registration: RegistrationBody, admin: Admin, portal: Portal, replace: bool = False
-) -> Server:
-    """Plug in an outside tool or server. One that is down is registered, and tried again."""
-    return await put_registration(registration, admin, portal, replace=replace)
+) -> Registered:
+    """Plug in an outside tool or server. One that is down is registered, and tried again.
+
+    The reply also has `warnings`, of unknown groups.
+    """
+    warnings = await doubts_of_groups(portal, registration.allowed_groups or [])
+    server = await put_registration(registration, admin, portal, replace=replace)
+    return Registered(**dict(server), warnings=warnings)
+
+
+async def doubts_of_groups(portal: PortalServices, groups: list[str]) -> list[str]:
+    """To be asked before they are set, since a group that a rule names is known."""
+    known = await asyncio.to_thread(groups_seen, portal, portal.workspaces)
+    return [doubt("group", group, known) for group in groups if group not in known]
 
 
 async def put_registration(
@@ -176,7 +197,8 @@ def _server(portal: PortalServices, watch: Watch, admin: Principal) -> Server:
 def _audited(registration: Registration) -> dict[str, Any]:
     """A URL's path and query, a command's arguments and other fields' values may be secret."""
     if registration.type == "stdio":
-        where = registration.command[0]
+        # The first word may be mistyped as `KEY=value`, or as a whole command in quotes.
+        where = re.split(r"[=\s]", registration.command[0])[0]
     else:
         url = urlsplit(registration.endpoint)
         where = f"{url.scheme}://{url.netloc.rpartition('@')[2]}"
