@@ -179,6 +179,20 @@ def test_a_gateway_on_sqlite_starts_on_a_full_disk(small_disk):
         second.allow("run_*")
 
 
+def test_the_page_deletes_on_a_full_disk_and_says_what_it_did(small_disk):
+    with Rig(small_disk.parent) as rig:
+        gateway = rig.gateway(servers=rig.built_in())
+        alice = Reader(gateway, "alice")
+        gateway.http(gateway.token("alice")).put("/v1/files/a.txt", content=b"a")
+        fill(small_disk)
+        alice.post("/files/delete", path="a.txt")
+        assert (alice.status, alice.response.url.path) == (507, "/files/purge")
+        assert "the data disk is full" in alice.text
+        alice.post("/files/purge", path="a.txt", with_files=True)
+        assert "Deleted for good: “a.txt”" in alice.text
+        alice.http.close()
+
+
 def test_the_data_disk_fills_up(tmp_path, small_disk):
     with ExitStack() as stack:
         crowd = Crowd(stack, tmp_path)

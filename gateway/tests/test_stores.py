@@ -7,6 +7,8 @@ from contextlib import closing
 
 import pytest
 from gateway_rig import error_of
+from page_reader import Reader
+from redis import Redis
 from toy_upstream import Toy, tool
 
 from labrack_gateway.settings import GatewaySettings
@@ -154,3 +156,44 @@ def test_calls_go_on_while_redis_is_down(rig, redis):
     eventually(lambda: late.admin.get("/readyz").status_code == 200)
     gateway.register("other", url)
     assert late.user().call("toy_echo")["tool"] == "echo"
+
+
+@pytest.mark.heavy
+def test_a_forms_outcome_is_told_whatever_becomes_of_redis(rig, redis):
+    settings = {"redis_url": redis.url, "servers": rig.built_in()}
+    gateway, replica = rig.gateway(**settings), rig.gateway(**settings).browser()
+    alice, store = Reader(gateway, "alice"), Redis.from_url(redis.url)
+    files = gateway.http(gateway.token("alice"))
+    replica.cookies.update(dict(alice.http.cookies))
+    for name in ("a.txt", "b.txt"):
+        files.put(f"/v1/files/{name}", content=b"a").raise_for_status()
+
+    def send(route, fields=None, **query):
+        headers = {"referer": f"{gateway.url}/sessions/members"}
+        query["login"] = alice.login
+        sent = alice.http.post(
+            route, params=query, data=fields, headers=headers, follow_redirects=False
+        )
+        return sent.headers["location"].removeprefix(gateway.url)
+
+    onward = [send("/sessions/share", {"form": "share", "member": "TYPED"}) for _ in range(3)]
+    (key,) = store.keys("*outcome*")
+    assert 0 < store.ttl(key) <= 120 and b"TYPED" not in store.get(key)
+    assert ["TYPED" in replica.get(each).text for each in onward] == [False, False, True]
+    assert not store.keys("*outcome*")
+
+    waiting = send("/sessions/describe", {"description": "Yeast"})
+    store.config_set("min-replicas-to-write", 1)  # It refuses writes, as when its disk is full.
+    assert "The description is saved." in replica.get(waiting).text
+    assert "“a.txt” is deleted." in replica.get(send("/files/delete", path="a.txt")).text
+    refused = send("/sessions/share", {"form": "share", "member": "é" * 9000, "role": "reader"})
+    assert len(refused) < 4000 and "has seen no user" in replica.get(refused).text
+    other = gateway.browser().get(refused, headers=files.headers)
+    assert (other.status_code, "has seen no user" in other.text) == (200, False)
+
+    redis.kill()
+    assert alice.post("/files/delete", path="b.txt").status == 503
+    assert "Redis is unavailable" in alice.text
+    files.delete("/v1/files/b.txt").raise_for_status()
+    files.post("/v1/purge/files", json={"path": "b.txt"}).raise_for_status()
+    alice.http.close()

@@ -150,11 +150,30 @@ def test_an_outcome_is_shown_once_by_any_replica_and_only_to_its_login(
     assert "Forged" not in reader.open("/sessions/members", done="Forged").text
 
 
+@pytest.mark.parametrize("referer", ["", "http://127.0.0.1:1/", "{}/", "{}/files?session=other"])
+def test_a_form_with_fields_is_put_back_whatever_the_referer(gateway, reader, referer):
+    form = reader.open("/sessions/members", session="default").page.forms[-1]
+    fields = dict(form.form_values()) | {"member": "nobody"}
+    headers = {"referer": referer.format(gateway.url)}
+    reply = reader.http.post(form.action, data=fields, headers=headers)
+    assert (reply.url.path, reply.url.params["session"]) == ("/sessions/members", "default")
+    assert html.fromstring(reply.text).xpath("//*[@aria-invalid]/@value") == ["nobody"]
+
+
+def test_a_refusal_is_told_also_if_its_page_now_leads_to_another(reader):
+    reader.open("/files", path="a.txt")
+    reader.http.post("/files/delete", params={"login": reader.login, "path": "a.txt"})
+    reader.press("Delete")
+    assert (reader.status, reader.response.url.path) == (404, "/files/versions")
+    assert reader.texts("//*[@role='alert']")
+
+
 @pytest.mark.parametrize("referer", ["", "http://127.0.0.1:1/", "http://[", "/sessions"])
 def test_a_refusal_leads_back_to_no_page_but_ours(gateway, referer):
     browser = gateway.browser(gateway.token("alice"), origin=gateway.url)
     login = as_drawn(browser.get("/"))
-    reply = browser.post("/sessions/share", params=login, headers={"referer": referer})
+    page = {"drawn_at": "@127.0.0.1:1/"}
+    reply = browser.post("/sessions/share", params=login, data=page, headers={"referer": referer})
     assert (reply.status_code, reply.history) == (400, [])
     assert "Choose reader or writer." in reply.text
 

@@ -22,18 +22,18 @@ class Vault:
         self._cipher = AESGCM(key_bytes(DataFolder(data_dir).keys, "vault"))
 
     async def get(self, key: str) -> str | None:
-        return self._decrypt(key, await self._store.get(key))
+        return self.decrypt(key, await self._store.get(key))
 
     async def put(self, key: str, value: str | None, ttl: float | None = None) -> None:
-        await self._store.put(key, self._encrypt(key, value), ttl)
+        await self._store.put(key, self.encrypt(key, value), ttl)
 
     async def compare_and_set(
         self, key: str, expected: str | None, value: str | None, ttl: float | None = None
     ) -> bool:
         encrypted = await self._store.get(key)
-        if self._decrypt(key, encrypted) != expected:
+        if self.decrypt(key, encrypted) != expected:
             return False
-        return await self._store.compare_and_set(key, encrypted, self._encrypt(key, value), ttl)
+        return await self._store.compare_and_set(key, encrypted, self.encrypt(key, value), ttl)
 
     async def keys(self, prefix: str) -> list[str]:
         return list(await self._store.items(prefix))
@@ -42,14 +42,14 @@ class Vault:
         for key in await self.keys(prefix):
             await self._store.put(key, None)
 
-    def _encrypt(self, key: str, value: str | None) -> str | None:
+    def encrypt(self, key: str, value: str | None) -> str | None:
         if value is None:
             return None
         nonce = secrets.token_bytes(NONCE_BYTES)
         encrypted = nonce + self._cipher.encrypt(nonce, value.encode(), key.encode())
         return base64.b64encode(encrypted).decode()
 
-    def _decrypt(self, key: str, text: str | None) -> str | None:
+    def decrypt(self, key: str, text: str | None) -> str | None:
         if text is None:
             return None
         try:

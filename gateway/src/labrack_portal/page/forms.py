@@ -38,6 +38,8 @@ Text = Annotated[str, fastapi.Form()]
 
 FORM_NAME = "form"
 """The hidden field that tells a page's forms apart."""
+DRAWN_AT = "drawn_at"
+"""The hidden field with the address of a form's page, below the public URL."""
 QUOTED = re.compile(r"""(?<!\w)'.*?'(?!\w)|".*?"|“.*?”""")
 API_NAME = re.compile(r"`|\b[a-z]+(?:_[a-z]+)+\b|/v1/|\bthe tool again")
 WORDS = {
@@ -87,6 +89,8 @@ class Outcome(BaseModel):
     typed: dict[str, list[str]] = {}
     is_marked: bool = False
     """Whether a field has shown the refusal, so that the top of the page need not."""
+    address: str = ""
+    """Of the page that is being drawn, to which its own forms come back."""
 
     @classmethod
     def refused(cls, error: LabrackError, typed: Mapping[str, list[str]]) -> "Outcome":

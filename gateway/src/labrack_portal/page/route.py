@@ -1,7 +1,5 @@
 """What every route of the page does round its own work: outcomes of forms, and errors."""
 
-import json
-import secrets
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from typing import Any
@@ -14,18 +12,17 @@ from fastapi.routing import APIRoute
 from starlette.datastructures import URL
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect, HTTPConnection
-from starlette.responses import Response
+from starlette.responses import RedirectResponse, Response
 
 from labrack_gateway.routes.guard import origin_of
-from labrack_gateway.stores.vault import Vault
-from labrack_portal.browser_logins import DRAWN_FOR, login_id
-from labrack_portal.page.forms import Done, Mistake, Outcome, in_words, problem_in_words
-from labrack_portal.page.visitor import Visitor
-from labrack_shared.errors import InvalidInput, LabrackError, Unauthenticated, Unavailable, explain
+from labrack_portal.browser_logins import DRAWN_FOR
+from labrack_portal.page.forms import DRAWN_AT, Done, Mistake, Outcome, in_words, problem_in_words
+from labrack_portal.page.outcomes import Outcomes
+from labrack_portal.page.visitor import Visitor, go_to
+from labrack_shared.errors import InvalidInput, LabrackError, Unauthenticated, explain
 
 OUTCOME = "done"
-"""The query parameter that names an outcome. Its text is in the store, so no link can forge it."""
-OUTCOME_SECONDS = 120
+"""The query parameter with an outcome's ticket."""
 
 Handler = Callable[[Request], Awaitable[Response]]
 
@@ -63,28 +60,30 @@ class PageRoute(APIRoute):
 
 
 async def _get(handle: Handler, request: Request) -> Response:
-    if id_ := request.query_params.get(OUTCOME):
-        vault, key = _vault(request), _key(request, id_[:50])
-        with suppress(Unavailable):  # On a full disk, the pages that delete must still open.
-            if (stored := await vault.get(key)) and await vault.compare_and_set(key, stored, None):
-                request.state.outcome = Outcome(**json.loads(stored))
-    return await handle(request)
+    page = URL(path=request.scope["path"], query=request.url.query)
+    request.state.address = str(page.remove_query_params([OUTCOME, DRAWN_FOR]))
+    outcomes, ticket = Outcomes(request), request.query_params.get(OUTCOME)
+    if not (ticket and (outcome := await outcomes.find(ticket))):
+        return await handle(request)
+    await outcomes.forget()
+    request.state.outcome = outcome
+    response = await handle(request)
+    is_onward = isinstance(response, RedirectResponse)
+    return await _with_outcome(request, response, outcome) if is_onward else response
 
 
 async def _post(handle: Handler, request: Request) -> Response:
     response = await handle(request)
     if isinstance(response, Done) and response.outcome != Outcome():
-        with suppress(Unavailable):  # It is done, so it must not be reported as a failure.
-            await _keep(request, response)
+        return await _with_outcome(request, response, response.outcome)
     return response
 
 
 async def _refuse(request: Request, error: LabrackError) -> Response:
-    if request.method == "POST" and (back := page_of_form(request)):
-        response = Done(back, Outcome.refused(error, await _typed(request)))
-        with suppress(Unavailable):
-            await _keep(request, response)
-            return response
+    if request.method == "POST":
+        typed = await _typed(request)
+        if back := _drawn_at(request, typed) or page_of_form(request):
+            return await _with_outcome(request, go_to(back), Outcome.refused(error, typed))
     # In the user's own default session, since the one in the address may be what is wrong.
     visitor = Visitor(request.state.principal, request.app.state.services, request)
     problem = in_words(error)
@@ -93,13 +92,17 @@ async def _refuse(request: Request, error: LabrackError) -> Response:
     )
 
 
-async def _keep(request: Request, response: Done) -> None:
-    """In the store, since another replica may draw the next page."""
-    # Not pydantic's JSON, which refuses the name of a file that is not UTF-8.
-    id_, text = secrets.token_urlsafe(12), json.dumps(response.outcome.model_dump())
-    await _vault(request).put(_key(request, id_), text, OUTCOME_SECONDS)
-    location = URL(response.headers["location"]).include_query_params(**{OUTCOME: id_})
-    response.headers["location"] = str(location)
+async def _with_outcome(request: Request, redirect: Response, outcome: Outcome) -> Response:
+    ticket = {OUTCOME: await Outcomes(request).keep(outcome)}
+    location = URL(redirect.headers["location"]).include_query_params(**ticket)
+    redirect.headers["location"] = str(location)
+    return redirect
+
+
+def _drawn_at(request: Request, typed: dict[str, list[str]]) -> str | None:
+    """A form with fields names its page itself, since a proxy may cut or drop `Referer`."""
+    page = "".join(typed.get(DRAWN_AT, []))
+    return request.app.state.services.public_url + page if page.startswith("/") else None
 
 
 def page_of_form(request: HTTPConnection) -> str | None:
@@ -134,12 +137,3 @@ def _translate(cause: Exception) -> LabrackError:
         case HTTPException():
             return InvalidInput("The form is too large, or could not be read.", "Send less.")
     return explain(cause)
-
-
-def _vault(request: Request) -> Vault:
-    vault: Vault = request.app.state.services.vault
-    return vault
-
-
-def _key(request: Request, id_: str) -> str:
-    return f"outcome/{request.state.principal.caller.user_id}/{login_id(request)}/{id_}"

@@ -118,6 +118,7 @@ class Visitor:
         functions = {"may": cache(self.may), "url": self.url, "here": self.here}
         functions["file_url"] = self.file_url
         common["outcome"] = outcome = getattr(self.request.state, "outcome", forms.Outcome())
+        outcome.address = getattr(self.request.state, "address", "")
         status = outcome.status if status == HTTPStatus.OK else status
         return render(template, common | functions | values, status)
 
