@@ -17,7 +17,7 @@ from labrack_gateway.upstreams.registration import Registration
 from labrack_gateway.upstreams.source import Origin
 from labrack_portal.health import Watch
 from labrack_portal.known_names import doubt, groups_seen
-from labrack_portal.routes.standing import Standing, standing_of
+from labrack_portal.routes.upstream_states import UpstreamState, state_of
 from labrack_portal.services import Portal, PortalServices
 from labrack_portal.tool_changes import ToolChange
 from labrack_shared.errors import Conflict, Unavailable
@@ -29,7 +29,7 @@ RegistrationBody = Annotated[Registration, Body()]
 CHANGES_IN_OVERVIEW = 10
 
 
-class Server(Standing):
+class Server(UpstreamState):
     origin: Origin
     allowed_groups: list[str]
     registration: dict[str, Any] | None
@@ -70,7 +70,7 @@ class Flush(Section):
 class Flushed(BaseModel):
     refreshed: list[Status]
     """Each listing: everybody's, or one user's."""
-    servers: list[Standing] = []
+    servers: list[UpstreamState] = []
     """Each server, also if nobody has a listing of it."""
 
 
@@ -159,10 +159,10 @@ async def refresh(admin: Admin, portal: Portal, which: Flush | None = None) -> F
     watches = {watch.source: watch for watch in await portal.health.current(sources)}
     refreshed: list[Status] = []
     for cache in (cache for cache in caches if cache.source in watches):
-        refreshed.append(standing := standing_of(portal, watches[cache.source], cache.principal))
-        if cache.principal and standing.state == "ready":
-            standing.state = cache.state
-    servers = [standing_of(portal, watch, None) for watch in watches.values()]
+        refreshed.append(shown := state_of(portal, watches[cache.source], cache.principal))
+        if cache.principal and shown.state == "ready":
+            shown.state = cache.state
+    servers = [state_of(portal, watch, None) for watch in watches.values()]
     return Flushed(refreshed=refreshed, servers=servers)
 
 
@@ -190,7 +190,7 @@ def _server(portal: PortalServices, watch: Watch, admin: Principal) -> Server:
         given["openapi"] = "(inline)"
     tool = source.stem + source.name if registration and registration.is_one_tool else None
     groups = sorted(portal.catalog.acl.groups_for(source.name, tool))
-    status = dict(standing_of(portal, watch, admin))
+    status = dict(state_of(portal, watch, admin))
     return Server(**status, origin=source.origin, allowed_groups=groups, registration=given)
 
 

@@ -24,7 +24,7 @@ SUMMARIES = {
 PROGRAM_IS_THERE = "Its program is there. A check does not run it."
 
 
-class Standing(Status):
+class UpstreamState(Status):
     """An upstream's health, by the latest call, listing or check at any replica.
 
     Its state is `ready`, `failed`, `pending` (asked, with no answer yet) or `unknown`.
@@ -43,26 +43,26 @@ class Standing(Status):
     those of `user`."""
 
 
-def standing_of(portal: PortalServices, watch: Watch, user: Principal | None) -> Standing:
+def state_of(portal: PortalServices, watch: Watch, user: Principal | None) -> UpstreamState:
     source, record = watch.source, watch.record
     listed = Status.of(portal.catalog, source, user)
-    standing = Standing(**dict(listed) | {"state": "unknown"}, per_user=source.per_user)
-    standing.last_error = standing.last_error_at = None  # A user's own is none of the server's.
+    shown = UpstreamState(**dict(listed) | {"state": "unknown"}, per_user=source.per_user)
+    shown.last_error = shown.last_error_at = None  # A user's own is none of the server's.
     if failure := record.last_failure:
-        standing.last_error, standing.last_error_at = failure.error, timestamp(failure.time)
+        shown.last_error, shown.last_error_at = failure.error, timestamp(failure.time)
     if seen := record.latest:
-        standing.state, standing.basis = seen.state, seen.basis
-        standing.state_at = timestamp(seen.time)
+        shown.state, shown.basis = seen.state, seen.basis
+        shown.state_at = timestamp(seen.time)
         if seen.state != "ready" or not source.per_user:
-            standing.error = None if seen.state == "ready" else seen.error
+            shown.error = None if seen.state == "ready" else seen.error
     is_awaited = watch.checking and not (seen and seen.time > watch.checked_at)
     is_unlisted = listed.state == "pending" and not source.per_user
-    if standing.state != "failed" and (is_awaited or is_unlisted):
-        standing.state, standing.state_at, standing.basis = "pending", None, None
-    standing.summary = SUMMARIES[standing.state, standing.basis]
+    if shown.state != "failed" and (is_awaited or is_unlisted):
+        shown.state, shown.state_at, shown.basis = "pending", None, None
+    shown.summary = SUMMARIES[shown.state, shown.basis]
     is_command = isinstance(watch.registration, StdioRegistration)
-    if is_command and (standing.state, standing.basis) == ("ready", "check"):
-        standing.summary = PROGRAM_IS_THERE
-    if standing.state != "failed":
-        standing.failing_at = sorted(record.failing().keys() - {portal.health.replica})
-    return standing
+    if is_command and (shown.state, shown.basis) == ("ready", "check"):
+        shown.summary = PROGRAM_IS_THERE
+    if shown.state != "failed":
+        shown.failing_at = sorted(record.failing().keys() - {portal.health.replica})
+    return shown
