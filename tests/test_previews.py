@@ -278,12 +278,16 @@ def test_in_chromium_no_document_runs_or_fetches_anything(gateway):
 <link rel="preconnect" href="http://{host}"><style>@import "http://{host}/e";</style>
 <meta http-equiv="refresh" content="0;url=http://{host}"><base href="http://{host}">
 <form action="/logout" method="post"><button>Press</button></form>
+<p id="contact"><a name="announcements" id="content" data-copy data-live>Inside</a></p>
+<img alt="f" name="querySelectorAll" id="getElementById"><time datetime="never">then</time>
 <p id="live" class="drop" style="background: url(http://{host}/f)" data-changing>
 <a href="java&#9;script:{RUN}">one</a> <a href="data:text/html,a">two</a></p>"""
         text = f"{markup}\n\n[three](<javascript:{RUN}>) ![e](http://{host}/g)\n\n{PROTOCOL[26:]}"
         outputs = {"text/html": markup, "image/svg+xml": drawing, "application/javascript": RUN}
         cell = code("show()", *(result({kind: value}) for kind, value in outputs.items()))
-        files = {"a.md": text.encode(), "a.ipynb": notebook(prose(text), cell)}
+        # Cleaned and parsed again, each of these has one end tag too many.
+        misnested = "<li><div><table><li>item</table></div></li>" * 4
+        files = {"a.md": f"{misnested}\n\n{text}".encode(), "a.ipynb": notebook(prose(text), cell)}
         user = gateway.user("wary")
         for path, content in (files | {"a.svg": drawing.encode(), "a.pdf": pdf("a", "b")}).items():
             user.put(path, content)
@@ -295,7 +299,11 @@ def test_in_chromium_no_document_runs_or_fetches_anything(gateway):
             for path in files:
                 tab.goto(url := f"{gateway.url}/files?path={path}")
                 expect(tab.locator(".notice")).to_contain_text("are not loaded")
-                for word in ("one", "two", "three"):
+                with tab.expect_response("**/login/status?*"):  # The page's script still works.
+                    tab.evaluate("document.dispatchEvent(new Event('visibilitychange'))")
+                assert tab.locator("article").get_by_text("Inside").count() > 0
+                assert tab.locator("#contact, #announcements").all_text_contents() == ["", ""]
+                for word in ("Inside", "one", "two", "three"):
                     tab.locator("article").get_by_text(word, exact=True).first.click()
                 assert tab.locator("article :is(#live, .drop, form, [style], svg)").count() == 0
                 assert tab.get_by_alt_text("d", exact=True).first.evaluate("i => i.naturalWidth")

@@ -87,7 +87,9 @@ class PreviewPage:
         """False if nothing of it can be seen."""
         if HAS_ACTIVE.search(markup):
             self.note("Scripts, controls and embedded content are left out.")
-        clean = self._cleaner.clean(markup)
+        # A browser may nest the cleaned HTML differently, and so find an end tag to spare. That of
+        # a `div` would end the preview's frame; no other element of `TAGS` is open around it.
+        clean = re.sub(r"(</?)div\b", r"\1section", self._cleaner.clean(markup))
         if not re.search(r"<(img|hr)\b|(^|>)\s*[^<\s]", clean):
             return False
         if (size := len(clean.encode())) > self._room:
