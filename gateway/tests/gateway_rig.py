@@ -96,7 +96,7 @@ class Served:
 class RunningGateway(Served):
     def __init__(self, portal, gateway, listener):
         super().__init__(portal, gateway.app, listener)
-        self.data_dir = gateway.services.settings.data_dir
+        self.data_dir, self.pacing = gateway.services.settings.data_dir, gateway.services.pacing
         self.admin = self.http(self.token("root", ["admin"]))
 
     def token(self, name, groups=("scientists",), seconds=3600):

@@ -1,5 +1,6 @@
 """The page for everyone, without a browser, before a server of toy tools and the common ones."""
 
+import asyncio
 import io
 import json
 import os
@@ -248,3 +249,38 @@ def test_a_jobs_nested_result_is_indented_text(gateway, visit):
         text.strip().splitlines() for text in pia.page.xpath("//dd/pre/text()")
     )
     assert (length, "session_id: default" in ids, "PATH" in variables) == (["6"], True, True)
+
+
+def test_an_open_page_stores_nothing_renews_no_login_and_slows_nobody(rig):
+    def stored():  # The audit, and when each session was last used.
+        files = (
+            path for path in gateway.data_dir.rglob("*") if path.name != ".lock" and path.is_file()
+        )
+        return {path: path.stat().st_mtime_ns for path in files}
+
+    async def waits_of_another_user():
+        async def note(seconds):
+            waits.append(seconds)
+
+        waits = []
+        for _ in range(2):
+            await gateway.pacing.wait("another", 10**9, sleep=note)
+        return waits
+
+    with rig.gateway(servers=(servers := rig.built_in())) as gateway:
+        ann = gateway.user("ann", ["scientists", "admin"])
+        ann.put("was a folder", b"text")
+        link = ann.call("file_upload_link", path="a")["url"]
+    gateway = rig.gateway(servers=servers, port=gateway.port, limits={"calls_per_minute": 1})
+    script = gateway.http(params={"live": True})
+    script.post("/login", data={"token": gateway.token("ann", ["scientists", "admin"])})
+    script.get("/admin").raise_for_status()
+    before = stored()
+    for url in ("/files", "/jobs", "/admin", "/login/status", link) * 3:
+        reply = script.get(url)
+        assert (reply.status_code, reply.headers.get("set-cookie")) == (200, None)
+        assert "<script" not in reply.text
+    assert script.get("/files", params={"path": "was a folder"}).status_code == 404
+    assert stored() == before
+    assert not asyncio.run(waits_of_another_user())
+    gateway.user("ann").call("file_list")

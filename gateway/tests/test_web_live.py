@@ -166,6 +166,9 @@ def test_a_session_is_made_and_a_file_is_uploaded_by_keyboard_alone(gateway, tab
         expect(tab.get_by_role("link", name="Skip to the content")).to_be_in_viewport(ratio=1)
         tab.keyboard.press("Enter")
 
+    (gel := tmp_path / "gel.txt").write_bytes(b"lane 1")
+    # Early, since Playwright does not wait until the browser has begun to report these.
+    tab.on("filechooser", lambda chooser: chooser.set_files(gel))
     log_in(tab, gateway, "flo", "/sessions")
     skip_the_tabs()
     tab.keyboard.press("Tab")
@@ -175,9 +178,38 @@ def test_a_session_is_made_and_a_file_is_uploaded_by_keyboard_alone(gateway, tab
     skip_the_tabs()
     tab_to(choose := tab.get_by_label("Choose files"))
     expect(choose.locator("..")).to_have_css("outline-style", "solid")
-    (gel := tmp_path / "gel.txt").write_bytes(b"lane 1")
-    with tab.expect_file_chooser() as chooser:
-        tab.keyboard.press("Space")
-    chooser.value.set_files(gel)
+    tab.keyboard.press("Space")
     expect(tab.locator(".entry")).to_have_text(["gel.txt"])
     expect(choose).to_be_focused()
+
+
+@pytest.mark.parametrize("way", ["Share", "Log in again"])
+def test_what_was_typed_outlasts_the_login_for_its_own_user_alone(gateway, tab, way):
+    def type_and_log_in_as(name):
+        member.fill("group:students")
+        role.select_option("writer")
+        tab.context.clear_cookies()
+        tab.evaluate("document.dispatchEvent(new Event('visibilitychange'))")
+        tab.locator("main :is(a, button)").get_by_text(way, exact=True).click()
+        tab.get_by_label("Token").fill(gateway.token(name))
+        with tab.expect_navigation():
+            tab.keyboard.press("Enter")
+
+    member, role = tab.get_by_label("User or group"), tab.get_by_label("Role")
+    for name in ("hal", "ida"):
+        gateway.user(name).put("a.txt", b"")
+    log_in(tab, gateway, "hal", "/sessions/members?session=default")
+    type_and_log_in_as("hal")
+    expect(tab.get_by_role("status")).to_contain_text("It has not been sent.")
+    assert (member.input_value(), role.input_value()) == ("group:students", "writer")
+    tab.request.post(f"{gateway.url}/login", form={"token": gateway.token("hal")})  # Another tab.
+    tab.get_by_role("button", name="Share").click()
+    tab.get_by_role("link", name="Go back to the page").click()
+    expect(member).to_have_value("group:students")
+    type_and_log_in_as("ida")
+    assert (member.input_value(), tab.evaluate("sessionStorage.length")) == ("", 0)
+
+    tab.get_by_label("Description").fill(way)
+    with tab.expect_navigation():
+        tab.get_by_role("button", name="Save").click()
+    expect(tab.locator("main")).not_to_contain_text("It has not been sent.")

@@ -134,3 +134,12 @@ def test_templates_take_every_forms_address_from_url_or_here():
         named |= set(re.findall(r"\b(?:url|here)\([\"']([^\"']+)", source))
         assert not re.search(r"action=\"(?!\{\{)|macros\.post\([\"']", source), template.name
     assert routes <= named
+
+
+@pytest.mark.parametrize(
+    "back",
+    ["@other.test", "http://other.test", "/../wiki", "/a/%2e%2E/.%2e/wiki", "/..?a", "/..#a"],
+)
+def test_a_login_leads_neither_to_another_site_nor_above_our_path(gateway, back):
+    reply = gateway.http().post("/login", data={"token": gateway.token("alice"), "next": back})
+    assert reply.headers["location"] == f"{gateway.url}/"

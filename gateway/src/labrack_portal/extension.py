@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Mapping, Sequence
 from functools import partial
+from html import escape
 
 from anyio import to_thread
 from cachetools import TTLCache
@@ -16,8 +17,8 @@ from labrack_portal.earlier_users import note_earlier_users
 from labrack_portal.job_ends import audit_job_ends
 from labrack_portal.page import login
 from labrack_portal.page.forms import in_words
-from labrack_portal.page.route import add_pages
-from labrack_portal.rendering import message_page
+from labrack_portal.page.route import add_pages, page_of_form
+from labrack_portal.rendering import is_update, message_page
 from labrack_portal.routes import (
     access,
     accounts,
@@ -80,7 +81,10 @@ class PortalExtension:
         await audit_job_ends(workspaces, log)
 
     async def identify(self, request: HTTPConnection) -> Principal | None:
-        return await self._portal.logins.identify(request)
+        user = await self._portal.logins.identify(request)
+        if user and not is_update(request):  # A page that is left open must slow nobody.
+            self._portal.pacing.note_request(user.caller.user_id)
+        return user
 
     async def admit(self, principal: Principal) -> None:
         workspaces, caller = self._portal.workspaces, principal.caller
@@ -105,6 +109,10 @@ class PortalExtension:
             response = login.ask_to_log_in(request, self._portal)
         else:
             text, home = in_words(error), self._portal.public_url
-            response = message_page("That did not work", text, status=error.status, home=home)
+            back = request.scope["method"] == "POST" and page_of_form(request)
+            link = f'<p><a href="{escape(back)}">Go back to the page</a></p>' if back else ""
+            response = message_page(
+                "That did not work", text, markup=link, status=error.status, home=home
+            )
         response.headers.update(headers)
         return response

@@ -15,6 +15,7 @@ from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
+from starlette.requests import HTTPConnection
 from starlette.responses import HTMLResponse
 
 from labrack_shared.formatting import format_bytes, timestamp
@@ -23,7 +24,10 @@ from labrack_shared.workspace.changes import is_within
 
 PACKAGE = "labrack_portal"
 STYLES = ("page.css", "narrow.css")
-SCRIPTS = ("page.js", "requests.js", "updates.js", "live.js", "upload_report.js", "uploads.js")
+SCRIPTS = (
+    *("page.js", "requests.js", "updates.js", "live.js"),
+    *("upload_report.js", "uploads.js", "drafts.js"),
+)
 HEADERS = {
     "cache-control": "no-store",
     "cross-origin-opener-policy": "same-origin",
@@ -32,6 +36,11 @@ HEADERS = {
     # A previewed file's links must tell no one that it has been opened.
     "x-dns-prefetch-control": "off",
 }
+
+
+def is_update(request: HTTPConnection) -> bool:
+    """Whether an open page's script asks, and not its user. It takes errors as JSON."""
+    return "live" in request.query_params and "text/html" not in request.headers.get("accept", "")
 
 
 def render(
@@ -60,7 +69,7 @@ def _templates() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    templates.globals.update(style=_static(*STYLES), script=_static(*SCRIPTS))
+    templates.globals.update(style=_static(*STYLES), script=_static(*SCRIPTS), is_update=False)
     templates.filters.update(size=_size, utc=_utc, count="{:,}".format, shown=_shown)
     templates.filters.update(counted=_counted, as_text=_as_text)
     templates.tests.update(outside=is_outside, in_lab=lambda path: is_within(path, LAB))

@@ -53,7 +53,6 @@ class RequestGuard:
             if not (path in self._open_paths or path.startswith(self._open_prefixes)):
                 user = request.state.principal = await self._identify(request, path)
                 current_caller.set(user.caller)  # Whose threads do the request's work.
-                self._pacing.note_request(user.caller.user_id)
                 await self._extension.admit(user)
             body = await self._bodies.read(request, receive) if path in (MCP, f"{MCP}/") else None
         except Exception as error:  # noqa: BLE001 - this is the edge
@@ -90,6 +89,7 @@ class RequestGuard:
             principal = await self._authenticator.by_token(token.strip())
             if principal.is_worker and not path.startswith(self._worker_prefixes):
                 raise Forbidden("A worker token is for tools and files.", "Use your own token.")
+            self._pacing.note_request(principal.caller.user_id)
             return principal
         if not path.startswith(MCP) and (user := await self._extension.identify(request)):
             return user

@@ -13,6 +13,7 @@ from labrack_portal.page.history_links import HistoryLinks
 from labrack_portal.page.previews import Chosen, preview_of
 from labrack_portal.page.versions import page_of_deleted
 from labrack_portal.page.visitor import LoggedIn, Offset, Visitor, go_to
+from labrack_portal.rendering import is_update
 from labrack_portal.routes import files as file_routes
 from labrack_portal.routes.transfers import Download
 from labrack_shared import Entry, SessionFiles, file_history, normal_path
@@ -40,6 +41,8 @@ async def browse(visitor: LoggedIn, choice: Chosen, path: str = "", offset: Offs
         return go_to(address)
     if entry.kind == "folder":
         return await to_thread.run_sync(_folder_page, visitor, workspace, entry.path, offset)
+    if is_update(visitor.request):  # Or every update would be an audited preview.
+        raise NotFound(f"{path!r} is no longer a folder.")
     is_file = entry.kind == "file"
     preview = await preview_of(visitor, entry, choice) if is_file else {}
     return await to_thread.run_sync(_file_page, visitor, workspace, entry, preview, offset)

@@ -1,5 +1,6 @@
 """The browser login: through the identity provider or, without one, by pasting a local token."""
 
+import re
 import secrets
 import time
 from contextlib import suppress
@@ -7,7 +8,7 @@ from dataclasses import replace
 from html import escape
 from http import HTTPStatus
 from typing import Annotated
-from urllib.parse import parse_qsl, quote, urlencode, urlsplit
+from urllib.parse import parse_qsl, quote, unquote, urlencode, urlsplit
 
 from fastapi import APIRouter, Form, Query, Request
 from mcp.client.auth import PKCEParameters
@@ -201,8 +202,9 @@ async def _redeem(provider: IdentityProvider, form: dict[str, str], nonce: str |
 async def _log_in(portal: PortalServices, user: Principal, seconds: float, back: str) -> Response:
     with portal.audit.recording(user.caller, "login"):
         cookie = await portal.logins.issue(replace(user, bearer=None), seconds)
-    # Only a path is appended to our own URL, so `next` cannot lead to another site.
-    response = RedirectResponse(portal.public_url + (back if back.startswith("/") else "/"), 303)
+    # Only a path is appended to our own URL, so `next` leads to no other site or application.
+    is_ours = back.startswith("/") and ".." not in unquote(re.split("[?#]", back)[0]).split("/")
+    response = RedirectResponse(portal.public_url + (back if is_ours else "/"), 303)
     _set_cookie(response, portal, COOKIE, cookie, seconds)
     return response
 

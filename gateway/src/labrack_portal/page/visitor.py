@@ -20,7 +20,7 @@ from labrack_gateway.upstreams.base import Json
 from labrack_portal import access
 from labrack_portal.browser_logins import DRAWN_FOR, login_id
 from labrack_portal.page import forms
-from labrack_portal.rendering import render
+from labrack_portal.rendering import is_update, render
 from labrack_portal.services import Portal, PortalServices, denial_in
 from labrack_shared import Caller, LabrackError
 from labrack_shared.identity import SESSION_META, Role, includes
@@ -114,7 +114,7 @@ class Visitor:
 
     def show(self, template: str, status: int = 200, /, **values: Any) -> HTMLResponse:
         common = {"visitor": self, "caller": self.caller, "settings": self.portal.settings}
-        common["login"] = login_id(self.request)
+        common |= {"login": login_id(self.request), "is_update": is_update(self.request)}
         functions = {"may": cache(self.may), "url": self.url, "here": self.here}
         functions["file_url"] = self.file_url
         common["outcome"] = outcome = getattr(self.request.state, "outcome", forms.Outcome())

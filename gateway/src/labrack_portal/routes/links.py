@@ -10,7 +10,7 @@ from starlette.responses import Response
 from starlette.types import Message
 
 from labrack_gateway.principal import Principal
-from labrack_portal.rendering import render
+from labrack_portal.rendering import is_update, render
 from labrack_portal.routes.transfers import BYTES, Download, Stored, receive_upload
 from labrack_portal.services import Portal, PortalServices, denial_in
 from labrack_shared import Entry
@@ -54,13 +54,12 @@ async def put_by_link(
 async def get_by_link(token: str, request: Request, portal: Portal) -> Response:
     """Download the file that a download link names. In a browser, an upload link is a drop box."""
     link = _verified(portal, token)
-    # The drop box's script asks with `live`, and takes errors as JSON.
-    is_for_page = "text/html" in request.headers.get("accept", "") or "live" in request.query_params
+    is_for_page = "text/html" in request.headers.get("accept", "") or is_update(request)
     if link.action == "upload" and is_for_page:
         portal.entitled(_maker(portal, link, "upload"), "upload files")
         present, limit = _present(portal, link), portal.settings.files.max_upload
         values = {"link": link, "max_upload": limit, "present": present, "tag": _tag(present)}
-        return render("drop_box.html", values)
+        return render("drop_box.html", values | {"is_update": is_update(request)})
     with _audited(portal, link, "download", "links/get"):
         return await Download.of(portal, link.caller, link.path)
 

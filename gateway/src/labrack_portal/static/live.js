@@ -64,7 +64,7 @@ function showLoss(error) {
   notice.append(element("span", error instanceof Refusal ? text : `${text} It keeps trying.`));
   if (error instanceof Refusal) {
     const link = element("a", isLoggedOut ? "Log in again" : "Reload", "button");
-    notice.append(Object.assign(link, { href: location.pathname + location.search }));
+    notice.append(Object.assign(link, { href: location.href.split("#")[0] }));
   }
   const shown = document.getElementById("contact");
   if (shown.textContent !== notice.textContent) shown.replaceChildren(notice);
@@ -79,7 +79,7 @@ function showLoss(error) {
 // After the user has logged in again in another tab.
 async function reloadForSameUser() {
   const { status, user, login } = document.body.dataset;
-  const now = status && !hasInput && (await get(status).catch(() => null));
+  const now = status && !hasInput && (await get(`${status}?live=true`).catch(() => null));
   if (now && now.user === user && now.login !== login) location.reload();
 }
 
@@ -92,7 +92,7 @@ async function keepInTouch() {
     });
     if (document.hidden) continue;
     const start = Date.now();
-    await check(pace() === "never" ? () => get(address(document.body.dataset.status)) : refresh);
+    await check(pace() === "never" ? () => get(address(document.body.dataset.status, { live: true })) : refresh);
     took = Date.now() - start;
   }
 }

@@ -20,7 +20,7 @@ function prepare(root) {
     time.textContent = format.format(new Date(time.dateTime));
   }
   // A narrow screen has no room for columns, so each cell is shown with its column's heading.
-  for (const cell of root.querySelectorAll("table:not(.data) td:not(:first-child, :has(.actions))")) {
+  for (const cell of root.querySelectorAll("table:not(.data) td:not(:first-child, [data-label], :has(.actions))")) {
     const heading = cell.closest("table").tHead?.rows[0].cells[cell.cellIndex];
     if (heading?.textContent && cell.textContent.trim()) cell.dataset.label = heading.textContent;
   }
