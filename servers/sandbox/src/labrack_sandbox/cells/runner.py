@@ -47,6 +47,7 @@ class CellRunner:
             finally:  # A cancel can come just as the code ends, and its files must be recorded.
                 variables_kept = interpreter.end_reason is None
                 reply = await reply_of(call, interpreter, run)
+        log(run)  # The call can become a job while its files are recorded.
         notes = reply.pop("notes") + tables.notes
         if language == "python":
             notes += outdated_imports(interpreter)
