@@ -47,6 +47,8 @@ def environment(**extra):
 class Lab:
     """`config` is the content of labrack.yaml. `command=["labrack-gateway"]` starts no servers."""
 
+    ready_path = "/readyz"
+
     def __init__(self, folder, config=None, *, env=None, port=0, command=("labrack", "up")):
         self.folder = Path(folder)
         self.folder.mkdir(parents=True, exist_ok=True)
@@ -87,7 +89,7 @@ class Lab:
             for _ in range(2400):
                 assert self.process.poll() is None, self.log_file.read_text()
                 try:
-                    if http.get(f"{self.url}/readyz").status_code == 200:
+                    if http.get(self.url + self.ready_path).status_code == 200:
                         return
                 except httpx2.TransportError:
                     pass

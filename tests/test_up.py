@@ -7,9 +7,10 @@ import signal
 import socket
 import subprocess
 
+import httpx2
 import psutil
 import pytest
-from lab import BIN, Lab, environment
+from lab import BIN, Lab, environment, free_port
 
 from labrack_shared.testing import eventually
 
@@ -72,6 +73,25 @@ def test_servers_and_jobs_through_crashes_and_a_stop(tmp_path):
         assert lab.stop(signal.SIGINT) == 0
         assert all_gone(servers)
         eventually(lambda: all_gone(family))
+
+
+@pytest.mark.heavy
+def test_it_starts_while_a_server_that_runs_apart_is_down(tmp_path):
+    port = free_port()
+    lab = Lab(tmp_path, {"servers": {"hpc": f"http://127.0.0.1:{port}/mcp"}})
+    lab.ready_path = "/healthz"
+    with lab:
+        eventually(lambda: "labrack is ready" in lab.printed, 60)
+        assert lab.user().result("calculate", expression="6 * 7")["value"] == 42
+        assert "Waiting for hpc." in httpx2.get(f"{lab.url}/readyz").text
+
+        command = [BIN / "labrack-hpc", "--http", "--port", str(port)]
+        with subprocess.Popen(command, cwd=tmp_path, env=lab.env) as hpc:
+            try:
+                eventually(lambda: httpx2.get(f"{lab.url}/readyz").is_success, 90)
+                assert "pipeline_run" in lab.user().tools()
+            finally:
+                hpc.terminate()
 
 
 def start(folder, *flags, **variables):

@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import socket
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Collection, Iterator
 from contextlib import asynccontextmanager, contextmanager
 from pathlib import Path
 
@@ -25,10 +25,13 @@ EVERY_ADDRESS = {"0.0.0.0": "127.0.0.1", "::": "::1"}
 async def serving_lab(
     settings: GatewaySettings, config: Path | None, listener: socket.socket
 ) -> AsyncIterator[str]:
-    """The servers and the gateway, ready for calls. Gives the public URL."""
-    with supervised_servers(settings, config) as servers:
-        settings = settings.model_copy(update={"servers": servers})
-        async with serving_gateway(settings, listener, wait_for_servers=True) as public_url:
+    """The servers and the gateway, ready for calls. Gives the public URL.
+
+    A server that runs apart is not waited for: its tools appear when it answers.
+    """
+    with supervised_servers(settings, config) as started:
+        settings = settings.model_copy(update={"servers": started | settings.servers})
+        async with serving_gateway(settings, listener, wait_for=started) as public_url:
             yield public_url
 
 
@@ -51,8 +54,9 @@ def local_url(listener: socket.socket) -> str:
 
 @asynccontextmanager
 async def serving_gateway(
-    settings: GatewaySettings, listener: socket.socket, *, wait_for_servers: bool
+    settings: GatewaySettings, listener: socket.socket, wait_for: Collection[str] | None = None
 ) -> AsyncIterator[str]:
+    """Gives the public URL: at once, or when the store and the servers `wait_for` are ready."""
     # Imported only now, while the servers do their own importing.
     from labrack_cli.application import build_gateway
 
@@ -77,8 +81,9 @@ async def serving_gateway(
     async with instance.app.router.lifespan_context(instance.app):
         serving = asyncio.create_task(server.serve([listener]))
         try:
-            if wait_for_servers:
-                waiting = asyncio.create_task(instance.wait_ready())
+            if wait_for is not None:
+                apart = settings.servers.keys() - wait_for
+                waiting = asyncio.create_task(instance.wait_ready(without=apart))
                 await asyncio.wait([waiting], timeout=READY_SECONDS)
                 if waiting.cancel():
                     raise Unavailable("A server did not start.", "Its log is above.")

@@ -1,7 +1,7 @@
 """The gateway as an ASGI application: the guard, then `/mcp` or the routes."""
 
 import asyncio
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Collection
 from contextlib import asynccontextmanager
 from typing import Any
 
@@ -66,9 +66,9 @@ class Gateway:
                 expose_headers=["mcp-session-id", "www-authenticate"],
             )
 
-    async def wait_ready(self) -> None:
-        """Return once the store has been read and the built-in servers' tools are listed."""
-        while self.services.waiting_for():
+    async def wait_ready(self, without: Collection[str] = ()) -> None:
+        """Return once the store is read, and the built-in servers but `without` are listed."""
+        while set(self.services.waiting_for()).difference(without):
             await asyncio.sleep(READY_POLL_SECONDS)
 
     async def _refuse(self, request: Request, error: Exception) -> Response:
