@@ -3,6 +3,7 @@
 import io
 import socket
 import zipfile
+from datetime import UTC, datetime
 from types import SimpleNamespace
 
 import httpx2
@@ -225,7 +226,7 @@ def test_the_owners_of_sessions_from_before_an_upgrade_can_be_made_members(rig):
     for subject in ("id-1", "id-2"):
         workspaces.open(Caller("https://idp.example", subject), "write")
     (rig.data_dir / "audit").mkdir()
-    (rig.data_dir / "audit/2026-01-01.jsonl").write_text(
+    (rig.data_dir / f"audit/{datetime.now(UTC).date()}.jsonl").write_text(
         f'{{"user_id": "{Caller("https://idp.example", "id-1").user_id}", "user": "Ada", '
         '"action": "tools/call", "target": "file_list", "outcome": "ok", "ms": 1}\n'
     )
