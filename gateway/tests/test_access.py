@@ -10,6 +10,7 @@ from gateway_rig import error_of
 
 import labrack_portal
 from labrack_shared.identity import LOCAL_ISSUER, Caller
+from labrack_shared.testing import eventually
 
 pytestmark = pytest.mark.xdist_group("gateway-access")
 UPLOAD, DOWNLOAD = ("file_write", "file_upload_link"), ("file_read", "file_download_link")
@@ -214,3 +215,11 @@ def test_until_the_servers_are_listed_each_of_them_must_allow_it(rig):
     gateway = rig.gateway(servers=servers, acl=rules, ready=False)
     assert send_as(gateway, "alice", "scientists", "PUT", FILE).status_code == 503
     assert send_as(gateway, "alice", "admin", "PUT", FILE).status_code == 200
+
+
+def test_a_server_that_never_answered_leaves_a_refusal_of_anothers_tool_as_it_is(rig):
+    servers = rig.built_in() | {"other": rig.dead_url()}
+    rules = [{"server": "toy", "allowed_groups": ["a"]}]
+    gateway = rig.gateway(servers=servers, acl=rules, ready=False)
+    eventually(lambda: "Waiting for other." in gateway.http().get("/readyz").text)
+    assert send_as(gateway, "alice", "scientists", "PUT", FILE).status_code == 403

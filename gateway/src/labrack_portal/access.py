@@ -70,8 +70,12 @@ def require(gateway: GatewayServices, user: Principal, action: str) -> None:
             f"This worker token was not given {' or '.join(tools)}.",
             "Ask for a token whose `tools` include it.",
         )
-    if gateway.waiting_for():
-        raise Unavailable("labrack is starting.", "Try again in a moment.")
+    # A server that has not answered matters only if it could be the one with these tools.
+    is_decided = gateway.store_cache.loaded.is_set() and all(
+        map(gateway.catalog.built_ins_offering, tools)
+    )
+    if not is_decided and (awaited := gateway.waiting_for()):
+        raise Unavailable(f"labrack is waiting for {', '.join(awaited)}.", "Try again in a moment.")
     needed = " and ".join(tools)
     raise Forbidden(f"Your groups may not {action}.", f"Ask the administrator for {needed}.")
 

@@ -127,9 +127,11 @@ class Catalog:
         """
         # Asked first: pages ask from other threads, so a listing may arrive between these lines.
         unlisted = self.unlisted_built_ins()
-        offering = [c.source.name for c in self._built_ins() if tool in c.listing.tool_names]
-        servers = offering[:1] or unlisted or [ANY_BUILT_IN]
+        servers = self.built_ins_offering(tool)[:1] or unlisted or [ANY_BUILT_IN]
         return all(self.acl.permits(principal, server, tool) for server in servers)
+
+    def built_ins_offering(self, tool: str) -> list[str]:
+        return [c.source.name for c in self._built_ins() if tool in c.listing.tool_names]
 
     def unlisted_built_ins(self) -> list[str]:
         return [cache.source.name for cache in self._built_ins() if cache.listed_at is None]
