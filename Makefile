@@ -1,16 +1,16 @@
 # `make up` starts labrack. Each target installs what it needs first.
-PYTHON ?= python3
 BIN := .venv/bin
 PYTEST := $(BIN)/pytest -n 3 --dist loadgroup
 PACKAGES := shared gateway servers/research servers/hpc servers/sandbox
+INSTALLATION = $(filter --data-dir=% --config=%,$(ARGS))
 BENCH ?= $(basename $(notdir $(wildcard benchmarks/[a-z]*.py)))
 
 .PHONY: up demo setup test test-all test-rest test-bare test-live test-setup heavy-setup lint bench docs snapshot lock
 
 # labrack starts without the programs that set-up could not install, and the doctor names them.
 up: .venv/installed
-	@$(BIN)/labrack setup || true
-	@$(BIN)/labrack doctor $(filter --data-dir=% --config=%,$(ARGS)) || true
+	@$(BIN)/labrack setup $(INSTALLATION) || true
+	@$(BIN)/labrack doctor $(INSTALLATION) || true
 	@exec $(BIN)/labrack up $(ARGS)
 
 demo: setup
@@ -19,8 +19,13 @@ demo: setup
 setup: .venv/installed
 	@$(BIN)/labrack setup --without-nextflow || true
 
+# A Python that is named on the command line replaces the one in .venv.
+ifeq ($(origin PYTHON),command line)
+.PHONY: .venv/installed
+NAMED_PYTHON := $(PYTHON)
+endif
 .venv/installed: constraints.txt pyproject.toml shared/testkit/pyproject.toml $(PACKAGES:%=%/pyproject.toml)
-	@scripts/install-packages "$(PYTHON)"
+	@scripts/install-packages "$(NAMED_PYTHON)"
 	@touch $@
 
 test: test-setup

@@ -85,6 +85,39 @@ def test_a_profile_that_does_not_help_is_a_failure(tmp_path):
     assert "With the profile, bubblewrap still fails" in printed
 
 
+@pytest.mark.heavy
+def test_it_does_not_ask_where_docker_runs_the_code(tmp_path):
+    (tmp_path / "labrack.yaml").write_text("sandbox: {backend: docker}")
+    assert set_up_restricted(tmp_path) == (0, "", None)
+
+
+def set_up_with_own_programs(folder, *, hidden="/bin/false"):
+    """With `folder/bin` first on PATH, and a test double of dpkg-query that notes the packages."""
+    script(folder / "bin/dpkg-query", 'echo "$4" >>asked; echo installed')
+    (folder / "plain").touch()
+    hide = f'mount --bind plain {hidden} && exec "$@"'
+    command = ["unshare", "--mount", "sh", "-c", hide, "-", BIN / "labrack", "setup"]
+    variables = environment(PATH=f"{folder}/bin:/usr/bin:/bin")
+    options = {"cwd": folder, "env": variables, "capture_output": True, "text": True}
+    return subprocess.run([*command, "--without-nextflow"], timeout=120, **options)
+
+
+@pytest.mark.heavy
+def test_a_program_that_the_sandbox_cannot_see_is_installed_all_the_same(tmp_path):
+    script(tmp_path / "bin/samtools", "true")
+    assert set_up_with_own_programs(tmp_path, hidden="/usr/bin/samtools").returncode == 0
+    assert (tmp_path / "asked").read_text() == "samtools\n"
+
+
+@pytest.mark.heavy
+def test_another_r_that_lacks_the_libraries_is_named(tmp_path):
+    script(tmp_path / "bin/Rscript", "false")
+    done = set_up_with_own_programs(tmp_path)
+    assert done.returncode == 1
+    assert f"{tmp_path}/bin/Rscript" in done.stderr
+    assert "sandbox.rscript" in done.stderr
+
+
 def find_python(folder, *candidates):
     """On a system whose only Python is 3.10."""
     for minor in range(11, 15):

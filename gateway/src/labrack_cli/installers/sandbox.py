@@ -49,7 +49,7 @@ def allow_user_namespaces(agreed: bool) -> bool:
     if is_possible and (agreed or _agrees()) and all(_succeeds(sudo + step) for step in steps):
         return _makes_namespaces(bwrap) or _refuse("With the profile, bubblewrap still fails.")
     return _refuse(
-        "The sandbox will run no code until bubblewrap has its AppArmor profile. To install it, "
+        "bubblewrap will run nothing until it has its AppArmor profile. To install that, "
         f"run `{setup_command()} --apparmor-profile`, or as root:\n"
         + "\n".join(f"  {shlex.join(step)}" for step in steps)
     )

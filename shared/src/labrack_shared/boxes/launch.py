@@ -14,7 +14,13 @@ from functools import cache
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from labrack_shared.boxes.backends.contract import Backend, BoxSpec, Mount, installation_mounts
+from labrack_shared.boxes.backends.contract import (
+    SYSTEM_PATH,
+    Backend,
+    BoxSpec,
+    Mount,
+    installation_mounts,
+)
 from labrack_shared.boxes.lab_mounts import LabMounts
 from labrack_shared.capacity.work import NICE
 from labrack_shared.errors import Unavailable
@@ -122,7 +128,7 @@ def plan_launch(
             rscript = os.path.realpath(Program(rscript, INSTALL_R).path())
             search_path.append(os.path.dirname(rscript))
             prefixes.append(os.path.dirname(search_path[-1]))
-        environment["PATH"] = ":".join([*search_path, "/usr/local/bin:/usr/bin:/bin"])
+        environment["PATH"] = ":".join([*search_path, SYSTEM_PATH])
         programs = installation_mounts(*map(Path, prefixes))
     in_lab = LabMounts(lab, mounts + programs, backend.makes_links)
     spec = BoxSpec(

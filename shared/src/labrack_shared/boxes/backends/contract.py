@@ -8,6 +8,8 @@ from pathlib import Path
 from typing import NamedTuple, Protocol
 
 MAX_LINE_BYTES = 32 << 20
+SYSTEM_PATH = "/usr/local/bin:/usr/bin:/bin"
+"""Where a box finds this machine's programs, after the folders of its Python and its R."""
 # Not a whole prefix: it may be a home folder, or hold a checkout with its settings.
 PREFIX_PARTS = (
     *("bin", "sbin", "lib", "lib64", "libexec", "include", "share"),
