@@ -13,6 +13,7 @@ from lab import Lab
 
 from labrack_hpc.pipelines import nextflow
 from labrack_hpc.pipelines.catalog import SHIPPED, Pipeline
+from labrack_hpc.pipelines.environment import environment
 from labrack_hpc.settings import HpcSettings
 
 PAIRS = 3
@@ -41,9 +42,10 @@ def bare_seconds(folder):
     launch.inputs.mkdir(parents=True)
     (launch.inputs / "a.fa").write_text(FASTA)
     params = {"input": str(launch.inputs / "a.fa"), "python": sys.executable}
-    command = launch.prepare(params, HpcSettings())
+    settings = HpcSettings(data_dir=folder / "data")
+    command, variables = launch.prepare(params, settings), environment(settings)
     began = time.monotonic()
-    subprocess.run(command, cwd=folder, env=nextflow.environment(), check=True, capture_output=True)
+    subprocess.run(command, cwd=folder, env=variables, check=True, capture_output=True)
     return time.monotonic() - began
 
 
