@@ -68,7 +68,7 @@ async def _run(
     try:
         run = await running
         if run.done is None and on_slurm:
-            await asyncio.sleep(SIGNAL_SECONDS)
+            await _wait_for(terminated, SIGNAL_SECONDS)
     finally:
         watching.cancel()
         await interpreter.end(Cancelled("The job has ended."))
@@ -85,10 +85,14 @@ async def _watch(
     while not terminated.is_set():
         if _was_revoked(call):
             return await interpreter.end(Cancelled(SESSION_STOPPED))
-        with suppress(TimeoutError):
-            await asyncio.wait_for(terminated.wait(), CHECK_SECONDS)
+        await _wait_for(terminated, CHECK_SECONDS)
     running.cancel()
     return None
+
+
+async def _wait_for(event: asyncio.Event, seconds: float) -> None:
+    with suppress(TimeoutError):
+        await asyncio.wait_for(event.wait(), seconds)
 
 
 def _was_revoked(call: Call) -> bool:
