@@ -176,6 +176,8 @@ def test_a_gateway_on_sqlite_starts_on_a_full_disk(small_disk):
         assert (status, "the data disk is full" in message) == (507, True)
         assert second.admin.get("/v1/files/a.bin").content == bytes(10**6)
         second.admin.post("/v1/purge/files", json={"path": "a.bin"}).raise_for_status()
+        # The download closes the file just after its last byte, and holds its room until then.
+        eventually(lambda: shutil.disk_usage(small_disk).free > 500_000)
         second.allow("run_*")
 
 
