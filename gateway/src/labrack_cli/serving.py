@@ -29,10 +29,11 @@ async def serving_lab(
 
     A server that runs apart is not waited for: its tools appear when it answers.
     """
-    with supervised_servers(settings, config) as started:
-        settings = settings.model_copy(update={"servers": started | settings.servers})
-        async with serving_gateway(settings, listener, wait_for=started) as public_url:
-            yield public_url
+    apart = set(settings.servers)
+    with supervised_servers(settings, config) as servers:
+        settings = settings.model_copy(update={"servers": servers})
+        async with serving_gateway(settings, listener, wait_for_servers=True, but=apart) as url:
+            yield url
 
 
 @asynccontextmanager
@@ -54,9 +55,12 @@ def local_url(listener: socket.socket) -> str:
 
 @asynccontextmanager
 async def serving_gateway(
-    settings: GatewaySettings, listener: socket.socket, wait_for: Collection[str] | None = None
+    settings: GatewaySettings,
+    listener: socket.socket,
+    *,
+    wait_for_servers: bool,
+    but: Collection[str] = (),
 ) -> AsyncIterator[str]:
-    """Gives the public URL: at once, or when the store and the servers `wait_for` are ready."""
     # Imported only now, while the servers do their own importing.
     from labrack_cli.application import build_gateway
 
@@ -81,9 +85,8 @@ async def serving_gateway(
     async with instance.app.router.lifespan_context(instance.app):
         serving = asyncio.create_task(server.serve([listener]))
         try:
-            if wait_for is not None:
-                apart = settings.servers.keys() - wait_for
-                waiting = asyncio.create_task(instance.wait_ready(without=apart))
+            if wait_for_servers:
+                waiting = asyncio.create_task(instance.wait_ready(without=but))
                 await asyncio.wait([waiting], timeout=READY_SECONDS)
                 if waiting.cancel():
                     raise Unavailable("A server did not start.", "Its log is above.")

@@ -110,7 +110,7 @@ class SupervisedServer:
 
 @contextmanager
 def supervised_servers(settings: GatewaySettings, config: Path | None) -> Iterator[dict[str, str]]:
-    """Start the built-in servers that do not run apart, and give their URLs."""
+    """The URL of every built-in server, with the local ones started."""
     commands = {name: server_command(name, settings, config) for name in local_servers(settings)}
     # Those of --folder are in no settings file.
     folders = json.dumps([folder.model_dump(mode="json") for folder in settings.files.folders])
@@ -121,4 +121,4 @@ def supervised_servers(settings: GatewaySettings, config: Path | None) -> Iterat
             stack.callback(server.wait_stopped)
         for server in servers:
             stack.callback(server.ask_to_stop)
-        yield {server.name: server.url for server in servers}
+        yield {server.name: server.url for server in servers} | settings.servers

@@ -70,7 +70,7 @@ async def _up(settings: GatewaySettings, options: Installation) -> None:
 
 async def _gateway(settings: GatewaySettings) -> None:
     with _service(settings) as listener:
-        async with serving_gateway(settings, listener) as public_url:
+        async with serving_gateway(settings, listener, wait_for_servers=False) as public_url:
             log.info("Serving %s/mcp", public_url)
             await asyncio.Event().wait()
 
