@@ -10,6 +10,9 @@ from pathlib import Path
 import pytest
 from lab import BIN, environment
 
+from labrack_shared.boxes import stack
+from labrack_shared.settings import Settings
+
 ROOT = Path(__file__).parent.parent
 OTHER_SYSTEMS = ROOT / ".cache/other-systems"
 PROFILE = ROOT / "gateway/src/labrack_cli/installers/labrack-bwrap"
@@ -107,6 +110,14 @@ def test_a_program_that_the_sandbox_cannot_see_is_installed_all_the_same(tmp_pat
     script(tmp_path / "bin/samtools", "true")
     assert set_up_with_own_programs(tmp_path, hidden="/usr/bin/samtools").returncode == 0
     assert (tmp_path / "asked").read_text() == "samtools\n"
+
+
+def test_nor_does_a_tools_description_promise_it(tmp_path, monkeypatch):
+    script(tmp_path / "bin/own-aligner", "true")
+    monkeypatch.setenv("PATH", f"{tmp_path}/bin:{os.defpath}")
+    monkeypatch.setattr(stack, "PROGRAMS", {"own-aligner": "--version", "sort": "--version"})
+    settings = Settings(sandbox={"backend": "bubblewrap"})
+    assert stack.programs_sentence(settings) == "Has sort; see package_list."
 
 
 @pytest.mark.heavy

@@ -1,6 +1,5 @@
 """`labrack setup`."""
 
-import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -8,6 +7,8 @@ from pathlib import Path
 from labrack_cli.installers import run_script
 from labrack_cli.installers.sandbox import allow_user_namespaces, provide_bubblewrap
 from labrack_cli.options import DEFAULT_INSTALLATION, Installation
+from labrack_shared.boxes import stack
+from labrack_shared.boxes.backends import backend_for
 from labrack_shared.boxes.backends.contract import SYSTEM_PATH
 from labrack_shared.errors import Unavailable
 from labrack_shared.programs import find_program
@@ -36,7 +37,7 @@ def setup(
     """
     settings = installation.settings()
     is_linux = sys.platform == "linux"
-    runs_code_here = is_linux and settings.sandbox.backend != "docker"
+    runs_code_here = is_linux and backend_for(settings.sandbox).runs_host_programs
     # Pipelines use it too, to keep the lab's folders read-only.
     needs_bubblewrap = is_linux and (runs_code_here or settings.files.folders or apparmor_profile)
     wanted = PACKAGES | ({"bwrap": "bubblewrap"} if is_linux else {"docker": "docker"})
@@ -58,9 +59,7 @@ def setup(
 
 
 def _missing_from_sandbox(rscript: str) -> list[str]:
-    """Code does not see the programs in the caller's home folder or conda environment."""
-    path = f"{Path(sys.executable).parent}:{SYSTEM_PATH}"
-    missing = [name for tool, name in SANDBOX_PACKAGES.items() if not shutil.which(tool, path=path)]
+    missing = [name for tool, name in SANDBOX_PACKAGES.items() if not stack.has_program(tool)]
     if not _has_r(find_program(rscript)):
         missing += R_PACKAGES
     # For Chinese, Japanese and Korean labels in figures.

@@ -1,9 +1,12 @@
 """The default stack: what `make up` and the images give every sandbox."""
 
+import shutil
+import sys
 from importlib.util import find_spec
+from pathlib import Path
 
 from labrack_shared.boxes.backends import backend_for
-from labrack_shared.programs import find_program
+from labrack_shared.boxes.backends.contract import SYSTEM_PATH
 from labrack_shared.settings import Settings
 
 LIBRARIES = {
@@ -28,7 +31,12 @@ def libraries_sentence(settings: Settings) -> str:
 
 def programs_sentence(settings: Settings) -> str:
     known = backend_for(settings.sandbox).runs_host_programs
-    return _sentence([name for name in PROGRAMS if known and find_program(name)])
+    return _sentence([name for name in PROGRAMS if known and has_program(name)])
+
+
+def has_program(name: str) -> bool:
+    """A box sees no program of the home folder or conda environment that started labrack."""
+    return bool(shutil.which(name, path=f"{Path(sys.executable).parent}:{SYSTEM_PATH}"))
 
 
 def _sentence(names: list[str]) -> str:
