@@ -13,6 +13,7 @@ import pytest
 
 from labrack_shared.identity import Caller
 from labrack_shared.settings import Settings
+from labrack_shared.storage.confine import unlock_tree
 from labrack_shared.storage.listings import Listings
 from labrack_shared.storage.sizes import FEW
 from labrack_shared.workspace.file_totals import totals_of
@@ -28,7 +29,8 @@ NAMES = ("a", "a.txt", "B", "b", "é", "new\nline", "z")
 def files(tmp_path):
     files = Workspaces(Settings(data_dir=tmp_path)).open(Caller("test", "alice"), "write").files
     fill(files.root)
-    return files
+    yield files
+    unlock_tree(tmp_path)  # Or the later run of pytest that removes this folder would fail.
 
 
 def fill(root):
